@@ -1,0 +1,27 @@
+# Finds nvcc and sets FFK_WITH_CUDA.
+
+set(FFK_WITH_CUDA OFF)
+if(FFK_CUDA)
+  include(CheckLanguage)
+  check_language(CUDA)
+  if(CMAKE_CUDA_COMPILER)
+    set(FFK_WITH_CUDA ON)
+  endif()
+endif()
+
+if(NOT FFK_WITH_CUDA)
+  if(FFK_CUDA)
+    message(STATUS "ffk: nvcc was not found, so this build is CPU only")
+  else()
+    message(STATUS "ffk: FFK_CUDA is off, so this build is CPU only")
+  endif()
+  return()
+endif()
+
+# Hopper gets machine code. The driver compiles the PTX for every other card from sm_80 on.
+set(FFK_CUDA_ARCHITECTURES "90a-real;80-virtual" CACHE STRING "GPU code to build")
+set(CMAKE_CUDA_ARCHITECTURES ${FFK_CUDA_ARCHITECTURES})
+set(CMAKE_CUDA_RUNTIME_LIBRARY None)
+enable_language(CUDA)
+find_package(CUDAToolkit 12.0 REQUIRED)
+message(STATUS "ffk: CUDA ${CUDAToolkit_VERSION}, for ${FFK_CUDA_ARCHITECTURES}")

@@ -1,0 +1,65 @@
+/* The one table through which the library reaches a device. A back end executes steps and chooses
+ * nothing. It never calls the planner or another back end. */
+#ifndef FFK_HOST_BACKEND_H
+#define FFK_HOST_BACKEND_H
+
+#include "host/step.h"
+
+/* All that the planner may know of a device. */
+typedef struct ffk_facts {
+    bool gpu;
+    int32_t processors;         /* Multiprocessors, or CPU threads. */
+    int32_t block_shared_bytes; /* The most shared memory that one block may use. */
+    int32_t sm_shared_bytes;    /* What the blocks on one multiprocessor have between them. */
+    bool clusters;              /* The loaded code can share k out over a cluster. */
+    bool dependent_launch;
+    bool cublaslt; /* Allowed; it may still turn out to be missing. */
+} ffk_facts;
+
+/* `device` is what open() made. `queue` is a cudaStream_t, or NULL on the CPU. */
+typedef struct ffk_backend {
+    /* `allocator` is complete, outlives the device, and is asked for FFK_MEMORY_HOST only. The
+     * strings in `info` belong to the device. */
+    ffk_status (*open)(const ffk_context_desc *desc, const ffk_allocator *allocator, void **device,
+                       ffk_facts *facts, ffk_context_info *info);
+    void (*close)(void *device);
+
+    /* Queues the steps in order. Several threads may call this at once, each with its own queue. */
+    ffk_status (*run)(void *device, void *queue, const ffk_step *steps, int count);
+
+    /* Copies `rows` runs of `bytes` bytes between any two kinds of memory. */
+    ffk_status (*copy)(void *device, void *queue, void *to, size_t to_pitch, const void *from,
+                       size_t from_pitch, size_t bytes, size_t rows);
+
+    /* Everything below is NULL in a back end whose work has ended when run() returns, and whose
+     * memory is the host's. */
+
+    /* Device or pinned memory, aligned to 256 bytes and ready for every queue, where the caller has
+     * no hooks. Device memory comes and goes without waiting for the device. */
+    ffk_status (*allocate)(void *device, ffk_memory memory, size_t bytes, void **pointer);
+    void (*release)(void *device, ffk_memory memory, void *pointer);
+
+    ffk_status (*queue_create)(void *device, void **queue);
+    void (*queue_destroy)(void *device, void *queue);
+    ffk_status (*queue_synchronize)(void *device, void *queue);
+    ffk_status (*queue_is_capturing)(void *device, void *queue, bool *capturing);
+    ffk_status (*queue_wait_event)(void *device, void *queue, void *event);
+
+    ffk_status (*event_create)(void *device, void **event);
+    void (*event_destroy)(void *device, void *event);
+    ffk_status (*event_record)(void *device, void *event, void *queue);
+    ffk_status (*event_poll)(void *device, void *event, bool *reached);
+    ffk_status (*event_synchronize)(void *device, void *event);
+
+    /* Opens cuBLASLt if no thread has tried yet, and says whether it can be used. Only the first
+     * call is slow, and that one must not happen during capture. */
+    bool (*open_cublaslt)(void *device);
+} ffk_backend;
+
+extern const ffk_backend ffk_cpu_backend;
+
+/* Only where FFK_WITH_CUDA is defined. */
+extern const ffk_backend ffk_gpu_backend;
+int32_t ffk_gpu_device_count(void);
+
+#endif

@@ -1,0 +1,73 @@
+/* The planner: pure functions from a layer, a call and a device's facts to steps. */
+#ifndef FFK_HOST_PLAN_PLAN_H
+#define FFK_HOST_PLAN_PLAN_H
+
+#include "host/backend.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* What an operation holds: one projection or two. Their x, residual and y are left absent. */
+typedef struct ffk_layer {
+    int projection_count;
+    ffk_projection projections[2];
+    bool batch_invariant;
+} ffk_layer;
+
+/* One chunk of a batch: at least one token, and at most ffk_plan_chunk_tokens(). */
+typedef struct ffk_call {
+    ffk_matrix x, residual, y;
+} ffk_call;
+
+/* A kernel for each projection. A choice that is valid for a call is valid for fewer tokens too. */
+typedef struct ffk_choice {
+    ffk_config configs[2];
+} ffk_choice;
+
+enum {
+    FFK_MAX_CHOICES = 64,
+    FFK_MAX_STEPS = 16
+};
+
+typedef struct ffk_plan {
+    int step_count;
+    size_t workspace_bytes;
+    ffk_step steps[FFK_MAX_STEPS];
+} ffk_plan;
+
+/* How many of `tokens` tokens, at least one, run at once. */
+int64_t ffk_plan_chunk_tokens(const ffk_facts *facts, const ffk_layer *layer, int64_t tokens);
+
+/* Writes the first `capacity` valid choices, best guess first, and returns how many it wrote: at
+ * least one. A capacity of 1 is cheap enough for every run. To keep cuBLASLt out, pass facts that
+ * do not allow it. */
+int ffk_plan_list(const ffk_facts *facts, const ffk_layer *layer, const ffk_call *call,
+                  ffk_choice *choices, int capacity);
+
+/* Spells a choice out, with its scratch in `workspace`, which may be NULL to learn the size. */
+void ffk_plan_build(const ffk_facts *facts, const ffk_layer *layer, const ffk_call *call,
+                    const ffk_choice *choice, void *workspace, ffk_plan *plan);
+
+/* Enough workspace for every choice of every call with at most `tokens` tokens. */
+size_t ffk_plan_workspace_bound(const ffk_facts *facts, const ffk_layer *layer, int64_t tokens);
+
+/* Whether any choice of any call with at most `tokens` tokens may use cuBLASLt. */
+bool ffk_plan_may_use_cublaslt(const ffk_facts *facts, const ffk_layer *layer, int64_t tokens);
+
+/* FFK_SUPPORT_GENERIC or FFK_SUPPORT_TUNED, at a few tokens. */
+ffk_support ffk_plan_support(const ffk_facts *facts, const ffk_layer *layer);
+
+/* The steps for people to read, cut to fit `size` bytes. */
+void ffk_plan_describe(const ffk_plan *plan, char *text, size_t size);
+
+static inline bool ffk_choice_uses_cublaslt(const ffk_choice *choice) {
+    return choice->configs[0].kernel == FFK_KERNEL_CUBLASLT ||
+           choice->configs[1].kernel == FFK_KERNEL_CUBLASLT;
+}
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

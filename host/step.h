@@ -1,0 +1,144 @@
+/* The steps that plans are made of, and that back ends execute. All of it is plain data, already
+ * validated and with every default filled in, so kernels take these structs as their arguments. */
+#ifndef FFK_HOST_STEP_H
+#define FFK_HOST_STEP_H
+
+#include <ffk/ffk.h>
+
+/* What FFK_WHOLE becomes: any index divided by it is 0. */
+#define FFK_BLOCK_WHOLE (INT64_C(1) << 62)
+
+/* As ffk_scales. A block that covers its whole dimension is always FFK_BLOCK_WHOLE at offset 0. */
+typedef struct ffk_grid {
+    void *data;
+    ffk_type type; /* FFK_TYPE_NONE: the matrix has no scales. */
+    int64_t block_rows, block_cols;
+    int64_t row_offset, col_offset;
+    int64_t row_stride, col_stride; /* In scales. */
+} ffk_grid;
+
+/* Absence is told by the type, never by the pointer: queries plan with NULL data. */
+typedef struct ffk_matrix {
+    void *data;
+    ffk_type type; /* FFK_TYPE_NONE: absent. */
+    int64_t rows, cols;
+    int64_t row_bytes; /* From one row to the next. */
+    ffk_grid scales;
+} ffk_matrix;
+
+typedef struct ffk_vector {
+    const void *data;
+    ffk_type type; /* A float type, or FFK_TYPE_NONE: absent. */
+} ffk_vector;
+
+/* Activations and what happens to them before a product, in this order: their own scales, the norm,
+ * smoothing, and rounding to 8 bits. Smoothing comes only with rounding. */
+typedef struct ffk_input {
+    ffk_matrix x;
+    ffk_vector norm;
+    float norm_epsilon, norm_offset;
+    ffk_vector smoothing;
+    ffk_type quant_type; /* FFK_TYPE_NONE: no rounding. */
+    float quant_scale;   /* Positive: static. Otherwise 0. */
+    int64_t quant_group; /* FFK_BLOCK_WHOLE for the whole token, and under a static scale. */
+} ffk_input;
+
+/* Indices into the pairs below. A projection without a gate has only FFK_UP. */
+enum {
+    FFK_UP = 0,
+    FFK_GATE = 1
+};
+
+/* What happens to the sums: biases, the activation, the residual, and rounding to y's type. */
+typedef struct ffk_epilogue {
+    ffk_vector bias[2];
+    bool gated;
+    ffk_activation activation; /* Never FFK_ACTIVATION_DEFAULT. */
+    float alpha, limit;
+    ffk_matrix residual; /* May be y itself. */
+    ffk_matrix y;
+} ffk_epilogue;
+
+/* y = epilogue(input * weights^T). A linear is one projection, and an ffn is two. */
+typedef struct ffk_projection {
+    ffk_input input;
+    ffk_matrix weights[2];
+    bool constant_weights; /* They and their scales may be read before the previous kernel ends. */
+    ffk_epilogue epilogue;
+} ffk_projection;
+
+typedef enum ffk_kernel {
+    FFK_KERNEL_CPU,
+    FFK_KERNEL_GENERIC,
+    FFK_KERNEL_STREAMING,
+    FFK_KERNEL_CUBLASLT
+} ffk_kernel;
+
+/* A matmul kernel and its launch. Fields that a kernel does not use are 0. */
+typedef struct ffk_config {
+    ffk_kernel kernel;
+    int32_t token_tile; /* Tokens that a block multiplies at once. */
+    int32_t row_blocks; /* Blocks that share out the rows of the weights. */
+    int32_t split;      /* Blocks, of one cluster, that share out k. */
+    int32_t stage_cols; /* Columns in one stage of the ring of weights. */
+    int32_t panel_cols; /* Columns of x that a block holds at once. */
+    int32_t stages;
+} ffk_config;
+
+/* The same type for gate and up. Every kernel but cuBLASLt takes any input and any epilogue. */
+typedef struct ffk_matmul_step {
+    ffk_projection projection;
+    ffk_config config;
+    void *scratch; /* Aligned to 256 bytes, for the CPU and cuBLASLt. */
+    size_t scratch_bytes;
+} ffk_matmul_step;
+
+/* Writes the input to y. An 8-bit y gets the codes, and its scales are written too: ffk_quantize().
+ * A float y, which only GPU plans ask for, gets the values divided by a factor for each token, and
+ * y's scales get the factors. Without scales the factor is 1. */
+typedef struct ffk_prepare_step {
+    ffk_input input;
+    ffk_matrix y;
+} ffk_prepare_step;
+
+/* y = source * its scales, of a float type: ffk_dequantize(), and the conversions of a copy. A
+ * transposed source, always of a float type, has y's columns as its rows. */
+typedef struct ffk_decode_step {
+    ffk_matrix source;
+    bool transposed;
+    ffk_matrix y;
+} ffk_decode_step;
+
+/* The epilogue alone, on sums of a float type. GPU plans may give them a scale for each token. */
+typedef struct ffk_activate_step {
+    ffk_matrix sums[2];
+    ffk_epilogue epilogue;
+} ffk_activate_step;
+
+/* ffk_int8_gemv(). Scale blocks are FFK_BLOCK_WHOLE wide, and 1 or FFK_BLOCK_WHOLE high. */
+typedef struct ffk_int8_gemv_step {
+    ffk_matrix x, weights, y;
+    bool constant_weights;
+} ffk_int8_gemv_step;
+
+typedef enum ffk_step_kind {
+    FFK_STEP_MATMUL,
+    FFK_STEP_PREPARE,
+    FFK_STEP_DECODE,
+    FFK_STEP_ACTIVATE,
+    FFK_STEP_INT8_GEMV
+} ffk_step_kind;
+
+/* No step is empty: every matrix that is present has at least one row and one column. */
+typedef struct ffk_step {
+    ffk_step_kind kind;
+    union {
+        ffk_matmul_step matmul;
+        ffk_prepare_step prepare;
+        ffk_decode_step decode;
+        ffk_activate_step activate;
+        ffk_int8_gemv_step int8_gemv;
+    };
+} ffk_step;
+
+#endif

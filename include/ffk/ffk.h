@@ -1,0 +1,464 @@
+/* ffk: the feed-forward layers of language models, on CUDA GPUs and on CPUs.
+ *
+ *     y = down(act(gate(x)) * up(x))
+ *
+ * Create a context (one device), a stream (a queue on it) and an operation (weights), then call
+ * ffk_run(). This header needs no CUDA header. These rules hold throughout it:
+ *
+ * Structs     A struct that starts with `struct_size` may grow at its end. Start from all zeros,
+ *             which means "the default" in every field, and set the size with FFK_SIZED(). Structs
+ *             are read during the call and not kept.
+ * Matrices    All are row-major. Sizes and strides count values, never bytes. A pointer needs only
+ *             the alignment of its type; rows that start at multiples of 16 bytes run fastest.
+ * Errors      A call that can fail returns ffk_status and leaves a message for ffk_last_error().
+ *             A refused call has queued nothing and written nothing, and every object stays usable.
+ *             The library never prints, aborts or exits.
+ * Threads     Any number of threads may share a context or an operation. A stream or an event
+ *             serves one thread at a time.
+ * Lifetimes   Destroy a context after everything made from it. Every destroy function takes NULL.
+ */
+#ifndef FFK_FFK_H
+#define FFK_FFK_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define FFK_VERSION_MAJOR 0
+#define FFK_VERSION_MINOR 1
+#define FFK_VERSION_PATCH 0
+
+#if defined(__GNUC__)
+#define FFK_API __attribute__((visibility("default")))
+#else
+#define FFK_API
+#endif
+
+/* The first initializer of every sized struct: `ffk_args args = {FFK_SIZED(ffk_args), ...};` */
+#define FFK_SIZED(type) .struct_size = sizeof(type)
+
+/* The version of the library that is loaded, as "major.minor.patch". */
+FFK_API const char *ffk_version(void);
+
+/* ---- Errors ---------------------------------------------------------------------------------- */
+
+typedef enum ffk_status {
+    FFK_OK = 0,
+    FFK_ERROR_INVALID = 1,     /* The arguments break a rule of this header. */
+    FFK_ERROR_UNSUPPORTED = 2, /* The request makes sense, but this build or device cannot do it. */
+    FFK_ERROR_OUT_OF_MEMORY = 3,
+    FFK_ERROR_NO_DEVICE = 4, /* No such GPU, no driver, or no code for the card in this build. */
+    FFK_ERROR_DEVICE = 5,    /* A CUDA or cuBLASLt call failed. Earlier steps may be queued. */
+    FFK_ERROR_IO = 6,        /* A file could not be opened, read or written. */
+    FFK_ERROR_CORRUPT = 7,   /* A file is cut short or contradicts itself. */
+    FFK_ERROR_NOT_FOUND = 8  /* A file has no such tensor, layer or expert. */
+} ffk_status;
+
+/* A short constant name such as "invalid argument". Never NULL. */
+FFK_API const char *ffk_status_name(ffk_status status);
+
+/* Why this thread's latest failing call failed: the argument, its value and the rule. Never NULL.
+ * The text lasts until this thread's next failure. */
+FFK_API const char *ffk_last_error(void);
+
+/* Sets this thread's message and returns `status`, for libraries that are layered on ffk. */
+FFK_API ffk_status ffk_set_last_error(ffk_status status, const char *message);
+
+/* ---- Types and views ------------------------------------------------------------------------- */
+
+typedef enum ffk_type {
+    FFK_TYPE_NONE = 0,
+    FFK_TYPE_F32 = 1, /* These three are "the float types". */
+    FFK_TYPE_F16 = 2,
+    FFK_TYPE_BF16 = 3,
+    FFK_TYPE_E4M3 = 4,  /* FP8 e4m3fn: largest value 448, no infinity. Needs scales. */
+    FFK_TYPE_I8 = 5,    /* Needs scales. */
+    FFK_TYPE_UE8M0 = 6, /* Scales only: 2^(byte - 127), and 255 is NaN. */
+    FFK_TYPE_I32 = 7    /* An output of ffk_int8_gemv() only. */
+} ffk_type;
+
+typedef struct ffk_type_info {
+    const char *name;     /* Lower case, such as "bf16". */
+    int32_t block_values; /* A row is a whole number of blocks of this many values... */
+    int32_t block_bytes;  /* ...each of this many bytes. */
+    int32_t alignment;    /* In bytes, that a pointer to this type needs. */
+    bool is_float;        /* One of the float types. */
+    bool is_weight;       /* May be the type of ffk_weights. */
+    bool needs_scales;    /* Comes with ffk_scales. */
+} ffk_type_info;
+
+/* A constant description, or NULL for FFK_TYPE_NONE and for values past the last type. */
+FFK_API const ffk_type_info *ffk_type_describe(ffk_type type);
+
+/* Where data lives. On a CPU context all three are ordinary memory. */
+typedef enum ffk_memory {
+    FFK_MEMORY_DEVICE = 0, /* The context's device. */
+    FFK_MEMORY_HOST = 1,   /* Pageable. A GPU takes it only as the source of copied weights. */
+    FFK_MEMORY_PINNED = 2  /* Page-locked host memory, which a GPU reads and writes in place. */
+} ffk_memory;
+
+/* A block size that spans the whole dimension. */
+#define FFK_WHOLE INT64_C(-1)
+
+/* One scale for each block of a matrix, in the same kind of memory as the matrix. The value at
+ * (r, c) is multiplied by the scale at ((r + row_offset) / block_rows, (c + col_offset) /
+ * block_cols). Blocks at the edges may be partial.
+ *
+ *                                 block_rows  block_cols
+ *     DeepSeek and Qwen FP8       128         128
+ *     per channel, or per token   1           FFK_WHOLE
+ *     per group of g inputs       1           g
+ *     per tensor                  FFK_WHOLE   FFK_WHOLE
+ */
+typedef struct ffk_scales {
+    size_t struct_size;
+    const void *data;
+    ffk_type type;      /* A float type or FFK_TYPE_UE8M0. */
+    int64_t rows, cols; /* Of the grid of scales: exactly the blocks that the matrix touches. */
+    int64_t block_rows, block_cols; /* Default 128. Never guessed from the grid. */
+    int64_t row_stride, col_stride; /* Defaults: cols * col_stride, and 1. */
+    int64_t row_offset, col_offset; /* How far into its first block a sliced matrix starts. */
+} ffk_scales;
+
+/* Activations, one token to a row; or a vector, as one row. Inputs are never written. */
+typedef struct ffk_view {
+    size_t struct_size;
+    void *data; /* May be NULL if there are no rows. */
+    ffk_memory memory;
+    ffk_type type;
+    int64_t rows, cols;
+    int64_t row_stride;       /* At least cols, which is the default. Gaps are never touched. */
+    const ffk_scales *scales; /* For the types that need them, and no others. */
+} ffk_view;
+
+/* A matrix of [outputs, inputs], as PyTorch's Linear and ggml store it. Gate and up may be
+ * separate, stacked or interleaved: each is a pointer and a row stride. */
+typedef struct ffk_weights {
+    size_t struct_size;
+    const void *data;
+    ffk_memory memory;
+    ffk_type type;
+    int64_t rows, cols;       /* Outputs and inputs, each from 1 to 2^30. */
+    int64_t row_stride;       /* At least cols, which is the default. */
+    const ffk_scales *scales; /* For the types that need them, and no others. */
+    const ffk_view *bias;     /* Optional: [1, rows] of a float type, added to the product. */
+    /* The data is stored as [inputs, outputs], and row_stride (default: rows) leads from one input
+     * to the next. For copied weights of a float type only. */
+    bool transposed;
+} ffk_weights;
+
+/* ---- Contexts -------------------------------------------------------------------------------- */
+
+typedef struct ffk_context ffk_context;
+
+typedef enum ffk_device {
+    FFK_DEVICE_AUTO = 0, /* CUDA device `ordinal` if it is usable, and otherwise the CPU. */
+    FFK_DEVICE_CPU = 1,
+    FFK_DEVICE_CUDA = 2 /* Never falls back. */
+} ffk_device;
+
+/* Hooks for all the memory that a context and its objects allocate. They may be called from any
+ * thread that calls ffk. `native_stream` is the cudaStream_t on which device memory is first used,
+ * or NULL if it must be ready for every stream. Memory is released only after its last use ended.
+ * allocate() returns NULL if it has nothing to give. */
+typedef struct ffk_allocator {
+    size_t struct_size;
+    void *user;
+    void *(*allocate)(void *user, ffk_memory memory, size_t bytes, size_t alignment,
+                      void *native_stream);
+    void (*release)(void *user, ffk_memory memory, void *pointer, size_t bytes);
+} ffk_allocator;
+
+typedef struct ffk_context_desc {
+    size_t struct_size;
+    ffk_device device;
+    int32_t ordinal; /* Which CUDA device. */
+    const ffk_allocator *allocator;
+    int32_t threads;             /* CPU: threads that share a call. Default: all that may run. */
+    int32_t shared_memory_limit; /* GPU: bytes a block may use. Default: the card's limit. */
+    bool no_dependent_launch;    /* GPU: a kernel starts only after the one before it has ended. */
+    bool no_cublaslt;            /* GPU: never open cuBLASLt; ffk's kernels serve every size. */
+} ffk_context_desc;
+
+typedef struct ffk_context_info {
+    size_t struct_size;
+    ffk_device device; /* Never FFK_DEVICE_AUTO. */
+    int32_t ordinal;
+    const char *name;     /* Of the card or the processor. Strings last as long as the context. */
+    const char *features; /* The instruction sets and launch features in use, space-separated. */
+    int32_t processors;   /* Multiprocessors of a GPU; threads in use on a CPU. */
+    int32_t compute_capability;              /* 90 for 9.0; 0 on a CPU. */
+    int32_t driver_version, runtime_version; /* 13000 for CUDA 13.0; 0 on a CPU. */
+    int64_t memory_bytes, cache_bytes;       /* Main memory and the last-level cache; 0: unknown. */
+} ffk_context_info;
+
+/* How many CUDA devices there are: 0 without a driver, and in a build without CUDA. */
+FFK_API int32_t ffk_cuda_device_count(void);
+
+/* `desc` may be NULL. Several contexts may coexist. A GPU context uses the device's primary CUDA
+ * context, and no call changes the caller's current device. It needs compute capability 8.0. */
+FFK_API ffk_status ffk_context_create(const ffk_context_desc *desc, ffk_context **context);
+FFK_API void ffk_context_destroy(ffk_context *context);
+FFK_API ffk_status ffk_context_get_info(const ffk_context *context, ffk_context_info *info);
+
+/* ---- Streams, buffers and events ------------------------------------------------------------- */
+
+/* An ordered queue and its workspace. On a GPU a call queues its work and returns. On a CPU the
+ * work has finished when the call returns. */
+typedef struct ffk_stream ffk_stream;
+
+/* On a GPU the stream starts with a non-blocking cudaStream_t of its own. */
+FFK_API ffk_status ffk_stream_create(ffk_context *context, ffk_stream **stream);
+
+/* Frees the workspace, so work queued through the stream must have ended, and graphs captured
+ * through it must not be launched again unless they were given the caller's workspace. */
+FFK_API void ffk_stream_destroy(ffk_stream *stream);
+
+/* Sends later work to the caller's cudaStream_t; NULL is CUDA's default stream. It makes no CUDA
+ * call. Runs that use the stream's own workspace must not overlap, so order the new stream after
+ * the old one, or pass a workspace. Unsupported on a CPU. */
+FFK_API ffk_status ffk_stream_set_native(ffk_stream *stream, void *native_stream);
+
+/* The cudaStream_t that work goes to; NULL on a CPU. */
+FFK_API void *ffk_stream_get_native(const ffk_stream *stream);
+
+/* Waits for all queued work, and reports a fault in it. */
+FFK_API ffk_status ffk_stream_synchronize(ffk_stream *stream);
+
+/* Uninitialised memory, aligned to 256 bytes, for programs that have no allocator of their own. */
+typedef struct ffk_buffer ffk_buffer;
+
+FFK_API ffk_status ffk_buffer_create(ffk_context *context, ffk_memory memory, size_t bytes,
+                                     ffk_buffer **buffer);
+/* Queued work that uses the buffer must have ended. */
+FFK_API void ffk_buffer_destroy(ffk_buffer *buffer);
+/* NULL for a buffer of no bytes. */
+FFK_API void *ffk_buffer_data(const ffk_buffer *buffer);
+
+/* Queues a copy between any two kinds of memory. The ranges must not overlap. */
+FFK_API ffk_status ffk_copy(ffk_stream *stream, void *destination, const void *source,
+                            size_t bytes);
+
+/* A point in a stream. One that was never recorded counts as reached. */
+typedef struct ffk_event ffk_event;
+
+FFK_API ffk_status ffk_event_create(ffk_context *context, ffk_event **event);
+FFK_API void ffk_event_destroy(ffk_event *event);
+FFK_API ffk_status ffk_event_record(ffk_event *event, ffk_stream *stream);
+FFK_API ffk_status ffk_event_poll(ffk_event *event, bool *reached);
+/* The calling thread waits. */
+FFK_API ffk_status ffk_event_synchronize(ffk_event *event);
+/* Later work on `stream` waits; the calling thread does not. */
+FFK_API ffk_status ffk_stream_wait_event(ffk_stream *stream, ffk_event *event);
+
+/* ---- Operations ------------------------------------------------------------------------------ */
+
+/* Weights and what to do with them. It must outlive its queued runs and the graphs they are in. */
+typedef struct ffk_op ffk_op;
+
+/* With a gate the result is act(gate) * up. Without one it is act(up). */
+typedef enum ffk_activation {
+    FFK_ACTIVATION_DEFAULT = 0, /* The identity for a linear with no gate, and otherwise SiLU. */
+    FFK_ACTIVATION_IDENTITY = 1,
+    FFK_ACTIVATION_SILU = 2,
+    FFK_ACTIVATION_GELU_TANH = 3,
+    FFK_ACTIVATION_GELU_ERF = 4,
+    FFK_ACTIVATION_RELU = 5,
+    FFK_ACTIVATION_RELU_SQUARED = 6,
+    /* gpt-oss's, which needs a gate: g = min(gate, limit), u = clamp(up, -limit, limit), and the
+     * result is (u + 1) * g * sigmoid(alpha * g). */
+    FFK_ACTIVATION_SWIGLU_CLAMPED = 7
+} ffk_activation;
+
+/* A constant name such as "gelu_tanh", or NULL for values past the last activation. */
+FFK_API const char *ffk_activation_name(ffk_activation activation);
+
+/* Who holds the weights, and with them their scales, biases, norm weight and smoothing vectors. */
+typedef enum ffk_storage {
+    /* ffk copies them from any kind of memory. Creation waits for the copy, and so for the stream,
+     * but never for the whole device. The sources may then be freed. Not during capture. */
+    FFK_STORAGE_COPY = 0,
+    /* They stay in place, where the device can read them. ffk keeps nothing derived from them, so
+     * they may be rewritten between calls, also by work queued just before. Creating and destroying
+     * make no CUDA call and are legal during capture. */
+    FFK_STORAGE_BORROW = 1,
+    /* Borrowed, with the promise that no queued work is writing them when a call is made. A kernel
+     * then starts to load them while the one before it ends, as it does with copied weights. */
+    FFK_STORAGE_BORROW_CONSTANT = 2
+} ffk_storage;
+
+/* x / sqrt(mean(x^2) + epsilon) * (weight + weight_offset), for each token. */
+typedef struct ffk_rms_norm {
+    size_t struct_size;
+    const ffk_view *weight; /* [1, inputs] of a float type. */
+    float epsilon;          /* Default 1e-6. */
+    float weight_offset;    /* 1 for Gemma. */
+} ffk_rms_norm;
+
+/* How activations are rounded to 8 bits. All arithmetic is f32. With v = x / smoothing:
+ *
+ *     scale = static_scale, or else max(largest |v| of the group / top, 2^-126)
+ *     code  = v * (1 / scale), rounded to nearest even and clamped to the type's finite range
+ *
+ * where top is 127 for int8 and 448 for e4m3. A group that holds NaN or infinity gets a NaN scale
+ * and codes of 0. Under a static scale, NaN becomes 0 in int8 and stays NaN in e4m3. */
+typedef struct ffk_quantization {
+    size_t struct_size;
+    ffk_type type;             /* FFK_TYPE_I8 or FFK_TYPE_E4M3. */
+    float static_scale;        /* If positive, the one scale of every value. */
+    int64_t group_size;        /* Inputs that share a scale. Default: the whole token. */
+    const ffk_view *smoothing; /* Optional: [1, inputs] of a float type; SmoothQuant's factors. */
+} ffk_quantization;
+
+typedef struct ffk_op_options {
+    size_t struct_size;
+    ffk_storage storage;
+    ffk_type copy_type; /* Copied weights of a float type are converted to this float type. */
+    ffk_activation activation;
+    float alpha, limit;       /* Of FFK_ACTIVATION_SWIGLU_CLAMPED. Defaults: 1.702 and 7. */
+    const ffk_rms_norm *norm; /* Applied to x first. */
+    /* Round the input of gate and up (after the norm), and the input of down, to 8 bits: W8A8.
+     * This changes answers, so it happens only on request. */
+    const ffk_quantization *quantize_input, *quantize_intermediate;
+    /* A token's result has the same bits whatever else is in the batch. Large batches are slower,
+     * because only plans whose order of summation depends on the weights alone are used. */
+    bool batch_invariant;
+} ffk_op_options;
+
+/* y = act(gate(x)) * up(x), or without a gate y = act(up(x)), which by default is x * up^T. */
+typedef struct ffk_linear_desc {
+    size_t struct_size;
+    const ffk_weights *gate; /* Optional, with the shape of up. */
+    const ffk_weights *up;   /* [outputs, inputs] */
+    const ffk_op_options *options;
+} ffk_linear_desc;
+
+/* y = down(act(gate(x)) * up(x)), or without a gate y = down(act(up(x))). Each matrix may have its
+ * own type, though gate and up are fused only if theirs is the same. */
+typedef struct ffk_ffn_desc {
+    size_t struct_size;
+    const ffk_weights *gate; /* Optional, with the shape of up. */
+    const ffk_weights *up;   /* [intermediate, inputs] */
+    const ffk_weights *down; /* [outputs, intermediate] */
+    const ffk_op_options *options;
+} ffk_ffn_desc;
+
+/* Weights are copied on `stream`. The operation then runs on any stream of the same context. */
+FFK_API ffk_status ffk_linear_create(ffk_stream *stream, const ffk_linear_desc *desc, ffk_op **op);
+FFK_API ffk_status ffk_ffn_create(ffk_stream *stream, const ffk_ffn_desc *desc, ffk_op **op);
+
+/* Never waits for the device. */
+FFK_API void ffk_op_destroy(ffk_op *op);
+
+typedef enum ffk_support {
+    FFK_SUPPORT_NONE = 0,    /* Creation would fail as unsupported; ffk_last_error() says why. */
+    FFK_SUPPORT_GENERIC = 1, /* Right answers, from kernels that take any shape and are slower. */
+    FFK_SUPPORT_TUNED = 2
+} ffk_support;
+
+/* How well a descriptor would run at a few tokens. Data pointers may be NULL, which counts as
+ * aligned, and are never read. A descriptor that breaks a rule is an error, as in creation. */
+FFK_API ffk_status ffk_linear_query(const ffk_context *context, const ffk_linear_desc *desc,
+                                    ffk_support *support);
+FFK_API ffk_status ffk_ffn_query(const ffk_context *context, const ffk_ffn_desc *desc,
+                                 ffk_support *support);
+
+typedef struct ffk_op_info {
+    size_t struct_size;
+    const char *name;                       /* "linear" or "ffn". */
+    int64_t inputs, intermediate, outputs;  /* A linear has an intermediate of 0. */
+    ffk_type gate_type, up_type, down_type; /* As stored; FFK_TYPE_NONE where there is none. */
+    ffk_activation activation;              /* Never FFK_ACTIVATION_DEFAULT. */
+    int64_t weight_bytes;                   /* Weights and scales that one call reads. */
+    int64_t owned_bytes;                    /* Memory held for copies; 0 if borrowed. */
+} ffk_op_info;
+
+FFK_API ffk_status ffk_op_get_info(const ffk_op *op, ffk_op_info *info);
+
+/* ---- Running --------------------------------------------------------------------------------- */
+
+typedef struct ffk_args {
+    size_t struct_size;
+    /* [tokens, inputs]. A float type, whatever the weights are; or int8 or e4m3 with scales, as
+     * ffk_quantize() writes them, in which case quantize_input is not applied again. */
+    const ffk_view *x;
+    /* [tokens, outputs] of a float type. It may be the very same view as the residual and, for an
+     * ffn, as x. Any other overlap with an input, the weights or the workspace is refused. */
+    const ffk_view *y;
+    const ffk_view *residual; /* Optional: [tokens, outputs] of a float type, added last. */
+    /* Optional scratch on the device, aligned to 256 bytes. It holds nothing between calls and
+     * needs no zeroing; too small is an error. Without it the stream grows its own, which it cannot
+     * do during capture: call ffk_op_prepare() first. */
+    void *workspace;
+    size_t workspace_bytes;
+    /* Which of the call's valid plans to use. They are listed best first; see ffk_op_explain(). */
+    int32_t plan;
+} ffk_args;
+
+/* Runs the operation. No tokens is a success that does nothing. Sums are f32, the same call with
+ * the same plan gives the same bits, and one token's NaN never reaches another token. A GPU run may
+ * be captured in a CUDA graph; if it was not prepared, it then uses ffk's own kernels only. */
+FFK_API ffk_status ffk_run(const ffk_op *op, ffk_stream *stream, const ffk_args *args);
+
+/* A workspace size that is enough for every plan of every call with at most `max_tokens` tokens.
+ * Long batches run in chunks, so it has a ceiling. */
+FFK_API ffk_status ffk_op_workspace_bytes(const ffk_op *op, int64_t max_tokens, size_t *bytes);
+
+/* Does now all that runs of up to `max_tokens` tokens would do on first use: it opens cuBLASLt if
+ * they need it, and grows the workspace of `stream`. Callers that bring their own workspace pass
+ * NULL for the stream. Not during capture. */
+FFK_API ffk_status ffk_op_prepare(ffk_op *op, ffk_stream *stream, int64_t max_tokens);
+
+typedef struct ffk_plan_info {
+    size_t struct_size;
+    int32_t plan_count;     /* ffk_args.plan may be 0 to plan_count - 1. */
+    int32_t steps;          /* For each chunk. On a GPU a step is usually one launch. */
+    int64_t chunk_tokens;   /* The batch runs in chunks of this many tokens. */
+    size_t workspace_bytes; /* That this plan needs for this call. */
+    char kernels[512];      /* The steps in order, joined by " + ". For people: it may change. */
+} ffk_plan_info;
+
+/* What ffk_run() would do with `args` outside a capture. Data pointers may be NULL, which counts as
+ * aligned, and are never read. */
+FFK_API ffk_status ffk_op_explain(const ffk_op *op, const ffk_args *args, ffk_plan_info *info);
+
+/* ---- Stand-alone kernels --------------------------------------------------------------------- */
+/* These need no workspace and may be captured. An output must not overlap an input. Every device
+ * gives the same bits, except that one NaN may stand for another. */
+
+/* y = float(weights) * scale, rounded once to nearest even. y has the shape of the weights and a
+ * float type. Weights of a float type are converted. A bias is ignored. */
+FFK_API ffk_status ffk_dequantize(ffk_stream *stream, const ffk_weights *weights,
+                                  const ffk_view *y);
+
+/* Rounds x, of a float type, to y, of the same shape and of quantization->type. The call also
+ * writes the data of y->scales, which must be f32 without offsets, in blocks of
+ * 1 x FFK_WHOLE (per token), 1 x group_size (per group) or FFK_WHOLE x FFK_WHOLE (static). */
+FFK_API ffk_status ffk_quantize(ffk_stream *stream, const ffk_quantization *quantization,
+                                const ffk_view *x, const ffk_view *y);
+
+/* The longest row whose int8 products cannot overflow int32. */
+#define FFK_INT8_MAX_COLS 131071
+
+typedef struct ffk_int8_gemv_args {
+    size_t struct_size;
+    const ffk_view *x;          /* int8 [m, k], with a scale per token or per tensor. */
+    const ffk_weights *weights; /* int8 [n, k], with a scale per channel or per tensor; no bias. */
+    const ffk_view *y;          /* [m, n] of a float type or FFK_TYPE_I32. */
+    bool constant_weights;      /* The promise of FFK_STORAGE_BORROW_CONSTANT. */
+} ffk_int8_gemv_args;
+
+/* y = float(sum of x * weights in int32) * channel scale * token scale, multiplied in that order in
+ * f32. An int32 output is truncated toward zero and saturates, and NaN becomes 0. Scales may be
+ * negative. It is tuned for m from 1 to 4 and right for any m. */
+FFK_API ffk_status ffk_int8_gemv(ffk_stream *stream, const ffk_int8_gemv_args *args);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
