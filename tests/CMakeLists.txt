@@ -1,0 +1,41 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# ffk_add_gtest(<target> [OWN_MAIN] SOURCES <file>... [LIBRARIES <library>...])
+#
+# Builds a GoogleTest executable and registers each of its tests with CTest. A test's name chooses
+# its label, so that --gtest_filter selects the same sets where there is no CTest:
+#
+#     the name holds    label    for
+#     Quick             quick    each kernel once, small and ragged: sanitizers and emulators
+#     Large             large    gigabytes of memory or many seconds: run on request
+#     neither           none     everything else
+function(ffk_add_gtest target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "OWN_MAIN" "" "SOURCES;LIBRARIES")
+  add_executable(${target} ${arg_SOURCES})
+  ffk_configure_test_target(${target})
+  target_link_libraries(${target} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest)
+  if(NOT arg_OWN_MAIN)
+    target_link_libraries(${target} PRIVATE GTest::gtest_main)
+  endif()
+
+  set(discovery DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES)
+  gtest_discover_tests(${target} ${discovery} TEST_FILTER "*-*Quick*:*Large*")
+  gtest_discover_tests(${target} ${discovery} TEST_FILTER "*Quick*" PROPERTIES LABELS quick)
+  gtest_discover_tests(${target} ${discovery} TEST_FILTER "*Large*-*Quick*" PROPERTIES LABELS large)
+endfunction()
+
+# Test code spends its time in the library, so compiling it fast matters more than optimising it.
+function(ffk_configure_test_target target)
+  ffk_configure_target(${target})
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_options(${target} PRIVATE
+    $<$<AND:$<COMPILE_LANG_AND_ID:CXX,GNU,Clang>,$<NOT:$<CONFIG:Debug>>>:-O1>)
+  set_target_properties(${target} PROPERTIES CXX_SCAN_FOR_MODULES OFF)
+endfunction()
+
+file(GLOB folder_lists CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/*/CMakeLists.txt)
+foreach(folder_list IN LISTS folder_lists)
+  cmake_path(GET folder_list PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()
