@@ -1,0 +1,54 @@
+/* The inner loops. simd/body.h defines them once, and is built for each instruction set. */
+#ifndef FFK_CPU_FALLBACK_KERNELS_H
+#define FFK_CPU_FALLBACK_KERNELS_H
+
+#include "host/step.h"
+
+enum {
+    FFK_CPU_TILE_ROWS = 4,
+    FFK_CPU_MAX_TILE_TOKENS = 6,
+    /* Float tiles are a whole number of these wide: two vectors of the widest instruction set. */
+    FFK_CPU_STEP_COLS = 32,
+    /* Columns that are summed in f32 before they join a total, and that a buffer of a row holds. */
+    FFK_CPU_BLOCK_COLS = 512
+};
+
+/* totals[token][row] += the dot product of a row of weights and a row of x. Vectors lie along k,
+ * so a product has the same bits wherever it is in a tile, and however many tokens the tile has. */
+typedef struct ffk_cpu_float_tile {
+    ffk_type type;
+    const void *rows[FFK_CPU_TILE_ROWS];
+    int64_t first_col, cols;
+    /* For the types that need them: the scale of each row, for each `run_cols` columns. */
+    const float *scales;
+    int64_t run_cols;
+    int64_t tokens;
+    const float *x; /* [tokens, cols] without gaps. */
+    double *totals;
+    int64_t totals_stride;
+} ffk_cpu_float_tile;
+
+/* sums[token][row] = the exact dot product, of any length up to FFK_INT8_MAX_COLS. */
+typedef struct ffk_cpu_int8_tile {
+    const int8_t *rows[FFK_CPU_TILE_ROWS];
+    int64_t cols, tokens;
+    const int8_t *x;
+    int64_t x_stride;
+    int32_t sums[FFK_CPU_MAX_TILE_TOKENS][FFK_CPU_TILE_ROWS];
+} ffk_cpu_int8_tile;
+
+/* Rows are addressed by their start and a column, since only a format knows where its values are.
+ */
+typedef struct ffk_cpu_kernels {
+    const char *features;
+    int64_t tile_tokens; /* The most tokens whose sums fit in registers. */
+    void (*decode)(ffk_type type, const void *row, int64_t col, int64_t count, float scale,
+                   float *values);
+    void (*encode)(ffk_type type, void *row, int64_t col, int64_t count, const float *values);
+    void (*float_tile)(const ffk_cpu_float_tile *tile);
+    void (*int8_tile)(ffk_cpu_int8_tile *tile);
+} ffk_cpu_kernels;
+
+extern const ffk_cpu_kernels ffk_cpu_portable;
+
+#endif

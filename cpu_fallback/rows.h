@@ -1,0 +1,40 @@
+/* Pieces of the rows of any matrix, as floats. */
+#ifndef FFK_CPU_FALLBACK_ROWS_H
+#define FFK_CPU_FALLBACK_ROWS_H
+
+#include "cpu_fallback/kernels.h"
+#include "cpu_fallback/numbers.h"
+#include "host/matrix.h"
+
+static inline void *ffk_cpu_row(const ffk_matrix *matrix, int64_t row) {
+    return (char *)matrix->data + row * matrix->row_bytes;
+}
+
+/* index / block, without the division in the commonest cases. */
+static inline int64_t ffk_cpu_block_of(int64_t index, int64_t block) {
+    if (index < block) {
+        return 0;
+    }
+    return block == 1 ? index : index / block;
+}
+
+/* The scale of (row, col) is at the sum of these two indices. */
+static inline int64_t ffk_cpu_scale_row(const ffk_grid *scales, int64_t row) {
+    return ffk_cpu_block_of(row + scales->row_offset, scales->block_rows) * scales->row_stride;
+}
+
+static inline int64_t ffk_cpu_scale_col(const ffk_grid *scales, int64_t col) {
+    return ffk_cpu_block_of(col + scales->col_offset, scales->block_cols) * scales->col_stride;
+}
+
+/* `count` values from (row, col) on, each multiplied by its scale in f32. */
+void ffk_cpu_read(const ffk_cpu_kernels *kernels, const ffk_matrix *matrix, int64_t row,
+                  int64_t col, int64_t count, float *values);
+
+/* Rounds to the matrix's type. Its scales play no part. */
+static inline void ffk_cpu_write(const ffk_cpu_kernels *kernels, const ffk_matrix *matrix,
+                                 int64_t row, int64_t col, int64_t count, const float *values) {
+    kernels->encode(matrix->type, ffk_cpu_row(matrix, row), col, count, values);
+}
+
+#endif

@@ -1,0 +1,20 @@
+/* The kernels are written once and specialised by constant arguments, which takes inlining. */
+#ifndef FFK_CPU_FALLBACK_SIMD_INLINE_H
+#define FFK_CPU_FALLBACK_SIMD_INLINE_H
+
+#if defined(__GNUC__) && defined(__OPTIMIZE__)
+#define FFK_INLINE static inline __attribute__((always_inline))
+#else
+#define FFK_INLINE static inline
+#endif
+
+/* An array of vectors stays in registers only if every loop over it is unrolled. */
+#if defined(__clang__)
+#define FFK_UNROLL _Pragma("clang loop unroll(full)")
+#elif defined(__GNUC__)
+#define FFK_UNROLL _Pragma("GCC unroll 8")
+#else
+#define FFK_UNROLL
+#endif
+
+#endif

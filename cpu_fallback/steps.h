@@ -1,0 +1,20 @@
+/* The steps of host/step.h on a CPU. Each has finished when it returns, and none can fail. */
+#ifndef FFK_CPU_FALLBACK_STEPS_H
+#define FFK_CPU_FALLBACK_STEPS_H
+
+#include "cpu_fallback/kernels.h"
+#include "cpu_fallback/pool.h"
+
+typedef struct ffk_cpu {
+    const ffk_cpu_kernels *kernels;
+    ffk_cpu_pool *pool;
+    int32_t threads;
+} ffk_cpu;
+
+void ffk_cpu_matmul(const ffk_cpu *cpu, const ffk_matmul_step *step);
+void ffk_cpu_prepare(const ffk_cpu *cpu, const ffk_prepare_step *step);
+void ffk_cpu_decode(const ffk_cpu *cpu, const ffk_decode_step *step);
+void ffk_cpu_activate(const ffk_cpu *cpu, const ffk_activate_step *step);
+void ffk_cpu_int8_gemv(const ffk_cpu *cpu, const ffk_int8_gemv_step *step);
+
+#endif
