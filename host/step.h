@@ -83,14 +83,40 @@ typedef struct ffk_config {
     int32_t stage_cols; /* Columns in one stage of the ring of weights. */
     int32_t panel_cols; /* Columns of x that a block holds at once. */
     int32_t stages;
+    int32_t decode_rows; /* cuBLASLt: rows of quantised weights that are decoded at once. */
+    int32_t knobs;
 } ffk_config;
 
-/* The same type for gate and up. Every kernel but cuBLASLt takes any input and any epilogue. */
+/* Facts of the streaming kernel that the planner builds on. */
+enum {
+    FFK_STREAMING_WARPS = 8,      /* That multiply. One more loads weights. */
+    FFK_STREAMING_TILE_ROWS = 16, /* With a gate, 8 rows of up and the same 8 of gate. */
+    FFK_STREAMING_SPAN = 256,     /* Columns of a token that one warp converts at once. */
+    FFK_STREAMING_MAX_STAGES = 16,
+    FFK_STREAMING_HEADER_BYTES = 384 /* Shared memory before the ring: barriers and row maxima. */
+};
+
+/* How a streaming launch divides its work and its shared memory. */
+typedef struct ffk_streaming_layout {
+    int32_t block_tiles, longer_blocks; /* The first `longer_blocks` blocks take one tile more. */
+    int32_t slice_cols;                 /* The share of k of each block in a cluster. */
+    int32_t weight_pitch, x_pitch;      /* Bytes from one row to the next. */
+    int32_t sums_pitch;                 /* Floats from one token's sums to the next's. */
+    int32_t scale_rows, scale_cols;     /* Of the table of weight scales, for each matrix. */
+    int32_t scale_shift;                /* log2 of the columns that share a weight scale. */
+    /* Byte offsets of the arrays that cuda/streaming_block.cuh describes, and their end. */
+    int32_t x, x_high, x_scales, columns, squares, partials, sums, inbox, weight_scales, bytes;
+} ffk_streaming_layout;
+
+/* Gate and up have one type. The CPU kernel takes any input and any epilogue. For the others, the
+ * planner moves what they cannot do into steps before and after. */
 typedef struct ffk_matmul_step {
     ffk_projection projection;
     ffk_config config;
+    ffk_streaming_layout layout;
     void *scratch; /* Aligned to 256 bytes, for the CPU and cuBLASLt. */
     size_t scratch_bytes;
+    void *decoded; /* Room for config.decode_rows dense rows in the type of x. */
 } ffk_matmul_step;
 
 /* Writes the input to y. An 8-bit y gets the codes, and its scales are written too: ffk_quantize().

@@ -20,15 +20,16 @@ typedef struct ffk_call {
     ffk_matrix x, residual, y;
 } ffk_call;
 
-/* A kernel for each projection. A choice that is valid for a call is valid for fewer tokens too. */
-typedef struct ffk_choice {
-    ffk_config configs[2];
-} ffk_choice;
-
 enum {
+    FFK_MAX_PRODUCTS = 3, /* Gate and up are two products when they cannot be fused. */
     FFK_MAX_CHOICES = 64,
     FFK_MAX_STEPS = 16
 };
+
+/* A kernel for each product. A choice that is valid for a call is valid for fewer tokens too. */
+typedef struct ffk_choice {
+    ffk_config configs[FFK_MAX_PRODUCTS];
+} ffk_choice;
 
 typedef struct ffk_plan {
     int step_count;
@@ -62,8 +63,10 @@ ffk_support ffk_plan_support(const ffk_facts *facts, const ffk_layer *layer);
 void ffk_plan_describe(const ffk_plan *plan, char *text, size_t size);
 
 static inline bool ffk_choice_uses_cublaslt(const ffk_choice *choice) {
-    return choice->configs[0].kernel == FFK_KERNEL_CUBLASLT ||
-           choice->configs[1].kernel == FFK_KERNEL_CUBLASLT;
+    for (int i = 0; i < FFK_MAX_PRODUCTS; i++)
+        if (choice->configs[i].kernel == FFK_KERNEL_CUBLASLT)
+            return true;
+    return false;
 }
 
 #ifdef __cplusplus
