@@ -4,7 +4,12 @@
 
 #include <ffk/ffk.h>
 
-/* Sets this thread's message and returns `status`. */
+/* Longer messages are cut. */
+enum {
+    FFK_MESSAGE_BYTES = 2048
+};
+
+/* Sets this thread's message and returns `status`. The old message may be among the arguments. */
 #if defined(__GNUC__)
 __attribute__((format(printf, 2, 3), cold))
 #endif
@@ -17,5 +22,20 @@ ffk_status ffk_fail(ffk_status status, const char *format, ...);
         if (ffk_tried != FFK_OK)                                                                   \
             return ffk_tried;                                                                      \
     } while (0)
+
+/* Turns a failure's "scales.type is ..." into "gate.scales.type is ...", so that no name has to be
+ * put together unless something fails. */
+static inline ffk_status ffk_inside(const char *owner, ffk_status status) {
+    if (status != FFK_OK)
+        ffk_fail(status, "%s.%s", owner, ffk_last_error());
+    return status;
+}
+
+static inline ffk_status ffk_require(const void *pointer, const char *name) {
+    if (pointer)
+        return FFK_OK;
+    ffk_fail(FFK_ERROR_INVALID, "%s is NULL; it is required", name);
+    return FFK_ERROR_INVALID;
+}
 
 #endif

@@ -1,0 +1,17 @@
+#ifndef FFK_HOST_CONTEXT_H
+#define FFK_HOST_CONTEXT_H
+
+#include "host/backend.h"
+
+/* Nothing in it changes after creation, which is why threads may share it. */
+struct ffk_context {
+    const ffk_backend *backend;
+    void *device;
+    ffk_facts facts;
+    ffk_context_info info;
+    ffk_allocator allocator; /* The caller's hooks, or else the C library's. */
+    bool hooked;
+    void *trace_domain;
+};
+
+#endif

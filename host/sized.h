@@ -1,0 +1,55 @@
+/* Structs that start with their size, from callers built against any version of the header. */
+#ifndef FFK_HOST_SIZED_H
+#define FFK_HOST_SIZED_H
+
+#include "host/error.h"
+
+#include <string.h>
+
+/* The size that `type` had when `field` was its last. */
+#define FFK_SIZE_UP_TO(type, field)                                                                \
+    ((offsetof(type, field) + sizeof(__typeof__(((type *)0)->field)) + _Alignof(type) - 1) /       \
+     _Alignof(type) * _Alignof(type))
+
+/* The first version of each struct. These lines stay as they are when a struct grows. */
+enum {
+    ffk_allocator_first_size = FFK_SIZE_UP_TO(ffk_allocator, release),
+    ffk_args_first_size = FFK_SIZE_UP_TO(ffk_args, plan),
+    ffk_context_desc_first_size = FFK_SIZE_UP_TO(ffk_context_desc, no_cublaslt),
+    ffk_context_info_first_size = FFK_SIZE_UP_TO(ffk_context_info, cache_bytes),
+    ffk_ffn_desc_first_size = FFK_SIZE_UP_TO(ffk_ffn_desc, options),
+    ffk_int8_gemv_args_first_size = FFK_SIZE_UP_TO(ffk_int8_gemv_args, constant_weights),
+    ffk_linear_desc_first_size = FFK_SIZE_UP_TO(ffk_linear_desc, options),
+    ffk_op_info_first_size = FFK_SIZE_UP_TO(ffk_op_info, owned_bytes),
+    ffk_op_options_first_size = FFK_SIZE_UP_TO(ffk_op_options, batch_invariant),
+    ffk_plan_info_first_size = FFK_SIZE_UP_TO(ffk_plan_info, kernels),
+    ffk_quantization_first_size = FFK_SIZE_UP_TO(ffk_quantization, smoothing),
+    ffk_rms_norm_first_size = FFK_SIZE_UP_TO(ffk_rms_norm, weight_offset),
+    ffk_scales_first_size = FFK_SIZE_UP_TO(ffk_scales, col_offset),
+    ffk_view_first_size = FFK_SIZE_UP_TO(ffk_view, scales),
+    ffk_weights_first_size = FFK_SIZE_UP_TO(ffk_weights, transposed)
+};
+
+typedef struct ffk_sized_type {
+    const char *name;
+    size_t first_size, size;
+} ffk_sized_type;
+
+#define FFK_SIZED_TYPE(type) ((ffk_sized_type){#type, type##_first_size, sizeof(type)})
+
+ffk_status ffk_sized_convert(ffk_sized_type type, const void *given, const char *name, void *copy);
+
+/* Copies the caller's struct, which must not be NULL. Fields that it lacks become zero, and fields
+ * that this version lacks must be zero. */
+static inline ffk_status ffk_sized_read(ffk_sized_type type, const void *given, const char *name,
+                                        void *copy) {
+    if (!given || *(const size_t *)given != type.size)
+        return ffk_sized_convert(type, given, name, copy);
+    memcpy(copy, given, type.size);
+    return FFK_OK;
+}
+
+/* Fills the caller's struct up to its size, which it keeps, with zeros past the end of `value`. */
+ffk_status ffk_sized_write(ffk_sized_type type, const void *value, const char *name, void *given);
+
+#endif

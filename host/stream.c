@@ -1,0 +1,92 @@
+/* Streams and their workspaces. */
+#include "host/stream.h"
+
+#include "host/error.h"
+
+ffk_status ffk_stream_create(ffk_context *context, ffk_stream **stream) {
+    void *memory = NULL;
+    void *queue = NULL;
+    FFK_TRY(ffk_require(context, "context"));
+    FFK_TRY(ffk_require(stream, "stream"));
+    FFK_TRY(ffk_object_allocate(context, sizeof(ffk_stream), "a stream", &memory));
+    const ffk_backend *backend = context->backend;
+    const ffk_status status =
+        backend->queue_create ? backend->queue_create(context->device, &queue) : FFK_OK;
+    if (status != FFK_OK) {
+        ffk_object_release(context, memory, sizeof(ffk_stream));
+        return status;
+    }
+    *stream = memory;
+    **stream = (ffk_stream){.context = context, .queue = queue, .own_queue = queue};
+    return FFK_OK;
+}
+
+void ffk_stream_destroy(ffk_stream *stream) {
+    if (!stream)
+        return;
+    const ffk_context *context = stream->context;
+    ffk_block_release(context, stream->workspace);
+    for (int i = 0; i < stream->retired_count; i++)
+        ffk_block_release(context, stream->retired[i]);
+    if (context->backend->queue_destroy)
+        context->backend->queue_destroy(context->device, stream->own_queue);
+    ffk_object_release(context, stream, sizeof *stream);
+}
+
+ffk_status ffk_stream_set_native(ffk_stream *stream, void *native_stream) {
+    FFK_TRY(ffk_require(stream, "stream"));
+    if (!stream->context->facts.gpu)
+        return ffk_fail(FFK_ERROR_UNSUPPORTED,
+                        "stream belongs to a CPU context, which takes no native stream");
+    stream->queue = native_stream;
+    return FFK_OK;
+}
+
+void *ffk_stream_get_native(const ffk_stream *stream) {
+    return stream ? stream->queue : NULL;
+}
+
+ffk_status ffk_stream_synchronize(ffk_stream *stream) {
+    FFK_TRY(ffk_require(stream, "stream"));
+    const ffk_context *context = stream->context;
+    if (!context->backend->queue_synchronize)
+        return FFK_OK;
+    return context->backend->queue_synchronize(context->device, stream->queue);
+}
+
+ffk_status ffk_stream_check(const ffk_stream *stream, const ffk_context *context,
+                            const char *owner) {
+    FFK_TRY(ffk_require(stream, "stream"));
+    if (stream->context != context)
+        return ffk_fail(FFK_ERROR_INVALID,
+                        "stream and %s belong to different contexts; they must share one", owner);
+    return FFK_OK;
+}
+
+ffk_status ffk_stream_is_capturing(const ffk_stream *stream, bool *capturing) {
+    const ffk_context *context = stream->context;
+    *capturing = false;
+    if (!context->backend->queue_is_capturing)
+        return FFK_OK;
+    return context->backend->queue_is_capturing(context->device, stream->queue, capturing);
+}
+
+ffk_status ffk_stream_refuse_capture(const ffk_stream *stream, const char *rule) {
+    bool capturing = false;
+    FFK_TRY(ffk_stream_is_capturing(stream, &capturing));
+    return capturing ? ffk_fail(FFK_ERROR_INVALID, "stream is being captured; %s", rule) : FFK_OK;
+}
+
+ffk_status ffk_stream_reserve(ffk_stream *stream, size_t bytes) {
+    const ffk_block old = stream->workspace;
+    if (bytes <= old.bytes)
+        return FFK_OK;
+    FFK_TRY(ffk_stream_refuse_capture(stream, "its workspace cannot grow during capture, so call "
+                                              "ffk_op_prepare() first or pass a workspace"));
+    FFK_TRY(ffk_block_allocate(stream->context, FFK_MEMORY_DEVICE,
+                               bytes > 2 * old.bytes ? bytes : 2 * old.bytes, stream->queue,
+                               "the stream's workspace", &stream->workspace));
+    if (old.data)
+        stream->retired[stream->retired_count++] = old;
+    return FFK_OK;
+}

@@ -1,0 +1,34 @@
+/* The tables of types and activations. */
+#include <ffk/ffk.h>
+
+/* clang-format off */
+static const ffk_type_info types[] = {
+    /*                  name     values bytes align float  weight scales */
+    [FFK_TYPE_F32]   = {"f32",   1,     4,    4,    true,  true,  false},
+    [FFK_TYPE_F16]   = {"f16",   1,     2,    2,    true,  true,  false},
+    [FFK_TYPE_BF16]  = {"bf16",  1,     2,    2,    true,  true,  false},
+    [FFK_TYPE_E4M3]  = {"e4m3",  1,     1,    1,    false, true,  true},
+    [FFK_TYPE_I8]    = {"i8",    1,     1,    1,    false, true,  true},
+    [FFK_TYPE_UE8M0] = {"ue8m0", 1,     1,    1,    false, false, false},
+    [FFK_TYPE_I32]   = {"i32",   1,     4,    4,    false, false, false},
+};
+/* clang-format on */
+
+const ffk_type_info *ffk_type_describe(ffk_type type) {
+    const bool known = type != FFK_TYPE_NONE && (size_t)type < sizeof types / sizeof *types;
+    return known ? &types[type] : NULL;
+}
+
+const char *ffk_activation_name(ffk_activation activation) {
+    static const char *const names[] = {
+        [FFK_ACTIVATION_DEFAULT] = "default",
+        [FFK_ACTIVATION_IDENTITY] = "identity",
+        [FFK_ACTIVATION_SILU] = "silu",
+        [FFK_ACTIVATION_GELU_TANH] = "gelu_tanh",
+        [FFK_ACTIVATION_GELU_ERF] = "gelu_erf",
+        [FFK_ACTIVATION_RELU] = "relu",
+        [FFK_ACTIVATION_RELU_SQUARED] = "relu_squared",
+        [FFK_ACTIVATION_SWIGLU_CLAMPED] = "swiglu_clamped",
+    };
+    return (size_t)activation < sizeof names / sizeof *names ? names[activation] : NULL;
+}
