@@ -1,0 +1,68 @@
+#include "tests/support/call.h"
+
+#include <stdexcept>
+
+namespace ffk_test {
+
+Call::Call(const Device &device, const Problem &problem, const CallLayout &layout)
+    : device_(device), layout_(layout), x_values_(problem.x), residual_values_(problem.residual) {
+    const auto place = [&](const Matrix &matrix, Layout where) {
+        return std::make_shared<PlacedMatrix>(device, matrix, where, where.of_companions());
+    };
+    x_ = place(problem.x, layout.x);
+    if (problem.residual)
+        residual_ =
+            layout.in_place == InPlace::both ? x_ : place(problem.residual, layout.residual);
+    if (layout.in_place == InPlace::no)
+        y_ = place(poisoned(problem.y_type, problem.x.rows, problem.layer.outputs()), layout.y);
+    else
+        y_ = layout.in_place == InPlace::residual ? residual_ : x_;
+    args = {FFK_SIZED(ffk_args), .x = &x_->view, .y = &y_->view,
+            .residual = residual_ ? &residual_->view : nullptr};
+}
+
+Call::~Call() = default;
+
+void Call::reset() {
+    if (layout_.in_place == InPlace::no)
+        y_->fill_with_poison();
+    else
+        y_->write(y_ == x_ ? x_values_ : residual_values_);
+}
+
+Matrix Call::run(const Operation &op) {
+    reset();
+    require(ffk_run(op.get(), device_.stream(), &args));
+    return y_->read();
+}
+
+// Without fresh poison, what the plan before left in the workspace could stand in for a bad step.
+Matrix Call::run_plan(const Operation &op, int32_t plan) {
+    ffk_args planned = args;
+    planned.plan = plan;
+    const size_t bytes = op.explain(planned).workspace_bytes;
+    if (bytes > op.workspace_bytes(x_values_.rows))
+        throw std::runtime_error("the plan needs more than ffk_op_workspace_bytes() reports");
+    // An exact buffer on a CPU is aligned only as far as its size is.
+    const bool exact = layout_.y.exact && (device_.is_gpu() || bytes % 256 == 0);
+    if (!workspace_ || workspace_->size() < bytes || layout_.y.exact)
+        workspace_ = std::make_unique<Buffer>(device_, bytes, FFK_MEMORY_DEVICE, exact);
+    else
+        workspace_->fill_with_poison(bytes);
+    planned.workspace = workspace_->data();
+    planned.workspace_bytes = bytes;
+
+    reset();
+    require(ffk_run(op.get(), device_.stream(), &planned));
+    workspace_->check_guards(bytes);
+    return y_->read();
+}
+
+void Call::check_inputs() const {
+    if (x_ != y_ && x_->read().bytes != x_values_.bytes)
+        throw std::runtime_error("x was written");
+    if (residual_ && residual_ != y_ && residual_->read().bytes != residual_values_.bytes)
+        throw std::runtime_error("the residual was written");
+}
+
+} // namespace ffk_test

@@ -1,0 +1,52 @@
+// The arguments of one run, in a device's memory.
+#pragma once
+
+#include "tests/support/operation.h"
+
+namespace ffk_test {
+
+// The input whose view y is.
+enum class InPlace {
+    no,
+    x,
+    residual,
+    both
+};
+
+struct CallLayout {
+    Layout x, y, residual;
+    InPlace in_place = InPlace::no;
+};
+
+class Call {
+  public:
+    // For InPlace::both, the problem's residual must equal its x.
+    Call(const Device &device, const Problem &problem, const CallLayout &layout = {});
+    ~Call();
+
+    ffk_args args; // Valid as it stands, and tests may change it.
+
+    PlacedMatrix &x() { return *x_; }
+    PlacedMatrix &y() { return *y_; }
+
+    // Poisons y, or restores the input that it overwrites.
+    void reset();
+
+    // Resets, runs and returns y.
+    Matrix run(const Operation &op);
+
+    // As run(), with a poisoned and guarded workspace of just the size that the plan asks for.
+    Matrix run_plan(const Operation &op, int32_t plan);
+
+    // Throws if an input other than y has changed.
+    void check_inputs() const;
+
+  private:
+    Device device_;
+    CallLayout layout_;
+    Matrix x_values_, residual_values_;
+    std::shared_ptr<PlacedMatrix> x_, residual_, y_;
+    std::unique_ptr<Buffer> workspace_;
+};
+
+} // namespace ffk_test

@@ -1,0 +1,131 @@
+#include "tests/support/fixture.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <optional>
+
+namespace ffk_test {
+namespace {
+
+constexpr std::pair<Kernels, const char *> kernel_names[] = {
+    {streaming, "streaming"}, {generic, "generic"}, {cublaslt, "cublaslt"}};
+
+// Opening a GPU is slow, so tests share a context. It closes before the CUDA runtime unloads.
+class SharedDevices : public testing::Environment {
+  public:
+    const Device &get(ffk_device kind) {
+        Device &device = kind == FFK_DEVICE_CUDA ? gpu_ : cpu_;
+        if (!device.context())
+            device = Device({.device = kind});
+        return device;
+    }
+    void TearDown() override { cpu_ = gpu_ = Device(); }
+
+  private:
+    Device cpu_, gpu_;
+};
+
+auto *const shared_devices =
+    static_cast<SharedDevices *>(testing::AddGlobalTestEnvironment(new SharedDevices));
+
+std::vector<ffk_plan_info> list_plans(const Operation &op, ffk_args args) {
+    std::vector<ffk_plan_info> list{op.explain(args)};
+    for (args.plan = 1; args.plan < list[0].plan_count; args.plan++)
+        list.push_back(op.explain(args));
+    return list;
+}
+
+bool is_first_or_last_of_its_kind(const std::vector<ffk_plan_info> &list, int32_t plan) {
+    const auto is_kin = [&](const ffk_plan_info &other) {
+        return kernels_of(other) == kernels_of(list[plan]);
+    };
+    return std::none_of(list.begin(), list.begin() + plan, is_kin) ||
+           std::none_of(list.begin() + plan + 1, list.end(), is_kin);
+}
+
+} // namespace
+
+unsigned kernels_of(const ffk_plan_info &plan) {
+    unsigned kernels = 0;
+    for (const auto &[kernel, name] : kernel_names)
+        kernels |= contains(plan.kernels, name) ? kernel : 0U;
+    return kernels;
+}
+
+Pipeline pipeline_of(const ffk_plan_info &plan) {
+    return kernels_of(plan) & cublaslt ? Pipeline::cublaslt : Pipeline::fused;
+}
+
+DeviceTest::DeviceTest() = default;
+DeviceTest::~DeviceTest() = default;
+
+std::string DeviceTest::name(const testing::TestParamInfo<ffk_device> &info) {
+    return info.param == FFK_DEVICE_CUDA ? "gpu" : "cpu";
+}
+
+void DeviceTest::SetUp() {
+    if (GetParam() == FFK_DEVICE_CUDA && ffk_cuda_device_count() == 0) {
+        const char *required = std::getenv("FFK_REQUIRE_GPU");
+        if (required && std::string(required) == "1")
+            FAIL() << "FFK_REQUIRE_GPU is 1, but there is no GPU or the build has no CUDA";
+        GTEST_SKIP() << "There is no GPU, or the build has no CUDA.";
+    }
+    device = shared_devices->get(GetParam());
+}
+
+Device DeviceTest::open(ffk_context_desc desc) const {
+    desc.device = GetParam();
+    return Device(desc);
+}
+
+bool DeviceTest::has_failed_enough() {
+    return testing::UnitTest::GetInstance()->current_test_info()->result()->total_part_count() >= 3;
+}
+
+void DeviceTest::walk(const Case &recipe, const Problem &problem, const Judge &judge) {
+    if (has_failed_enough())
+        return;
+    std::string stage = "before any run";
+    try {
+        const Operation op(device, problem.layer, recipe.placement);
+        Call call(device, problem, recipe.call);
+        const std::vector<ffk_plan_info> list = list_plans(op, call.args);
+        for (int32_t plan = 0; plan < std::ssize(list); plan++) {
+            if (plans == Plans::few && !is_first_or_last_of_its_kind(list, plan))
+                continue;
+            stage = text("plan %d of %zu [%s]", plan, list.size(), list[plan].kernels);
+            reached_ |= kernels_of(list[plan]);
+            const AssertionResult verdict = judge(call.run_plan(op, plan), list[plan]);
+            if (!verdict)
+                throw std::runtime_error(verdict.message());
+        }
+        stage = "after every plan";
+        call.check_inputs();
+    } catch (const std::runtime_error &error) {
+        ADD_FAILURE() << describe(recipe) << "\n" << stage << ": " << error.what();
+    }
+}
+
+void DeviceTest::check(const Case &recipe, const Problem &problem) {
+    std::optional<Expected> by_pipeline[2];
+    walk(recipe, problem, [&](const Matrix &y, const ffk_plan_info &plan) {
+        std::optional<Expected> &expected = by_pipeline[int(pipeline_of(plan))];
+        if (!expected)
+            expected = reference(problem, pipeline_of(plan));
+        return within_bounds(y, *expected);
+    });
+}
+
+void DeviceTest::check(const Case &recipe) {
+    if (!has_failed_enough())
+        check(recipe, make_problem(recipe));
+}
+
+void DeviceTest::expect_reached(unsigned kernels) {
+    for (const auto &[kernel, name] : kernel_names)
+        if (device.is_gpu() && (kernels & kernel & ~reached_) && !HasFailure())
+            ADD_FAILURE() << "no plan used the " << name << " kernel";
+    reached_ = 0;
+}
+
+} // namespace ffk_test

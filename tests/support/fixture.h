@@ -1,0 +1,77 @@
+// The fixture of tests that run on every back end.
+//
+//     FFK_DEVICE_SUITE(Linear);
+//     TEST_P(Linear, OneToken) { check({.tokens = 1}); }
+//
+// makes Linear.OneToken/cpu and Linear.OneToken/gpu. Without a GPU the second reports a skip, or a
+// failure if FFK_REQUIRE_GPU is 1.
+#pragma once
+
+#include "tests/support/case.h"
+#include "tests/support/compare.h"
+#include "tests/support/text.h"
+
+#include <functional>
+
+namespace ffk_test {
+
+// The GPU's matmul kernels, as a set.
+enum Kernels : unsigned {
+    streaming = 1,
+    generic = 2,
+    cublaslt = 4,
+    all_kernels = 7
+};
+
+unsigned kernels_of(const ffk_plan_info &plan);
+Pipeline pipeline_of(const ffk_plan_info &plan);
+
+enum class Plans {
+    all,
+    few // The first and the last that use each set of kernels.
+};
+
+class DeviceTest : public testing::TestWithParam<ffk_device> {
+  public:
+    using Judge = std::function<AssertionResult(const Matrix &y, const ffk_plan_info &plan)>;
+
+    static std::string name(const testing::TestParamInfo<ffk_device> &info);
+
+  protected:
+    DeviceTest();
+    ~DeviceTest() override;
+    void SetUp() override;
+
+    // A context of the test's own, of the kind under test.
+    Device open(ffk_context_desc desc = {}) const;
+
+    // Runs the plans of a call and asks `judge` about each result, until one fails. Guards, gaps
+    // and inputs are checked too. The recipe gives the layouts and the text of a failure.
+    void walk(const Case &recipe, const Problem &problem, const Judge &judge);
+
+    // Walks with the float64 reference as the judge.
+    void check(const Case &recipe, const Problem &problem);
+    void check(const Case &recipe);
+
+    // On a GPU, fails unless the walks since the last such call have run all of these kernels.
+    void expect_reached(unsigned kernels);
+
+    // Whether the test has failed often enough that more messages would only hide the first.
+    static bool has_failed_enough();
+
+    Device device; // Shared between tests, unless one replaces it.
+    Plans plans = Plans::all;
+
+  private:
+    unsigned reached_ = 0;
+};
+
+} // namespace ffk_test
+
+#define FFK_SUITE_ON(Suite, Base, ...)                                                             \
+    class Suite : public Base {};                                                                  \
+    INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values(__VA_ARGS__), ffk_test::DeviceTest::name)
+
+#define FFK_DEVICE_SUITE_OF(Suite, Base) FFK_SUITE_ON(Suite, Base, FFK_DEVICE_CPU, FFK_DEVICE_CUDA)
+#define FFK_DEVICE_SUITE(Suite) FFK_DEVICE_SUITE_OF(Suite, ffk_test::DeviceTest)
+#define FFK_GPU_SUITE(Suite) FFK_SUITE_ON(Suite, ffk_test::DeviceTest, FFK_DEVICE_CUDA)

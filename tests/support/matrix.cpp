@@ -1,0 +1,77 @@
+#include "tests/support/matrix.h"
+
+#include <algorithm>
+
+namespace ffk_test {
+
+Matrix::Matrix() = default;
+Matrix::Matrix(const Matrix &other) = default;
+Matrix::Matrix(Matrix &&other) noexcept = default;
+Matrix &Matrix::operator=(const Matrix &other) = default;
+Matrix &Matrix::operator=(Matrix &&other) noexcept = default;
+Matrix::~Matrix() = default;
+
+Matrix::Matrix(ffk_type type, int64_t rows, int64_t cols, double value)
+    : type(type), rows(rows), cols(cols), bytes(rows * cols * size_of(type)) {
+    for (int64_t row = 0; row < rows && value != 0; row++)
+        fill_row(row, value);
+}
+
+uint32_t Matrix::bits(int64_t row, int64_t col) const {
+    const int64_t size = size_of(type);
+    const uint8_t *value = &bytes[(row * cols + col) * size];
+    uint32_t bits = 0;
+    for (int64_t i = 0; i < size; i++)
+        bits |= uint32_t{value[i]} << (8 * i);
+    return bits;
+}
+
+void Matrix::set_bits(int64_t row, int64_t col, uint32_t bits) {
+    const int64_t size = size_of(type);
+    uint8_t *value = &bytes[(row * cols + col) * size];
+    for (int64_t i = 0; i < size; i++)
+        value[i] = static_cast<uint8_t>(bits >> (8 * i));
+}
+
+void Matrix::fill_row(int64_t row, double value) {
+    const uint32_t bits = encode(type, value);
+    for (int64_t col = 0; col < cols; col++)
+        set_bits(row, col, bits);
+}
+
+double Matrix::scale_at(int64_t row, int64_t col) const {
+    return scales ? scales->at(blocks.grid_row(row), blocks.grid_col(col)) : 1;
+}
+
+std::vector<double> Matrix::scaled_row(int64_t row) const {
+    std::vector<double> values(cols);
+    for (int64_t col = 0; col < cols; col++)
+        values[col] = at(row, col) * scale_at(row, col);
+    return values;
+}
+
+Matrix &Matrix::add_scales(ffk_type scale_type, Blocks shape, double value) {
+    blocks = shape;
+    scales = std::make_shared<Matrix>(scale_type, blocks.grid_row(rows - 1) + 1,
+                                      blocks.grid_col(cols - 1) + 1, value);
+    return *scales;
+}
+
+Matrix Matrix::slice(int64_t first_row, int64_t count) const {
+    Matrix part(type, count, cols);
+    for (int64_t row = 0; row < count; row++)
+        part.copy_row(row, *this, first_row + row);
+    return part;
+}
+
+void Matrix::copy_row(int64_t row, const Matrix &source, int64_t source_row) {
+    std::copy_n(&source.bytes[source_row * row_bytes()], row_bytes(), &bytes[row * row_bytes()]);
+}
+
+Matrix poisoned(ffk_type type, int64_t rows, int64_t cols) {
+    Matrix matrix(type, rows, cols);
+    std::fill(matrix.bytes.begin(), matrix.bytes.end(), 0xFF);
+    return matrix;
+}
+
+} // namespace ffk_test

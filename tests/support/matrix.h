@@ -1,0 +1,68 @@
+// A dense matrix in host memory, in any of the library's types.
+#pragma once
+
+#include "tests/support/number.h"
+
+#include <memory>
+#include <vector>
+
+namespace ffk_test {
+
+// The values that share a scale, as in ffk_scales.
+struct Blocks {
+    int64_t rows = 128, cols = 128;
+    int64_t row_offset = 0, col_offset = 0;
+
+    int64_t grid_row(int64_t row) const {
+        return rows == FFK_WHOLE ? 0 : (row + row_offset) / rows;
+    }
+    int64_t grid_col(int64_t col) const {
+        return cols == FFK_WHOLE ? 0 : (col + col_offset) / cols;
+    }
+};
+
+inline constexpr Blocks per_row{1, FFK_WHOLE}, per_tensor{FFK_WHOLE, FFK_WHOLE};
+
+struct Matrix {
+    ffk_type type = NONE; // NONE: there is no such matrix.
+    int64_t rows = 0, cols = 0;
+    std::vector<uint8_t> bytes;
+    std::shared_ptr<Matrix> scales;
+    Blocks blocks;
+
+    Matrix();
+    Matrix(ffk_type type, int64_t rows, int64_t cols, double value = 0);
+    // Out of line, because inline copies would be most of what a test file compiles to.
+    Matrix(const Matrix &other);
+    Matrix(Matrix &&other) noexcept;
+    Matrix &operator=(const Matrix &other);
+    Matrix &operator=(Matrix &&other) noexcept;
+    ~Matrix();
+
+    explicit operator bool() const { return type != NONE; }
+    int64_t row_bytes() const { return cols * size_of(type); }
+
+    uint32_t bits(int64_t row, int64_t col) const;
+    void set_bits(int64_t row, int64_t col, uint32_t bits);
+
+    // These leave the scales aside.
+    double at(int64_t row, int64_t col) const { return decode(type, bits(row, col)); }
+    void set(int64_t row, int64_t col, double value) { set_bits(row, col, encode(type, value)); }
+    void fill_row(int64_t row, double value);
+
+    // 1 if there are no scales.
+    double scale_at(int64_t row, int64_t col) const;
+    std::vector<double> scaled_row(int64_t row) const;
+
+    // Gives the matrix a grid of scales that all hold `value`, and returns the grid.
+    Matrix &add_scales(ffk_type scale_type, Blocks shape, double value = 1);
+
+    // Rows of a matrix whose scales, if any, are dropped.
+    Matrix slice(int64_t first_row, int64_t count) const;
+    void copy_row(int64_t row, const Matrix &source, int64_t source_row);
+};
+
+// A matrix whose every byte is 0xFF, which is NaN in each type that has one.
+Matrix poisoned(ffk_type type, int64_t rows, int64_t cols);
+
+} // namespace ffk_test

@@ -1,0 +1,73 @@
+#include "tests/support/random.h"
+
+#include "tests/support/parallel.h"
+
+#include <cmath>
+
+namespace ffk_test {
+namespace {
+
+template <typename Draw>
+Matrix generate(uint64_t seed, ffk_type type, int64_t rows, int64_t cols, Draw draw) {
+    if (type == NONE)
+        return {};
+    Matrix matrix(type, rows, cols);
+    parallel_for(rows, cols, [&](int64_t row) {
+        Random random(Random(seed + row).next());
+        for (int64_t col = 0; col < cols; col++)
+            matrix.set(row, col, draw(random));
+    });
+    return matrix;
+}
+
+} // namespace
+
+// SplitMix64.
+uint64_t Random::next() {
+    uint64_t bits = state_ += 0x9E3779B97F4A7C15;
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9;
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB;
+    return bits ^ (bits >> 31);
+}
+
+int64_t Random::between(int64_t lowest, int64_t highest) {
+    return lowest + static_cast<int64_t>(next() % (highest - lowest + 1));
+}
+
+double Random::uniform(double lowest, double highest) {
+    return lowest + (highest - lowest) * 0x1p-53 * static_cast<double>(next() >> 11);
+}
+
+// The sum of six uniform values, for a fraction of the cost of the exact distribution. Its tails
+// end at 4.2 deviations.
+double Random::gaussian() {
+    int64_t sum = 0;
+    for (const uint64_t bits : {next(), next()})
+        for (const int shift : {0, 21, 42})
+            sum += static_cast<int64_t>((bits >> shift) & 0x1FFFFF);
+    return (0x1p-21 * static_cast<double>(sum) - 3) * std::sqrt(2.0);
+}
+
+Matrix Random::gaussian(ffk_type type, int64_t rows, int64_t cols, double deviation) {
+    return generate(next(), type, rows, cols,
+                    [=](Random &random) { return random.gaussian() * deviation; });
+}
+
+Matrix Random::uniform(ffk_type type, int64_t rows, int64_t cols, double lowest, double highest) {
+    return generate(next(), type, rows, cols,
+                    [=](Random &random) { return random.uniform(lowest, highest); });
+}
+
+Matrix Random::scaled(ffk_type type, int64_t rows, int64_t cols, double deviation, Blocks blocks,
+                      ffk_type scale_type) {
+    if (!is_byte_type(type))
+        return gaussian(type, rows, cols, deviation);
+    const double code_deviation = top_code(type) / 3;
+    const double scale = deviation / code_deviation;
+    Matrix matrix = gaussian(type, rows, cols, code_deviation);
+    Matrix &grid = matrix.add_scales(scale_type, blocks);
+    grid = uniform(scale_type, grid.rows, grid.cols, 0.2 * scale, 1.6 * scale);
+    return matrix;
+}
+
+} // namespace ffk_test

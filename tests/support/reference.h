@@ -1,0 +1,27 @@
+// A layer in float64, and how far from it a right answer may lie.
+#pragma once
+
+#include "tests/support/layer.h"
+
+namespace ffk_test {
+
+// Every plan may round the input of a product to the operand type of its weights: f32 for f32, 11
+// bits for f16, and bf16 for the rest. Plans that use cuBLASLt may also round decoded 8-bit weights
+// and the sums of gate and up to that type.
+enum class Pipeline {
+    fused,
+    cublaslt
+};
+
+struct Expected {
+    int64_t rows = 0, cols = 0;
+    std::vector<double> values;
+    // Four times the root-sum-square of the roundings that reach each value, plus the smallest step
+    // of the output type. A rounding counts at its worst, so this is about seven deviations. It
+    // takes roundings to be independent, which holds for random data and not for constant data.
+    std::vector<double> bounds;
+};
+
+Expected reference(const Problem &problem, Pipeline pipeline);
+
+} // namespace ffk_test
