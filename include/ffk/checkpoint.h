@@ -111,7 +111,7 @@ typedef struct ffk_layer_info {
     int64_t weight_bytes; /* Of this FFN's matrices and scales. */
 } ffk_layer_info;
 
-/* Reads no tensor data. `expert` is 0 for a dense layer. */
+/* Reads no weights. `expert` is 0 for a dense layer. */
 FFK_API ffk_status ffk_checkpoint_describe_layer(const ffk_checkpoint *checkpoint, int64_t layer,
                                                  int64_t expert, ffk_layer_info *info);
 

@@ -1,0 +1,131 @@
+/* Finds every layer's FFN in one pass over the names of the tensors. */
+#include "host/checkpoint/bounds.h"
+#include "host/checkpoint/checkpoint.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* A layer's tensors start with `before`, its number and `after`. Prefixes are listed, not searched
+ * for, because vision towers and draft heads have numbered layers too. */
+static const struct stack {
+    const char *before, *after;
+    bool follows_encoder;
+} stacks[] = {
+    {"model.layers.", ".", false},
+    {"layers.", ".", false},
+    {"model.language_model.layers.", ".", false},
+    {"language_model.model.layers.", ".", false},
+    {"language_model.layers.", ".", false},
+    {"encoder.block.", ".layer.1.", false},
+    {"decoder.block.", ".layer.2.", true},
+};
+
+static const char *const blocks[] = {"mlp.", "block_sparse_moe.", "DenseReluDense."};
+
+/* Each of these steps through a name. They give NULL if it does not match, and pass NULL on. */
+static const char *skip(const char *text, const char *prefix) {
+    return text && strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
+}
+
+/* Stops counting far past every limit, so that no number overflows. */
+static const char *skip_number(const char *text, int64_t *number) {
+    const size_t digits = text ? strspn(text, "0123456789") : 0;
+    *number = 0;
+    for (size_t i = 0; i < digits && *number <= INT32_MAX; i++)
+        *number = *number * 10 + (text[i] - '0');
+    return digits ? text + digits : NULL;
+}
+
+static const char *skip_block(const char *text) {
+    const char *rest = NULL;
+    for (size_t i = 0; i < sizeof blocks / sizeof *blocks && !rest; i++)
+        rest = skip(text, blocks[i]);
+    return rest;
+}
+
+static ffk_status note_experts(const ffk_entry *entry, const char *rest, ffk_layer_site *site) {
+    const char *inside = skip(rest, "experts.");
+    if (!inside)
+        return FFK_OK;
+    int64_t count = 0;
+    if (skip_number(inside, &count)) {
+        count++;
+    } else {
+        site->stacked = true;
+        count = entry->rank >= 3 ? entry->shape[0] : 1;
+    }
+    if (count > FFK_MAX_EXPERTS)
+        return FFK_REFUSE_TENSOR(FFK_ERROR_UNSUPPORTED, entry, "passes the limit of %d experts",
+                                 FFK_MAX_EXPERTS);
+    if (count > site->experts)
+        site->experts = count;
+    return FFK_OK;
+}
+
+static ffk_status grow(ffk_checkpoint *checkpoint, int64_t count) {
+    if (count <= checkpoint->layer_count)
+        return FFK_OK;
+    ffk_layer_site *layers = realloc(checkpoint->layers, (size_t)count * sizeof *layers);
+    if (!layers)
+        return FFK_REFUSE_MEMORY(checkpoint->path);
+    checkpoint->layers = layers;
+    while (checkpoint->layer_count < count)
+        layers[checkpoint->layer_count++] = (ffk_layer_site){0};
+    return FFK_OK;
+}
+
+/* `block` and `rest` point into the name, to the start and the end of "mlp." or its like. */
+static ffk_status note_tensor(ffk_checkpoint *checkpoint, const ffk_entry *entry, int64_t layer,
+                              const char *block, const char *rest) {
+    if (layer >= FFK_MAX_LAYERS)
+        return FFK_REFUSE_TENSOR(FFK_ERROR_UNSUPPORTED, entry, "passes the limit of %d layers",
+                                 FFK_MAX_LAYERS);
+    FFK_PASS(grow(checkpoint, layer + 1));
+    ffk_layer_site *site = &checkpoint->layers[layer];
+    if (!site->sample)
+        *site = (ffk_layer_site){.sample = entry,
+                                 .layer_bytes = (int)(block - entry->name),
+                                 .block_bytes = (int)(rest - entry->name)};
+    else if (strncmp(site->sample->name, entry->name, (size_t)site->block_bytes) != 0)
+        site->rival = entry;
+    return note_experts(entry, rest, site);
+}
+
+static ffk_status scan(ffk_checkpoint *checkpoint, const struct stack *stack) {
+    int64_t first = 0;
+    if (stack->follows_encoder) {
+        first = ffk_json_count(json_object_get(checkpoint->config.model, "num_layers"));
+        if (first < checkpoint->layer_count)
+            first = checkpoint->layer_count;
+    }
+    for (int64_t i = 0; i < checkpoint->tensor_count; i++) {
+        const ffk_entry *entry = &checkpoint->tensors[i];
+        int64_t layer = 0;
+        const char *block =
+            skip(skip_number(skip(entry->name, stack->before), &layer), stack->after);
+        const char *rest = skip_block(block);
+        if (rest)
+            FFK_PASS(note_tensor(checkpoint, entry, first + layer, block, rest));
+    }
+    return FFK_OK;
+}
+
+/* The state_dict of one FFN, or of one layer, is layer 0. */
+static ffk_status scan_unnumbered(ffk_checkpoint *checkpoint) {
+    static const char *const downs[] = {"down_proj.", "w2.", "wo."};
+    for (int64_t i = 0; i < checkpoint->tensor_count; i++) {
+        const ffk_entry *entry = &checkpoint->tensors[i];
+        const char *rest = skip_block(entry->name);
+        for (size_t j = 0; j < sizeof downs / sizeof *downs && !rest; j++)
+            rest = skip(entry->name, downs[j]) ? entry->name : NULL;
+        if (rest)
+            FFK_PASS(note_tensor(checkpoint, entry, 0, entry->name, rest));
+    }
+    return FFK_OK;
+}
+
+ffk_status ffk_layer_table_build(ffk_checkpoint *checkpoint) {
+    for (size_t i = 0; i < sizeof stacks / sizeof *stacks; i++)
+        FFK_PASS(scan(checkpoint, &stacks[i]));
+    return checkpoint->layer_count > 0 ? FFK_OK : scan_unnumbered(checkpoint);
+}
