@@ -26,6 +26,7 @@ const char *ffk_last_error(void) {
     return last_message;
 }
 
+#undef ffk_fail
 ffk_status ffk_fail(ffk_status status, const char *format, ...) {
     char message[FFK_MESSAGE_BYTES] = "";
     va_list arguments;

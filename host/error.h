@@ -15,6 +15,11 @@ __attribute__((format(printf, 2, 3), cold))
 #endif
 ffk_status ffk_fail(ffk_status status, const char *format, ...);
 
+/* The analyzer sees one file at a time, and would follow paths on which a failure is FFK_OK. */
+#ifdef __clang_analyzer__
+#define ffk_fail(status, ...) (ffk_fail(status, __VA_ARGS__), (status))
+#endif
+
 /* Returns the status of `call` from the enclosing function unless it is FFK_OK. */
 #define FFK_TRY(call)                                                                              \
     do {                                                                                           \
@@ -26,16 +31,11 @@ ffk_status ffk_fail(ffk_status status, const char *format, ...);
 /* Turns a failure's "scales.type is ..." into "gate.scales.type is ...", so that no name has to be
  * put together unless something fails. */
 static inline ffk_status ffk_inside(const char *owner, ffk_status status) {
-    if (status != FFK_OK)
-        ffk_fail(status, "%s.%s", owner, ffk_last_error());
-    return status;
+    return status == FFK_OK ? FFK_OK : ffk_fail(status, "%s.%s", owner, ffk_last_error());
 }
 
 static inline ffk_status ffk_require(const void *pointer, const char *name) {
-    if (pointer)
-        return FFK_OK;
-    ffk_fail(FFK_ERROR_INVALID, "%s is NULL; it is required", name);
-    return FFK_ERROR_INVALID;
+    return pointer ? FFK_OK : ffk_fail(FFK_ERROR_INVALID, "%s is NULL; it is required", name);
 }
 
 #endif

@@ -63,17 +63,19 @@ static void list_regions(ffk_op *op) {
 }
 
 static ffk_status take_weights(ffk_stream *stream, const ffk_blueprint *blueprint, ffk_op *op) {
+    op->info = describe(&blueprint->layer, 0);
     if (blueprint->storage != FFK_STORAGE_COPY) {
         op->layer = blueprint->layer;
         op->copy = (ffk_block){0};
         return FFK_OK;
     }
-    const ffk_op_info source = describe(&blueprint->layer, 0);
     FFK_TRACE_BEGIN(stream->context->trace_domain,
                     "copy %s inputs=%" PRId64 " intermediate=%" PRId64 " outputs=%" PRId64,
-                    source.name, source.inputs, source.intermediate, source.outputs);
+                    op->info.name, op->info.inputs, op->info.intermediate, op->info.outputs);
     const ffk_status status = ffk_copy_layer(stream, blueprint, &op->layer, &op->copy);
     FFK_TRACE_END(stream->context->trace_domain);
+    if (status == FFK_OK)
+        op->info = describe(&op->layer, op->copy.bytes);
     return status;
 }
 
@@ -89,7 +91,6 @@ static ffk_status create(ffk_stream *stream, const ffk_blueprint *blueprint, ffk
         return status;
     }
     made->context = context;
-    made->info = describe(&made->layer, made->copy.bytes);
     list_regions(made);
     atomic_init(&made->cublaslt_tokens, 0);
     *op = made;

@@ -35,7 +35,7 @@ ffk_status ffk_dequantize(ffk_stream *stream, const ffk_weights *weights, const 
     ffk_step step;
     step.kind = FFK_STEP_DECODE;
     ffk_decode_step *decode = &step.decode;
-    decode->transposed = false;
+    *decode = (ffk_decode_step){0};
     ffk_weights checked;
     FFK_TRY(ffk_read_weights_in_place(weights, "weights", access, &checked, &decode->source));
     FFK_TRY(ffk_read_view(y, "y", FFK_TYPES_FLOAT, access, &decode->y));
@@ -98,8 +98,8 @@ ffk_status ffk_quantize(ffk_stream *stream, const ffk_quantization *quantization
     ffk_step step;
     step.kind = FFK_STEP_PREPARE;
     ffk_prepare_step *prepare = &step.prepare;
+    *prepare = (ffk_prepare_step){0};
     ffk_input *input = &prepare->input;
-    *input = (ffk_input){0};
     FFK_TRY(ffk_read_view(x, "x", FFK_TYPES_FLOAT, access, &input->x));
     FFK_TRY(ffk_read_quantization(quantization, "quantization", input->x.cols, access, input));
     FFK_TRY(ffk_read_view(y, "y", FFK_TYPES_CODES, access, &prepare->y));
@@ -150,7 +150,7 @@ ffk_status ffk_int8_gemv(ffk_stream *stream, const ffk_int8_gemv_args *args) {
     ffk_step step;
     step.kind = FFK_STEP_INT8_GEMV;
     ffk_int8_gemv_step *gemv = &step.int8_gemv;
-    gemv->constant_weights = checked.constant_weights;
+    *gemv = (ffk_int8_gemv_step){.constant_weights = checked.constant_weights};
     FFK_TRY(read_gemv_weights(checked.weights, access, &gemv->weights));
     FFK_TRY(ffk_read_view(checked.x, "x", FFK_TYPES_I8, access, &gemv->x));
     FFK_TRY(ffk_check_shape(&gemv->x, "x", gemv->x.rows, gemv->weights.cols));

@@ -139,9 +139,10 @@ static ffk_status decode_in_pieces(const copier *job, const ffk_matrix *to,
     for (int64_t row = 0; row < stored->rows; row += rows) {
         for (int64_t col = 0; col < stored->cols; col += cols) {
             const ffk_matrix piece = tile_of(stored, row, col, rows, cols);
-            /* NOLINTNEXTLINE(readability-suspicious-call-argument): that is the transposition. */
+            /* NOLINTBEGIN(readability-suspicious-call-argument): that is the transposition. */
             const ffk_matrix target =
                 transposed ? tile_of(to, col, row, cols, rows) : tile_of(to, row, col, rows, cols);
+            /* NOLINTEND(readability-suspicious-call-argument) */
             ffk_matrix staged = piece;
             staged.data = job->staging.data;
             staged.row_bytes = pitch;
