@@ -1,0 +1,1 @@
+ffk_add_gtest(ffk_host_tests SOURCES host_test.cpp LIBRARIES ffk_objects)
