@@ -1,0 +1,77 @@
+#include "bench.h"
+
+#include "status.h"
+#include "suite.h"
+
+enum {
+    EXIT_FAILED = 1,
+    EXIT_BAD_INPUT = 2
+};
+
+static const bench_suite *const suites[BENCH_SUITE_COUNT] = {
+    [BENCH_SUITE_FFN] = &bench_ffn_suite,
+    [BENCH_SUITE_DEQUANT] = &bench_dequant_suite,
+    [BENCH_SUITE_INT8] = &bench_int8_suite,
+};
+
+static int complain(int exit_status) {
+    fprintf(stderr, "ffk bench: %s\n", ffk_last_error());
+    return exit_status;
+}
+
+static ffk_status run_suite(const bench_session *session, const bench_suite *suite) {
+    bench_shapes shapes = session->options->shapes;
+    if (shapes.count == 0) {
+        shapes = suite->shapes;
+        shapes.count = session->rig->gpu ? shapes.count : suite->cpu_shapes;
+    }
+    for (int i = 0; i < shapes.count; i++) {
+        BENCH_TRY(suite->run(session, shapes.values[i]));
+        bench_release_all(session->rig);
+    }
+    return FFK_OK;
+}
+
+static int run_suites(const bench_session *session) {
+    for (int i = 0; i < BENCH_SUITE_COUNT; i++)
+        if (bench_chosen(session->options->suites, i) && run_suite(session, suites[i]) != FFK_OK)
+            return complain(EXIT_FAILED);
+    if (session->report->rows == 0) {
+        bench_fail(FFK_ERROR_INVALID,
+                   "--impl and --modes leave nothing to measure on %s; see 'ffk bench --help'",
+                   session->report->device);
+        return complain(EXIT_BAD_INPUT);
+    }
+    return session->report->failures ? EXIT_FAILED : 0;
+}
+
+static int run_on_rig(const bench_options *options, bench_rig *rig) {
+    bench_report report;
+    int exit_status = bench_report_open(rig, options, &report) == FFK_OK
+                          ? run_suites(&(bench_session){options, rig, &report})
+                          : complain(EXIT_BAD_INPUT);
+    if (bench_report_close(&report) != FFK_OK && exit_status == 0)
+        return complain(EXIT_FAILED);
+    return exit_status;
+}
+
+int ffk_bench_main(int argc, char **argv) {
+    bench_options options;
+    if (bench_parse_options(argc, argv, &options) != FFK_OK)
+        return complain(EXIT_BAD_INPUT);
+    if (options.help) {
+        fputs(bench_usage, stdout);
+        return 0;
+    }
+    ffk_context *context;
+    ffk_status status = ffk_context_create(&options.context, &context);
+    if (status != FFK_OK)
+        return complain(status == FFK_ERROR_INVALID ? EXIT_BAD_INPUT : EXIT_FAILED);
+    bench_rig rig;
+    int exit_status = bench_rig_open(context, options.repeats, &rig) == FFK_OK
+                          ? run_on_rig(&options, &rig)
+                          : complain(EXIT_FAILED);
+    bench_rig_close(&rig);
+    ffk_context_destroy(context);
+    return exit_status;
+}

@@ -1,0 +1,243 @@
+#include "options.h"
+
+#include "matrix.h"
+#include "status.h"
+
+#include <ctype.h>
+#include <getopt.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+const char bench_usage[] =
+    "usage: ffk bench [ffn] [dequant] [int8] [options]\n"
+    "\n"
+    "Times ffk with cold weights beside a plain read of them (the floor) and its peers, and\n"
+    "checks every answer. With no suite named, all run. Lists are separated by commas.\n"
+    "\n"
+    "  --device auto|cpu|cuda[:N]\n"
+    "  --threads N      CPU threads (default: all that may run)\n"
+    "  --shapes LIST    such as 2048x768: hidden x intermediate for ffn, else outputs x inputs\n"
+    "  --formats LIST   for ffn: bf16, f16, f32, fp8, w8a16, w8a8 (default: all)\n"
+    "  --tokens LIST    default: 1,4,8,16 for ffn (1,8 on a CPU), and 1,2,4 for int8\n"
+    "  --modes LIST     chained: calls back to back; on a GPU also isolated: another kernel\n"
+    "                   between calls, and host: the caller's time for an uncaptured ffn\n"
+    "  --impl LIST      ffk, copy, and on a GPU cublaslt and dp4a (default: all)\n"
+    "  --variants none|some|all\n"
+    "                   at which token counts to add borrowed weights, a fused norm and\n"
+    "                   residual, host time, and every scale mode and output type of int8\n"
+    "                   (default: some, the smallest and for ffn the largest)\n"
+    "  --plans best|all add a row for each plan that an ffn call could take\n"
+    "  --repeats N      samples behind each median (default: 11)\n"
+    "  --csv FILE, --json FILE\n"
+    "                   write every row, with more columns than the table has\n"
+    "\n"
+    "MISS marks a time above its target, and LOSS one above the best peer's. The exit status\n"
+    "is 1 if ffk fails or gives a wrong answer, and 2 for bad input.\n";
+
+const char *const bench_mode_names[BENCH_MODE_COUNT] = {"chained", "isolated", "host"};
+static const char *const suite_names[BENCH_SUITE_COUNT] = {"ffn", "dequant", "int8"};
+static const char *const impl_names[BENCH_IMPL_COUNT] = {"ffk", "cublaslt", "dp4a", "copy"};
+static const char *const variants_names[] = {"some", "none", "all"};
+static const char *const plans_names[] = {"best", "all"};
+
+/* Keeps the product of three sizes, in bytes, inside 64 bits. */
+static const int64_t largest_size = 1 << 20;
+
+/* Reads a number from `least` to `most` and moves past it. */
+static bool take_number(const char **text, int64_t least, int64_t most, int64_t *number) {
+    if (!isdigit((unsigned char)**text))
+        return false;
+    char *end;
+    *number = strtoll(*text, &end, 10);
+    *text = end;
+    return *number >= least && *number <= most;
+}
+
+static bool take_character(const char **text, char character) {
+    if (**text != character)
+        return false;
+    ++*text;
+    return true;
+}
+
+static ffk_status parse_number(const char *flag, const char *text, int most, int *number) {
+    const char *rest = text;
+    int64_t value;
+    if (!take_number(&rest, 1, most, &value) || *rest)
+        return bench_fail(FFK_ERROR_INVALID, "%s is '%s'; it must be a number from 1 to %d", flag,
+                          text, most);
+    *number = (int)value;
+    return FFK_OK;
+}
+
+static ffk_status find_name(const char *what, const char *text, size_t length,
+                            const char *const *names, int count, int *index) {
+    char choices[128] = "";
+    for (*index = 0; *index < count; ++*index) {
+        if (strlen(names[*index]) == length && memcmp(names[*index], text, length) == 0)
+            return FFK_OK;
+        size_t used = strlen(choices);
+        snprintf(choices + used, sizeof choices - used, "%s%s", used ? ", " : "", names[*index]);
+    }
+    return bench_fail(FFK_ERROR_INVALID, "%s '%.*s' is unknown; the choices are %s", what,
+                      (int)length, text, choices);
+}
+
+static ffk_status parse_names(const char *what, const char *text, const char *const *names,
+                              int count, unsigned *set) {
+    do {
+        size_t length = strcspn(text, ",");
+        int index;
+        BENCH_TRY(find_name(what, text, length, names, count, &index));
+        *set |= 1u << index;
+        text += length;
+    } while (take_character(&text, ','));
+    return FFK_OK;
+}
+
+static ffk_status parse_formats(const char *text, unsigned *set) {
+    const char *names[BENCH_FORMAT_COUNT];
+    for (int i = 0; i < BENCH_FORMAT_COUNT; i++)
+        names[i] = bench_formats[i].name;
+    return parse_names("--formats", text, names, BENCH_FORMAT_COUNT, set);
+}
+
+static int compare_counts(const void *left, const void *right) {
+    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+    return (a > b) - (a < b);
+}
+
+static ffk_status parse_tokens(const char *text, bench_counts *tokens) {
+    const char *rest = text;
+    bool valid;
+    do
+        valid = tokens->count < BENCH_MAX_LIST &&
+                take_number(&rest, 1, largest_size, &tokens->values[tokens->count++]);
+    while (valid && take_character(&rest, ','));
+    if (!valid || *rest)
+        return bench_fail(FFK_ERROR_INVALID,
+                          "--tokens is '%.200s'; it must list up to %d numbers from 1 to %" PRId64,
+                          text, BENCH_MAX_LIST, largest_size);
+    qsort(tokens->values, (size_t)tokens->count, sizeof tokens->values[0], compare_counts);
+    return FFK_OK;
+}
+
+static bool take_shape(const char **text, bench_shape *shape) {
+    return take_number(text, 1, largest_size, &shape->first) && take_character(text, 'x') &&
+           take_number(text, 1, largest_size, &shape->second);
+}
+
+static ffk_status parse_shapes(const char *text, bench_shapes *shapes) {
+    const char *rest = text;
+    bool valid;
+    do
+        valid =
+            shapes->count < BENCH_MAX_LIST && take_shape(&rest, &shapes->values[shapes->count++]);
+    while (valid && take_character(&rest, ','));
+    if (!valid || *rest)
+        return bench_fail(FFK_ERROR_INVALID,
+                          "--shapes is '%.200s'; it must list up to %d shapes such as 2048x768, "
+                          "with sizes from 1 to %" PRId64,
+                          text, BENCH_MAX_LIST, largest_size);
+    return FFK_OK;
+}
+
+static ffk_status parse_device(const char *text, ffk_context_desc *context) {
+    int64_t ordinal = 0;
+    const char *rest = "";
+    bool valid = true;
+    if (strncmp(text, "cuda", 4) == 0) {
+        context->device = FFK_DEVICE_CUDA;
+        rest = text + 4;
+        valid = !take_character(&rest, ':') || take_number(&rest, 0, INT32_MAX, &ordinal);
+    } else if (strcmp(text, "cpu") == 0) {
+        context->device = FFK_DEVICE_CPU;
+    } else {
+        context->device = FFK_DEVICE_AUTO;
+        valid = strcmp(text, "auto") == 0;
+    }
+    if (!valid || *rest)
+        return bench_fail(FFK_ERROR_INVALID,
+                          "--device is '%s'; it must be auto, cpu, cuda or cuda:N", text);
+    context->ordinal = (int32_t)ordinal;
+    return FFK_OK;
+}
+
+static const struct option flags[] = {
+    {"csv", required_argument, NULL, 'c'},      {"device", required_argument, NULL, 'd'},
+    {"formats", required_argument, NULL, 'f'},  {"help", no_argument, NULL, 'h'},
+    {"impl", required_argument, NULL, 'i'},     {"json", required_argument, NULL, 'j'},
+    {"modes", required_argument, NULL, 'm'},    {"plans", required_argument, NULL, 'p'},
+    {"repeats", required_argument, NULL, 'r'},  {"shapes", required_argument, NULL, 's'},
+    {"threads", required_argument, NULL, 'T'},  {"tokens", required_argument, NULL, 't'},
+    {"variants", required_argument, NULL, 'v'}, {0},
+};
+
+enum {
+    OPERAND = 1 /* What getopt_long() calls an argument that is no flag. */
+};
+
+static ffk_status apply_flag(int flag, const char *text, bench_options *options) {
+    int index;
+    switch (flag) {
+    case 'c':
+        options->csv_path = text;
+        return FFK_OK;
+    case 'd':
+        return parse_device(text, &options->context);
+    case 'f':
+        return parse_formats(text, &options->formats);
+    case 'h':
+        options->help = true;
+        return FFK_OK;
+    case 'i':
+        return parse_names("--impl", text, impl_names, BENCH_IMPL_COUNT, &options->impls);
+    case 'j':
+        options->json_path = text;
+        return FFK_OK;
+    case 'm':
+        return parse_names("--modes", text, bench_mode_names, BENCH_MODE_COUNT, &options->modes);
+    case 'p':
+        BENCH_TRY(find_name("--plans", text, strlen(text), plans_names, BENCH_COUNT(plans_names),
+                            &index));
+        options->all_plans = index == 1;
+        return FFK_OK;
+    case 'r':
+        return parse_number("--repeats", text, BENCH_MAX_REPEATS, &options->repeats);
+    case 's':
+        return parse_shapes(text, &options->shapes);
+    case 'T':
+        return parse_number("--threads", text, 1024, &options->context.threads);
+    case 't':
+        return parse_tokens(text, &options->tokens);
+    case 'v':
+        BENCH_TRY(find_name("--variants", text, strlen(text), variants_names,
+                            BENCH_COUNT(variants_names), &index));
+        options->variants = (bench_variants)index;
+        return FFK_OK;
+    default:
+        return parse_names("the suite", text, suite_names, BENCH_SUITE_COUNT, &options->suites);
+    }
+}
+
+ffk_status bench_parse_options(int argc, char **argv, bench_options *options) {
+    *options =
+        (bench_options){.context = {FFK_SIZED(ffk_context_desc)}, .repeats = BENCH_DEFAULT_REPEATS};
+    optind = 0; /* Forgets any earlier parse. */
+    for (int at = 1, flag; (flag = getopt_long(argc, argv, "-:h", flags, NULL)) != -1;
+         at = optind) {
+        if (flag == '?')
+            return bench_fail(FFK_ERROR_INVALID,
+                              "the option '%s' is unknown; see 'ffk bench --help'", argv[at]);
+        if (flag == ':')
+            return bench_fail(FFK_ERROR_INVALID, "%s needs a value", argv[at]);
+        BENCH_TRY(apply_flag(flag, optarg, options));
+    }
+    for (int i = optind; i < argc; i++)
+        BENCH_TRY(apply_flag(OPERAND, argv[i], options));
+    if (options->csv_path && options->json_path && !strcmp(options->csv_path, options->json_path))
+        return bench_fail(FFK_ERROR_INVALID, "--csv and --json are both '%s'; they must differ",
+                          options->csv_path);
+    return FFK_OK;
+}

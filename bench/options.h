@@ -1,0 +1,67 @@
+/* The command line of `ffk bench`. */
+#ifndef FFK_BENCH_OPTIONS_H
+#define FFK_BENCH_OPTIONS_H
+
+#include "rig.h"
+
+enum {
+    BENCH_MAX_LIST = 64
+};
+
+/* Hidden x intermediate for an FFN, and outputs x inputs for one matrix. */
+typedef struct bench_shape {
+    int64_t first, second;
+} bench_shape;
+
+typedef struct bench_shapes {
+    int count;
+    bench_shape values[BENCH_MAX_LIST];
+} bench_shapes;
+
+typedef struct bench_counts {
+    int count;
+    int64_t values[BENCH_MAX_LIST];
+} bench_counts;
+
+typedef enum bench_suite_id {
+    BENCH_SUITE_FFN,
+    BENCH_SUITE_DEQUANT,
+    BENCH_SUITE_INT8,
+    BENCH_SUITE_COUNT
+} bench_suite_id;
+
+typedef enum bench_impl {
+    BENCH_IMPL_FFK,
+    BENCH_IMPL_CUBLASLT,
+    BENCH_IMPL_DP4A,
+    BENCH_IMPL_COPY,
+    BENCH_IMPL_COUNT
+} bench_impl;
+
+typedef enum bench_variants {
+    BENCH_VARIANTS_SOME,
+    BENCH_VARIANTS_NONE,
+    BENCH_VARIANTS_ALL
+} bench_variants;
+
+typedef struct bench_options {
+    bool help, all_plans;
+    ffk_context_desc context;
+    const char *csv_path, *json_path;
+    unsigned suites, formats, modes, impls; /* A bit for each one chosen; 0 for the default. */
+    bench_shapes shapes;                    /* Empty for the suite's default. */
+    bench_counts tokens;                    /* Rising, and likewise. */
+    bench_variants variants;
+    int repeats;
+} bench_options;
+
+extern const char bench_usage[];
+extern const char *const bench_mode_names[BENCH_MODE_COUNT];
+
+ffk_status bench_parse_options(int argc, char **argv, bench_options *options);
+
+static inline bool bench_chosen(unsigned set, int member) {
+    return set == 0 || set >> member & 1;
+}
+
+#endif

@@ -1,0 +1,25 @@
+/* Where results go: a line of the table for each case, and a row in the files for each trial. */
+#ifndef FFK_BENCH_REPORT_H
+#define FFK_BENCH_REPORT_H
+
+#include "measure.h"
+#include "records.h"
+
+typedef struct bench_report {
+    const bench_rig *rig;
+    char device[24];
+    bench_records csv, json;
+    double start_us;
+    int rows, misses, losses;
+    int failures; /* ffk's rows that are wrong or could not run. */
+    int missing;  /* The same for peers. */
+    char last_note[256];
+} bench_report;
+
+/* Close the report even if opening failed. */
+ffk_status bench_report_open(const bench_rig *rig, const bench_options *options,
+                             bench_report *report);
+ffk_status bench_report_case(bench_report *report, const bench_case *result);
+ffk_status bench_report_close(bench_report *report);
+
+#endif

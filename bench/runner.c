@@ -1,0 +1,91 @@
+#include "runner.h"
+
+#include "matrix.h"
+#include "measure.h"
+#include "status.h"
+#include "values.h"
+
+#include <inttypes.h>
+
+ffk_status bench_ops_add(bench_rig *rig, const ffk_ffn_desc *desc, int64_t max_tokens,
+                         bench_ops *ops) {
+    BENCH_TRY(ffk_ffn_create(rig->stream, desc, &ops->ops[ops->count]));
+    return ffk_op_prepare(ops->ops[ops->count++], rig->stream, max_tokens);
+}
+
+void bench_ops_destroy(bench_ops *ops) {
+    while (ops->count > 0)
+        ffk_op_destroy(ops->ops[--ops->count]);
+}
+
+static ffk_status call_runner(const void *self, int copy) {
+    const bench_runner *runner = self;
+    return ffk_run(runner->ops->ops[copy], runner->stream, &runner->args);
+}
+
+bench_work bench_runner_work(const bench_runner *runner) {
+    return (bench_work){call_runner, runner, runner->ops->count};
+}
+
+/* ---- A caller's own layer -------------------------------------------------------------------- */
+
+static ffk_status copy_layer(bench_rig *rig, const ffk_ffn_desc *source, int64_t tokens,
+                             bench_ops *ops, ffk_op_info *info) {
+    ffk_op_options options = {FFK_SIZED(ffk_op_options)};
+    if (source->options)
+        options = *source->options;
+    options.storage = FFK_STORAGE_COPY;
+    ffk_ffn_desc desc = *source;
+    desc.options = &options;
+    BENCH_TRY(bench_ops_add(rig, &desc, tokens, ops));
+    BENCH_TRY(ffk_op_get_info(ops->ops[0], info));
+    while (ops->count < bench_cold_copies(rig, (size_t)info->weight_bytes))
+        BENCH_TRY(bench_ops_add(rig, &desc, tokens, ops));
+    return FFK_OK;
+}
+
+static ffk_status time_layer(bench_rig *rig, const ffk_ffn_desc *desc, const ffk_view *host_x,
+                             bench_ops *ops, ffk_bench_timing *timing) {
+    ffk_op_info info = {FFK_SIZED(ffk_op_info)};
+    bench_pool pool;
+    BENCH_TRY(copy_layer(rig, desc, host_x->rows, ops, &info));
+    BENCH_TRY(bench_pool_create_random(rig, (size_t)info.weight_bytes, ops->count, &pool));
+
+    ffk_view x = bench_view(NULL, host_x->type, host_x->rows, host_x->cols);
+    ffk_view y = bench_view(NULL, host_x->type, host_x->rows, info.outputs);
+    x.row_stride = host_x->row_stride ? host_x->row_stride : x.cols;
+    size_t x_bytes = bench_bytes(x.type, (x.rows - 1) * x.row_stride + x.cols);
+    x.data = bench_allocate(rig, FFK_MEMORY_DEVICE, x_bytes);
+    y.data = bench_allocate(rig, FFK_MEMORY_DEVICE, bench_bytes(y.type, y.rows * y.cols));
+    if (!x.data || !y.data)
+        return FFK_ERROR_OUT_OF_MEMORY;
+    BENCH_TRY(bench_copy(rig, x.data, host_x->data, x_bytes));
+
+    bench_runner runner = {rig->stream, ops, {FFK_SIZED(ffk_args), .x = &x, .y = &y}};
+    bench_case timed = {.mode = BENCH_CHAINED, .pool = &pool};
+    const bench_trial *trial = bench_case_add(&timed, BENCH_MAIN, "ffk", "",
+                                              bench_runner_work(&runner), (bench_answer){0});
+    BENCH_TRY(bench_case_measure(rig, &timed));
+    if (trial->status != FFK_OK)
+        return ffk_set_last_error(trial->status, trial->note);
+    *timing = (ffk_bench_timing){.median_us = trial->median_us, .floor_us = timed.floor_us};
+    return FFK_OK;
+}
+
+ffk_status ffk_bench_time_ffn(ffk_context *context, const ffk_ffn_desc *desc, const ffk_view *x,
+                              ffk_bench_timing *timing) {
+    const ffk_type_info *type = ffk_type_describe(x->type);
+    if (x->rows < 1 || !type || !type->is_float)
+        return bench_fail(FFK_ERROR_INVALID,
+                          "x has %" PRId64
+                          " rows of %s; timing needs a row or more of a float type",
+                          x->rows, type ? type->name : "no type");
+    bench_rig rig;
+    bench_ops ops = {0};
+    ffk_status status = bench_rig_open(context, BENCH_DEFAULT_REPEATS, &rig);
+    if (status == FFK_OK)
+        status = time_layer(&rig, desc, x, &ops, timing);
+    bench_rig_close(&rig);
+    bench_ops_destroy(&ops);
+    return status;
+}

@@ -1,0 +1,215 @@
+/* The whole layer, in every format. */
+#include "suite.h"
+
+#include "pipeline.h"
+#include "runner.h"
+#include "status.h"
+
+typedef enum variant_id {
+    COPIED,
+    CONSTANT,
+    BORROWED,
+    NORM,
+    VARIANT_COUNT
+} variant_id;
+
+static const struct {
+    const char *name;
+    ffk_storage storage;
+} variants[VARIANT_COUNT] = {
+    [COPIED] = {"", FFK_STORAGE_COPY},
+    [CONSTANT] = {"constant", FFK_STORAGE_BORROW_CONSTANT},
+    [BORROWED] = {"borrowed", FFK_STORAGE_BORROW},
+    [NORM] = {"norm+residual", FFK_STORAGE_COPY},
+};
+
+/* One layer, kept across token counts and modes. */
+typedef struct ffn_bench {
+    const bench_session *session;
+    bench_layer layer;
+    bench_ops ops[VARIANT_COUNT];
+    bench_pipelines pipelines;
+    ffk_view x, y;
+    bench_runner runners[BENCH_MAX_TRIALS];
+} ffn_bench;
+
+static ffk_status create_ops(ffn_bench *self, variant_id variant, int64_t max_tokens) {
+    const bench_layer *layer = &self->layer;
+    const bench_pool *pool = &layer->weights.pool;
+    bench_ops *ops = &self->ops[variant];
+    while (ops->count < pool->copies) {
+        bench_layer_desc storage;
+        bench_layer_describe(layer, bench_pool_copy(pool, ops->count),
+                             variant == NORM ? layer->norm_weight.device : NULL, &storage);
+        storage.options.storage = variants[variant].storage;
+        ffk_status status = bench_ops_add(layer->rig, &storage.desc, max_tokens, ops);
+        if (status != FFK_OK) {
+            bench_ops_destroy(ops);
+            return status;
+        }
+    }
+    return FFK_OK;
+}
+
+/* Adds a trial of ffk, and returns what its plan is like. */
+static ffk_plan_info add_ffk(ffn_bench *self, bench_case *target, bench_role role,
+                             variant_id variant, int plan, int64_t max_tokens) {
+    const bench_layer *layer = &self->layer;
+    bench_runner *runner = &self->runners[target->trial_count];
+    *runner = (bench_runner){
+        .stream = layer->rig->stream,
+        .ops = &self->ops[variant],
+        .args = {FFK_SIZED(ffk_args), .x = &self->x, .y = &self->y,
+                 .residual = variant == NORM ? &self->x : NULL, .plan = plan},
+    };
+    ffk_plan_info info = {FFK_SIZED(ffk_plan_info)};
+    ffk_status status = create_ops(self, variant, max_tokens);
+    if (status == FFK_OK)
+        status = ffk_op_explain(runner->ops->ops[0], &runner->args, &info);
+    bench_answer answer = bench_layer_answer(layer, target->tokens, variant == NORM,
+                                             layer->format->rounds_activations);
+    bench_trial *trial = bench_case_add(target, role, "ffk", variants[variant].name,
+                                        bench_runner_work(runner), answer);
+    bench_trial_set_status(trial, status);
+    snprintf(trial->kernels, sizeof trial->kernels, "%s", info.kernels);
+    if (role == BENCH_PLAN)
+        snprintf(trial->variant, sizeof trial->variant, "plan %d", plan);
+    return info;
+}
+
+static void add_ffk_trials(ffn_bench *self, bench_case *target, bool with_variants,
+                           int64_t max_tokens) {
+    ffk_plan_info info = add_ffk(self, target, BENCH_MAIN, COPIED, 0, max_tokens);
+    if (info.chunk_tokens > 0)
+        target->launches = info.steps * (int)((target->tokens - 1) / info.chunk_tokens + 1);
+    for (int variant = CONSTANT; with_variants && variant < VARIANT_COUNT; variant++)
+        if (target->mode == BENCH_CHAINED && (variant != CONSTANT || self->layer.rig->gpu))
+            add_ffk(self, target, BENCH_VARIANT, (variant_id)variant, 0, max_tokens);
+    if (self->session->options->all_plans && target->mode != BENCH_HOST)
+        for (int plan = 0; plan < info.plan_count && plan < BENCH_MAX_PLANS; plan++)
+            add_ffk(self, target, BENCH_PLAN, COPIED, plan, max_tokens);
+}
+
+static bool is_format(const ffn_bench *self, bench_format_id format) {
+    return self->layer.format == &bench_formats[format];
+}
+
+/* The most tokens at which reading the weights should be all that a GPU call costs. */
+static int64_t streaming_tokens(const ffn_bench *self) {
+    return is_format(self, BENCH_F32) ? 4 : 16;
+}
+
+static double gpu_target(const ffn_bench *self, const bench_case *result) {
+    if (result->tokens <= streaming_tokens(self) && !is_format(self, BENCH_W8A16))
+        return self->layer.format->block_rows ? 1.12 * result->floor_us + 3
+                                              : 1.08 * result->floor_us + 2;
+    const bench_trial *peer = bench_case_best(result, BENCH_PEER);
+    if (!peer)
+        return 0;
+    bool is_expert = (result->hidden == 2048 && result->intermediate == 768) ||
+                     (result->hidden == 7168 && result->intermediate == 2048);
+    if (is_expert && is_format(self, BENCH_BF16) && result->tokens >= 32 && result->tokens <= 256)
+        return peer->median_us / 1.15;
+    return 1.02 * peer->median_us + 0.5;
+}
+
+static double cpu_target(const ffn_bench *self, const bench_case *result, variant_id variant) {
+    const bench_format *format = self->layer.format;
+    if (result->tokens > 1 || variant == NORM)
+        return 0;
+    bool decodes_to_floats = format->block_rows && !format->rounds_activations;
+    return (variant == BORROWED || decodes_to_floats ? 2 : 1.25) * result->floor_us;
+}
+
+static double target_of(const ffn_bench *self, const bench_case *result, variant_id variant) {
+    if (result->mode != BENCH_CHAINED)
+        return result->mode == BENCH_HOST ? result->floor_us + 2 : 0;
+    if (!self->layer.rig->gpu)
+        return cpu_target(self, result, variant);
+    if (variant == COPIED)
+        return gpu_target(self, result);
+    const bench_trial *copied = bench_case_best(result, BENCH_MAIN);
+    if (copied && variant == CONSTANT)
+        return 1.05 * copied->median_us;
+    return copied && variant == NORM && result->tokens <= 16 ? copied->median_us + 1.5 : 0;
+}
+
+static ffk_status run_case(ffn_bench *self, int64_t tokens, bench_mode mode, bool with_variants,
+                           int64_t max_tokens) {
+    const bench_session *session = self->session;
+    bench_layer *layer = &self->layer;
+    bench_case result = {
+        .suite = "ffn",
+        .op = "ffn",
+        .format = layer->format->name,
+        .shape = {layer->hidden, layer->intermediate},
+        .hidden = layer->hidden,
+        .intermediate = layer->intermediate,
+        .tokens = tokens,
+        .mode = mode,
+        .pool = &layer->weights.pool,
+    };
+    self->x = bench_view(layer->x.device, layer->format->x_type, tokens, layer->hidden);
+    self->y = bench_view(layer->y, layer->format->x_type, tokens, layer->hidden);
+    if (bench_wants_impl(session, BENCH_IMPL_FFK))
+        add_ffk_trials(self, &result, with_variants, max_tokens);
+    if (bench_wants_impl(session, BENCH_IMPL_CUBLASLT) && mode != BENCH_HOST)
+        bench_pipelines_add(&self->pipelines, &result);
+    BENCH_TRY(bench_case_measure(session->rig, &result));
+    for (int i = 0; i < result.trial_count; i++)
+        if (result.trials[i].role == BENCH_MAIN || result.trials[i].role == BENCH_VARIANT)
+            result.trials[i].target_us =
+                target_of(self, &result, (variant_id)(self->runners[i].ops - self->ops));
+    return bench_report_case(session->report, &result);
+}
+
+static bench_counts token_counts(const ffn_bench *self) {
+    if (self->session->options->tokens.count > 0)
+        return self->session->options->tokens;
+    if (!self->session->rig->gpu)
+        return (bench_counts){2, {1, 8}};
+    return (bench_counts){streaming_tokens(self) == 4 ? 2 : 4, {1, 4, 8, 16}};
+}
+
+static ffk_status run_layer(ffn_bench *self, bench_shape shape) {
+    const bench_session *session = self->session;
+    bench_counts tokens = token_counts(self);
+    BENCH_TRY(bench_layer_create(session->rig, self->layer.format, shape, &tokens,
+                                 bench_wants_variants(session, true), &self->layer));
+    for (bench_mode mode = 0; mode < BENCH_MODE_COUNT; mode++) {
+        for (int i = 0; bench_wants_mode(session, mode) && i < tokens.count; i++) {
+            /* Host time hardly depends on the batch, so unless it is named it runs once. */
+            if (mode == BENCH_HOST && !session->options->modes &&
+                !bench_wants_variants(session, i == 0))
+                continue;
+            bool with_variants = bench_wants_variants(session, i == 0 || i == tokens.count - 1);
+            BENCH_TRY(run_case(self, tokens.values[i], mode, with_variants,
+                               tokens.values[tokens.count - 1]));
+        }
+    }
+    return FFK_OK;
+}
+
+static ffk_status run_shape(const bench_session *session, bench_shape shape) {
+    if (!bench_wants_impl(session, BENCH_IMPL_FFK) &&
+        !bench_wants_impl(session, BENCH_IMPL_CUBLASLT))
+        return FFK_OK;
+    for (int format = 0; format < BENCH_FORMAT_COUNT; format++) {
+        if (!bench_chosen(session->options->formats, format))
+            continue;
+        ffn_bench self = {.session = session, .layer.format = &bench_formats[format]};
+        self.pipelines.layer = &self.layer;
+        ffk_status status = run_layer(&self, shape);
+        bench_release_all(session->rig);
+        for (int variant = 0; variant < VARIANT_COUNT; variant++)
+            bench_ops_destroy(&self.ops[variant]);
+        BENCH_TRY(status);
+    }
+    return FFK_OK;
+}
+
+const bench_suite bench_ffn_suite = {
+    .shapes = {4, {{2048, 768}, {7168, 2048}, {2560, 10240}, {4096, 14336}}},
+    .cpu_shapes = 2,
+    .run = run_shape,
+};

@@ -1,0 +1,27 @@
+/* Single values in host memory. The conversions are written apart from the library's, so that they
+ * can check them. */
+#ifndef FFK_BENCH_VALUES_H
+#define FFK_BENCH_VALUES_H
+
+#include "bench.h"
+
+/* What `value` becomes when it is stored as a float type or as int32, which truncates. */
+double bench_round(ffk_type type, float value);
+
+/* Reads `count` values, `stride` apart, starting at index `first`. */
+void bench_read_values(const void *data, ffk_type type, int64_t first, int64_t stride,
+                       int64_t count, double *values);
+
+/* Scales from 0.5 to 1.5 times `mean`, short enough that their product with 8 bits is exact. */
+void bench_fill_scales(float *scales, int64_t count, float mean, uint64_t seed);
+
+static inline size_t bench_bytes(ffk_type type, int64_t count) {
+    const ffk_type_info *info = ffk_type_describe(type);
+    return (size_t)(count / info->block_values * info->block_bytes);
+}
+
+static inline int64_t bench_round_up(int64_t value, int64_t multiple) {
+    return (value + multiple - 1) / multiple * multiple;
+}
+
+#endif
