@@ -1,35 +1,76 @@
 /* The CPU's entry in the table of back ends. */
 #include "host/backend.h"
 
+#include "cpu_fallback/machine.h"
 #include "cpu_fallback/steps.h"
+#include "host/error.h"
 
+#include <inttypes.h>
 #include <string.h>
+
+enum {
+    MAX_THREADS = 1024
+};
 
 typedef struct cpu_device {
     ffk_cpu cpu;
     const ffk_allocator *allocator;
+    char name[128];
 } cpu_device;
 
-static void cpu_close(void *device) {
-    const ffk_allocator *allocator = ((cpu_device *)device)->allocator;
-    allocator->release(allocator->user, FFK_MEMORY_HOST, device, sizeof(cpu_device));
+static ffk_status check_desc(const ffk_context_desc *desc) {
+    if (desc->threads > MAX_THREADS) {
+        return ffk_fail(FFK_ERROR_INVALID, "desc.threads is %" PRId32 "; it must be at most %d",
+                        desc->threads, MAX_THREADS);
+    }
+    if ((unsigned)desc->isa_limit > FFK_ISA_NEON_DOT) {
+        return ffk_fail(FFK_ERROR_INVALID, "desc.isa_limit is %d, which is no ffk_isa",
+                        (int)desc->isa_limit);
+    }
+    return FFK_OK;
+}
+
+static int32_t default_threads(void) {
+    const int64_t allowed = ffk_cpu_allowed_threads("/proc/self/cgroup", "/proc/self/mountinfo");
+    return allowed < MAX_THREADS ? (int32_t)allowed : MAX_THREADS;
+}
+
+static void cpu_close(void *opened) {
+    cpu_device *device = opened;
+    const ffk_allocator *allocator = device->allocator;
+    ffk_cpu_pool_destroy(device->cpu.pool, allocator);
+    allocator->release(allocator->user, FFK_MEMORY_HOST, device, sizeof *device);
 }
 
 static ffk_status cpu_open(const ffk_context_desc *desc, const ffk_allocator *allocator,
                            void **opened, ffk_facts *facts, ffk_context_info *info) {
-    (void)desc;
+    FFK_TRY(check_desc(desc));
+    const int32_t threads = desc->threads ? desc->threads : default_threads();
+    ffk_cpu_pool *pool = ffk_cpu_pool_create(desc, allocator, threads);
+    if (!pool) {
+        return ffk_fail(FFK_ERROR_OUT_OF_MEMORY, "no host memory for %" PRId32 " threads", threads);
+    }
     cpu_device *device = allocator->allocate(allocator->user, FFK_MEMORY_HOST, sizeof *device,
                                              _Alignof(max_align_t), NULL);
     if (!device) {
-        return ffk_set_last_error(FFK_ERROR_OUT_OF_MEMORY, "no host memory for the CPU device");
+        ffk_cpu_pool_destroy(pool, allocator);
+        return ffk_fail(FFK_ERROR_OUT_OF_MEMORY, "no host memory for the CPU device");
     }
-    *device = (cpu_device){{&ffk_cpu_portable, NULL, 1}, allocator};
+    device->cpu = (ffk_cpu){ffk_cpu_choose_kernels(desc->isa_limit), pool};
+    device->allocator = allocator;
+    ffk_cpu_read_name(device->name, sizeof device->name);
+
     *opened = device;
-    *facts = (ffk_facts){.processors = device->cpu.threads};
-    info->device = FFK_DEVICE_CPU;
-    info->name = "CPU";
-    info->features = device->cpu.kernels->features;
-    info->processors = device->cpu.threads;
+    *facts = (ffk_facts){.processors = ffk_cpu_pool_threads(pool)};
+    *info = (ffk_context_info){
+        FFK_SIZED(ffk_context_info),
+        .device = FFK_DEVICE_CPU,
+        .name = device->name,
+        .features = device->cpu.kernels->features,
+        .processors = facts->processors,
+        .memory_bytes = ffk_cpu_memory_bytes(),
+        .cache_bytes = ffk_cpu_cache_bytes(),
+    };
     return FFK_OK;
 }
 

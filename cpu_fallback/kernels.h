@@ -10,8 +10,12 @@ enum {
     /* Float tiles are a whole number of these wide: two vectors of the widest instruction set. */
     FFK_CPU_STEP_COLS = 32,
     /* Columns that are summed in f32 before they join a total, and that a buffer of a row holds. */
-    FFK_CPU_BLOCK_COLS = 512
+    FFK_CPU_BLOCK_COLS = 512,
+    FFK_CPU_COLS_PER_PREFETCH = 8
 };
+
+/* A float tile folds a decoder's power of two into its scales, so they must stay below this. */
+#define FFK_CPU_TILE_SCALE_LIMIT 0x1p120F
 
 /* totals[token][row] += the dot product of a row of weights and a row of x. Vectors lie along k,
  * so a product has the same bits wherever it is in a tile, and however many tokens the tile has. */
@@ -26,6 +30,8 @@ typedef struct ffk_cpu_float_tile {
     const float *x; /* [tokens, cols] without gaps. */
     double *totals;
     int64_t totals_stride;
+    /* Weights that are needed next. The tile prefetches them as it goes, and moves `ahead` on. */
+    uintptr_t ahead, ahead_stride;
 } ffk_cpu_float_tile;
 
 /* sums[token][row] = the exact dot product, of any length up to FFK_INT8_MAX_COLS. */
@@ -45,10 +51,16 @@ typedef struct ffk_cpu_kernels {
     void (*decode)(ffk_type type, const void *row, int64_t col, int64_t count, float scale,
                    float *values);
     void (*encode)(ffk_type type, void *row, int64_t col, int64_t count, const float *values);
-    void (*float_tile)(const ffk_cpu_float_tile *tile);
+    void (*float_tile)(ffk_cpu_float_tile *tile);
     void (*int8_tile)(ffk_cpu_int8_tile *tile);
 } ffk_cpu_kernels;
 
+/* A build has the portable kernels, and those of its own architecture. */
 extern const ffk_cpu_kernels ffk_cpu_portable;
+extern const ffk_cpu_kernels ffk_cpu_avx2, ffk_cpu_avx512, ffk_cpu_avx512_vnni;
+extern const ffk_cpu_kernels ffk_cpu_neon, ffk_cpu_neon_dot;
+
+/* The best kernels within `limit` that both the processor and the operating system support. */
+const ffk_cpu_kernels *ffk_cpu_choose_kernels(ffk_isa limit);
 
 #endif

@@ -45,7 +45,8 @@ static void run_share(const void *argument, int64_t item, int32_t slot) {
 static void run_shares(const ffk_cpu *cpu, const ffk_matrix *weights, const ffk_epilogue *epilogue,
                        matmul_job job) {
     const int64_t rows = weights->rows;
-    const int64_t even = ffk_ceil_div(rows, (int64_t)cpu->threads * SHARES_PER_THREAD);
+    const int64_t threads = ffk_cpu_pool_threads(cpu->pool);
+    const int64_t even = ffk_ceil_div(rows, threads * SHARES_PER_THREAD);
     job.whole = (ffk_cpu_share){cpu->kernels, weights, epilogue, 0, rows};
     job.share_rows = ffk_min(ffk_round_up(even, LEAST_SHARE_ROWS), FFK_CPU_STRIP);
     /* Only small counts matter to the pool, so they are capped to keep the product in range. */

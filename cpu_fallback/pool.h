@@ -15,7 +15,17 @@ typedef struct ffk_cpu_job {
     int64_t values; /* That the items read between them. Small jobs stay on the caller's thread. */
 } ffk_cpu_job;
 
-/* Returns when every item has run, each in the default floating-point environment. */
+/* `threads` counts the caller's. If the system refuses some, the rest do their work. With a
+ * parallel_for in `desc` none is started. NULL if the allocator has no memory. */
+ffk_cpu_pool *ffk_cpu_pool_create(const ffk_context_desc *desc, const ffk_allocator *allocator,
+                                  int32_t threads);
+void ffk_cpu_pool_destroy(ffk_cpu_pool *pool, const ffk_allocator *allocator);
+
+/* How many threads can share a job. It never changes. */
+int32_t ffk_cpu_pool_threads(const ffk_cpu_pool *pool);
+
+/* Returns when every item has run, each in the default floating-point environment. Threads that
+ * call at once take turns with the workers. The pool also works in a forked child. */
 void ffk_cpu_pool_run(ffk_cpu_pool *pool, const ffk_cpu_job *job);
 
 #endif

@@ -8,7 +8,6 @@
 typedef struct ffk_cpu {
     const ffk_cpu_kernels *kernels;
     ffk_cpu_pool *pool;
-    int32_t threads;
 } ffk_cpu;
 
 void ffk_cpu_matmul(const ffk_cpu *cpu, const ffk_matmul_step *step);

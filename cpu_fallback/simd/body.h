@@ -5,6 +5,7 @@
  *     vec, LANES            a vector of floats, and how many it holds
  *     vec_splat, vec_load, vec_store, vec_mul, vec_mul_add
  *     vec_from_TYPE         a decoder: the first or second half of 2 * LANES values
+ *     E4M3_UNIT             the power of two by which vec_from_e4m3 falls short
  *     vec_add_totals        adds the lanes of each of four vectors to one of four doubles
  *     codes, CODE_LANES     a vector of int8 operands, and how many it holds
  *     dots                  a vector of int32 sums
@@ -12,6 +13,7 @@
  */
 #include "cpu_fallback/kernels.h"
 #include "cpu_fallback/numbers.h"
+#include "host/matrix.h"
 
 enum {
     ROWS = FFK_CPU_TILE_ROWS,
@@ -61,7 +63,12 @@ FFK_INLINE bool has_scales(ffk_type type) {
     return type == FFK_TYPE_E4M3 || type == FFK_TYPE_I8;
 }
 
-/* One half of the STEP values that start at `col`. */
+/* What a decoder's 1 stands for. Multiplying by it is exact, before or after the scale. */
+FFK_INLINE float unit_of(ffk_type type) {
+    return type == FFK_TYPE_E4M3 ? E4M3_UNIT : 1.0F;
+}
+
+/* One half of the STEP values that start at `col`, in units. */
 FFK_INLINE vec decode_vector(ffk_type type, const void *row, int64_t col, int64_t half) {
     switch (type) {
     case FFK_TYPE_F16:
@@ -80,12 +87,13 @@ FFK_INLINE vec decode_vector(ffk_type type, const void *row, int64_t col, int64_
 FFK_INLINE void decode_as(ffk_type type, const void *row, int64_t col, int64_t count, float scale,
                           float *values) {
     const vec scales = vec_splat(scale);
+    const vec units = vec_splat(unit_of(type));
     int64_t i = 0;
     for (; i + STEP <= count; i += STEP) {
         const vec low = decode_vector(type, row, col + i, 0);
         const vec high = decode_vector(type, row, col + i, 1);
-        vec_store(values + i, vec_mul(low, scales));
-        vec_store(values + i + LANES, vec_mul(high, scales));
+        vec_store(values + i, vec_mul(vec_mul(low, units), scales));
+        vec_store(values + i + LANES, vec_mul(vec_mul(high, units), scales));
     }
     for (; i < count; i++) {
         values[i] = ffk_value_at(type, row, col + i) * scale;
@@ -113,7 +121,7 @@ static void encode(ffk_type type, void *row, int64_t col, int64_t count, const f
 /* ---- Float tiles ----------------------------------------------------------------------------- */
 
 FFK_INLINE void float_step(int tokens, ffk_type type, const ffk_cpu_float_tile *tile, int64_t col,
-                           int64_t half, const float *scales, vec sums[TILE_TOKENS][ROWS]) {
+                           int64_t half, const vec scales[ROWS], vec sums[TILE_TOKENS][ROWS]) {
     vec x[TILE_TOKENS];
     FFK_UNROLL for (int t = 0; t < tokens; t++) {
         x[t] = vec_load(tile->x + t * tile->cols + col + half * LANES);
@@ -121,7 +129,7 @@ FFK_INLINE void float_step(int tokens, ffk_type type, const ffk_cpu_float_tile *
     FFK_UNROLL for (int r = 0; r < ROWS; r++) {
         vec weights = decode_vector(type, tile->rows[r], tile->first_col + col, half);
         if (has_scales(type)) {
-            weights = vec_mul(weights, vec_splat(scales[r]));
+            weights = vec_mul(weights, scales[r]);
         }
         FFK_UNROLL for (int t = 0; t < tokens; t++) {
             sums[t][r] = vec_mul_add(weights, x[t], sums[t][r]);
@@ -129,33 +137,41 @@ FFK_INLINE void float_step(int tokens, ffk_type type, const ffk_cpu_float_tile *
     }
 }
 
-FFK_INLINE void float_tile_of(int tokens, ffk_type type, const ffk_cpu_float_tile *tile) {
+FFK_INLINE void float_tile_of(int tokens, ffk_type type, ffk_cpu_float_tile *tile) {
     vec sums[TILE_TOKENS][ROWS];
     FFK_UNROLL for (int i = 0; i < tokens; i++) {
         FFK_UNROLL for (int r = 0; r < ROWS; r++) {
             sums[i][r] = vec_splat(0.0F);
         }
     }
-    const float *scales = tile->scales;
-    int64_t run_end = tile->run_cols;
-    for (int64_t col = 0; col < tile->cols; col += STEP) {
-        if (has_scales(type) && col == run_end) {
-            scales += ROWS;
-            run_end += tile->run_cols;
+    const int64_t run_cols = has_scales(type) ? tile->run_cols : tile->cols;
+    uintptr_t ahead = tile->ahead;
+    for (int64_t col = 0, run = 0; col < tile->cols; run++) {
+        vec scales[ROWS];
+        FFK_UNROLL for (int r = 0; r < ROWS; r++) {
+            scales[r] =
+                vec_splat(has_scales(type) ? tile->scales[run * ROWS + r] * unit_of(type) : 1.0F);
         }
-        float_step(tokens, type, tile, col, 0, scales, sums);
-        float_step(tokens, type, tile, col, 1, scales, sums);
+        for (const int64_t end = ffk_min(col + run_cols, tile->cols); col < end; col += STEP) {
+            FFK_UNROLL for (int i = 0; i < STEP / FFK_CPU_COLS_PER_PREFETCH; i++) {
+                FFK_PREFETCH(ahead);
+                ahead += tile->ahead_stride;
+            }
+            float_step(tokens, type, tile, col, 0, scales, sums);
+            float_step(tokens, type, tile, col, 1, scales, sums);
+        }
     }
+    tile->ahead = ahead;
     FFK_UNROLL for (int t = 0; t < tokens; t++) {
         vec_add_totals(sums[t], tile->totals + t * tile->totals_stride);
     }
 }
 
-FFK_INLINE void float_tile_as(ffk_type type, const ffk_cpu_float_tile *tile) {
+FFK_INLINE void float_tile_as(ffk_type type, ffk_cpu_float_tile *tile) {
     WITH_TOKENS(tile->tokens, float_tile_of, type, tile)
 }
 
-static void float_tile(const ffk_cpu_float_tile *tile){WITH_TYPE(tile -> type, float_tile_as, tile)}
+static void float_tile(ffk_cpu_float_tile *tile){WITH_TYPE(tile -> type, float_tile_as, tile)}
 
 /* ---- Integer tiles --------------------------------------------------------------------------- */
 

@@ -17,4 +17,18 @@
 #define FFK_UNROLL
 #endif
 
+/* GCC would unroll a short loop first, and then fail to vectorise the selects in it. */
+#if defined(__GNUC__) && !defined(__clang__)
+#define FFK_KEEP_LOOP _Pragma("GCC unroll 1")
+#else
+#define FFK_KEEP_LOOP
+#endif
+
+/* Into the L2 cache. Any address will do: a prefetch never faults. */
+#if defined(__GNUC__)
+#define FFK_PREFETCH(address) __builtin_prefetch((const void *)(address), 0, 2)
+#else
+#define FFK_PREFETCH(address) ((void)(address))
+#endif
+
 #endif

@@ -1,4 +1,4 @@
-/* The kernels in plain C11. Vectors are short arrays, which compilers map to what the target has.
+/* The kernels for any processor and any C11 compiler.
  */
 #include "cpu_fallback/numbers.h"
 #include "cpu_fallback/simd/inline.h"
@@ -6,56 +6,79 @@
 #define KERNELS ffk_cpu_portable
 #define FEATURES "portable"
 #define TILE_TOKENS 3
+#define E4M3_UNIT 1.0F
 
 enum {
     LANES = 4,
     CODE_LANES = 64
 };
 
+/* Compilers rarely keep plain arrays in vector registers. Both forms give the same bits. */
+#if defined(__GNUC__)
+typedef float lanes __attribute__((vector_size(LANES * sizeof(float))));
+#define EACH_LANE(a, operation, b) ((a).lane operation(b).lane)
+#else
+typedef float lanes[LANES];
+#define EACH_LANE(a, operation, b)                                                                 \
+    for (int i = 0; i < LANES; i++)                                                                \
+    (a).lane[i] operation(b).lane[i]
+#endif
+
 typedef struct vec {
-    float lane[LANES];
+    lanes lane;
 } vec;
 
 FFK_INLINE vec vec_splat(float value) {
     return (vec){{value, value, value, value}};
 }
 
-FFK_INLINE vec vec_from(ffk_type type, const void *values, int64_t half) {
+FFK_INLINE vec vec_load(const float *values) {
     vec result;
-    for (int i = 0; i < LANES; i++) {
+    memcpy(&result, values, sizeof result);
+    return result;
+}
+
+FFK_INLINE vec vec_from(ffk_type type, const void *values, int64_t half) {
+    float decoded[2 * LANES];
+    FFK_KEEP_LOOP for (int i = 0; i < 2 * LANES; i++) {
+        decoded[i] = ffk_value_at(type, values, i);
+    }
+    return vec_load(decoded + half * LANES);
+}
+
+#define vec_from_f16(values, half) vec_from(FFK_TYPE_F16, values, half)
+#define vec_from_bf16(values, half) vec_from(FFK_TYPE_BF16, values, half)
+
+/* Eight bytes are too few for compilers to vectorise over. */
+FFK_INLINE vec vec_from_bytes(ffk_type type, const void *values, int64_t half) {
+    vec result = vec_splat(0.0F);
+    FFK_UNROLL for (int i = 0; i < LANES; i++) {
         result.lane[i] = ffk_value_at(type, values, half * LANES + i);
     }
     return result;
 }
 
-#define vec_load(values) vec_from(FFK_TYPE_F32, values, 0)
-#define vec_from_f16(values, half) vec_from(FFK_TYPE_F16, values, half)
-#define vec_from_bf16(values, half) vec_from(FFK_TYPE_BF16, values, half)
-#define vec_from_e4m3(values, half) vec_from(FFK_TYPE_E4M3, values, half)
-#define vec_from_i8(values, half) vec_from(FFK_TYPE_I8, values, half)
+#define vec_from_e4m3(values, half) vec_from_bytes(FFK_TYPE_E4M3, values, half)
+#define vec_from_i8(values, half) vec_from_bytes(FFK_TYPE_I8, values, half)
 
 FFK_INLINE void vec_store(float *values, vec a) {
-    memcpy(values, a.lane, sizeof a.lane);
+    memcpy(values, &a, sizeof a);
 }
 
 FFK_INLINE vec vec_mul(vec a, vec b) {
-    for (int i = 0; i < LANES; i++) {
-        a.lane[i] *= b.lane[i];
-    }
+    EACH_LANE(a, *=, b);
     return a;
 }
 
 FFK_INLINE vec vec_mul_add(vec a, vec b, vec sum) {
-    for (int i = 0; i < LANES; i++) {
-        sum.lane[i] += a.lane[i] * b.lane[i];
-    }
+    const vec product = vec_mul(a, b);
+    EACH_LANE(sum, +=, product);
     return sum;
 }
 
 FFK_INLINE void vec_add_totals(const vec sums[4], double totals[4]) {
     for (int r = 0; r < 4; r++) {
-        const float *lane = sums[r].lane;
-        totals[r] += (lane[0] + lane[1]) + (lane[2] + lane[3]);
+        totals[r] += (sums[r].lane[0] + sums[r].lane[1]) + (sums[r].lane[2] + sums[r].lane[3]);
     }
 }
 

@@ -173,6 +173,23 @@ typedef struct ffk_allocator {
     void (*release)(void *user, ffk_memory memory, void *pointer, size_t bytes);
 } ffk_allocator;
 
+/* The CPU kernels are built once for each of these. They sum in different orders, so the last bits
+ * of a result of ffk_run() depend on which is in use. */
+typedef enum ffk_isa {
+    FFK_ISA_BEST = 0,
+    FFK_ISA_PORTABLE = 1,
+    FFK_ISA_AVX2 = 2,   /* With FMA and F16C. */
+    FFK_ISA_AVX512 = 3, /* F, BW, DQ and VL. */
+    FFK_ISA_AVX512_VNNI = 4,
+    FFK_ISA_NEON = 5,
+    FFK_ISA_NEON_DOT = 6
+} ffk_isa;
+
+/* Calls task(argument, i) once for each i from 0 to count - 1, in any order and on any threads, and
+ * returns when all have ended. Tasks never wait for each other, and need 64 KiB of stack. */
+typedef void ffk_parallel_for(void *user, int32_t count, void (*task)(void *argument, int32_t i),
+                              void *argument);
+
 typedef struct ffk_context_desc {
     size_t struct_size;
     ffk_device device;
@@ -182,6 +199,13 @@ typedef struct ffk_context_desc {
     int32_t shared_memory_limit; /* GPU: bytes a block may use. Default: the card's limit. */
     bool no_dependent_launch;    /* GPU: a kernel starts only after the one before it has ended. */
     bool no_cublaslt;            /* GPU: never open cuBLASLt; ffk's kernels serve every size. */
+    /* CPU: the caller's threads, in place of ffk's own. It is called on the thread that calls ffk,
+     * with a count of at most `threads`. */
+    ffk_parallel_for *parallel_for;
+    void *parallel_for_user;
+    /* CPU: use nothing newer than this. A processor that lacks it gets the best earlier set of the
+     * same family, or the portable code; ffk_context_info.features says which. */
+    ffk_isa isa_limit;
 } ffk_context_desc;
 
 typedef struct ffk_context_info {

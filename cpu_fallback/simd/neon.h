@@ -1,0 +1,72 @@
+/* The vector operations of 64-bit Arm, except dots_add(). */
+#ifndef FFK_CPU_FALLBACK_SIMD_NEON_H
+#define FFK_CPU_FALLBACK_SIMD_NEON_H
+
+#include "cpu_fallback/simd/e4m3.h"
+#include "cpu_fallback/simd/inline.h"
+
+#include <arm_neon.h>
+
+#define TILE_TOKENS 6
+
+enum {
+    LANES = 4,
+    CODE_LANES = 16
+};
+
+typedef float32x4_t vec;
+
+#define vec_splat vdupq_n_f32
+#define vec_load vld1q_f32
+#define vec_store vst1q_f32
+#define vec_mul vmulq_f32
+
+FFK_INLINE vec vec_mul_add(vec a, vec b, vec sum) {
+    return vfmaq_f32(sum, a, b);
+}
+
+FFK_INLINE vec widen_f16(float16x8_t f16, int64_t half) {
+    return half ? vcvt_high_f32_f16(f16) : vcvt_f32_f16(vget_low_f16(f16));
+}
+
+FFK_INLINE vec vec_from_f16(const uint16_t *values, int64_t half) {
+    return widen_f16(vreinterpretq_f16_u16(vld1q_u16(values)), half);
+}
+
+FFK_INLINE vec vec_from_bf16(const uint16_t *values, int64_t half) {
+    return vreinterpretq_f32_u32(vshll_n_u16(vld1_u16(values + half * LANES), 16));
+}
+
+FFK_INLINE vec vec_from_i8(const int8_t *values, int64_t half) {
+    const int16x8_t wide = vmovl_s8(vld1_s8(values));
+    return vcvtq_f32_s32(half ? vmovl_high_s16(wide) : vmovl_s16(vget_low_s16(wide)));
+}
+
+FFK_INLINE vec vec_from_e4m3(const uint8_t *values, int64_t half) {
+    const uint16x8_t shifted =
+        vreinterpretq_u16_s16(vshll_n_s8(vreinterpret_s8_u8(vld1_u8(values)), 7));
+    const uint16x8_t carried = vaddq_u16(shifted, vdupq_n_u16(E4M3_LOWEST_BIT));
+    const uint16x8_t f16 = veorq_u16(shifted, vandq_u16(carried, vdupq_n_u16(E4M3_NAN_BIT)));
+    return widen_f16(vreinterpretq_f16_u16(f16), half);
+}
+
+FFK_INLINE void vec_add_totals(const vec sums[4], double totals[4]) {
+    const vec four = vpaddq_f32(vpaddq_f32(sums[0], sums[1]), vpaddq_f32(sums[2], sums[3]));
+    vst1q_f64(totals, vaddq_f64(vld1q_f64(totals), vcvt_f64_f32(vget_low_f32(four))));
+    vst1q_f64(totals + 2, vaddq_f64(vld1q_f64(totals + 2), vcvt_high_f64_f32(four)));
+}
+
+typedef int8x16_t codes;
+typedef int32x4_t dots;
+
+#define codes_load vld1q_s8
+
+FFK_INLINE dots dots_zero(void) {
+    return vdupq_n_s32(0);
+}
+
+FFK_INLINE void dots_store_totals(const dots sums[4], int32_t totals[4]) {
+    vst1q_s32(totals, vpaddq_s32(vpaddq_s32(sums[0], sums[1]), vpaddq_s32(sums[2], sums[3])));
+}
+
+#endif

@@ -1,0 +1,249 @@
+// Every build of the kernels that this processor can run, and the choice between them.
+#include "tests/cpu/cpu.h"
+#include "tests/support/exact_reference.h"
+
+#if defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
+namespace ffk_test {
+namespace {
+
+struct Build {
+    ffk_isa isa;
+    const char *name, *features;
+};
+
+// Each family from its oldest to its newest.
+constexpr Build builds[] = {
+    {FFK_ISA_PORTABLE, "portable", "portable"},
+    {FFK_ISA_AVX2, "avx2", "avx2 fma f16c"},
+    {FFK_ISA_AVX512, "avx512", "avx512"},
+    {FFK_ISA_AVX512_VNNI, "avx512_vnni", "avx512 vnni"},
+    {FFK_ISA_NEON, "neon", "neon"},
+    {FFK_ISA_NEON_DOT, "neon_dot", "neon dotprod"},
+};
+
+// Asks the compiler's runtime, so that a fault in the library's detection cannot cause a skip.
+bool is_supported(ffk_isa isa) {
+    switch (isa) {
+#if defined(__x86_64__)
+    case FFK_ISA_AVX2:
+        return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    case FFK_ISA_AVX512:
+        return __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+    case FFK_ISA_AVX512_VNNI:
+        return __builtin_cpu_supports("avx512vnni");
+#elif defined(__aarch64__)
+    case FFK_ISA_NEON:
+        return true;
+    case FFK_ISA_NEON_DOT:
+        return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+#endif
+    default:
+        return isa == FFK_ISA_PORTABLE;
+    }
+}
+
+const char *best_features(ffk_isa oldest, ffk_isa newest) {
+    const char *features = "portable";
+    for (const Build &build : builds)
+        if (build.isa >= oldest && build.isa <= newest && is_supported(build.isa))
+            features = build.features;
+    return features;
+}
+
+TEST(Dispatch, TakesTheBestThatTheProcessorHas) {
+    EXPECT_STREQ(info_of(open_cpu()).features, best_features(FFK_ISA_AVX2, FFK_ISA_NEON_DOT));
+}
+
+TEST(Dispatch, StaysWithinTheLimitAndItsFamily) {
+    for (const Build &limit : builds) {
+        const ffk_isa oldest = limit.isa >= FFK_ISA_NEON ? FFK_ISA_NEON : FFK_ISA_AVX2;
+        EXPECT_STREQ(info_of(open_cpu({.isa_limit = limit.isa})).features,
+                     best_features(oldest, limit.isa));
+    }
+}
+
+TEST(Dispatch, RefusesAnUnknownLimit) {
+    const ffk_context_desc desc{FFK_SIZED(ffk_context_desc), .device = FFK_DEVICE_CPU,
+                                .isa_limit = ffk_isa(7)};
+    ffk_context *context = nullptr;
+    EXPECT_TRUE(refused(ffk_context_create(&desc, &context), FFK_ERROR_INVALID, "isa_limit 7"));
+}
+
+TEST(Dispatch, QuickUnitFfnUnderEveryLimit) {
+    for (const Build &limit : builds) {
+        const Device device = open_cpu({.isa_limit = limit.isa});
+        for (const ffk_type type : weight_types) {
+            const Case c{.intermediate = 128, .type = type, .y_type = F32};
+            EXPECT_TRUE(all_near(run(device, make_unit_problem(c)), silu_of_one, 1e-5))
+                << limit.name << ", " << name_of(type);
+        }
+    }
+}
+
+class Isa : public testing::TestWithParam<Build> {
+  protected:
+    void SetUp() override {
+        if (!is_supported(GetParam().isa))
+            GTEST_SKIP() << "This processor lacks " << GetParam().features;
+        device = open_cpu({.threads = 2, .isa_limit = GetParam().isa});
+        ASSERT_STREQ(info_of(device).features, GetParam().features);
+    }
+
+    // A CPU rounds no operand to 16 bits, so every weight type is held to the accuracy of f32.
+    void check(Case c) {
+        c.y_type = F32;
+        c.placement.storage = FFK_STORAGE_BORROW;
+        c.make_exact();
+        const Problem problem = make_problem(c);
+        const Expected expected = reference(problem, Pipeline::fused);
+        const Matrix y = run(device, problem, c);
+        EXPECT_TRUE(within_bounds(y, expected)) << describe(c);
+        EXPECT_TRUE(rows_within(y, expected, 1e-5)) << describe(c);
+    }
+
+    Matrix dequantize(const Matrix &weights, ffk_type type) {
+        const PlacedMatrix source(device, weights);
+        const PlacedMatrix y(device, poisoned(type, weights.rows, weights.cols));
+        const ffk_weights described = source.weights();
+        require(ffk_dequantize(device.stream(), &described, &y.view));
+        return y.read();
+    }
+
+    Device device;
+};
+
+INSTANTIATE_TEST_SUITE_P(, Isa, testing::ValuesIn(builds),
+                         [](const auto &info) { return info.param.name; });
+
+// One row that holds every code of a type of 8 or 16 bits.
+Matrix every_code(ffk_type type) {
+    Matrix codes(type, 1, int64_t{1} << (8 * size_of(type)));
+    for (int64_t code = 0; code < codes.cols; code++)
+        codes.set_bits(0, code, code);
+    return codes;
+}
+
+Problem some_tokens(Problem problem, int64_t first, int64_t count) {
+    problem.x = problem.x.slice(first, count);
+    return problem;
+}
+
+TEST_P(Isa, QuickEveryTypeAndTileHeight) {
+    for (const ffk_type type : weight_types)
+        for (const int64_t tokens : {1, 2, 3, 4, 5, 6, 7, 34})
+            check({.tokens = tokens, .inputs = 549, .outputs = 19, .type = type});
+}
+
+TEST_P(Isa, WidthsAroundAStepAndABlock) {
+    for (const ffk_type type : weight_types)
+        for (const int64_t inputs : {1, 7, 31, 32, 33, 511, 512, 513, 1056})
+            for (const int64_t tokens : {1, 25})
+                check({.tokens = tokens, .inputs = inputs, .gated = false, .type = type});
+}
+
+TEST_P(Isa, ScaleBlocksOfAnySize) {
+    for (const ffk_type type : byte_types)
+        for (const Blocks blocks : {per_row, per_tensor, Blocks{1, 32}, Blocks{3, 96},
+                                    Blocks{16, 128, 5, 64}, Blocks{7, 50, 2, 9}})
+            for (const int64_t tokens : {1, 7})
+                check({.tokens = tokens, .inputs = 1120, .type = type, .blocks = blocks});
+}
+
+TEST_P(Isa, QuickInt8TimesInt8) {
+    for (const int64_t tokens : {1, 2, 3, 4, 5, 6, 13})
+        check({.tokens = tokens,
+               .inputs = 201,
+               .outputs = 19,
+               .type = I8,
+               .blocks = per_row,
+               .x_type = I8,
+               .bias_type = F32,
+               .residual_type = BF16});
+}
+
+TEST_P(Isa, Int8SumsAreExactAtTheirExtremes) {
+    for (const double value : {-128, 127}) {
+        Problem problem{.x = Matrix(I8, 2, FFK_INT8_MAX_COLS, -128), .y_type = F32};
+        problem.layer.up.matrix = Matrix(I8, 3, FFK_INT8_MAX_COLS, value);
+        problem.x.add_scales(F32, per_tensor);
+        problem.layer.up.matrix.add_scales(F32, per_tensor);
+        const Matrix sums(F32, 2, 3, -128 * value * FFK_INT8_MAX_COLS);
+        EXPECT_TRUE(same_bits(run(device, problem), sums));
+    }
+}
+
+TEST_P(Isa, ErrorDoesNotGrowWithTheWidth) {
+    Problem problem{.x = Matrix(F32, 1, 1 << 20, 1), .y_type = F32};
+    problem.layer.up.matrix = Matrix(F32, 1, 1 << 20, 0.1);
+    EXPECT_TRUE(all_near(run(device, problem), 0.1 * (1 << 20), 2e-6));
+}
+
+// Batches of these sizes stream their weights, or decode panels in either of two orders.
+TEST_P(Isa, ATokenHasTheSameBitsInAnyBatch) {
+    for (const ffk_type type : weight_types) {
+        Case c{.tokens = 40,
+               .inputs = 1100,
+               .intermediate = 70,
+               .type = type,
+               .y_type = F32,
+               .norm_type = F32};
+        if (type == I8) {
+            c.blocks = per_row;
+            c.quantize_input = {I8};
+        }
+        const Problem problem = make_problem(c);
+        const Matrix whole = run(device, problem);
+        for (const int64_t count : {1, 2, 5, 11, 26})
+            EXPECT_TRUE(
+                same_bits(run(device, some_tokens(problem, 7, count)), whole.slice(7, count)))
+                << name_of(type) << ", " << count << " tokens";
+    }
+}
+
+TEST_P(Isa, HugeScalesOfSmallCodesStayFinite) {
+    for (const int64_t tokens : {1, 7}) {
+        Problem problem{.x = Matrix(F32, tokens, 64, 1), .y_type = F32};
+        problem.layer.up.matrix = Matrix(E4M3, 4, 64, 0x1p-9);
+        problem.layer.up.matrix.add_scales(UE8M0, per_row, 0x1p127);
+        EXPECT_TRUE(same_bits(run(device, problem), Matrix(F32, tokens, 4, 0x1p124)));
+    }
+}
+
+TEST_P(Isa, DecodesAndEncodesEveryCode) {
+    for (const ffk_type type : {F16, BF16, E4M3, I8}) {
+        for (const double scale : {1.0, -0.3, 0x1p-130, 0x1p125}) {
+            Matrix codes = every_code(type);
+            if (is_byte_type(type))
+                codes.add_scales(F32, per_tensor, scale);
+            else if (scale != 1)
+                continue;
+            for (const ffk_type y_type : float_types)
+                EXPECT_TRUE(same_bits(dequantize(codes, y_type), dequantized(codes, y_type)))
+                    << name_of(type) << " * " << scale << " to " << name_of(y_type);
+        }
+    }
+}
+
+TEST_P(Isa, QuantizesEveryValueOfSixteenBits) {
+    for (const ffk_type x_type : {F16, BF16}) {
+        const Matrix values = every_code(x_type);
+        const PlacedMatrix x(device, values);
+        for (const Quantization &q : {Quantization{I8, 1}, Quantization{E4M3, 1},
+                                      Quantization{I8, 0, 100}, Quantization{E4M3, 0, 700}}) {
+            const Matrix want = quantized(values, q);
+            PlacedMatrix y(device, want);
+            y.fill_with_poison();
+            const ffk_quantization desc{FFK_SIZED(ffk_quantization), .type = q.type,
+                                        .static_scale = q.static_scale, .group_size = q.group_size};
+            require(ffk_quantize(device.stream(), &desc, &x.view, &y.view));
+            EXPECT_TRUE(same_bits(y.read(), want))
+                << name_of(x_type) << " to " << name_of(q.type) << ", group " << q.group_size;
+        }
+    }
+}
+
+} // namespace
+} // namespace ffk_test
