@@ -1,0 +1,46 @@
+// What an FFN in a test's file means, and whether the library reads the same.
+#pragma once
+
+#include "tests/checkpoint/files.h"
+
+namespace ffk_test::checkpoint {
+
+// [outputs, inputs], with scales applied.
+struct Linear {
+    int64_t rows = 0, cols = 0;
+    std::vector<double> values, bias;
+
+    Linear take_rows(int64_t first, int64_t count, int64_t step = 1) const;
+    Linear transposed() const;
+    Linear with_bias(const Tensor &from, int64_t expert = 0) const;
+    Linear scaled(const Tensor &grid, int64_t block_rows, int64_t block_cols,
+                  int64_t expert = 0) const;
+};
+
+Linear linear(const Tensor &weight, int64_t expert = 0);
+
+struct ExpectedFfn {
+    Linear gate, up, down; // An empty gate is none.
+    ffk_activation activation = FFK_ACTIVATION_SILU;
+};
+
+// An FFN under a prefix, by default with Llama's names.
+struct Names {
+    std::string prefix = "model.layers.0.mlp.";
+    std::string gate = "gate_proj", up = "up_proj", down = "down_proj";
+};
+
+ExpectedFfn add_ffn(Model &model, const Names &names = {}, ffk_type type = BF16, int64_t hidden = 8,
+                    int64_t intermediate = 12);
+
+using Descriptor = std::unique_ptr<const ffk_ffn_desc, void (*)(const ffk_ffn_desc *)>;
+
+// These fill in the options' struct_size.
+Descriptor descriptor(const ffk_checkpoint *from, int64_t layer = 0, ffk_load_options options = {});
+ffk_status try_ffn(const ffk_checkpoint *from, int64_t layer = 0, ffk_load_options options = {});
+
+// Every value of the descriptor must be exact. Then the layer is loaded and run on the CPU.
+void expect_ffn(const ffk_checkpoint *from, const ExpectedFfn &expected, int64_t layer = 0,
+                ffk_load_options options = {});
+
+} // namespace ffk_test::checkpoint

@@ -1,0 +1,297 @@
+// FP8 and int8 checkpoints: their scales, their activation schemes, and what is refused.
+#include "tests/checkpoint/expected_ffn.h"
+#include "tests/support/text.h"
+
+#include <cmath>
+
+namespace ffk_test::checkpoint {
+namespace {
+
+const std::string mlp = "model.layers.0.mlp.", up = mlp + "up_proj.weight";
+constexpr int64_t hidden = 130, intermediate = 260, whole = 1000;
+constexpr ffk_load_options rounded{.quantize_activations = true};
+
+std::string config(const char *method, const std::string &rest) {
+    return text(R"({"model_type": "llama", "quantization_config": {"quant_method": "%s", %s}})",
+                method, rest.c_str());
+}
+
+std::string fp8(const char *block = "[128, 128]", const char *timing = "dynamic") {
+    return config("fp8",
+                  text(R"("weight_block_size": %s, "activation_scheme": "%s")", block, timing));
+}
+
+std::string group(const char *target, const char *weights, const char *input = "null") {
+    return text(R"("%s": {"targets": ["%s"], "weights": {%s}, "input_activations": %s})", target,
+                target, weights, input);
+}
+
+std::string grouped(const std::string &groups) {
+    return config("compressed-tensors", "\"config_groups\": {" + groups + "}");
+}
+
+std::string compressed(const char *weights, const char *input = "null") {
+    return grouped(group("Linear", weights, input));
+}
+
+const char *const int8_channel = R"("type": "int", "num_bits": 8, "strategy": "channel")";
+
+struct Quantized {
+    Quantized(ffk_type type, const std::string &suffix, ffk_type scale_type, int64_t block_rows,
+              int64_t block_cols) {
+        expected = add_ffn(model, {}, type, hidden, intermediate);
+        const std::pair<const char *, Linear *> parts[] = {{"gate_proj.", &expected.gate},
+                                                           {"up_proj.", &expected.up},
+                                                           {"down_proj.", &expected.down}};
+        for (const auto &[module, matrix] : parts) {
+            Shape grid{(matrix->rows - 1) / block_rows + 1, (matrix->cols - 1) / block_cols + 1};
+            if (block_rows == whole)
+                grid = {1};
+            const Tensor scales = tensor(mlp + module + suffix, scale_type, grid);
+            model.set(scales);
+            *matrix = matrix->scaled(scales, block_rows, block_cols);
+        }
+    }
+
+    void set_input_scales(ffk_type type, double gate, double up_scale, double down) {
+        model.set(filled(mlp + "gate_proj.input_scale", type, {1}, gate))
+            .set(filled(mlp + "up_proj.input_scale", type, {1}, up_scale))
+            .set(filled(mlp + "down_proj.input_scale", type, {}, down));
+    }
+
+    Model model;
+    ExpectedFfn expected;
+};
+
+Quantized deepseek(int64_t block = 128) {
+    return {E4M3, "weight_scale_inv", F32, block, block};
+}
+
+Quantized w8a8() {
+    return {I8, "weight_scale", BF16, 1, whole};
+}
+
+TEST(CheckpointQuantized, QuickDeepSeekBlocksWithPartialEdges) {
+    for (ffk_type type : scale_types) {
+        const Quantized file(E4M3, type == UE8M0 ? "scale" : "weight_scale_inv", type, 128, 128);
+        expect_ffn(Opened(file.model.file(3), fp8()), file.expected);
+    }
+    const Quantized file = deepseek();
+    expect_ffn(Opened(file.model, ""), file.expected);
+
+    const Opened opened(file.model, fp8());
+    EXPECT_STREQ(opened.info().quantization, "fp8");
+    EXPECT_EQ(opened.describe().quantized_input_type, E4M3);
+    EXPECT_EQ(opened.describe().weight_bytes, 3 * (hidden * intermediate + 6 * 4));
+    EXPECT_EQ(descriptor(opened)->options->quantize_input, nullptr);
+    const Descriptor desc = descriptor(opened, 0, rounded);
+    for (const auto *input :
+         {desc->options->quantize_input, desc->options->quantize_intermediate}) {
+        EXPECT_EQ(input->type, E4M3);
+        EXPECT_EQ(input->group_size, 128);
+        EXPECT_EQ(input->static_scale, 0);
+    }
+    expect_ffn(opened, file.expected, 0, rounded);
+}
+
+TEST(CheckpointQuantized, TheBlockSizeComesFromTheConfigNotTheGrid) {
+    const Quantized same_grid = deepseek(100); // As many blocks as with 128.
+    expect_ffn(Opened(same_grid.model, fp8("[100, 100]")), same_grid.expected);
+
+    const Quantized finer = deepseek(64);
+    for (const std::string &text : {fp8(), std::string()})
+        EXPECT_TRUE(refused(try_ffn(Opened(finer.model, text)), FFK_ERROR_CORRUPT,
+                            {"gate_proj.weight_scale_inv", "F32 [5, 3]", "128 x 128", "[3, 2]"}));
+    EXPECT_TRUE(refused(try_ffn(Opened(Quantized(E4M3, "weight_scale", F32, 128, 128).model, "")),
+                        FFK_ERROR_CORRUPT, {"gate_proj.weight_scale", "block size"}));
+    for (const char *block : {"[128]", "[0, 128]", "128", "[128, 1.5]"})
+        EXPECT_TRUE(refused(try_ffn(Opened(finer.model, fp8(block))), FFK_ERROR_CORRUPT,
+                            {"weight_block_size"}));
+}
+
+TEST(CheckpointQuantized, QuickFusedRowsMayStartInsideABlock) {
+    const std::string stack = mlp + "experts.";
+    const Model model{{tensor(stack + "gate_up_proj", E4M3, {2, 20, 9}),
+                       tensor(stack + "gate_up_proj_scale_inv", F32, {2, 5, 2}),
+                       tensor(stack + "down_proj", E4M3, {2, 9, 10}),
+                       tensor(stack + "down_proj_scale_inv", F32, {2, 3, 2})}};
+    const Linear fused = linear(model.tensors[0], 1).scaled(model.tensors[1], 4, 8, 1);
+    expect_ffn(Opened(model.file(2), fp8("[4, 8]")),
+               {fused.take_rows(0, 10), fused.take_rows(10, 10),
+                linear(model.tensors[2], 1).scaled(model.tensors[3], 4, 8, 1)},
+               0, {.expert = 1});
+}
+
+TEST(CheckpointQuantized, CompressedTensorsStrategies) {
+    const struct {
+        ffk_type type;
+        int64_t rows, cols;
+        const char *weights;
+    } cases[] = {
+        {I8, 1, whole, int8_channel},
+        {I8, 1, 32, R"("strategy": "group", "group_size": 32, "symmetric": true)"},
+        {I8, whole, whole, R"("strategy": "tensor")"},
+        {E4M3, 1, whole, R"("type": "float", "strategy": "channel")"},
+        {E4M3, whole, whole, R"("type": "float", "strategy": "tensor")"},
+        {E4M3, 64, 32, R"("type": "float", "strategy": "block", "block_structure": [64, 32])"}};
+    for (const auto &item : cases) {
+        SCOPED_TRACE(item.weights);
+        const Quantized file(item.type, "weight_scale", F16, item.rows, item.cols);
+        const Opened opened(file.model, compressed(item.weights));
+        expect_ffn(opened, file.expected);
+        EXPECT_EQ(descriptor(opened, 0, rounded)->options->quantize_input, nullptr);
+        if (item.cols == whole)
+            expect_ffn(Opened(file.model, ""), file.expected);
+    }
+}
+
+TEST(CheckpointQuantized, QuickDynamicAndStaticActivations) {
+    Quantized file = w8a8();
+    const Opened dynamic(file.model,
+                         compressed(int8_channel, R"({"strategy": "token", "dynamic": true})"));
+    const ffk_quantization per_token = *descriptor(dynamic, 0, rounded)->options->quantize_input;
+    EXPECT_EQ(per_token.type, I8);
+    EXPECT_EQ(per_token.group_size, 0);
+    EXPECT_EQ(per_token.static_scale, 0);
+    expect_ffn(dynamic, file.expected, 0, rounded);
+
+    const std::string fixed = compressed(int8_channel, R"({"strategy": "tensor"})");
+    EXPECT_TRUE(refused(try_ffn(Opened(file.model, fixed), 0, rounded), FFK_ERROR_CORRUPT,
+                        {"up_proj.input_scale"}));
+    for (ffk_type type : float_types) {
+        file.set_input_scales(type, 0.75, 0.5, 0x1p-20); // The last is subnormal in f16.
+        const Opened opened(file.model.file(1), fixed);
+        const Descriptor desc = descriptor(opened, 0, rounded);
+        EXPECT_EQ(desc->options->quantize_input->static_scale, 0.75F);
+        EXPECT_EQ(desc->options->quantize_intermediate->static_scale, 0x1p-20F);
+    }
+    for (double bad : {0.0, -1.0, double(NAN), double(INFINITY)}) {
+        file.set_input_scales(F16, 1, 1, bad);
+        EXPECT_TRUE(refused(try_ffn(Opened(file.model, fixed), 0, rounded), FFK_ERROR_CORRUPT,
+                            {"down_proj.input_scale", "positive"}));
+    }
+
+    Quantized per_tensor(E4M3, "weight_scale", F32, whole, whole);
+    per_tensor.set_input_scales(F32, 1.0 / 512, 1.0 / 512, 0.25);
+    const Opened opened(per_tensor.model, fp8("null", "static"));
+    EXPECT_EQ(descriptor(opened, 0, rounded)->options->quantize_intermediate->static_scale, 0.25F);
+    expect_ffn(opened, per_tensor.expected, 0, rounded);
+}
+
+TEST(CheckpointQuantized, OtherActivationSchemesAreRefusedOnlyWhenAskedFor) {
+    const Quantized file = w8a8();
+    const std::pair<const char *, const char *> cases[] = {
+        {R"({"strategy": "token", "dynamic": true, "symmetric": false})", "asymmetric"},
+        {R"({"strategy": "tensor", "dynamic": true})", "dynamic"},
+        {R"({"strategy": "token", "dynamic": "local"})", "dynamic"},
+        {R"({"strategy": "channel"})", "static"},
+        {R"({"num_bits": 4})", "type"}};
+    for (const auto &[input, words] : cases) {
+        const Opened opened(file.model, compressed(int8_channel, input));
+        EXPECT_TRUE(refused(try_ffn(opened, 0, rounded), FFK_ERROR_UNSUPPORTED, {up, words}));
+        EXPECT_EQ(try_ffn(opened), FFK_OK);
+    }
+}
+
+TEST(CheckpointQuantized, EachModuleFollowsItsOwnGroup) {
+    Quantized file = w8a8();
+    const Tensor down = tensor(mlp + "down_proj.weight", E4M3, {hidden, intermediate});
+    const Tensor scale = tensor(down.name + "_scale", F32, {});
+    file.model.set(down).set(scale);
+    file.expected.down = linear(down).scaled(scale, whole, whole);
+    const char *fp8_tensor = R"("type": "float", "strategy": "tensor")";
+    const auto with = [&](const char *target) {
+        return grouped(group("Linear", int8_channel) + "," + group(target, fp8_tensor));
+    };
+    for (const char *target : {"model.layers.0.mlp.down_proj", "re:.*down_proj$",
+                               R"(re:model\\.layers\\.\\d+\\..*?(?:down|o)_[a-z]+)"})
+        expect_ffn(Opened(file.model, with(target)), file.expected);
+    // A pattern matches from the start of the name.
+    EXPECT_TRUE(refused(try_ffn(Opened(file.model, with("re:down_proj"))), FFK_ERROR_UNSUPPORTED,
+                        {down.name, "another type"}));
+    for (const char *target : {"re:(?!up).*", "re:(a+)+", "re:a{1000}", "re:(a", "re:[a"})
+        EXPECT_TRUE(
+            refused(try_ffn(Opened(file.model, with(target))), FFK_ERROR_UNSUPPORTED, {target}));
+    const std::string tied =
+        grouped(group("re:.*", int8_channel) + "," + group("re:m", fp8_tensor));
+    EXPECT_TRUE(refused(try_ffn(Opened(file.model, tied)), FFK_ERROR_CORRUPT, {"differing"}));
+
+    // An ignored module stays as it was.
+    file.model.drop(scale.name).set(tensor(down.name, BF16, down.shape));
+    file.expected.down = linear(file.model[down.name]);
+    const Opened opened(file.model,
+                        compressed(int8_channel, R"({"strategy": "token", "dynamic": true})"));
+    expect_ffn(opened, file.expected, 0, rounded);
+    EXPECT_EQ(descriptor(opened, 0, rounded)->options->quantize_intermediate, nullptr);
+}
+
+TEST(CheckpointQuantized, AWeightIsNeverReadAsIfUnscaled) {
+    const Quantized file = w8a8();
+    const auto expect = [&](const Model &model, ffk_status status, const char *words) {
+        for (const std::string &text : {compressed(int8_channel), std::string()}) {
+            const Opened opened(model, text);
+            ffk_weights weights{FFK_SIZED(ffk_weights)};
+            ffk_scales scales{FFK_SIZED(ffk_scales)};
+            EXPECT_TRUE(refused(try_ffn(opened), status, {up, words}));
+            EXPECT_TRUE(refused(ffk_checkpoint_get_weights(opened, up.c_str(), &weights, &scales),
+                                status, {up, words}));
+        }
+    };
+    const auto with = [&](const Tensor &changed) { return Model(file.model).set(changed); };
+    constexpr ffk_status corrupt = FFK_ERROR_CORRUPT, unsupported = FFK_ERROR_UNSUPPORTED;
+    expect(Model(file.model).drop(up + "_scale"), corrupt, "missing");
+    expect(with(tensor(up + "_scale", F32, {1, intermediate})), corrupt, "[1, 260]");
+    expect(with(tensor(up + "_scale", F32, {hidden, 1})), corrupt, "[130, 1]");
+    expect(with(tensor(up + "_scale_inv", F32, {3, 2})), corrupt, "two scales");
+    expect(with(tensor(up + "_scale", I32, {intermediate, 1})), unsupported, "I32");
+    expect(with(filled(up + "_zero_point", I8, {intermediate, 1}, 3)), unsupported, "asymmetric");
+    expect(with(tensor(up + "_g_idx", I32, {hidden})), unsupported, "weight_g_idx");
+    expect(with(tensor(up, BF16, {intermediate, hidden})), unsupported, "scales");
+    for (const char *dtype : {"F8_E5M2", "F8_E4M3FNUZ", "U8"})
+        expect(with({up, dtype, {intermediate, hidden}, file.model[up].bytes}), unsupported, dtype);
+    expect_ffn(Opened(with(filled(up + "_zero_point", I8, {intermediate, 1}, 0)), ""),
+               file.expected);
+}
+
+TEST(CheckpointQuantized, UnsupportedSchemesAreRefusedWithTheTensorsName) {
+    const Quantized file = w8a8();
+    const std::pair<std::string, std::string> cases[] = {
+        {compressed(R"("strategy": "channel", "symmetric": false)"), "asymmetric"},
+        {compressed(R"("strategy": "channel", "num_bits": 4)"), "num_bits"},
+        {compressed(R"("strategy": "tensor_group")"), "tensor_group"},
+        {config("compressed-tensors", R"("transform_config": {"config_groups": {}})"), "transform"},
+        {config("bitsandbytes", R"("load_in_8bit": true)"), "bitsandbytes"}};
+    for (const auto &[text, words] : cases)
+        EXPECT_TRUE(refused(try_ffn(Opened(file.model, text)), FFK_ERROR_UNSUPPORTED,
+                            {"gate_proj.weight", words}));
+    EXPECT_TRUE(
+        refused(try_ffn(Opened(file.model, fp8())), FFK_ERROR_CORRUPT, {"gate_proj", "I8"}));
+
+    for (const char *name :
+         {"gate_proj.qweight", "up_proj.weight_packed", "experts.gate_up_proj_blocks"}) {
+        const Model packed{
+            {tensor(mlp + name, I32, {2, 2, 2}), tensor(mlp + "gate_proj.weight", BF16, {2, 2})}};
+        EXPECT_TRUE(refused(try_ffn(Opened(packed, config("gptq", R"("bits": 4)"))),
+                            FFK_ERROR_UNSUPPORTED, {name, "gptq"}));
+    }
+}
+
+TEST(CheckpointQuantized, AnyMatrixComesWithItsScales) {
+    const Quantized file = deepseek();
+    const Opened opened(file.model.file(1), fp8());
+    ffk_weights weights{FFK_SIZED(ffk_weights)};
+    ffk_scales scales{FFK_SIZED(ffk_scales)};
+    EXPECT_TRUE(refused(ffk_checkpoint_get_weights(opened, up.c_str(), &weights, nullptr),
+                        FFK_ERROR_INVALID, {"scales is NULL"}));
+    require(ffk_checkpoint_get_weights(opened, up.c_str(), &weights, &scales));
+
+    std::vector<float> decoded(hidden * intermediate, NAN);
+    const ffk_view y{FFK_SIZED(ffk_view), .data = decoded.data(), .type = F32, .rows = intermediate,
+                     .cols = hidden};
+    require(ffk_dequantize(Device({.device = FFK_DEVICE_CPU}).stream(), &weights, &y));
+    EXPECT_EQ(decoded,
+              std::vector<float>(file.expected.up.values.begin(), file.expected.up.values.end()));
+}
+
+} // namespace
+} // namespace ffk_test::checkpoint
