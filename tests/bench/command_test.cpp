@@ -1,0 +1,174 @@
+// `ffk bench` on the CPU, with shapes so small that only its bookkeeping is tested.
+#include "bench/bench.h"
+
+#include <gmock/gmock.h>
+
+#include <cstdio>
+#include <fstream>
+#include <map>
+#include <sstream>
+#include <unistd.h>
+
+namespace {
+
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::EndsWith;
+using testing::HasSubstr;
+using testing::StartsWith;
+using Strings = std::vector<std::string>;
+using Row = std::map<std::string, std::string>;
+
+Strings split(const std::string &text, char separator) {
+    Strings parts;
+    std::istringstream stream(text);
+    for (std::string part; std::getline(stream, part, separator);)
+        parts.push_back(part);
+    return parts;
+}
+
+class BenchCommand : public testing::Test {
+  protected:
+    void TearDown() override { std::remove(path.c_str()); }
+
+    int run(const std::string &arguments) {
+        Strings words = split("bench --device cpu --threads 2 --repeats 1 " + arguments, ' ');
+        std::vector<char *> argv;
+        for (std::string &word : words)
+            argv.push_back(word.data());
+        argv.push_back(nullptr);
+        testing::internal::CaptureStdout();
+        testing::internal::CaptureStderr();
+        int status = ffk_bench_main(static_cast<int>(words.size()), argv.data());
+        err = testing::internal::GetCapturedStderr();
+        out = testing::internal::GetCapturedStdout();
+        return status;
+    }
+
+    std::string file() const {
+        std::ostringstream text;
+        text << std::ifstream(path).rdbuf();
+        return text.str();
+    }
+
+    std::vector<Row> rows(const std::string &arguments) {
+        EXPECT_EQ(run(arguments + " --csv " + path), 0) << out << err;
+        Strings lines = split(file(), '\n');
+        std::vector<Row> result;
+        for (size_t line = 1; line < lines.size(); line++) {
+            Strings names = split(lines[0], ','), cells = split(lines[line] + ",", ',');
+            Row &row = result.emplace_back();
+            for (size_t i = 0; i < names.size(); i++)
+                row[names[i]] = cells.at(i);
+        }
+        return result;
+    }
+
+    static Strings column(const std::vector<Row> &rows, const std::string &name) {
+        Strings cells;
+        for (const Row &row : rows)
+            cells.push_back(row.at(name));
+        return cells;
+    }
+
+    std::string path = testing::TempDir() + "ffk_bench_" + std::to_string(getpid());
+    std::string out, err;
+};
+
+TEST_F(BenchCommand, WritesTheFixedColumnsFirst) {
+    ASSERT_EQ(rows("ffn --shapes 48x40 --formats bf16 --tokens 3 --variants none").size(), 1u);
+    EXPECT_THAT(file(), StartsWith("suite,op,format,hidden,intermediate,experts,tokens,impl,"
+                                   "device,mode,median_us,floor_us,error,"));
+    EXPECT_THAT(file(), HasSubstr("\nffn,ffn,bf16,48,40,1,3,ffk,cpu,chained,"));
+    EXPECT_THAT(out, AllOf(HasSubstr("48x40"), HasSubstr("too small to stay cold")));
+}
+
+TEST_F(BenchCommand, ChecksEveryFormat) {
+    auto all = rows("ffn --shapes 136x130 --tokens 5 --variants none");
+    EXPECT_THAT(column(all, "format"), ElementsAre("bf16", "f16", "f32", "fp8", "w8a16", "w8a8"));
+    for (const Row &row : all) {
+        EXPECT_GT(std::stod(row.at("error")), 0);
+        EXPECT_LE(std::stod(row.at("error")), std::stod(row.at("tolerance")));
+    }
+}
+
+TEST_F(BenchCommand, AddsVariantsAtTheEndsOfTheTokenList) {
+    auto all = rows("ffn --shapes 32x32 --formats f32 --tokens 3,1,2");
+    EXPECT_THAT(column(all, "tokens"), ElementsAre("1", "1", "1", "2", "3", "3", "3"));
+    EXPECT_THAT(column(all, "variant"),
+                ElementsAre("", "borrowed", "norm+residual", "", "", "borrowed", "norm+residual"));
+}
+
+TEST_F(BenchCommand, ListsPlansWithTheirKernels) {
+    auto all = rows("ffn --shapes 32x32 --formats f16 --tokens 1 --variants none --plans all");
+    ASSERT_GE(all.size(), 2u);
+    EXPECT_EQ(all[1].at("variant"), "plan 0");
+    EXPECT_EQ(all[1].at("kernels"), all[0].at("kernels"));
+    EXPECT_THAT(out, HasSubstr("plan 0"));
+}
+
+TEST_F(BenchCommand, StandAloneKernelsAreExact) {
+    auto all = rows("dequant int8 --shapes 130x33 --tokens 3");
+    ASSERT_EQ(all.size(), 2u + 4 * 4); // ffk and a copy; then scale modes times output types.
+    EXPECT_THAT(column(all, "error"), testing::Each("0"));
+    EXPECT_EQ(all[1].at("impl"), "copy");
+    EXPECT_EQ(all.back().at("op") + " " + all.back().at("scales") + " " + all.back().at("output"),
+              "int8_gemv tensor i32");
+}
+
+TEST_F(BenchCommand, WritesJson) {
+    ASSERT_EQ(run("dequant --shapes 8x8 --json " + path), 0);
+    EXPECT_THAT(file(), AllOf(StartsWith("[\n  {\"suite\": \"dequant\", "), HasSubstr("},\n  {"),
+                              HasSubstr("\"target_us\": null"), EndsWith("}\n]\n")));
+}
+
+TEST_F(BenchCommand, PrintsHelp) {
+    EXPECT_EQ(run("--help"), 0);
+    EXPECT_THAT(out, StartsWith("usage: ffk bench"));
+}
+
+TEST_F(BenchCommand, NamesBadInput) {
+    const char *const cases[][2] = {
+        {"attention", "'attention'"},
+        {"--bogus", "'--bogus'"},
+        {"-xy", "'-xy'"},
+        {"--csv", "--csv needs a value"},
+        {"--formats bf16,bf17", "'bf17'"},
+        {"--impl ffk,", "--impl ''"},
+        {"--modes warm", "'warm'"},
+        {"--plans 3", "'3'"},
+        {"--variants many", "'many'"},
+        {"--shapes 2048", "'2048'"},
+        {"--shapes 0x8", "'0x8'"},
+        {"--shapes 8x99999999999999999999", "'8x99999999999999999999'"},
+        {"--tokens 1,-2", "'1,-2'"},
+        {"--repeats 0", "--repeats is '0'"},
+        {"--threads 2.5", "--threads is '2.5'"},
+        {"--device cuda:", "'cuda:'"},
+        {"--device tpu", "'tpu'"},
+        {"--csv same --json same", "'same'"},
+        {"--csv no/such/folder.csv", "'no/such/folder.csv'"},
+        {"int8 --shapes 8x8 --impl dp4a", "nothing to measure on cpu"},
+    };
+    for (const auto &[arguments, message] : cases) {
+        EXPECT_EQ(run(arguments), 2) << arguments;
+        EXPECT_THAT(err, HasSubstr(message));
+        EXPECT_EQ(out, "");
+    }
+}
+
+TEST_F(BenchCommand, FailsWithoutTheDeviceMemoryOrDisk) {
+    EXPECT_EQ(run("--device cuda:999"), 1);
+    EXPECT_EQ(run("ffn --shapes 1048576x1048576"), 1);
+    EXPECT_THAT(err, HasSubstr("memory"));
+    EXPECT_EQ(run("dequant --shapes 8x8 --csv /dev/full"), 1);
+    EXPECT_THAT(err, HasSubstr("cannot write '/dev/full'"));
+}
+
+TEST_F(BenchCommand, ReportsACallThatFfkRefuses) {
+    EXPECT_EQ(run("int8 --shapes 1x131072 --tokens 1 --variants none"), 1);
+    EXPECT_THAT(out, HasSubstr("FAILED"));
+    EXPECT_THAT(err, HasSubstr("131072"));
+}
+
+} // namespace

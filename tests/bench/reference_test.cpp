@@ -1,0 +1,142 @@
+// The data, reference and timer that the benchmarks share with the rest of the program.
+#include "bench/bench.h"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <vector>
+
+namespace {
+
+ffk_view f32_view(float *data, int64_t rows, int64_t cols) {
+    return {FFK_SIZED(ffk_view), .data = data, .type = FFK_TYPE_F32, .rows = rows, .cols = cols};
+}
+
+ffk_weights weights_of(const void *data, ffk_type type, int64_t rows, int64_t cols) {
+    return {FFK_SIZED(ffk_weights), .data = data, .type = type, .rows = rows, .cols = cols};
+}
+
+TEST(BenchValues, DecodesTheEdgesOfEachType) {
+    const uint8_t bytes[] = {0x38, 0xFE, 0x01, 0x7F, 0xFF};
+    EXPECT_EQ(ffk_bench_value(bytes, FFK_TYPE_E4M3, 0), 1);
+    EXPECT_EQ(ffk_bench_value(bytes, FFK_TYPE_E4M3, 1), -448);
+    EXPECT_EQ(ffk_bench_value(bytes, FFK_TYPE_E4M3, 2), 0x1p-9);
+    EXPECT_TRUE(std::isnan(ffk_bench_value(bytes, FFK_TYPE_E4M3, 3)));
+    EXPECT_EQ(ffk_bench_value(bytes, FFK_TYPE_I8, 1), -2);
+    EXPECT_EQ(ffk_bench_value(bytes, FFK_TYPE_UE8M0, 3), 1);
+    EXPECT_TRUE(std::isnan(ffk_bench_value(bytes, FFK_TYPE_UE8M0, 4)));
+    const uint16_t halves[] = {0x7BFF, 0x0001, 0xFC00, 0xC020};
+    EXPECT_EQ(ffk_bench_value(halves, FFK_TYPE_F16, 0), 65504);
+    EXPECT_EQ(ffk_bench_value(halves, FFK_TYPE_F16, 1), 0x1p-24);
+    EXPECT_EQ(ffk_bench_value(halves, FFK_TYPE_F16, 2), -INFINITY);
+    EXPECT_EQ(ffk_bench_value(halves, FFK_TYPE_BF16, 3), -2.5);
+}
+
+TEST(BenchValues, FillsEveryTypeWithTheAskedDeviation) {
+    const int count = 20000;
+    std::vector<float> data(count);
+    for (ffk_type type : {FFK_TYPE_F32, FFK_TYPE_F16, FFK_TYPE_BF16, FFK_TYPE_E4M3, FFK_TYPE_I8}) {
+        ffk_bench_fill(data.data(), type, count, 30, 7);
+        double sum = 0, squares = 0;
+        for (int i = 0; i < count; i++) {
+            double value = ffk_bench_value(data.data(), type, i);
+            sum += value;
+            squares += value * value;
+        }
+        // Both bounds are about 5 standard errors.
+        EXPECT_NEAR(sum / count, 0, 1) << type;
+        EXPECT_NEAR(std::sqrt(squares / count), 30, 0.75) << type;
+    }
+}
+
+TEST(BenchError, IsThatOfTheWorstRowAndKeepsNaN) {
+    float y[] = {3, 4, 3, 5, 3, 4};
+    const double reference[] = {3, 4, 3, 4, 3, 4};
+    ffk_view view = f32_view(y, 3, 2);
+    EXPECT_DOUBLE_EQ(ffk_bench_error(&view, reference), 0.2);
+    y[0] = NAN;
+    EXPECT_TRUE(std::isnan(ffk_bench_error(&view, reference)));
+}
+
+// An f32 layer with everything that the reference must follow, each in an awkward layout.
+class BenchLayer : public testing::Test {
+  protected:
+    static constexpr int tokens = 3, hidden = 40, wide = 24;
+
+    void SetUp() override {
+        ffk_context_desc cpu = {FFK_SIZED(ffk_context_desc), .device = FFK_DEVICE_CPU};
+        ASSERT_EQ(ffk_context_create(&cpu, &context), FFK_OK);
+        ASSERT_EQ(ffk_stream_create(context, &stream), FFK_OK);
+        ffk_bench_fill(reals, FFK_TYPE_F32, std::size(reals), 0.5f, 1);
+        ffk_bench_fill(codes, FFK_TYPE_E4M3, std::size(codes), 1, 2);
+        gate.row_stride = hidden + 3;
+        gate.bias = &bias;
+        up.scales = &scales;
+        down.transposed = true;
+        x.row_stride = hidden + 1;
+    }
+
+    void TearDown() override {
+        ffk_stream_destroy(stream);
+        ffk_context_destroy(context);
+    }
+
+    double error_of_ffk() {
+        float result[tokens * hidden];
+        double reference[tokens * hidden];
+        ffk_view y = f32_view(result, tokens, hidden);
+        ffk_args args = {FFK_SIZED(ffk_args), .x = &x, .y = &y, .residual = &x};
+        ffk_op *op = nullptr;
+        bool ran = ffk_ffn_create(stream, &desc, &op) == FFK_OK &&
+                   ffk_run(op, stream, &args) == FFK_OK &&
+                   ffk_bench_reference(&desc, &x, &x, reference) == FFK_OK;
+        EXPECT_TRUE(ran) << ffk_last_error();
+        ffk_op_destroy(op);
+        return ran ? ffk_bench_error(&y, reference) : NAN;
+    }
+
+    ffk_context *context = nullptr;
+    ffk_stream *stream = nullptr;
+    float reals[4000];
+    uint8_t codes[wide * hidden];
+    ffk_view x = f32_view(reals, tokens, hidden), bias = f32_view(reals + 200, 1, wide);
+    ffk_view norm_weight = f32_view(reals + 300, 1, hidden);
+    ffk_scales scales = {FFK_SIZED(ffk_scales),
+                         .data = reals + 400,
+                         .type = FFK_TYPE_F32,
+                         .rows = 2,
+                         .cols = 4,
+                         .block_rows = 16,
+                         .block_cols = 12,
+                         .row_stride = 1,
+                         .col_stride = 2,
+                         .row_offset = 5,
+                         .col_offset = 7};
+    ffk_weights gate = weights_of(reals + 500, FFK_TYPE_F32, wide, hidden);
+    ffk_weights up = weights_of(codes, FFK_TYPE_E4M3, wide, hidden);
+    ffk_weights down = weights_of(reals + 2000, FFK_TYPE_F32, hidden, wide);
+    ffk_rms_norm norm = {FFK_SIZED(ffk_rms_norm), .weight = &norm_weight, .weight_offset = 1};
+    ffk_op_options options = {FFK_SIZED(ffk_op_options), .norm = &norm};
+    ffk_ffn_desc desc = {FFK_SIZED(ffk_ffn_desc), .gate = &gate, .up = &up, .down = &down,
+                         .options = &options};
+};
+
+TEST_F(BenchLayer, ReferenceAgreesWithTheLibraryOnEveryActivation) {
+    for (int activation = 0; activation <= FFK_ACTIVATION_SWIGLU_CLAMPED; activation++) {
+        options.activation = static_cast<ffk_activation>(activation);
+        EXPECT_LE(error_of_ffk(), 1e-5) << activation;
+    }
+    desc.gate = nullptr;
+    options.activation = FFK_ACTIVATION_GELU_ERF;
+    EXPECT_LE(error_of_ffk(), 1e-5);
+}
+
+TEST_F(BenchLayer, TimerFillsInItsResultAndRefusesAnEmptyBatch) {
+    ffk_bench_timing timing = {NAN, NAN};
+    ASSERT_EQ(ffk_bench_time_ffn(context, &desc, &x, &timing), FFK_OK) << ffk_last_error();
+    EXPECT_TRUE(std::isfinite(timing.median_us) && std::isfinite(timing.floor_us));
+    x.rows = 0;
+    EXPECT_EQ(ffk_bench_time_ffn(context, &desc, &x, &timing), FFK_ERROR_INVALID);
+}
+
+} // namespace
