@@ -111,10 +111,11 @@ static int compare_counts(const void *left, const void *right) {
 static ffk_status parse_tokens(const char *text, bench_counts *tokens) {
     const char *rest = text;
     bool valid;
-    do
+    do {
         valid = tokens->count < BENCH_MAX_LIST &&
-                take_number(&rest, 1, largest_size, &tokens->values[tokens->count++]);
-    while (valid && take_character(&rest, ','));
+                take_number(&rest, 1, largest_size, &tokens->values[tokens->count]);
+        tokens->count++;
+    } while (valid && take_character(&rest, ','));
     if (!valid || *rest)
         return bench_fail(FFK_ERROR_INVALID,
                           "--tokens is '%.200s'; it must list up to %d numbers from 1 to %" PRId64,
@@ -131,10 +132,10 @@ static bool take_shape(const char **text, bench_shape *shape) {
 static ffk_status parse_shapes(const char *text, bench_shapes *shapes) {
     const char *rest = text;
     bool valid;
-    do
-        valid =
-            shapes->count < BENCH_MAX_LIST && take_shape(&rest, &shapes->values[shapes->count++]);
-    while (valid && take_character(&rest, ','));
+    do {
+        valid = shapes->count < BENCH_MAX_LIST && take_shape(&rest, &shapes->values[shapes->count]);
+        shapes->count++;
+    } while (valid && take_character(&rest, ','));
     if (!valid || *rest)
         return bench_fail(FFK_ERROR_INVALID,
                           "--shapes is '%.200s'; it must list up to %d shapes such as 2048x768, "
@@ -225,6 +226,7 @@ ffk_status bench_parse_options(int argc, char **argv, bench_options *options) {
     *options =
         (bench_options){.context = {FFK_SIZED(ffk_context_desc)}, .repeats = BENCH_DEFAULT_REPEATS};
     optind = 0; /* Forgets any earlier parse. */
+    /* NOLINTNEXTLINE(concurrency-mt-unsafe): a program parses its arguments on one thread. */
     for (int at = 1, flag; (flag = getopt_long(argc, argv, "-:h", flags, NULL)) != -1;
          at = optind) {
         if (flag == '?')

@@ -119,7 +119,7 @@ double bench_round(ffk_type type, float value) {
     case FFK_TYPE_BF16:
         return decode(bf16, encode(bf16, value));
     case FFK_TYPE_I32:
-        return fmin(fmax(trunc(value), INT32_MIN), INT32_MAX);
+        return fmin(fmax(truncf(value), INT32_MIN), INT32_MAX);
     default:
         return value;
     }

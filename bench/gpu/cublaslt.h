@@ -25,7 +25,7 @@
 #define BENCH_CUBLASLT_WORKSPACE_BYTES ((size_t)32 << 20)
 
 typedef struct bench_cublaslt {
-#define DECLARE(name) __typeof__(cublasLt##name) *name;
+#define DECLARE(name) __typeof__(cublasLt##name) *(name);
     BENCH_CUBLASLT_FUNCTIONS(DECLARE)
 #undef DECLARE
     cublasLtHandle_t handle;

@@ -5,7 +5,7 @@ namespace bench {
 namespace {
 
 constexpr int threads = 256;
-constexpr int loads = 8; // In flight for each thread.
+constexpr int loads = 8; // For each thread.
 
 __device__ unsigned sink[threads];
 
@@ -19,11 +19,13 @@ __device__ void load_share(const uint4 *data, size_t count, uint4 (&values)[load
         values[i] = vector_index(i) < count ? stream_load(data + vector_index(i)) : uint4{};
 }
 
+// Dependent launch hides this kernel's launch, but none of its reads. A kernel that loads weights
+// before its wait can therefore come in slightly under the floor.
 __global__ void __launch_bounds__(threads) read_kernel(const uint4 *data, size_t count) {
     let_next_start();
+    wait_for_previous();
     uint4 values[loads];
     load_share(data, count, values);
-    wait_for_previous();
     unsigned bits = 0;
 #pragma unroll
     for (int i = 0; i < loads; i++)

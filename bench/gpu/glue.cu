@@ -77,7 +77,7 @@ __device__ float scale_for(float largest, float top) {
 __global__ void __launch_bounds__(threads) span_kernel(bench_glue glue, unsigned blocks_per_token) {
     let_next_start();
     int64_t token = blockIdx.x / blocks_per_token;
-    int64_t col = (blockIdx.x % blocks_per_token * threads + threadIdx.x) * span;
+    int64_t col = (blockIdx.x % blocks_per_token * threads + threadIdx.x) * int64_t{span};
     bool inside = col < glue.cols;
     Span values = {};
     wait_for_previous();
@@ -104,7 +104,8 @@ __global__ void __launch_bounds__(threads) span_kernel(bench_glue glue, unsigned
 __global__ void __launch_bounds__(row_threads) int8_kernel(bench_glue glue) {
     __shared__ float warp_largest[row_threads / 32];
     let_next_start();
-    int64_t token = blockIdx.x, first = threadIdx.x * span, step = blockDim.x * span;
+    int64_t token = blockIdx.x, first = int64_t{threadIdx.x} * span,
+            step = int64_t{blockDim.x} * span;
     unsigned lane = threadIdx.x % 32;
     float largest = 0;
     Span values = {};
