@@ -39,3 +39,8 @@ foreach(folder_list IN LISTS folder_lists)
   cmake_path(GET folder_list PARENT_PATH folder)
   add_subdirectory(${folder})
 endforeach()
+
+ffk_add_gtest(ffk_tests
+  SOURCES batch_test.cpp edge_case_test.cpp layer_test.cpp quantized_input_test.cpp
+          reference_test.cpp shape_test.cpp weights_test.cpp
+  LIBRARIES ffk_test_support ffk)

@@ -121,6 +121,25 @@ void DeviceTest::check(const Case &recipe) {
         check(recipe, make_problem(recipe));
 }
 
+void DeviceTest::check_shapes(Case recipe) {
+    const InPlace in_place = recipe.call.in_place;
+    const bool y_is_x = in_place == InPlace::x || in_place == InPlace::both;
+    const bool needs_down =
+        y_is_x || recipe.down_type != NONE || recipe.quantize_intermediate.type != NONE;
+    constexpr int64_t shapes[][4] = {{3, 192, 64, 41}, {19, 576, 128, 75}, {6, 77, 45, 29}};
+    for (const auto &[tokens, inputs, intermediate, outputs] : shapes) {
+        recipe.seed++;
+        recipe.tokens = tokens;
+        recipe.inputs = inputs;
+        recipe.intermediate = intermediate;
+        recipe.outputs = y_is_x ? inputs : outputs;
+        check(recipe);
+        recipe.intermediate = 0;
+        if (!needs_down)
+            check(recipe);
+    }
+}
+
 void DeviceTest::expect_reached(unsigned kernels) {
     for (const auto &[kernel, name] : kernel_names)
         if (device.is_gpu() && (kernels & kernel & ~reached_) && !HasFailure())

@@ -53,6 +53,10 @@ class DeviceTest : public testing::TestWithParam<ffk_device> {
     void check(const Case &recipe, const Problem &problem);
     void check(const Case &recipe);
 
+    // Checks the recipe as an ffn and, if it can be one, as a linear, at three small shapes that
+    // between them reach every kernel.
+    void check_shapes(Case recipe);
+
     // On a GPU, fails unless the walks since the last such call have run all of these kernels.
     void expect_reached(unsigned kernels);
 

@@ -17,6 +17,11 @@ struct Quantization {
     Matrix smoothing;
 };
 
+inline constexpr std::array activations{FFK_ACTIVATION_DEFAULT,      FFK_ACTIVATION_IDENTITY,
+                                        FFK_ACTIVATION_SILU,         FFK_ACTIVATION_GELU_TANH,
+                                        FFK_ACTIVATION_GELU_ERF,     FFK_ACTIVATION_RELU,
+                                        FFK_ACTIVATION_RELU_SQUARED, FFK_ACTIVATION_SWIGLU_CLAMPED};
+
 // As in ffk_op_options and ffk_rms_norm, where zero is the default.
 struct Options {
     ffk_activation activation = FFK_ACTIVATION_DEFAULT;
