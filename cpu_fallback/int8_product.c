@@ -40,7 +40,7 @@ void ffk_cpu_int8_product(const ffk_cpu_share *share, const ffk_matrix *x) {
     for (int m = 0; m < matrices; m++) {
         read_row_scales(&share->weights[m], share->first_row, share->rows, channel_scales[m]);
     }
-    float token_scales[FFK_CPU_MAX_TILE_TOKENS];
+    float token_scales[FFK_CPU_MAX_TILE_TOKENS] = {0};
     ffk_cpu_strip strips[FFK_CPU_MAX_TILE_TOKENS];
     ffk_cpu_int8_tile tile = {.cols = x->cols, .x_stride = x->row_bytes};
     for (int64_t token = 0; token < x->rows; token += tile.tokens) {

@@ -65,7 +65,7 @@ FFK_INLINE bool has_scales(ffk_type type) {
 
 /* What a decoder's 1 stands for. Multiplying by it is exact, before or after the scale. */
 FFK_INLINE float unit_of(ffk_type type) {
-    return type == FFK_TYPE_E4M3 ? E4M3_UNIT : 1.0F;
+    return type == FFK_TYPE_E4M3 ? E4M3_UNIT : 1.0F; /* NOLINT(bugprone-branch-clone) */
 }
 
 /* One half of the STEP values that start at `col`, in units. */
@@ -154,7 +154,7 @@ FFK_INLINE void float_tile_of(int tokens, ffk_type type, ffk_cpu_float_tile *til
         }
         for (const int64_t end = ffk_min(col + run_cols, tile->cols); col < end; col += STEP) {
             FFK_UNROLL for (int i = 0; i < STEP / FFK_CPU_COLS_PER_PREFETCH; i++) {
-                FFK_PREFETCH(ahead);
+                FFK_PREFETCH(ahead); /* NOLINT(performance-no-int-to-ptr) */
                 ahead += tile->ahead_stride;
             }
             float_step(tokens, type, tile, col, 0, scales, sums);

@@ -10,6 +10,7 @@
 
 /* An array of vectors stays in registers only if every loop over it is unrolled. */
 #if defined(__clang__)
+#pragma clang diagnostic ignored "-Wpass-failed" /* Instrumented builds cannot always unroll. */
 #define FFK_UNROLL _Pragma("clang loop unroll(full)")
 #elif defined(__GNUC__)
 #define FFK_UNROLL _Pragma("GCC unroll 8")

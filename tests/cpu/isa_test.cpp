@@ -214,15 +214,15 @@ TEST_P(Isa, HugeScalesOfSmallCodesStayFinite) {
 
 TEST_P(Isa, DecodesAndEncodesEveryCode) {
     for (const ffk_type type : {F16, BF16, E4M3, I8}) {
-        for (const double scale : {1.0, -0.3, 0x1p-130, 0x1p125}) {
+        for (const double value : {1.0, -0.3, 0x1p-130, 0x1p125}) {
             Matrix codes = every_code(type);
             if (is_byte_type(type))
-                codes.add_scales(F32, per_tensor, scale);
-            else if (scale != 1)
+                codes.add_scales(F32, per_tensor, value);
+            else if (value != 1)
                 continue;
             for (const ffk_type y_type : float_types)
                 EXPECT_TRUE(same_bits(dequantize(codes, y_type), dequantized(codes, y_type)))
-                    << name_of(type) << " * " << scale << " to " << name_of(y_type);
+                    << name_of(type) << " * " << value << " to " << name_of(y_type);
         }
     }
 }

@@ -3,6 +3,7 @@
 
 #include <cfenv>
 #include <ctime>
+#include <latch>
 #include <sys/wait.h>
 #include <thread>
 #include <unistd.h>
@@ -161,10 +162,13 @@ TEST_F(Fork, WhileAnotherThreadIsInACall) {
     const Operation op(other, problem.layer);
     Call call(other, problem);
     call.run(op);
+    std::latch started(1); // A sanitizer holds locks of its own while a thread starts.
     const std::jthread busy([&](const std::stop_token &stop) {
+        started.count_down();
         while (!stop.stop_requested())
             ffk_run(op.get(), other.stream(), &call.args);
     });
+    started.wait();
     for (int i = 0; i < 10; i++)
         EXPECT_TRUE(succeeded(start_child([&] { return runs_right(); })));
 }
