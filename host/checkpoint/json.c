@@ -2,6 +2,7 @@
 
 #include "host/checkpoint/bounds.h"
 
+#include <errno.h>
 #include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
@@ -47,9 +48,10 @@ ffk_status ffk_json_check_limits(const char *name, const char *text, size_t byte
 static ffk_status parse(const char *name, const char *text, size_t bytes, size_t flags,
                         json_t **root) {
     json_error_t error;
+    errno = 0;
     json_t *value = json_loadb(text, bytes, flags, &error);
-    /* Jansson leaves no text when most of its allocations fail. */
-    if (!value && (error.text[0] == '\0' || json_error_code(&error) == json_error_out_of_memory))
+    /* Jansson reports a failed allocation as a syntax error, or with no text at all. */
+    if (!value && (errno == ENOMEM || error.text[0] == '\0'))
         return FFK_REFUSE_MEMORY(name);
     if (!value)
         return FFK_REFUSE(FFK_ERROR_CORRUPT, "%s: bad JSON at line %d, column %d: %s", name,

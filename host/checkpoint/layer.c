@@ -109,6 +109,7 @@ static ffk_status split_fused(const search *where, ffk_stored_ffn *ffn) {
 
 static ffk_status find_weights(const search *where, ffk_stored_ffn *ffn) {
     const naming *names = choose_naming(where);
+    ffn->gated = names->gate != NULL;
     const bool fused = names->gate && strcmp(names->gate, names->up) == 0;
     if (names->gate && !fused)
         FFK_PASS(find_weight(where, names->gate, &ffn->gate));
@@ -126,7 +127,7 @@ static ffk_status refuse_misfit(const ffk_stored_weight *weight, const ffk_store
 
 static ffk_status check_shapes(const ffk_config *config, const ffk_stored_ffn *ffn) {
     const ffk_stored_weight *gate = &ffn->gate, *up = &ffn->up, *down = &ffn->down;
-    if (gate->tensor && (gate->rows != up->rows || gate->cols != up->cols))
+    if (ffn->gated && (gate->rows != up->rows || gate->cols != up->cols))
         return refuse_misfit(gate, up, "gate and up must have one shape");
     if (down->cols != up->rows)
         return refuse_misfit(down, up,
@@ -235,22 +236,22 @@ ffk_status ffk_checkpoint_describe_layer(const ffk_checkpoint *checkpoint, int64
     FFK_NEED(checkpoint);
     ffk_stored_ffn ffn;
     FFK_PASS(ffk_layer_resolve(checkpoint, layer, expert, &ffn));
-    const ffk_entry *gate = ffn.gate.tensor, *norm = NULL;
+    const ffk_entry *norm = NULL;
     if (checkpoint->config.architecture)
         norm = ffk_entry_find(checkpoint, "%s", name_norm(&checkpoint->config, ffn.site).text);
     ffk_layer_info result = {.experts = ffn.experts,
                              .inputs = ffn.up.cols,
                              .intermediate = ffn.up.rows,
                              .outputs = ffn.down.rows,
-                             .gate_type = gate ? gate->dtype->type : FFK_TYPE_NONE,
+                             .gate_type = ffn.gated ? ffn.gate.tensor->dtype->type : FFK_TYPE_NONE,
                              .up_type = ffn.up.tensor->dtype->type,
                              .down_type = ffn.down.tensor->dtype->type,
-                             .gate_name = gate ? gate->name : NULL,
+                             .gate_name = ffn.gated ? ffn.gate.tensor->name : NULL,
                              .up_name = ffn.up.tensor->name,
                              .down_name = ffn.down.tensor->name,
                              .norm_name = norm ? norm->name : NULL,
                              .quantized_input_type = ffn.up.scheme.input.type,
-                             .weight_bytes = ffk_weight_bytes(&ffn.gate) +
+                             .weight_bytes = (ffn.gated ? ffk_weight_bytes(&ffn.gate) : 0) +
                                              ffk_weight_bytes(&ffn.up) +
                                              ffk_weight_bytes(&ffn.down)};
     result.activation = ffk_config_activation(&checkpoint->config, &result.activation_assumed);

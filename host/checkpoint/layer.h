@@ -7,6 +7,7 @@
 typedef struct ffk_stored_ffn {
     const ffk_layer_site *site;
     int64_t experts;
+    bool gated; /* Otherwise `gate` is all zeros. */
     ffk_stored_weight gate, up, down;
 } ffk_stored_ffn;
 

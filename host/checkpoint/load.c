@@ -61,7 +61,7 @@ static ffk_status bind_quantization(const ffk_checkpoint *checkpoint, const ffk_
                                     bound_ffn *bound) {
     FFK_PASS(ffk_weight_input(checkpoint, &ffn->up, &bound->input));
     FFK_PASS(ffk_weight_input(checkpoint, &ffn->down, &bound->intermediate));
-    if (ffn->gate.tensor)
+    if (ffn->gated)
         FFK_PASS(merge_gate_input(checkpoint, ffn, &bound->input));
     if (bound->input.type != FFK_TYPE_NONE)
         bound->options.quantize_input = &bound->input;
@@ -82,17 +82,23 @@ static ffk_status bind_ffn(const ffk_checkpoint *checkpoint, const ffk_stored_ff
                                       .copy_type = options->copy_type,
                                       .batch_invariant = options->batch_invariant};
     bound->desc = (ffk_ffn_desc){
-        FFK_SIZED(ffk_ffn_desc), .gate = ffn->gate.tensor ? &bound->gate.weights : NULL,
+        FFK_SIZED(ffk_ffn_desc), .gate = ffn->gated ? &bound->gate.weights : NULL,
         .up = &bound->up.weights, .down = &bound->down.weights, .options = &bound->options};
     FFK_PASS(bind_activation(&checkpoint->config, options->activation, &bound->options));
     if (options->quantize_activations)
         FFK_PASS(bind_quantization(checkpoint, ffn, bound));
     if (options->norm)
         FFK_PASS(bind_norm(checkpoint, ffn, copies, bound));
-    if (ffn->gate.tensor)
+    if (ffn->gated)
         FFK_PASS(ffk_weight_bind(&ffn->gate, copies, &bound->gate));
     FFK_PASS(ffk_weight_bind(&ffn->up, copies, &bound->up));
     return ffk_weight_bind(&ffn->down, copies, &bound->down);
+}
+
+static void unbind(bound_ffn *bound) {
+    for (int i = 0; i < bound->copies.count; i++)
+        free(bound->copies.blocks[i]);
+    free(bound);
 }
 
 ffk_status ffk_checkpoint_get_ffn(const ffk_checkpoint *checkpoint, int64_t layer,
@@ -114,15 +120,13 @@ ffk_status ffk_checkpoint_get_ffn(const ffk_checkpoint *checkpoint, int64_t laye
     if (status == FFK_OK)
         *desc = &bound->desc;
     else
-        ffk_checkpoint_release_ffn(&bound->desc);
+        unbind(bound);
     return status;
 }
 
 void ffk_checkpoint_release_ffn(const ffk_ffn_desc *desc) {
-    bound_ffn *bound = (bound_ffn *)desc;
-    for (int i = 0; bound && i < bound->copies.count; i++)
-        free(bound->copies.blocks[i]);
-    free(bound);
+    if (desc)
+        unbind((bound_ffn *)desc);
 }
 
 ffk_status ffk_checkpoint_load_ffn(const ffk_checkpoint *checkpoint, ffk_stream *stream,

@@ -126,9 +126,10 @@ void ffk_output_destroy(ffk_output *output) {
         return;
     if (output->file >= 0)
         close(output->file);
-    if (output->temporary[0] != '\0')
-        unlinkat(output->folder, output->temporary, 0);
-    if (output->folder >= 0)
+    if (output->folder >= 0) {
+        if (output->temporary[0] != '\0')
+            unlinkat(output->folder, output->temporary, 0);
         close(output->folder);
+    }
     free(output);
 }

@@ -199,8 +199,6 @@ ffk_status ffk_weight_resolve(const ffk_checkpoint *checkpoint, const ffk_entry 
 }
 
 int64_t ffk_weight_bytes(const ffk_stored_weight *weight) {
-    if (!weight->tensor)
-        return 0;
     int64_t bytes = weight->rows * weight->cols * (weight->tensor->dtype->bits / 8);
     if (weight->scale)
         bytes += touched_grid_rows(weight) * grid_cols(weight) * (weight->scale->dtype->bits / 8);

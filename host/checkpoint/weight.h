@@ -6,8 +6,8 @@
 
 /* Rows of a stored matrix. If it is transposed, rows and columns still mean outputs and inputs. */
 typedef struct ffk_stored_weight {
-    const ffk_entry *tensor; /* NULL for an absent gate. */
-    const ffk_entry *scale, *bias;
+    const ffk_entry *tensor;
+    const ffk_entry *scale, *bias; /* Or NULL. */
     ffk_scheme scheme;
     int64_t expert; /* The matrix's place in a stack. */
     int64_t stored_rows, cols;

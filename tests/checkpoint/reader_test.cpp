@@ -234,7 +234,7 @@ TEST(CheckpointReader, LoadingTouchesOnlyTheExpertsBytes) {
             mmap(nullptr, 24 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
         ASSERT_NE(region, MAP_FAILED);
         char *data = region + page, *start = data + shift - header;
-        std::memcpy(start, file.data(), file.size());
+        file.copy(start, file.size());
         ASSERT_EQ(mprotect(data + shift * page, (23 - shift) * page, PROT_NONE), 0);
 
         ffk_checkpoint *opened = nullptr;
