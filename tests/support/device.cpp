@@ -11,6 +11,12 @@ void require(ffk_status status) {
         throw std::runtime_error(text("%s: %s", ffk_status_name(status), ffk_last_error()));
 }
 
+bool is_reached(const Event &event) {
+    bool reached = false;
+    require(ffk_event_poll(event.get(), &reached));
+    return reached;
+}
+
 Device::Device(ffk_context_desc desc) : gpu_(desc.device == FFK_DEVICE_CUDA) {
     desc.struct_size = sizeof desc;
     ffk_context *context = nullptr;
@@ -29,6 +35,12 @@ Device Device::with_new_stream() const {
         ffk_stream_destroy(finished);
     });
     return sibling;
+}
+
+Event Device::new_event() const {
+    ffk_event *event = nullptr;
+    require(ffk_event_create(context(), &event));
+    return {event, [context = context_](ffk_event *finished) { ffk_event_destroy(finished); }};
 }
 
 } // namespace ffk_test

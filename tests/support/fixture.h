@@ -11,6 +11,7 @@
 #include "tests/support/compare.h"
 #include "tests/support/text.h"
 
+#include <bit>
 #include <functional>
 
 namespace ffk_test {
@@ -25,6 +26,11 @@ enum Kernels : unsigned {
 
 unsigned kernels_of(const ffk_plan_info &plan);
 Pipeline pipeline_of(const ffk_plan_info &plan);
+
+// A value that the enumeration does not have, as a C caller could pass it.
+template <typename Enum> Enum out_of_range(int value) {
+    return std::bit_cast<Enum>(value);
+}
 
 enum class Plans {
     all,

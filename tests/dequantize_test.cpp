@@ -1,0 +1,126 @@
+// ffk_dequantize(), bit for bit.
+#include "tests/support/exact_reference.h"
+#include "tests/support/fixture.h"
+#include "tests/support/random.h"
+#include "tests/support/standalone.h"
+
+#include <cmath>
+
+namespace ffk_test {
+namespace {
+
+class DequantizeTest : public DeviceTest {
+  protected:
+    void check_bits(const Matrix &weights, ffk_type y_type, Layout layout = {},
+                    Layout y_layout = {}, Layout scale_layout = {}) {
+        if (has_failed_enough())
+            return;
+        DequantizeCall call(device, weights, y_type, layout, y_layout, scale_layout);
+        EXPECT_TRUE(same_bits(call.run(), dequantized(weights, y_type))) << text(
+            "%s [%ld, %ld] at +%ld pad %ld, scales %s %s, to %s at +%ld pad %ld",
+            name_of(weights.type), weights.rows, weights.cols, layout.offset, layout.padding,
+            name_of(weights.scales ? weights.scales->type : NONE), describe(weights.blocks).c_str(),
+            name_of(y_type), y_layout.offset, y_layout.padding);
+    }
+};
+
+FFK_DEVICE_SUITE_OF(Dequantize, DequantizeTest);
+
+// Each row holds all 256 codes, under a scale of its own.
+Matrix every_code(ffk_type type, const Matrix &scales) {
+    Matrix weights(type, scales.rows, 256);
+    for (size_t i = 0; i < weights.bytes.size(); i++)
+        weights.bytes[i] = static_cast<uint8_t>(i);
+    weights.add_scales(scales.type, per_row) = scales;
+    return weights;
+}
+
+TEST_P(Dequantize, QuickInBuffersOfExactlyTheirSize) {
+    const Layout exact{.exact = true};
+    Random random(1);
+    for (const ffk_type type : {E4M3, I8, F16})
+        for (const int64_t cols : {45, 144})
+            check_bits(random.scaled(type, 131, cols, 1), cols == 45 ? F32 : BF16, exact, exact);
+}
+
+TEST_P(Dequantize, EveryCodeUnderOrdinaryAndExtremeScales) {
+    const double extremes[] = {1,        -1,      0,       -0.0, 0x1p-20, 0x1p-120,
+                               0x1p-140, 0x1p120, 1.0 / 3, 147,  NAN,     INFINITY};
+    Matrix scales = Random(1).uniform(F32, 1024, 1, 1e-5, 0.1);
+    for (size_t row = 0; row < std::size(extremes); row++)
+        scales.set(row, 0, extremes[row]);
+    for (const ffk_type type : byte_types)
+        for (const ffk_type y_type : float_types)
+            for (const Layout &layout : {Layout{}, awkward})
+                check_bits(every_code(type, scales), y_type, layout, layout);
+}
+
+TEST_P(Dequantize, EveryCodeUnderEveryExponentScale) {
+    Matrix scales(UE8M0, 256, 1);
+    for (uint32_t byte = 0; byte < 256; byte++)
+        scales.set_bits(byte, 0, byte);
+    for (const ffk_type y_type : float_types)
+        check_bits(every_code(E4M3, scales), y_type);
+}
+
+TEST_P(Dequantize, ConvertsEverySixteenBitValue) {
+    for (const ffk_type type : {F16, BF16}) {
+        Matrix weights(type, 256, 256);
+        for (uint32_t bits = 0; bits < 1 << 16; bits++)
+            weights.set_bits(bits / 256, bits % 256, bits);
+        for (const ffk_type y_type : float_types)
+            check_bits(weights, y_type);
+    }
+}
+
+// Every tie between two 16-bit values, and the f32 values on either side of it.
+TEST_P(Dequantize, RoundsToNearestEven) {
+    for (const ffk_type y_type : {F16, BF16}) {
+        Matrix weights(F32, 3, 1 << 16);
+        for (uint32_t bits = 1; bits < 1 << 16; bits++) {
+            const uint32_t tie = encode(F32, (decode(y_type, bits - 1) + decode(y_type, bits)) / 2);
+            for (uint32_t row = 0; row < 3; row++)
+                weights.set_bits(row, bits, tie + row - 1);
+        }
+        check_bits(weights, y_type);
+    }
+}
+
+TEST_P(Dequantize, RandomShapesBlocksAndLayouts) {
+    Random random(2);
+    for (int i = 0; i < 200; i++) {
+        const bool regular = i % 2 == 0;
+        const int64_t unit = regular ? 16 : 1;
+        const int64_t rows = random.between(1, 300), cols = unit * random.between(1, 600 / unit);
+        Blocks blocks{random.pick<int64_t>({1, 7, 128, FFK_WHOLE}),
+                      random.pick<int64_t>({1, 16, 24, 128, 128, FFK_WHOLE})};
+        if (blocks.rows > 0 && blocks.cols > 0 && random.one_in(2)) {
+            blocks.row_offset = random.between(0, blocks.rows - 1);
+            blocks.col_offset = random.between(0, blocks.cols - 1) / unit * unit;
+        }
+        const auto layout = [&]() -> Layout {
+            return {unit * random.between(0, 2), unit * random.between(0, 2)};
+        };
+        const ffk_type type = random.pick({E4M3, E4M3, E4M3, I8, F32, F16, BF16});
+        const Matrix weights = random.scaled(type, rows, cols, 1, blocks, random.pick(scale_types));
+        const Layout layouts[] = {layout(), layout(), {i % 3, i % 5, random.one_in(3)}};
+        check_bits(weights, random.pick(float_types), layouts[0], layouts[1], layouts[2]);
+    }
+}
+
+TEST_P(Dequantize, VeryTallAndVeryWide) {
+    Random random(3);
+    check_bits(random.scaled(E4M3, 70001, 16, 1), BF16);
+    check_bits(random.scaled(E4M3, 1, 1 << 21, 1), F16);
+}
+
+TEST_P(Dequantize, IgnoresABias) {
+    const Matrix weights = Random(4).scaled(I8, 5, 32, 1);
+    const PlacedMatrix bias(device, Matrix(F32, 1, 5, 3));
+    DequantizeCall call(device, weights, F32);
+    call.weights.bias = &bias.view;
+    EXPECT_TRUE(same_bits(call.run(), dequantized(weights, F32)));
+}
+
+} // namespace
+} // namespace ffk_test
