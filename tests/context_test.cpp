@@ -180,6 +180,7 @@ TEST_P(SmallerCard, GetsSmallerTiles) {
 TEST_P(SmallerCard, StreamsEveryType) {
     device = open({.shared_memory_limit = 101376, .no_cublaslt = true});
     for (const ffk_type type : weight_types) {
+        SCOPED_TRACE(name_of(type));
         check({.tokens = 17,
                .inputs = 4160,
                .outputs = 139,
