@@ -1,0 +1,20 @@
+if(NOT TARGET ffk_checkpoint)
+  message(STATUS "ffk: the program needs libffk_checkpoint, so it is left out")
+  return()
+endif()
+
+if(FFK_STATIC_JANSSON)
+  set(jansson ${FFK_JANSSON_ARCHIVE})
+else()
+  set(jansson ${FFK_JANSSON_LIBRARY})
+endif()
+
+add_executable(ffk_cli
+  info.c inspect.c main.c options.c run.c run_source.c session.c terminal.c
+  quantize/command.c quantize/convert.c quantize/rounding.c quantize/scheme.c quantize/shards.c
+  quantize/side_files.c quantize/smoothing.c quantize/staging.c)
+ffk_configure_target(ffk_cli)
+set_target_properties(ffk_cli PROPERTIES OUTPUT_NAME ffk)
+target_include_directories(ffk_cli PRIVATE ${PROJECT_SOURCE_DIR})
+target_include_directories(ffk_cli SYSTEM PRIVATE ${FFK_JANSSON_INCLUDE_DIR})
+target_link_libraries(ffk_cli PRIVATE ffk::ffk ffk::checkpoint ffk_bench ${jansson} m)

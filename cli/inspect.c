@@ -1,0 +1,151 @@
+/* ffk inspect */
+#include "cli/options.h"
+#include "cli/terminal.h"
+
+#include <ffk/checkpoint.h>
+
+#include <string.h>
+
+enum {
+    ROW_BYTES = 640
+};
+
+#define ROW_FORMAT "%7s  %7s  %12s  %-8s  %-11s  %9s"
+
+static cli_text number(int64_t value) {
+    cli_text result;
+    snprintf(result.text, sizeof result.text, "%" PRId64, value);
+    return result;
+}
+
+static void print_summary(const char *path, const ffk_checkpoint_info *info) {
+    cli_field("model", "%s", path);
+    cli_field("format", "%s, %s in %s, %s", info->format, cli_count(info->tensors, "tensor").text,
+              cli_count(info->files, "file").text, cli_bytes(info->tensor_bytes).text);
+    if (info->architecture)
+        cli_field("config", "%s", info->architecture);
+    else
+        cli_field("config", "%s", info->config ? "names no architecture" : "none");
+    if (info->quantization)
+        cli_field("scheme", "%s", info->quantization);
+}
+
+/* Writes every column but the layer's number, and adds the layer's size to `total`. Each expert is
+ * described, so that one that is broken is reported. */
+static ffk_status format_layer(const ffk_checkpoint *checkpoint, int64_t index,
+                               ffk_layer_info first, char row[ROW_BYTES], int64_t *total) {
+    int64_t bytes = first.weight_bytes;
+    for (int64_t expert = 1; expert < first.experts; expert++) {
+        ffk_layer_info other = {FFK_SIZED(ffk_layer_info)};
+        ffk_status status = ffk_checkpoint_describe_layer(checkpoint, index, expert, &other);
+        if (status == FFK_OK)
+            bytes += other.weight_bytes;
+        else if (status != FFK_ERROR_NOT_FOUND)
+            return status;
+    }
+    *total += bytes;
+    char activation[32];
+    snprintf(activation, sizeof activation, "%s%s",
+             first.activation ? ffk_activation_name(first.activation) : "unknown",
+             first.activation_assumed ? "?" : "");
+    snprintf(row, ROW_BYTES, ROW_FORMAT "%s%s", first.experts ? number(first.experts).text : "-",
+             number(first.inputs).text, number(first.intermediate).text,
+             cli_weight_types(first.gate_type, first.up_type, first.down_type).text, activation,
+             cli_bytes(bytes).text, first.gate_type ? "" : "  no gate",
+             first.quantized_input_type ? "  W8A8" : "");
+    return FFK_OK;
+}
+
+static void print_rows(int64_t first, int64_t last, const char *row) {
+    char range[48];
+    if (first == last)
+        snprintf(range, sizeof range, "%" PRId64, first);
+    else
+        snprintf(range, sizeof range, "%" PRId64 "-%" PRId64, first, last);
+    if (*row)
+        cli_line(stdout, "%-8s %s", range, row);
+}
+
+/* Neighbours that look alike share a row. */
+static ffk_status print_layers(const ffk_checkpoint *checkpoint, int64_t layers) {
+    cli_line(stdout, "%-8s " ROW_FORMAT, "layers", "experts", "hidden", "intermediate", "weights",
+             "activation", "per layer");
+    char previous[ROW_BYTES] = "";
+    int64_t first = 0, total = 0, found = 0;
+    bool assumed = false;
+    for (int64_t index = 0; index < layers; index++) {
+        char row[ROW_BYTES] = "";
+        ffk_layer_info layer = {FFK_SIZED(ffk_layer_info)};
+        ffk_status status = ffk_checkpoint_describe_layer(checkpoint, index, 0, &layer);
+        if (status == FFK_OK) {
+            CLI_TRY(format_layer(checkpoint, index, layer, row, &total));
+            assumed |= layer.activation_assumed;
+            found++;
+        } else if (status != FFK_ERROR_NOT_FOUND) {
+            return status;
+        }
+        if (strcmp(row, previous) != 0) {
+            print_rows(first, index - 1, previous);
+            memcpy(previous, row, sizeof row);
+            first = index;
+        }
+    }
+    print_rows(first, layers - 1, previous);
+    cli_field("total", "%s of FFN weights in %s", cli_bytes(total).text,
+              cli_count(found, "layer").text);
+    if (assumed)
+        cli_field("note", "no config names the activation, so SiLU is assumed");
+    return FFK_OK;
+}
+
+static ffk_status print_tensors(const ffk_checkpoint *checkpoint, int64_t count) {
+    cli_line(stdout, "%-8s %-22s %9s  %s", "type", "shape", "size", "name");
+    for (int64_t index = 0; index < count; index++) {
+        ffk_tensor tensor = {FFK_SIZED(ffk_tensor)};
+        CLI_TRY(ffk_checkpoint_get_tensor(checkpoint, index, &tensor));
+        char shape[ROW_BYTES] = "scalar";
+        size_t used = 0;
+        for (int32_t i = 0; i < tensor.rank && used < sizeof shape; i++)
+            used += (size_t)snprintf(shape + used, sizeof shape - used, "%s%" PRId64,
+                                     i ? " x " : "", tensor.shape[i]);
+        cli_line(stdout, "%-8s %-22s %9s  %s", tensor.dtype, shape, cli_bytes(tensor.bytes).text,
+                 tensor.name);
+    }
+    return FFK_OK;
+}
+
+static ffk_status print_checkpoint(const ffk_checkpoint *checkpoint, const cli_options *options) {
+    ffk_checkpoint_info info = {FFK_SIZED(ffk_checkpoint_info)};
+    CLI_TRY(ffk_checkpoint_get_info(checkpoint, &info));
+    print_summary(options->model, &info);
+    if (info.layers == 0)
+        cli_field("layers", "none with an FFN that ffk knows");
+    /* Tensors come first, so that they can be seen in a model whose layers are refused. */
+    if (options->tensors || info.layers == 0) {
+        putchar('\n');
+        CLI_TRY(print_tensors(checkpoint, info.tensors));
+    }
+    if (info.layers == 0)
+        return FFK_OK;
+    putchar('\n');
+    return print_layers(checkpoint, info.layers);
+}
+
+static ffk_status inspect(const cli_options *options, bool *check_failed) {
+    (void)check_failed;
+    ffk_checkpoint *checkpoint = NULL;
+    CLI_TRY(ffk_checkpoint_open(options->model, &checkpoint));
+    ffk_status status = print_checkpoint(checkpoint, options);
+    ffk_checkpoint_close(checkpoint);
+    return status;
+}
+
+const cli_command cli_inspect_command = {
+    .name = "inspect",
+    .usage = "inspect MODEL [OPTION]...",
+    .description = "Shows the FFN layers of MODEL, a Hugging Face folder or a .safetensors file,\n"
+                   "with their shapes, formats and sizes. It reads only the headers.",
+    .model = CLI_MODEL_REQUIRED,
+    .flags = (const cli_flag[]){{CLI_FLAG_TENSORS, "tensors", NULL, "also list every tensor"}, {0}},
+    .run = inspect,
+};

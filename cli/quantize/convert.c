@@ -1,0 +1,288 @@
+#include "cli/quantize/convert.h"
+
+#include "bench/bench.h"
+#include "cli/quantize/rounding.h"
+#include "cli/quantize/smoothing.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    NAME_BYTES = 512,
+    PROBE_TOKENS = 32
+};
+enum {
+    GATE,
+    UP,
+    DOWN,
+    MATRICES
+};
+
+/* A matrix of the output. */
+typedef struct target {
+    cli_rounding_source source; /* Has no name if the slot is unused. */
+    const char *file;
+    char module[NAME_BYTES]; /* Its tensors' names up to the last dot. */
+    cli_rounded rounded;
+} target;
+
+typedef struct ffn_job {
+    ffk_layer_info info;
+    const ffk_ffn_desc *desc, *normed; /* The second has the norm, if smoothing may use it. */
+    /* Where one module holds gate and up, as in Phi-3, it takes the slot UP and GATE is unused. */
+    target targets[MATRICES];
+    int64_t first_up_row;
+    cli_smoothing smoothing;
+    ffk_view probe, wanted, got; /* Inputs for measuring the error, and two outputs. */
+} ffn_job;
+
+typedef struct tensor_name {
+    char text[NAME_BYTES + 32];
+} tensor_name;
+
+static tensor_name name_in(const target *matrix, const char *suffix) {
+    tensor_name name;
+    snprintf(name.text, sizeof name.text, "%s.%s", matrix->module, suffix);
+    return name;
+}
+
+/* Neither convention has stacked experts, so each expert gets the modules that loaders expect. */
+static ffk_status name_target(const ffk_tensor *tensor, int slot, int64_t expert, target *matrix) {
+    static const char *const projections[] = {"gate_proj", "up_proj", "down_proj"};
+    const char *dot = strrchr(tensor->name, '.');
+    if (!dot || dot - tensor->name > NAME_BYTES - 64)
+        return CLI_FAIL(FFK_ERROR_UNSUPPORTED, "%s: no module can be named after tensor '%s'",
+                        tensor->file, tensor->name);
+    int length = (int)(dot - tensor->name);
+    if (tensor->rank == 3)
+        snprintf(matrix->module, NAME_BYTES, "%.*s.%" PRId64 ".%s", length, tensor->name, expert,
+                 projections[slot]);
+    else
+        snprintf(matrix->module, NAME_BYTES, "%.*s", length, tensor->name);
+    return FFK_OK;
+}
+
+static ffk_status find_targets(const ffk_checkpoint *model, int64_t expert, ffn_job *job) {
+    const char *names[] = {job->info.gate_name, job->info.up_name, job->info.down_name};
+    const ffk_weights *weights[] = {job->desc->gate, job->desc->up, job->desc->down};
+    bool one_tensor = names[GATE] && strcmp(names[GATE], names[UP]) == 0;
+    for (int slot = GATE; slot < MATRICES; slot++) {
+        if (!weights[slot])
+            continue;
+        ffk_tensor tensor = {FFK_SIZED(ffk_tensor)};
+        CLI_TRY(ffk_checkpoint_find_tensor(model, names[slot], &tensor));
+        if (!ffk_type_describe(weights[slot]->type)->is_float)
+            return CLI_FAIL(FFK_ERROR_UNSUPPORTED, "%s: tensor '%s' is already quantised",
+                            tensor.file, tensor.name);
+        if (weights[slot]->transposed || (tensor.rank == 3 && weights[slot]->bias))
+            return CLI_FAIL(FFK_ERROR_UNSUPPORTED,
+                            "%s: tensor '%s' is transposed or has stacked biases, which neither "
+                            "convention can express",
+                            tensor.file, tensor.name);
+        bool one_module = one_tensor && tensor.rank == 2;
+        if (one_module && slot == GATE)
+            continue;
+        target *matrix = &job->targets[slot];
+        matrix->source = (cli_rounding_source){.name = tensor.name, .weights = *weights[slot]};
+        matrix->file = tensor.file;
+        CLI_TRY(name_target(&tensor, slot, expert, matrix));
+        if (one_module && slot == UP) {
+            job->first_up_row = weights[GATE]->rows;
+            CLI_TRY(ffk_checkpoint_get_weights(model, tensor.name, &matrix->source.weights, NULL));
+        }
+    }
+    return FFK_OK;
+}
+
+static ffk_status open_job(const cli_converter *converter, int64_t layer, int64_t expert,
+                           ffn_job *job) {
+    *job = (ffn_job){.info = {FFK_SIZED(ffk_layer_info)}};
+    const ffk_load_options load = {FFK_SIZED(ffk_load_options), .expert = expert,
+                                   .activation = converter->activation};
+    CLI_TRY(ffk_checkpoint_describe_layer(converter->model, layer, expert, &job->info));
+    CLI_TRY(ffk_checkpoint_get_ffn(converter->model, layer, &load, &job->desc));
+    return find_targets(converter->model, expert, job);
+}
+
+static void close_job(ffn_job *job) {
+    for (int slot = GATE; slot < MATRICES; slot++) {
+        free(job->targets[slot].rounded.codes.data);
+        free(job->targets[slot].rounded.scales.data);
+    }
+    free(job->probe.data);
+    free(job->wanted.data);
+    free(job->got.data);
+    cli_smoothing_release(&job->smoothing);
+    ffk_checkpoint_release_ffn(job->normed);
+    ffk_checkpoint_release_ffn(job->desc);
+}
+
+static ffk_status mark_replaced(cli_converter *converter, const char *name) {
+    return json_object_set_new(converter->replaced, name, json_true()) == 0 ? FFK_OK
+                                                                            : CLI_OUT_OF_MEMORY();
+}
+
+static ffk_status declare_matrix(cli_shards *shards, const target *matrix, const char *suffix,
+                                 ffk_type type, const int64_t shape[2]) {
+    const tensor_name name = name_in(matrix, suffix);
+    const ffk_tensor tensor = {FFK_SIZED(ffk_tensor), .name = name.text,   .type = type, .rank = 2,
+                               .shape = shape,        .file = matrix->file};
+    return cli_shards_add(shards, &tensor);
+}
+
+static ffk_status declare_target(cli_converter *converter, const target *matrix) {
+    const cli_scheme *scheme = converter->scheme;
+    int64_t shape[] = {matrix->source.weights.rows, matrix->source.weights.cols}, grid[2];
+    cli_scheme_grid(scheme, shape[0], shape[1], grid);
+    CLI_TRY(declare_matrix(&converter->shards, matrix, "weight", scheme->type, shape));
+    CLI_TRY(declare_matrix(&converter->shards, matrix, scheme->scale_suffix, FFK_TYPE_F32, grid));
+    return mark_replaced(converter, matrix->source.name);
+}
+
+ffk_status cli_convert_declare(cli_converter *converter, int64_t layer, int64_t expert) {
+    ffn_job job;
+    ffk_status status = open_job(converter, layer, expert, &job);
+    for (int slot = GATE; status == FFK_OK && slot < MATRICES; slot++)
+        if (job.targets[slot].source.name)
+            status = declare_target(converter, &job.targets[slot]);
+    close_job(&job);
+    return status;
+}
+
+static ffk_status write_matrix(cli_converter *converter, const char *name, const ffk_view *view) {
+    return cli_shards_write(&converter->shards, name, view->data, cli_matrix_bytes(view));
+}
+
+static ffk_status replace_vector(cli_converter *converter, const char *name, const ffk_view *view) {
+    if (!view->data)
+        return FFK_OK;
+    CLI_TRY(write_matrix(converter, name, view));
+    return mark_replaced(converter, name);
+}
+
+static ffk_status smooth(cli_converter *converter, int64_t layer, const ffk_view *calibration,
+                         ffn_job *job) {
+    /* The norm before a mixture of experts also feeds the router and every other expert. */
+    if (job->info.norm_name && job->info.experts == 0) {
+        const ffk_load_options load = {FFK_SIZED(ffk_load_options), .norm = true,
+                                       .activation = converter->activation};
+        CLI_TRY(ffk_checkpoint_get_ffn(converter->model, layer, &load, &job->normed));
+    }
+    const cli_smoothing_request request = {
+        .cpu = &converter->cpu,
+        .device = &converter->device,
+        .ffn = job->desc,
+        .norm = job->normed ? job->normed->options->norm : NULL,
+        .rescale_up = job->first_up_row == 0 || !job->desc->up->bias,
+        .x = calibration,
+        .alpha = converter->alpha,
+    };
+    const cli_smoothing *smoothing = &job->smoothing;
+    CLI_TRY(cli_smoothing_find(&request, &job->smoothing));
+
+    target *targets = job->targets;
+    targets[GATE].source.column_factors = smoothing->input_factors.data;
+    targets[UP].source.column_factors = smoothing->input_factors.data;
+    targets[UP].source.row_divisors = smoothing->intermediate_factors.data;
+    targets[UP].source.first_divided_row = job->first_up_row;
+    targets[DOWN].source.column_factors = smoothing->intermediate_factors.data;
+    CLI_TRY(replace_vector(converter, job->info.norm_name, &smoothing->norm_weight));
+    return replace_vector(converter, name_in(&targets[UP], "bias").text, &smoothing->up_bias);
+}
+
+static ffk_status write_target(cli_converter *converter, target *matrix) {
+    const cli_scheme *scheme = converter->scheme;
+    CLI_TRY(cli_round_weights(converter->cpu.stream, scheme, &matrix->source, &matrix->rounded));
+    CLI_TRY(write_matrix(converter, name_in(matrix, "weight").text, &matrix->rounded.codes));
+    return write_matrix(converter, name_in(matrix, scheme->scale_suffix).text,
+                        &matrix->rounded.scales);
+}
+
+/* Tokens from all over the calibration, or seeded ones. */
+static ffk_status make_probe(const ffk_view *calibration, ffn_job *job) {
+    int64_t inputs = job->info.inputs;
+    CLI_TRY(cli_matrix_create(FFK_TYPE_F32, PROBE_TOKENS, inputs, &job->probe));
+    CLI_TRY(cli_matrix_create(FFK_TYPE_F32, PROBE_TOKENS, job->info.outputs, &job->wanted));
+    CLI_TRY(cli_matrix_create(FFK_TYPE_F32, PROBE_TOKENS, job->info.outputs, &job->got));
+    float *values = job->probe.data;
+    if (!calibration)
+        ffk_bench_fill(values, FFK_TYPE_F32, PROBE_TOKENS * inputs, 1, 0);
+    for (int64_t i = 0; calibration && i < PROBE_TOKENS * inputs; i++) {
+        int64_t token = (2 * (i / inputs) + 1) * calibration->rows / (2 * (int64_t)PROBE_TOKENS);
+        values[i] = (float)ffk_bench_value(calibration->data, calibration->type,
+                                           token * inputs + i % inputs);
+    }
+    return FFK_OK;
+}
+
+static ffk_status evaluate(const cli_session *device, const ffk_ffn_desc *desc, const ffk_view *x,
+                           const ffk_view *y) {
+    CLI_TRY(cli_staging_poll());
+    ffk_op *op = NULL;
+    CLI_TRY(ffk_ffn_create(device->stream, desc, &op));
+    ffk_status status = cli_session_apply(device, op, x, y, NULL);
+    ffk_op_destroy(op);
+    return status;
+}
+
+/* Runs what was written on the probe, with activations rounded as `activations` says or not. */
+static ffk_status rounded_error(const cli_converter *converter, const ffn_job *job,
+                                const ffk_quantization *activations, double *error) {
+    const ffk_weights *original[] = {job->desc->gate, job->desc->up, job->desc->down};
+    ffk_weights weights[MATRICES];
+    ffk_scales scales[MATRICES];
+    for (int slot = job->desc->gate ? GATE : UP; slot < MATRICES; slot++) {
+        const target *matrix = &job->targets[job->targets[slot].source.name ? slot : UP];
+        weights[slot] = cli_rounded_rows(converter->scheme, &matrix->rounded,
+                                         slot == UP ? job->first_up_row : 0, original[slot]->rows,
+                                         &scales[slot]);
+        weights[slot].bias = original[slot]->bias;
+    }
+    if (job->smoothing.up_bias.data)
+        weights[UP].bias = &job->smoothing.up_bias;
+    ffk_op_options options = *job->desc->options;
+    options.quantize_input = options.quantize_intermediate = activations;
+    const ffk_ffn_desc desc = {FFK_SIZED(ffk_ffn_desc),
+                               .gate = job->desc->gate ? &weights[GATE] : NULL, .up = &weights[UP],
+                               .down = &weights[DOWN], .options = &options};
+    CLI_TRY(evaluate(&converter->device, &desc, &job->probe, &job->got));
+    return cli_matrix_error(&job->got, &job->wanted, error);
+}
+
+static ffk_status measure(const cli_converter *converter, const ffn_job *job,
+                          cli_conversion *conversion) {
+    CLI_TRY(evaluate(&converter->device, job->desc, &job->probe, &job->wanted));
+    /* The new norm weight would do this. */
+    const float *factors = job->smoothing.input_factors.data;
+    for (int64_t i = 0; factors && i < job->probe.rows * job->probe.cols; i++)
+        ((float *)job->probe.data)[i] /= factors[i % job->probe.cols];
+
+    const ffk_quantization activations = {FFK_SIZED(ffk_quantization),
+                                          .type = converter->scheme->type,
+                                          .group_size = converter->scheme->activation_group};
+    conversion->smoothed_input = factors != NULL;
+    conversion->smoothed_intermediate = job->smoothing.intermediate_factors.data != NULL;
+    CLI_TRY(rounded_error(converter, job, NULL, &conversion->weight_error));
+    return rounded_error(converter, job, &activations, &conversion->activation_error);
+}
+
+static ffk_status run_job(cli_converter *converter, int64_t layer, const ffk_view *calibration,
+                          ffn_job *job, cli_conversion *conversion) {
+    if (calibration)
+        CLI_TRY(smooth(converter, layer, calibration, job));
+    for (int slot = GATE; slot < MATRICES; slot++)
+        if (job->targets[slot].source.name)
+            CLI_TRY(write_target(converter, &job->targets[slot]));
+    CLI_TRY(make_probe(calibration, job));
+    return measure(converter, job, conversion);
+}
+
+ffk_status cli_convert(cli_converter *converter, int64_t layer, int64_t expert,
+                       const ffk_view *calibration, cli_conversion *conversion) {
+    ffn_job job;
+    ffk_status status = open_job(converter, layer, expert, &job);
+    if (status == FFK_OK)
+        status = run_job(converter, layer, calibration, &job, conversion);
+    close_job(&job);
+    return status;
+}

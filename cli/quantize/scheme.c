@@ -1,0 +1,69 @@
+#include "cli/quantize/scheme.h"
+
+#include "cli/terminal.h"
+
+#include <string.h>
+
+enum {
+    FP8_BLOCK = 128
+};
+
+/* DeepSeek's and Qwen's. transformers reads one name for the list of modules, and vLLM another. */
+static json_t *describe_fp8(json_t *ignored) {
+    /* clang-format off */
+    return json_pack("{ss ss ss s[ii] sO sO}",
+                     "quant_method", "fp8",
+                     "fmt", "e4m3",
+                     "activation_scheme", "dynamic",
+                     "weight_block_size", FP8_BLOCK, FP8_BLOCK,
+                     "modules_to_not_convert", ignored,
+                     "ignored_layers", ignored);
+    /* clang-format on */
+}
+
+static json_t *describe_int8_rounding(const char *strategy, bool dynamic) {
+    return json_pack("{ss si ss sb sb}", "type", "int", "num_bits", 8, "strategy", strategy,
+                     "symmetric", true, "dynamic", dynamic);
+}
+
+/* The W8A8 preset of compressed-tensors. */
+static json_t *describe_int8(json_t *ignored) {
+    /* clang-format off */
+    return json_pack("{ss ss ss s{s{s[s] ss so so}} sO}",
+                     "quant_method", "compressed-tensors",
+                     "format", "int-quantized",
+                     "quantization_status", "compressed",
+                     "config_groups", "group_0",
+                         "targets", "Linear",
+                         "format", "int-quantized",
+                         "weights", describe_int8_rounding("channel", false),
+                         "input_activations", describe_int8_rounding("token", true),
+                     "ignore", ignored);
+    /* clang-format on */
+}
+
+static const cli_scheme schemes[] = {
+    {"fp8", FFK_TYPE_E4M3, FP8_BLOCK, FP8_BLOCK, "weight_scale_inv", FP8_BLOCK, describe_fp8},
+    {"int8", FFK_TYPE_I8, 1, FFK_WHOLE, "weight_scale", 0, describe_int8},
+};
+
+ffk_status cli_scheme_find(const char *name, const cli_scheme **scheme) {
+    if (!name)
+        return CLI_FAIL(FFK_ERROR_INVALID, "quantize needs --to fp8 or --to int8");
+    for (size_t i = 0; i < sizeof schemes / sizeof schemes[0]; i++) {
+        if (strcmp(name, schemes[i].name) == 0) {
+            *scheme = &schemes[i];
+            return FFK_OK;
+        }
+    }
+    return CLI_FAIL(FFK_ERROR_INVALID, "--to is '%s'; it must be fp8 or int8", name);
+}
+
+static int64_t blocks(int64_t size, int64_t block) {
+    return block == FFK_WHOLE ? 1 : (size + block - 1) / block;
+}
+
+void cli_scheme_grid(const cli_scheme *scheme, int64_t rows, int64_t cols, int64_t grid[2]) {
+    grid[0] = blocks(rows, scheme->block_rows);
+    grid[1] = blocks(cols, scheme->block_cols);
+}

@@ -1,0 +1,204 @@
+/* ffk run */
+#include "bench/bench.h"
+#include "cli/run_source.h"
+#include "cli/session.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Limits on a token's relative L2 error. Each is several times what its roundings cost a real
+ * layer, and far below what a wrong scale, activation or layout costs. */
+#define TOLERANCE_F32 1e-4
+#define TOLERANCE_16_BIT 1e-2
+#define TOLERANCE_8_BIT_ACTIVATIONS 0.15
+
+typedef struct run_state {
+    const cli_options *options;
+    cli_run_source source;
+    cli_session session;
+    ffk_op *op;
+    ffk_op_info info;
+    ffk_view y;
+    bool check_failed;
+} run_state;
+
+static void print_layer(const run_state *run) {
+    const cli_options *options = run->options;
+    const ffk_op_info *info = &run->info;
+    cli_field("device", "%s, %s", cli_session_device(&run->session).text, run->session.info.name);
+    if (!options->model)
+        cli_field("model", "a seeded expert");
+    else if (options->expert == CLI_UNSET)
+        cli_field("model", "%s, layer %" PRId64, options->model, run->source.layer);
+    else
+        cli_field("model", "%s, layer %" PRId64 ", expert %" PRId64, options->model,
+                  run->source.layer, options->expert);
+    cli_field("ffn", "%" PRId64 " x %" PRId64 ", %s, %s, %s%s%s%s", info->inputs,
+              info->intermediate,
+              cli_weight_types(info->gate_type, info->up_type, info->down_type).text,
+              cli_bytes(info->weight_bytes).text, ffk_activation_name(info->activation),
+              info->gate_type ? "" : ", no gate", options->norm ? ", RMSNorm first" : "",
+              options->quantize_activations ? ", 8-bit activations" : "");
+    if (run->source.activation_assumed)
+        cli_field("note", "no config names the activation, so SiLU is assumed; see --activation");
+    cli_field("input", "%s of %s, %s", cli_count(run->source.x.rows, "token").text,
+              ffk_type_describe(run->source.x.type)->name,
+              options->input ? options->input : "seeded");
+}
+
+static ffk_status apply(run_state *run) {
+    const ffk_view *x = &run->source.x;
+    CLI_TRY(cli_matrix_create(x->type, x->rows, run->info.outputs, &run->y));
+    if (x->rows == 0)
+        return FFK_OK;
+    ffk_plan_info plan = {FFK_SIZED(ffk_plan_info)};
+    CLI_TRY(cli_session_apply(&run->session, run->op, x, &run->y, &plan));
+    cli_field("kernels", "%s", plan.kernels);
+    return FFK_OK;
+}
+
+/* y keeps the input's leading dimensions, such as [batch, sequence]. */
+static ffk_status write_output(const run_state *run, ffk_writer *writer, int64_t *shape) {
+    const cli_stored_matrix *input = &run->source.input;
+    int32_t rank = input->file && input->tensor.rank > 0 ? input->tensor.rank : 2;
+    if (input->file && input->tensor.rank > 0)
+        memcpy(shape, input->tensor.shape, (size_t)rank * sizeof *shape);
+    else
+        shape[0] = run->y.rows;
+    shape[rank - 1] = run->y.cols;
+    const ffk_tensor y = {FFK_SIZED(ffk_tensor),
+                          .name = "y",
+                          .type = run->y.type,
+                          .rank = rank,
+                          .shape = shape,
+                          .data = run->y.data,
+                          .bytes = (int64_t)cli_matrix_bytes(&run->y)};
+    CLI_TRY(ffk_writer_add_tensor(writer, &y));
+    CLI_TRY(ffk_writer_finish(writer, NULL, NULL));
+    cli_field("output", "%s", run->options->output);
+    return FFK_OK;
+}
+
+static ffk_status save(const run_state *run) {
+    ffk_writer *writer = NULL;
+    CLI_TRY(ffk_writer_create(run->options->output, &writer));
+    int64_t *shape = calloc((size_t)run->source.input.tensor.rank + 2, sizeof *shape);
+    ffk_status status = shape ? write_output(run, writer, shape) : CLI_OUT_OF_MEMORY();
+    free(shape);
+    ffk_writer_destroy(writer);
+    return status;
+}
+
+/* `rounded_answer` says that the answer has 16-bit roundings of its own. */
+static double tolerance(const run_state *run, bool rounded_answer) {
+    if (run->options->tolerance >= 0)
+        return run->options->tolerance;
+    if (run->options->quantize_activations)
+        return TOLERANCE_8_BIT_ACTIVATIONS;
+    const ffk_op_info *info = &run->info;
+    bool all_f32 = run->y.type == FFK_TYPE_F32 && info->up_type == FFK_TYPE_F32 &&
+                   info->down_type == FFK_TYPE_F32 &&
+                   (info->gate_type == FFK_TYPE_F32 || info->gate_type == FFK_TYPE_NONE);
+    return (all_f32 ? TOLERANCE_F32 : TOLERANCE_16_BIT) + (rounded_answer ? TOLERANCE_16_BIT : 0);
+}
+
+static void judge(run_state *run, double error, double limit, const char *against) {
+    bool passed = error <= limit;
+    cli_field("error", "%.2e against %s (limit %.2g): %s", error, against, limit,
+              passed ? "ok" : "FAILED");
+    if (!passed) {
+        cli_line(stderr, "ffk: check failed: y does not match %s", against);
+        run->check_failed = true;
+    }
+}
+
+static ffk_status check_against_float64(run_state *run) {
+    double *reference = calloc((size_t)(run->y.rows * run->y.cols) + 1, sizeof *reference);
+    if (!reference)
+        return CLI_OUT_OF_MEMORY();
+    ffk_status status = ffk_bench_reference(run->source.desc, &run->source.x, NULL, reference);
+    if (status == FFK_OK)
+        judge(run, ffk_bench_error(&run->y, reference), tolerance(run, false), "float64");
+    free(reference);
+    return status;
+}
+
+static ffk_status check_against_file(run_state *run) {
+    const ffk_view *answer = &run->source.expected.view;
+    double error = 0;
+    CLI_TRY(cli_matrix_error(&run->y, answer, &error));
+    judge(run, error, tolerance(run, answer->type != FFK_TYPE_F32), run->options->expect);
+    return FFK_OK;
+}
+
+static ffk_status print_time(const run_state *run) {
+    ffk_bench_timing timing;
+    CLI_TRY(ffk_bench_time_ffn(run->session.context, run->source.desc, &run->source.x, &timing));
+    cli_field("time", "%.2f us a call, %.2f x the floor", timing.median_us,
+              timing.median_us / timing.floor_us);
+    cli_field("floor", "%.2f us to read the weights from memory, at %.1f GB/s", timing.floor_us,
+              (double)run->info.weight_bytes / timing.floor_us / 1000);
+    return FFK_OK;
+}
+
+static ffk_status run_layer(run_state *run) {
+    const cli_options *options = run->options;
+    CLI_TRY(cli_run_source_open(options, &run->source));
+    CLI_TRY(cli_session_open(&options->context, &run->session));
+    CLI_TRY(ffk_ffn_create(run->session.stream, run->source.desc, &run->op));
+    CLI_TRY(ffk_op_get_info(run->op, &run->info));
+    print_layer(run);
+    CLI_TRY(apply(run));
+    if (options->output)
+        CLI_TRY(save(run));
+
+    bool demonstration = !options->model && !options->input && options->tokens == CLI_UNSET;
+    if (options->check || demonstration)
+        CLI_TRY(check_against_float64(run));
+    if (options->expect)
+        CLI_TRY(check_against_file(run));
+    /* The speed of a wrong answer is of no interest. */
+    bool timed = (options->time || !options->input) && run->y.rows > 0 && !run->check_failed;
+    return timed ? print_time(run) : FFK_OK;
+}
+
+static ffk_status run(const cli_options *options, bool *check_failed) {
+    run_state state = {.options = options, .info = {FFK_SIZED(ffk_op_info)}};
+    ffk_status status = run_layer(&state);
+    *check_failed = state.check_failed;
+    free(state.y.data);
+    ffk_op_destroy(state.op);
+    cli_session_close(&state.session);
+    cli_run_source_close(&state.source);
+    return status;
+}
+
+static const cli_flag flags[] = {
+    {CLI_FLAG_LAYER, "layer", "N", "which layer (the first in the files)"},
+    {CLI_FLAG_EXPERT, "expert", "E", "which expert of a mixture-of-experts layer"},
+    {CLI_FLAG_ACTIVATION, "activation", "NAME", "such as silu, gelu_tanh or relu (the config's)"},
+    {CLI_FLAG_NORM, "norm", NULL, "apply the layer's RMSNorm to the input first"},
+    {CLI_FLAG_QUANTIZE_ACTIVATIONS, "quantize-activations", NULL,
+     "round activations as a W8A8 checkpoint says"},
+    {CLI_FLAG_INPUT, "input", "FILE[:TENSOR]", "read [tokens, hidden] from safetensors (x)"},
+    {CLI_FLAG_TOKENS, "tokens", "M", "use M seeded tokens instead (1)"},
+    {CLI_FLAG_OUTPUT, "output", "FILE", "write the tensor y, in the input's type"},
+    {CLI_FLAG_CHECK, "check", NULL, "compare with float64"},
+    {CLI_FLAG_EXPECT, "expect", "FILE[:TENSOR]", "compare with a stored answer (y)"},
+    {CLI_FLAG_TOLERANCE, "tolerance", "X", "the largest error that passes (set by the types)"},
+    {CLI_FLAG_TIME, "time", NULL, "time a run with --input too"},
+    {0},
+};
+
+const cli_command cli_run_command = {
+    .name = "run",
+    .usage = "run [MODEL] [OPTION]...",
+    .description =
+        "Applies one layer's FFN, without the norm and the residual around it. MODEL is\n"
+        "a Hugging Face folder or a .safetensors file; without one, a seeded 2048 x 768\n"
+        "expert runs. A run on seeded tokens is also timed against the memory floor.\n"
+        "An error is the relative L2 error of the worst token. Defaults are in brackets.",
+    .model = CLI_MODEL_OPTIONAL,
+    .flags = flags,
+    .run = run,
+};
