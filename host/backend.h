@@ -10,8 +10,7 @@ typedef struct ffk_facts {
     bool gpu;
     int32_t processors;         /* Multiprocessors, or CPU threads. */
     int32_t block_shared_bytes; /* The most shared memory that one block may use. */
-    int32_t sm_shared_bytes;    /* What the blocks on one multiprocessor have between them. */
-    bool clusters;              /* The loaded code can share k out over a cluster. */
+    bool hopper;                /* The loaded code has Hopper's instructions. */
     bool dependent_launch;
     bool cublaslt; /* Allowed; it may still turn out to be missing. */
 } ffk_facts;

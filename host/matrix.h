@@ -48,4 +48,12 @@ static inline ffk_matrix ffk_slice_rows(const ffk_matrix *matrix, int64_t first,
     return slice;
 }
 
+/* `cols` columns from `first` on, of a matrix without scales. */
+static inline ffk_matrix ffk_slice_cols(const ffk_matrix *matrix, int64_t first, int64_t cols) {
+    ffk_matrix slice = *matrix;
+    slice.data = ffk_advance(slice.data, ffk_bytes_of(slice.type, first));
+    slice.cols = cols;
+    return slice;
+}
+
 #endif

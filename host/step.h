@@ -56,7 +56,7 @@ typedef struct ffk_epilogue {
     ffk_activation activation; /* Never FFK_ACTIVATION_DEFAULT. */
     float alpha, limit;
     ffk_matrix residual; /* May be y itself. */
-    ffk_matrix y;
+    ffk_matrix y; /* The streaming kernel can also write f16 in the form of FFK_LOADER_SCALED. */
 } ffk_epilogue;
 
 /* y = epilogue(input * weights^T). A linear is one projection, and an ffn is two. */
@@ -74,54 +74,45 @@ typedef enum ffk_kernel {
     FFK_KERNEL_CUBLASLT
 } ffk_kernel;
 
+/* The forms in which the streaming kernel reads x, with rows aligned to 16 bytes. */
+typedef enum ffk_loader {
+    FFK_LOADER_PLAIN,   /* Values as they stand; int8 has a scale for each token. */
+    FFK_LOADER_NORMED,  /* With a norm whose weight has x's type, and an offset of 0 or 1. */
+    FFK_LOADER_SCALED,  /* f16 with a ue8m0 scale for every FFK_F16_GROUP columns. */
+    FFK_LOADER_ROUNDING /* bf16, rounded on the way to int8 with a scale for each token. */
+} ffk_loader;
+
+enum {
+    FFK_F16_GROUP = 8,
+    FFK_STREAMING_ROWS = 16, /* Of a block. With a gate, 8 rows of up and the same 8 of gate. */
+    FFK_STREAMING_MIN_WARPS = 4,
+    FFK_STREAMING_MAX_WARPS = 16
+};
+
 /* A matmul kernel and its launch. Fields that a kernel does not use are 0. */
 typedef struct ffk_config {
     ffk_kernel kernel;
-    int32_t token_tile; /* Tokens that a block multiplies at once. */
-    int32_t row_blocks; /* Blocks that share out the rows of the weights. */
-    int32_t split;      /* Blocks, of one cluster, that share out k. */
-    int32_t stage_cols; /* Columns in one stage of the ring of weights. */
-    int32_t panel_cols; /* Columns of x that a block holds at once. */
-    int32_t stages;
+    ffk_loader loader;
+    ffk_type prepared;   /* The type in which a prepare step leaves x, if one comes first. */
+    int32_t token_tile;  /* Tokens that a block multiplies at once. */
+    int32_t split;       /* Warps that share out k. This alone fixes the order of the sums. */
+    int32_t depth;       /* Steps whose loads each warp keeps in flight. */
     int32_t decode_rows; /* cuBLASLt: rows of quantised weights that are decoded at once. */
-    int32_t knobs;
 } ffk_config;
-
-/* Facts of the streaming kernel that the planner builds on. */
-enum {
-    FFK_STREAMING_WARPS = 8,      /* That multiply. One more loads weights. */
-    FFK_STREAMING_TILE_ROWS = 16, /* With a gate, 8 rows of up and the same 8 of gate. */
-    FFK_STREAMING_SPAN = 256,     /* Columns of a token that one warp converts at once. */
-    FFK_STREAMING_MAX_STAGES = 16,
-    FFK_STREAMING_HEADER_BYTES = 384 /* Shared memory before the ring: barriers and row maxima. */
-};
-
-/* How a streaming launch divides its work and its shared memory. */
-typedef struct ffk_streaming_layout {
-    int32_t block_tiles, longer_blocks; /* The first `longer_blocks` blocks take one tile more. */
-    int32_t slice_cols;                 /* The share of k of each block in a cluster. */
-    int32_t weight_pitch, x_pitch;      /* Bytes from one row to the next. */
-    int32_t sums_pitch;                 /* Floats from one token's sums to the next's. */
-    int32_t scale_rows, scale_cols;     /* Of the table of weight scales, for each matrix. */
-    int32_t scale_shift;                /* log2 of the columns that share a weight scale. */
-    /* Byte offsets of the arrays that cuda/streaming_block.cuh describes, and their end. */
-    int32_t x, x_high, x_scales, columns, squares, partials, sums, inbox, weight_scales, bytes;
-} ffk_streaming_layout;
 
 /* Gate and up have one type. The CPU kernel takes any input and any epilogue. For the others, the
  * planner moves what they cannot do into steps before and after. */
 typedef struct ffk_matmul_step {
     ffk_projection projection;
     ffk_config config;
-    ffk_streaming_layout layout;
     void *scratch; /* Aligned to 256 bytes, for the CPU and cuBLASLt. */
     size_t scratch_bytes;
     void *decoded; /* Room for config.decode_rows dense rows in the type of x. */
 } ffk_matmul_step;
 
 /* Writes the input to y. An 8-bit y gets the codes, and its scales are written too: ffk_quantize().
- * A float y, which only GPU plans ask for, gets the values divided by a factor for each token, and
- * y's scales get the factors. Without scales the factor is 1. */
+ * A float y, which only GPU plans ask for, gets the values. An f16 y is kept in range by scales,
+ * which are written too: f32 for each token, or ue8m0 for every FFK_F16_GROUP columns. */
 typedef struct ffk_prepare_step {
     ffk_input input;
     ffk_matrix y;

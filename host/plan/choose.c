@@ -30,39 +30,31 @@ static void add(config_list *list, ffk_config config) {
         list->items[list->count++] = config;
 }
 
-/* Shrinks what does not fit: first the panel, unless the order of sums is fixed; then the tiles of
- * each block. */
-static void add_streaming(config_list *list, const ffk_facts *facts, const ffk_projection *product,
-                          ffk_streaming_wish wish, bool keep_panel) {
-    ffk_config config;
-    for (int attempt = 0; attempt < 24 && !is_full(list); attempt++) {
-        if (ffk_streaming_fit(facts, product, &wish, &config)) {
-            add(list, config);
-            return;
-        }
-        if (!keep_panel && wish.panel_cols > 1024)
-            wish.panel_cols /= 2;
-        else if (wish.blocks < 1 << 27)
-            wish.blocks *= 2;
-    }
-}
-
 static void add_streaming_configs(config_list *list, const ffk_facts *facts,
                                   const ffk_projection *product, bool invariant) {
-    ffk_streaming_wish wish = {.split = 1,
-                               .blocks = facts->processors,
-                               .stage_bytes = 1024,
-                               .panel_cols = invariant ? 512 : 8192,
-                               .shared_bytes = facts->sm_shared_bytes / 2 - 1024};
-    add_streaming(list, facts, product, wish, invariant);
-    for (wish.split = 2; wish.split <= 8 && !invariant; wish.split *= 2)
-        add_streaming(list, facts, product, wish, invariant);
+    ffk_config configs[FFK_MAX_STREAMING_CONFIGS];
+    const int count = ffk_streaming_configs(
+        facts, product, invariant, configs,
+        (int)ffk_min(list->capacity - list->count, FFK_MAX_STREAMING_CONFIGS));
+    for (int i = 0; i < count; i++)
+        add(list, configs[i]);
+}
+
+static ffk_config generic_config(const ffk_projection *product) {
+    const ffk_input *input = &product->input;
+    const bool plain = input->norm.type == FFK_TYPE_NONE && input->quant_type == FFK_TYPE_NONE;
+    return (ffk_config){.kernel = FFK_KERNEL_GENERIC,
+                        .prepared = plain ? FFK_TYPE_NONE : FFK_TYPE_F32};
 }
 
 static ffk_config cublaslt_config(const ffk_projection *product) {
     const ffk_matrix *weights = &product->weights[FFK_UP];
+    const ffk_type operand =
+        ffk_type_describe(weights->type)->is_float ? weights->type : FFK_TYPE_BF16;
     ffk_config config = {.kernel = FFK_KERNEL_CUBLASLT};
-    if (!ffk_type_describe(weights->type)->is_float) {
+    if (!ffk_input_is_plain(&product->input) || product->input.x.type != operand)
+        config.prepared = operand;
+    if (weights->type != operand) {
         const int64_t most = ffk_max(DECODED_VALUES / weights->cols, 1);
         const int64_t even = ffk_ceil_div(weights->rows, ffk_ceil_div(weights->rows, most));
         config.decode_rows =
@@ -71,10 +63,19 @@ static ffk_config cublaslt_config(const ffk_projection *product) {
     return config;
 }
 
+/* Not all of cuBLASLt's kernels compute offsets in 64 bits. */
+static bool has_short_stride(const ffk_matrix *matrix) {
+    return matrix->row_bytes <= 1 << 24;
+}
+
 static bool cublaslt_allowed(const ffk_facts *facts, const ffk_layer *layer,
                              const ffk_projection *product) {
     const int64_t tokens = product->input.x.rows;
-    return facts->cublaslt && !layer->batch_invariant &&
+    for (int i = 0; i < ffk_matrix_count(product); i++)
+        if (!has_short_stride(&product->weights[i]))
+            return false;
+    return facts->cublaslt && !layer->batch_invariant && has_short_stride(&product->input.x) &&
+           has_short_stride(&product->epilogue.y) &&
            tokens > (ffk_streaming_takes_weights(product) ? DECODE_TOKENS : 4);
 }
 
@@ -88,12 +89,12 @@ static void list_configs(const ffk_facts *facts, const ffk_layer *layer,
     const bool cublaslt = cublaslt_allowed(facts, layer, product);
     if (cublaslt && (!streams || product->input.x.rows > 32))
         add(list, cublaslt_config(product));
-    if (streams)
+    if (streams && !is_full(list))
         add_streaming_configs(list, facts, product, layer->batch_invariant);
     if (cublaslt)
         add(list, cublaslt_config(product));
     if (list->count == 0 || !layer->batch_invariant)
-        add(list, (ffk_config){.kernel = FFK_KERNEL_GENERIC});
+        add(list, generic_config(product));
 }
 
 /* Products barely affect each other's time, so after the best guess each choice changes one. */
@@ -163,25 +164,25 @@ size_t ffk_plan_workspace_bound(const ffk_facts *facts, const ffk_layer *layer, 
     if (tokens == 0)
         return 0;
     tokens = ffk_min(tokens, chunk_limit(facts, layer));
-    ffk_layer hungry = *layer;
     ffk_call call = ffk_typical_call(layer, tokens);
     call.residual = call.y;
-    if (facts->gpu)
-        hungry.projections[0].input.quant_type = FFK_TYPE_I8;
     ffk_products products;
     typical_products(facts, layer, tokens, &products);
 
+    /* No form of x is larger than f32, but for its scales. */
+    const ffk_config prepared = {
+        .kernel = FFK_KERNEL_GENERIC, .loader = FFK_LOADER_SCALED, .prepared = FFK_TYPE_F32};
     ffk_choice own = {0}, library = {0};
-    for (int i = 0; i < products.count; i++) {
-        own.configs[i].kernel = facts->gpu ? FFK_KERNEL_GENERIC : FFK_KERNEL_CPU;
-        library.configs[i] = cublaslt_allowed(facts, layer, &products.items[i])
-                                 ? cublaslt_config(&products.items[i])
-                                 : own.configs[i];
+    for (int i = 0; i < products.count && facts->gpu; i++) {
+        own.configs[i] = library.configs[i] = prepared;
+        products.items[i].input.quant_type = FFK_TYPE_I8; /* So that it is prepared. */
+        if (cublaslt_allowed(facts, layer, &products.items[i]))
+            library.configs[i] = cublaslt_config(&products.items[i]);
     }
     ffk_plan plan;
-    ffk_plan_build(facts, &hungry, &call, &own, NULL, &plan);
+    ffk_plan_build(facts, layer, &call, &own, NULL, &plan);
     const size_t own_bytes = plan.workspace_bytes;
-    ffk_plan_build(facts, &hungry, &call, &library, NULL, &plan);
+    ffk_plan_build(facts, layer, &call, &library, NULL, &plan);
     return own_bytes > plan.workspace_bytes ? own_bytes : plan.workspace_bytes;
 }
 

@@ -4,15 +4,17 @@
 #include "host/plan/plan.h"
 
 static int describe_matmul(const ffk_matmul_step *step, char *text, size_t size) {
+    static const char *const loaders[] = {[FFK_LOADER_PLAIN] = "",
+                                          [FFK_LOADER_NORMED] = " normed",
+                                          [FFK_LOADER_SCALED] = " scaled",
+                                          [FFK_LOADER_ROUNDING] = " rounding"};
     const ffk_config *config = &step->config;
     const char *type = ffk_type_describe(step->projection.weights[FFK_UP].type)->name;
     const char *gated = step->projection.epilogue.gated ? " gated" : "";
     switch (config->kernel) {
     case FFK_KERNEL_STREAMING:
-        return snprintf(text, size,
-                        "streaming %s%s (tokens %d, blocks %d, split %d, panel %d, ring %dx%d)",
-                        type, gated, config->token_tile, config->row_blocks * config->split,
-                        config->split, config->panel_cols, config->stages, config->stage_cols);
+        return snprintf(text, size, "streaming %s%s%s (tokens %d, split %d, depth %d)", type, gated,
+                        loaders[config->loader], config->token_tile, config->split, config->depth);
     case FFK_KERNEL_CUBLASLT:
         return snprintf(text, size, "cublaslt %s%s", type,
                         config->decode_rows > 0 ? " decoded" : "");

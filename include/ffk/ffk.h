@@ -423,9 +423,10 @@ typedef struct ffk_args {
     int32_t plan;
 } ffk_args;
 
-/* Runs the operation. No tokens is a success that does nothing. Sums are f32, the same call with
- * the same plan gives the same bits, and one token's NaN never reaches another token. A GPU run may
- * be captured in a CUDA graph; if it was not prepared, it then uses ffk's own kernels only. */
+/* Runs the operation. No tokens is a success that does nothing. Sums are at least f32, the same
+ * call with the same plan gives the same bits, and one token's NaN never reaches another token. A
+ * GPU run may be captured in a CUDA graph; if it was not prepared, it then uses ffk's own kernels
+ * only. */
 FFK_API ffk_status ffk_run(const ffk_op *op, ffk_stream *stream, const ffk_args *args);
 
 /* A workspace size that is enough for every plan of every call with at most `max_tokens` tokens.
@@ -447,14 +448,14 @@ typedef struct ffk_plan_info {
 } ffk_plan_info;
 
 /* What ffk_run() would do with `args` outside a capture. Data pointers may be NULL, which counts as
- * aligned, and are never read. */
+ * aligned, and are never read. It may open cuBLASLt, so not during capture. */
 FFK_API ffk_status ffk_op_explain(const ffk_op *op, const ffk_args *args, ffk_plan_info *info);
 
 /* ---- Stand-alone kernels --------------------------------------------------------------------- */
 /* These need no workspace and may be captured. An output must not overlap an input. Every device
  * gives the same bits, except that one NaN may stand for another. */
 
-/* y = float(weights) * scale, rounded once to nearest even. y has the shape of the weights and a
+/* y = float(weights) * scale in f32, rounded to nearest even. y has the shape of the weights and a
  * float type. Weights of a float type are converted. A bias is ignored. */
 FFK_API ffk_status ffk_dequantize(ffk_stream *stream, const ffk_weights *weights,
                                   const ffk_view *y);

@@ -52,7 +52,6 @@ class QuickPretendGpu : public testing::Test {
         context->facts = {.gpu = true,
                           .processors = 132,
                           .block_shared_bytes = 227 << 10,
-                          .sm_shared_bytes = 228 << 10,
                           .cublaslt = true};
         ASSERT_EQ(ffk_stream_create(context, &stream), FFK_OK);
         ASSERT_EQ(create(weights, FFK_STORAGE_BORROW, &op), FFK_OK) << ffk_last_error();

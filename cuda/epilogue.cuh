@@ -1,0 +1,70 @@
+// What every matmul kernel does with its sums: biases, the activation, the residual, the store.
+#pragma once
+
+#include "cuda/values.cuh"
+
+namespace ffk {
+
+// The fast division is good to 2 ulp, and gives 0 where the exponential passes 2^126, as it should.
+FFK_DEVICE float times_sigmoid(float value, float z) {
+    return __fdividef(value, 1.0f + expf(-z));
+}
+
+// Without a gate, pass the sum as `gate` and 1 as `up`.
+FFK_DEVICE float activate(const ffk_epilogue &epilogue, float gate, float up) {
+    constexpr float kTwiceSqrt2OverPi = 1.5957691216057308f, kSqrtHalf = 0.7071067811865476f;
+    // The usual two come first: at a few tokens the epilogue is on the critical path.
+    if (epilogue.activation <= FFK_ACTIVATION_SILU)
+        return (epilogue.activation == FFK_ACTIVATION_SILU ? times_sigmoid(gate, gate) : gate) * up;
+    switch (epilogue.activation) {
+    // 1 + tanh and 1 + erf would cancel for negative inputs; these forms do not.
+    case FFK_ACTIVATION_GELU_TANH:
+        return times_sigmoid(gate, kTwiceSqrt2OverPi * gate * (1.0f + 0.044715f * gate * gate)) *
+               up;
+    case FFK_ACTIVATION_GELU_ERF:
+        return 0.5f * gate * erfcf(-kSqrtHalf * gate) * up;
+    case FFK_ACTIVATION_RELU:
+        return max_or_nan(gate, 0.0f) * up;
+    case FFK_ACTIVATION_RELU_SQUARED:
+        return max_or_nan(gate, 0.0f) * max_or_nan(gate, 0.0f) * up;
+    default: // FFK_ACTIVATION_SWIGLU_CLAMPED
+        gate = min_or_nan(gate, epilogue.limit);
+        up = max_or_nan(min_or_nan(up, epilogue.limit), -epilogue.limit);
+        return times_sigmoid(gate, epilogue.alpha * gate) * (up + 1.0f);
+    }
+}
+
+// What one output reads from memory. Loading it apart lets a kernel hide the latency.
+struct Addends {
+    float up, gate, residual;
+};
+
+FFK_DEVICE float load_optional(const void *values, ffk_type type, int64_t index) {
+    return type == FFK_TYPE_NONE ? 0.0f : load_value(values, type, index);
+}
+
+__host__ FFK_DEVICE bool has_addends(const ffk_epilogue &epilogue) {
+    return (epilogue.bias[FFK_UP].type | epilogue.bias[FFK_GATE].type | epilogue.residual.type) !=
+           FFK_TYPE_NONE;
+}
+
+FFK_DEVICE Addends load_addends(const ffk_epilogue &epilogue, int64_t token, int64_t col) {
+    return {load_optional(epilogue.bias[FFK_UP].data, epilogue.bias[FFK_UP].type, col),
+            load_optional(epilogue.bias[FFK_GATE].data, epilogue.bias[FFK_GATE].type, col),
+            load_optional(row_of(epilogue.residual, token), epilogue.residual.type, col)};
+}
+
+FFK_DEVICE float finish(const ffk_epilogue &epilogue, float up, float gate,
+                        const Addends &addends) {
+    up += addends.up;
+    gate += addends.gate;
+    const float result = activate(epilogue, epilogue.gated ? gate : up, epilogue.gated ? up : 1.0f);
+    return __fadd_rn(result, addends.residual);
+}
+
+FFK_DEVICE void store_output(const ffk_epilogue &epilogue, int64_t token, int64_t col,
+                             float value) {
+    store_value(row_of(epilogue.y, token), epilogue.y.type, col, value);
+}
+
+} // namespace ffk

@@ -1,0 +1,41 @@
+// The one place where kernels are launched.
+#pragma once
+
+#include <algorithm>
+
+#include "cuda/launch.h"
+#include "host/matrix.h"
+
+namespace ffk {
+
+struct Shape {
+    dim3 grid, block;
+    size_t shared_bytes = 0;
+    unsigned cluster = 1; // Blocks along x.
+};
+
+// For kernels that loop over the grid: as many blocks as there is work, up to CUDA's limit in y.
+inline unsigned grid_extent(int64_t blocks) {
+    return static_cast<unsigned>(std::min<int64_t>(blocks, 65535));
+}
+
+template <class Args>
+cudaError_t launch_kernel(void (*kernel)(Args), const ffk_launch &launch, const Shape &shape,
+                          const Args &args) {
+    cudaLaunchAttribute attributes[2];
+    unsigned count = 0;
+    if (launch.dependent) {
+        attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+        attributes[count++].val.programmaticStreamSerializationAllowed = 1;
+    }
+    if (shape.cluster > 1) {
+        attributes[count].id = cudaLaunchAttributeClusterDimension;
+        attributes[count++].val.clusterDim = {shape.cluster, 1, 1};
+    }
+    const cudaLaunchConfig_t config = {shape.grid,    shape.block, shape.shared_bytes,
+                                       launch.stream, attributes,  count};
+    void *arguments[] = {const_cast<Args *>(&args)};
+    return cudaLaunchKernelExC(&config, reinterpret_cast<const void *>(kernel), arguments);
+}
+
+} // namespace ffk

@@ -1,0 +1,33 @@
+/* What the GPU back end calls: one launcher for each kernel. They queue work and choose nothing. */
+#ifndef FFK_CUDA_LAUNCH_H
+#define FFK_CUDA_LAUNCH_H
+
+#include <cuda_runtime_api.h>
+
+#include "host/step.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct ffk_launch {
+    cudaStream_t stream;
+    bool dependent; /* The kernel may start before the previous one has ended. */
+} ffk_launch;
+
+/* Fails if the build has no code for the current device. `hopper` says whether the code that it
+ * does have was compiled with Hopper's instructions, dependent launch among them. */
+cudaError_t ffk_cuda_probe(bool *hopper);
+
+cudaError_t ffk_launch_streaming(const ffk_launch *launch, const ffk_matmul_step *step);
+cudaError_t ffk_launch_generic(const ffk_launch *launch, const ffk_projection *projection);
+cudaError_t ffk_launch_prepare(const ffk_launch *launch, const ffk_prepare_step *step);
+cudaError_t ffk_launch_decode(const ffk_launch *launch, const ffk_decode_step *step);
+cudaError_t ffk_launch_activate(const ffk_launch *launch, const ffk_activate_step *step);
+cudaError_t ffk_launch_int8_gemv(const ffk_launch *launch, const ffk_int8_gemv_step *step);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,114 @@
+// All the inline PTX of the library, as small wrappers. Hopper instructions sit behind
+// FFK_HOPPER, so the same kernels also build as compute_80 PTX.
+#pragma once
+
+#include <cstdint>
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+#define FFK_HOPPER 1
+#else
+#define FFK_HOPPER 0
+#endif
+
+#define FFK_DEVICE __device__ __forceinline__
+
+namespace ffk {
+
+constexpr int kWarpSize = 32;
+constexpr unsigned kAllLanes = 0xffffffffu;
+
+FFK_DEVICE int lane_index() {
+    return static_cast<int>(threadIdx.x % kWarpSize);
+}
+
+// The shuffle tells the compiler that the result is the same across the warp.
+FFK_DEVICE int warp_index() {
+    return __shfl_sync(kAllLanes, static_cast<int>(threadIdx.x / kWarpSize), 0);
+}
+
+// ---- Dependent launch
+// ----------------------------------------------------------------------------
+
+// Until this returns, the previous kernel may still be running. Before it a kernel writes no global
+// memory and reads only constant weights. Every block calls it, so that a kernel's end implies the
+// end of all before it.
+FFK_DEVICE void wait_for_previous_kernel() {
+#if FFK_HOPPER
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+FFK_DEVICE void let_next_kernel_start() {
+#if FFK_HOPPER
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+// ---- Loads. None is ld.global.nc, which the compiler may move above the wait.
+// --------------------
+
+// Hides how a pointer was made. The compiler would otherwise make it again in every round of a
+// loop, and after the wait rather than before.
+FFK_DEVICE const char *pinned(const char *pointer) {
+    asm volatile("" : "+l"(pointer));
+    __builtin_assume(__isGlobal(pointer));
+    return pointer;
+}
+
+// 16 bytes of weights, or zeros. They skip L1, which is kept for x, and bring their whole line into
+// L2, whose other half is asked for next.
+FFK_DEVICE uint4 load_weights_if(bool inside, const void *address) {
+    uint4 v = {};
+    if (inside)
+        asm volatile("ld.global.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+                     : "l"(address));
+    return v;
+}
+
+// 16 bytes that other blocks will want too, or zeros.
+FFK_DEVICE uint4 load_cached_if(bool inside, const void *address) {
+    uint4 v = {};
+    if (inside)
+        asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+                     : "l"(address));
+    return v;
+}
+
+// ---- Arithmetic
+// ----------------------------------------------------------------------------------
+
+// fmaxf and fminf drop NaN. These keep it.
+FFK_DEVICE float max_or_nan(float a, float b) {
+    float result;
+    asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+    return result;
+}
+
+FFK_DEVICE float min_or_nan(float a, float b) {
+    float result;
+    asm("min.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+    return result;
+}
+
+// (bits & mask) | extra in one instruction. The compiler uses two when both are constants.
+FFK_DEVICE uint32_t and_or(uint32_t bits, uint32_t mask, uint32_t extra) {
+    uint32_t result;
+    asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(result) : "r"(bits), "r"(mask), "r"(extra));
+    return result;
+}
+
+// sums[16 x 8] += a[16 x k] * b[k x 8], where k is 32 bytes.
+#define FFK_DEFINE_MMA(name, Sum, constraint, instruction)                                         \
+    FFK_DEVICE void name(Sum(&sums)[4], uint4 a, uint32_t b0, uint32_t b1) {                       \
+        asm(instruction " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"         \
+            : constraint(sums[0]), constraint(sums[1]), constraint(sums[2]), constraint(sums[3])   \
+            : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1));                           \
+    }
+FFK_DEFINE_MMA(mma_bf16, float, "+f", "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32")
+FFK_DEFINE_MMA(mma_f16, float, "+f", "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32")
+FFK_DEFINE_MMA(mma_i8, int32_t, "+r", "mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32")
+#undef FFK_DEFINE_MMA
+
+} // namespace ffk

@@ -1,0 +1,337 @@
+// How the streaming kernel reads x. Every block reads all of it, through L1, straight into mma's
+// registers. So a loader does only what is nearly free; the rest is a prepare step's. It has:
+//
+//   Raw, fetch()  a lane's share of one step. Nothing waits for the loads.
+//   begin()       runs once in every thread, after the warp's first whole step, if any, is fetched
+//   operands()    what is multiplied
+//   end()         leaves in `notes`, one float for each warp and token, what factor() needs
+//   factor()      what a token's sums are multiplied by, after a barrier
+#pragma once
+
+#include "cuda/input.cuh"
+#include "cuda/streaming/sums.cuh"
+
+namespace ffk::streaming {
+
+// `kParts` loads of 16 bytes for each unit: more than one if x is wider than the operand.
+template <class Weights, int kGroups, int kParts = 1> class RowLoader {
+  public:
+    static constexpr int kValueBytes = 4 * Weights::kUnits * 16 * kParts / Weights::kStepCols;
+
+    struct Values {
+        uint4 units[kGroups][Weights::kUnits * kParts];
+    };
+    using Raw = Values;
+
+    FFK_DEVICE RowLoader(const ffk_input &input, const Tile &tile) : input_(input), tile_(tile) {
+#pragma unroll
+        for (int group = 0; group < kGroups; group++)
+            rows_[group] =
+                pinned(row_of(input.x, tile.own_token(group)) + Weights::lane_col() * kValueBytes);
+    }
+
+    template <class Step> FFK_DEVICE Values fetch(Step step) const {
+        Values values;
+#pragma unroll
+        for (int group = 0; group < kGroups; group++)
+            fetch_row(values.units[group], rows_[group], step);
+        return values;
+    }
+
+    template <class Any> FFK_DEVICE void begin(const Any &, const Steps &, float *) {}
+    FFK_DEVICE void end(float *) const {}
+    FFK_DEVICE float factor(const float *, int) const { return 1.0f; }
+
+  protected:
+    template <class Step>
+    static FFK_DEVICE void fetch_row(uint4 (&units)[Weights::kUnits * kParts], const char *row,
+                                     Step step) {
+        row += size_t{step.col} * kValueBytes;
+#pragma unroll
+        for (int i = 0; i < Weights::kUnits * kParts; i++)
+            units[i] =
+                load_cached_if(Weights::inside(step, i / kParts),
+                               row + Weights::unit_col(i / kParts) * kValueBytes + i % kParts * 16);
+    }
+
+    static FFK_DEVICE int note_index(int warp, int token) {
+        return warp * kGroups * kGroupTokens + token;
+    }
+
+    const ffk_input &input_;
+    const Tile &tile_;
+    const char *rows_[kGroups];
+};
+
+template <class Function> FFK_DEVICE uint4 each_word(uint4 a, uint4 b, Function function) {
+    return {function(a.x, b.x), function(a.y, b.y), function(a.z, b.z), function(a.w, b.w)};
+}
+
+template <class Weights, int kGroups> struct PlainLoader : RowLoader<Weights, kGroups> {
+    static constexpr ffk_loader kKind = FFK_LOADER_PLAIN;
+    static constexpr ffk_type kType = Weights::kOperand;
+    using Base = RowLoader<Weights, kGroups>;
+    using Base::Base;
+
+    FFK_DEVICE Operands<Weights> operands(const typename Base::Raw &raw, int group) const {
+        Operands<Weights> x;
+#pragma unroll
+        for (int unit = 0; unit < Weights::kUnits; unit++)
+            x.units[unit] = raw.units[group][unit];
+        return x;
+    }
+
+    FFK_DEVICE float factor(const float *, int token) const {
+        if constexpr (kType == FFK_TYPE_I8)
+            return scale_at(this->input_.x.scales, this->tile_.first_token + token, 0);
+        else
+            return 1.0f;
+    }
+};
+
+// Multiplies by the norm's weight and sums the squares. The root goes into the epilogue.
+template <class Weights, int kGroups> class NormedLoader : public RowLoader<Weights, kGroups> {
+    using Base = RowLoader<Weights, kGroups>;
+
+  public:
+    static constexpr ffk_loader kKind = FFK_LOADER_NORMED;
+    static constexpr ffk_type kType = Weights::kOperand;
+    using Base::Base;
+
+    struct Raw {
+        typename Base::Values x;
+        uint4 weights[Weights::kUnits];
+    };
+
+    template <class Step> FFK_DEVICE Raw fetch(Step step) const {
+        Raw raw = {Base::fetch(step), {}};
+        this->fetch_row(raw.weights,
+                        static_cast<const char *>(this->input_.norm.data) +
+                            Weights::lane_col() * Base::kValueBytes,
+                        step);
+        return raw;
+    }
+
+    FFK_DEVICE Operands<Weights> operands(const Raw &raw, int group) {
+        Operands<Weights> x;
+        float shrink = 1.0f;
+        if constexpr (kType == FFK_TYPE_F16) {
+            const float bound = weight_bound(raw);
+            shrink = 1.0f / bound;
+            x.scales = {bound, bound};
+        }
+#pragma unroll
+        for (int unit = 0; unit < Weights::kUnits; unit++) {
+            add_squares(squares_[group], raw.x.units[group][unit]);
+            x.units[unit] = each_word(raw.x.units[group][unit], raw.weights[unit],
+                                      [&](uint32_t a, uint32_t b) { return weigh(a, b, shrink); });
+        }
+        return x;
+    }
+
+    FFK_DEVICE void end(float *notes) const {
+#pragma unroll
+        for (int group = 0; group < kGroups; group++) {
+            const float (&own)[4] = squares_[group];
+            const float sum = kType == FFK_TYPE_F32 ? lanes_sum(own[0], 4)
+                                                    : (quad_index() % 2 == 0 ? own[0] : own[1]);
+            if (index_in_quad() == quad_index() / 2) // The lane that holds the diagonal.
+                notes[Base::note_index(warp_index(), group * kGroupTokens + quad_index())] = sum;
+        }
+    }
+
+    FFK_DEVICE float factor(const float *notes, int token) const {
+        float squares = 0.0f;
+#pragma unroll
+        for (int warp = 0; warp < FFK_STREAMING_MAX_WARPS; warp++)
+            if (warp < warp_count())
+                squares += notes[Base::note_index(warp, token)];
+        return rms_factor(this->input_, squares);
+    }
+
+  private:
+    // For 16-bit types, the diagonal of x times its transpose costs no unpacking.
+    static FFK_DEVICE void add_squares(float (&sums)[4], uint4 x) {
+        if constexpr (kType == FFK_TYPE_F32) {
+            for (const uint32_t word : {x.x, x.y, x.z, x.w})
+                sums[0] = fmaf(__uint_as_float(word), __uint_as_float(word), sums[0]);
+        } else {
+            mma_unit<kType>(sums, x, x, x);
+        }
+    }
+
+    // A power of two above every |weight + offset| of the step, so that f16 products stay finite.
+    FFK_DEVICE float weight_bound(const Raw &raw) const {
+        __half2 largest = {};
+#pragma unroll
+        for (const uint4 unit : raw.weights)
+            for (const uint32_t word : {unit.x, unit.y, unit.z, unit.w})
+                largest = __hmax2(largest, __habs2(bit_cast<__half2>(word)));
+        const float most =
+            lanes_max(__half2float(__hmax(largest.x, largest.y)), 4) + this->input_.norm_offset;
+        return __uint_as_float((__float_as_uint(fmaxf(most, 0x1p-15f)) & 0x7f800000u) +
+                               0x00800000u);
+    }
+
+    // x * offset is exact, so x * (weight + offset) is rounded once.
+    FFK_DEVICE uint32_t weigh(uint32_t x, uint32_t weight, float shrink) const {
+        const float offset = this->input_.norm_offset;
+        if constexpr (kType == FFK_TYPE_F32) {
+            return __float_as_uint(__uint_as_float(x) * (__uint_as_float(weight) + offset));
+        } else if constexpr (kType == FFK_TYPE_BF16) {
+            return bit_cast<uint32_t>(__hfma2(bit_cast<__nv_bfloat162>(x),
+                                              bit_cast<__nv_bfloat162>(weight),
+                                              bit_cast<__nv_bfloat162>(offset != 0.0f ? x : 0u)));
+        } else {
+            const __half2 value = bit_cast<__half2>(x);
+            return bit_cast<uint32_t>(
+                __hfma2(value, __hmul2(bit_cast<__half2>(weight), __float2half2_rn(shrink)),
+                        __hmul2(value, __float2half2_rn(offset * shrink))));
+        }
+    }
+
+    float squares_[kGroups][4] = {};
+};
+
+// Each unit has a scale of its own, but an mma needs one for the whole step: the largest.
+template <class Weights, int kGroups> class ScaledLoader : public RowLoader<Weights, kGroups> {
+    using Base = RowLoader<Weights, kGroups>;
+    static_assert(Weights::kOperand == FFK_TYPE_F16);
+
+  public:
+    static constexpr ffk_loader kKind = FFK_LOADER_SCALED;
+    static constexpr ffk_type kType = FFK_TYPE_F16;
+
+    struct Raw {
+        typename Base::Values x;
+        int exponents[kGroups][Weights::kUnits];
+    };
+
+    FFK_DEVICE ScaledLoader(const ffk_input &input, const Tile &tile) : Base(input, tile) {
+#pragma unroll
+        for (int group = 0; group < kGroups; group++) // The planner's scratch is far below 2 GiB.
+            first_scale_[group] =
+                tile.own_token(group) * static_cast<int>(input.x.scales.row_stride) +
+                Weights::lane_col() / FFK_F16_GROUP;
+    }
+
+    template <class Step> FFK_DEVICE Raw fetch(Step step) const {
+        Raw raw = {Base::fetch(step), {}};
+#pragma unroll
+        for (int group = 0; group < kGroups; group++) {
+            const uint8_t *scales = static_cast<const uint8_t *>(this->input_.x.scales.data) +
+                                    (first_scale_[group] + step.col / FFK_F16_GROUP);
+#pragma unroll
+            for (int unit = 0; unit < Weights::kUnits; unit++)
+                if (Weights::inside(step, unit))
+                    raw.exponents[group][unit] = scales[Weights::unit_col(unit) / FFK_F16_GROUP];
+        }
+        return raw;
+    }
+
+    FFK_DEVICE Operands<Weights> operands(const Raw &raw, int group) const {
+        int top = 0;
+#pragma unroll
+        for (const int exponent : raw.exponents[group])
+            top = max(top, exponent);
+        top = max(top, __shfl_xor_sync(kAllLanes, top, 1));
+        top = max(top, __shfl_xor_sync(kAllLanes, top, 2));
+        Operands<Weights> x;
+#pragma unroll
+        for (int unit = 0; unit < Weights::kUnits; unit++) {
+            const __half2 ratio = __float2half2_rn(
+                __int_as_float(max(127 + raw.exponents[group][unit] - top, 0) << 23));
+            x.units[unit] = each_word(raw.x.units[group][unit], {}, [&](uint32_t word, uint32_t) {
+                return bit_cast<uint32_t>(__hmul2(bit_cast<__half2>(word), ratio));
+            });
+        }
+        // This lane loads token g, but holds the sums of tokens 2t and 2t + 1.
+        x.scales = {__int_as_float(__shfl_sync(kAllLanes, top, index_in_quad() * 8) << 23),
+                    __int_as_float(__shfl_sync(kAllLanes, top, index_in_quad() * 8 + 4) << 23)};
+        return x;
+    }
+
+  private:
+    int first_scale_[kGroups];
+};
+
+// Rounds bf16 to int8. Each block first reads the tokens through to find their scales, which for a
+// few short tokens is cheaper than a launch that does it once.
+template <class Weights, int kGroups> class RoundingLoader : public RowLoader<Weights, kGroups, 2> {
+    using Base = RowLoader<Weights, kGroups, 2>;
+    static_assert(Weights::kOperand == FFK_TYPE_I8);
+
+  public:
+    static constexpr ffk_loader kKind = FFK_LOADER_ROUNDING;
+    static constexpr ffk_type kType = FFK_TYPE_BF16;
+    using Base::Base;
+
+    FFK_DEVICE void begin(const typename Base::Raw &first, const Steps &steps, float *notes) {
+        __nv_bfloat162 largest[kGroups] = {};
+        if (steps.first < steps.end)
+            widen(largest, first);
+        for (unsigned col = steps.first + steps.stride; col < steps.end; col += steps.stride)
+            widen(largest, this->fetch(WholeStep{col}));
+        if (steps.has_last())
+            widen(largest, this->fetch(steps.last));
+#pragma unroll
+        for (int group = 0; group < kGroups; group++) {
+            const float own = lanes_max(
+                fabsf(__bfloat162float(__hmax_nan(largest[group].x, largest[group].y))), 4);
+            if (index_in_quad() == 0)
+                notes[Base::note_index(warp_index(), group * kGroupTokens + quad_index())] = own;
+        }
+        __syncthreads();
+#pragma unroll
+        for (int group = 0; group < kGroups; group++)
+            inverses_[group] = __frcp_rn(factor(notes, group * kGroupTokens + quad_index()));
+    }
+
+    // The low byte of 1.5 * 2^23 + v is v rounded to nearest even, in two's complement.
+    FFK_DEVICE Operands<Weights> operands(const typename Base::Raw &raw, int group) const {
+        const auto round_pair = [&](uint32_t word) {
+            const auto round = [&](uint32_t bits) {
+                return __float_as_uint(
+                    __fadd_rn(__fmul_rn(__uint_as_float(bits), inverses_[group]), kRounder));
+            };
+            return __byte_perm(round(word << 16), round(word & 0xffff0000u), 0x0040);
+        };
+        Operands<Weights> x;
+#pragma unroll
+        for (int unit = 0; unit < Weights::kUnits; unit++) {
+            const uint4 a = raw.units[group][2 * unit], b = raw.units[group][2 * unit + 1];
+            x.units[unit] = each_word(
+                {a.x, a.z, b.x, b.z}, {a.y, a.w, b.y, b.w}, [&](uint32_t low, uint32_t high) {
+                    return __byte_perm(round_pair(low), round_pair(high), 0x5410);
+                });
+        }
+        return x;
+    }
+
+    // The four lanes of a quad always ask about the same token, and share out the warps.
+    FFK_DEVICE float factor(const float *notes, int token) const {
+        float largest = 0.0f;
+#pragma unroll
+        for (int first = 0; first < FFK_STREAMING_MAX_WARPS; first += 4)
+            if (first + index_in_quad() < warp_count())
+                largest =
+                    max_or_nan(largest, notes[Base::note_index(first + index_in_quad(), token)]);
+        return dynamic_scale(FFK_TYPE_I8, lanes_max(largest, 4));
+    }
+
+  private:
+    static FFK_DEVICE void widen(__nv_bfloat162 (&largest)[kGroups],
+                                 const typename Base::Raw &raw) {
+#pragma unroll
+        for (int group = 0; group < kGroups; group++)
+#pragma unroll
+            for (const uint4 unit : raw.units[group])
+                for (const uint32_t word : {unit.x, unit.y, unit.z, unit.w})
+                    largest[group] =
+                        __hmax2_nan(largest[group], __habs2(bit_cast<__nv_bfloat162>(word)));
+    }
+
+    float inverses_[kGroups];
+};
+
+} // namespace ffk::streaming

@@ -1,0 +1,114 @@
+// How the streaming kernel reads weights. A format is a StepLayout with:
+//
+//   kOperand     the type in which weights and x are multiplied
+//   Raw, fetch() a lane's share of one step, as it is stored. Nothing waits for the loads.
+//   decode()     one unit of one of the lane's two rows
+//   scales()     what the step's sums for the two rows are multiplied by
+#pragma once
+
+#include "cuda/streaming/tile.cuh"
+
+namespace ffk::streaming {
+
+// A lane's 32 bytes of each of its two rows.
+struct RowBytes {
+    uint4 halves[2][2];
+};
+
+template <class Layout> class RowReader : public Layout {
+  public:
+    FFK_DEVICE RowReader(const ffk_projection &projection, const Tile &tile) {
+#pragma unroll
+        for (int half = 0; half < 2; half++)
+            rows_[half] =
+                pinned(row_of(projection.weights[tile.matrix_of(half)], tile.own_row(half)) +
+                       index_in_quad() * 16);
+    }
+
+    template <class Step> FFK_DEVICE RowBytes fetch(Step step) const {
+        RowBytes bytes;
+#pragma unroll
+        for (int half = 0; half < 2; half++)
+#pragma unroll
+            for (int i = 0; i < 2; i++)
+                bytes.halves[half][i] = load_weights_if(
+                    Layout::inside(step, i * Layout::kUnits / 2),
+                    rows_[half] + size_t{step.col} * (128 / Layout::kStepCols) + i * 64);
+        return bytes;
+    }
+
+  private:
+    const char *rows_[2];
+};
+
+// Floats are operands as they stand.
+template <ffk_type kType, int kValueBytes>
+struct FloatWeights : RowReader<StepLayout<128 / kValueBytes, 16 / kValueBytes>> {
+    static constexpr ffk_type kOperand = kType;
+    using Raw = RowBytes;
+    using RowReader<StepLayout<128 / kValueBytes, 16 / kValueBytes>>::RowReader;
+
+    static FFK_DEVICE uint4 decode(const Raw &raw, int half, int unit) {
+        return raw.halves[half][unit];
+    }
+    FFK_DEVICE float2 scales(const Raw &) const { return {1.0f, 1.0f}; }
+};
+
+// 8-bit codes with a grid of scales whose blocks hold whole steps. Codes::decode(word) gives the
+// four codes of a word, exactly, as two pairs of Codes::kOperand. int8 can also be its own operand.
+template <class Codes>
+class ByteWeights : public RowReader<StepLayout<128, Codes::kOperand == FFK_TYPE_I8 ? 16 : 8>> {
+    using Reader = RowReader<StepLayout<128, Codes::kOperand == FFK_TYPE_I8 ? 16 : 8>>;
+
+  public:
+    static constexpr ffk_type kOperand = Codes::kOperand;
+
+    struct Raw {
+        RowBytes codes;
+        uint32_t scale;
+    };
+
+    // Even lanes fetch the scale of row g and odd lanes that of row g + 8, which saves registers.
+    // The planner has seen to it that the grids of gate and up differ in their data alone.
+    FFK_DEVICE ByteWeights(const ffk_projection &projection, const Tile &tile)
+        : Reader(projection, tile), grid_(projection.weights[FFK_UP].scales) {
+        const int half = lane_index() % 2;
+        const void *data =
+            half == 1 && tile.gated ? projection.weights[FFK_GATE].scales.data : grid_.data;
+        scales_ = pinned(static_cast<const char *>(data) +
+                         block_of(tile.own_row(half) + grid_.row_offset, grid_.block_rows) *
+                             grid_.row_stride * value_bytes(grid_.type));
+        shift_ = min(63 - __clzll(grid_.block_cols), 31);
+        pitch_ = static_cast<uint32_t>(grid_.col_stride) * value_bytes(grid_.type);
+    }
+
+    template <class Step> FFK_DEVICE Raw fetch(Step step) const {
+        const uint32_t block = (step.col + static_cast<uint32_t>(grid_.col_offset)) >> shift_;
+        return {Reader::fetch(step),
+                load_bits(scales_ + uint64_t{block} * pitch_, value_bytes(grid_.type))};
+    }
+
+    static FFK_DEVICE uint4 decode(const Raw &raw, int half, int unit) {
+        if constexpr (kOperand == FFK_TYPE_I8) {
+            return raw.codes.halves[half][unit];
+        } else {
+            const uint4 words = raw.codes.halves[half][unit / 2];
+            const uint2 low = Codes::decode(unit % 2 == 0 ? words.x : words.z);
+            const uint2 high = Codes::decode(unit % 2 == 0 ? words.y : words.w);
+            return {low.x, low.y, high.x, high.y};
+        }
+    }
+
+    FFK_DEVICE float2 scales(const Raw &raw) const {
+        const float own = float_of_bits(raw.scale, grid_.type);
+        return {__shfl_sync(kAllLanes, own, 0, 2), __shfl_sync(kAllLanes, own, 1, 2)};
+    }
+
+  private:
+    const ffk_grid &grid_;
+    const char *scales_;
+    int shift_;
+    uint32_t pitch_;
+};
+
+} // namespace ffk::streaming

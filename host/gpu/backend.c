@@ -1,0 +1,240 @@
+/* The GPU's table of functions: each is a CUDA call or a launch, made with the device current. */
+#include <limits.h>
+
+#include "cuda/launch.h"
+#include "host/error.h"
+#include "host/gpu/device.h"
+#include "host/matrix.h"
+
+/* Makes `call` with the device current, and sets `error` to the result. */
+#define ON_DEVICE(device, error, call)                                                             \
+    do {                                                                                           \
+        ffk_gpu_visit visit;                                                                       \
+        (error) = ffk_gpu_enter(((const ffk_gpu *)(device))->ordinal, &visit);                     \
+        if ((error) == cudaSuccess)                                                                \
+            (error) = (call);                                                                      \
+        ffk_gpu_leave(&visit);                                                                     \
+    } while (0)
+
+/* ---- Steps ----------------------------------------------------------------------------------- */
+
+/* Quantised weights are decoded and multiplied a band of rows at a time, to bound the scratch. */
+static ffk_status run_cublaslt(ffk_gpu *gpu, const ffk_launch *launch,
+                               const ffk_matmul_step *step) {
+    const ffk_matrix *x = &step->projection.input.x, *y = &step->projection.epilogue.y;
+    const ffk_matrix *weights = &step->projection.weights[FFK_UP];
+    const int64_t band = step->config.decode_rows;
+    if (band == 0)
+        return ffk_cublaslt_matmul(&gpu->cublaslt, launch->stream, x, weights, y, step);
+    for (int64_t first = 0; first < weights->rows; first += band) {
+        const int64_t rows = ffk_min(band, weights->rows - first);
+        const ffk_decode_step decode = {
+            .source = ffk_slice_rows(weights, first, rows),
+            .y = {.data = step->decoded,
+                  .type = x->type,
+                  .rows = rows,
+                  .cols = x->cols,
+                  .row_bytes = ffk_round_up(ffk_bytes_of(x->type, x->cols), 16)}};
+        const ffk_matrix part = ffk_slice_cols(y, first, rows);
+        FFK_TRY(ffk_gpu_check(ffk_launch_decode(launch, &decode), "to launch the decode kernel"));
+        FFK_TRY(ffk_cublaslt_matmul(&gpu->cublaslt, launch->stream, x, &decode.y, &part, step));
+    }
+    return FFK_OK;
+}
+
+static ffk_status run_matmul(ffk_gpu *gpu, const ffk_launch *launch, const ffk_matmul_step *step) {
+    switch (step->config.kernel) {
+    case FFK_KERNEL_STREAMING:
+        return ffk_gpu_check(ffk_launch_streaming(launch, step), "to launch the streaming kernel");
+    case FFK_KERNEL_CUBLASLT:
+        return run_cublaslt(gpu, launch, step);
+    default:
+        return ffk_gpu_check(ffk_launch_generic(launch, &step->projection),
+                             "to launch the generic kernel");
+    }
+}
+
+static ffk_status run_step(ffk_gpu *gpu, const ffk_launch *launch, const ffk_step *step) {
+    switch (step->kind) {
+    case FFK_STEP_PREPARE:
+        return ffk_gpu_check(ffk_launch_prepare(launch, &step->prepare),
+                             "to launch the prepare kernel");
+    case FFK_STEP_DECODE:
+        return ffk_gpu_check(ffk_launch_decode(launch, &step->decode),
+                             "to launch the decode kernel");
+    case FFK_STEP_ACTIVATE:
+        return ffk_gpu_check(ffk_launch_activate(launch, &step->activate),
+                             "to launch the activate kernel");
+    case FFK_STEP_INT8_GEMV:
+        return ffk_gpu_check(ffk_launch_int8_gemv(launch, &step->int8_gemv),
+                             "to launch the int8 GEMV");
+    case FFK_STEP_MATMUL:
+        break;
+    }
+    return run_matmul(gpu, launch, &step->matmul);
+}
+
+static ffk_status run(void *device, void *queue, const ffk_step *steps, int count) {
+    ffk_gpu *gpu = device;
+    const ffk_launch launch = {.stream = queue, .dependent = gpu->dependent_launch};
+    ffk_gpu_visit visit;
+    ffk_status status = ffk_gpu_check(ffk_gpu_enter(gpu->ordinal, &visit), "to select the device");
+    for (int i = 0; i < count && status == FFK_OK; i++)
+        status = run_step(gpu, &launch, &steps[i]);
+    ffk_gpu_leave(&visit);
+    return status;
+}
+
+static bool open_cublaslt(void *device) {
+    ffk_gpu *gpu = device;
+    return ffk_cublaslt_open(&gpu->cublaslt, gpu->ordinal);
+}
+
+/* ---- Memory ---------------------------------------------------------------------------------- */
+
+static cudaError_t copy_rows(cudaStream_t stream, char *to, size_t to_pitch, const char *from,
+                             size_t from_pitch, size_t bytes, size_t rows) {
+    if (rows == 1 || (to_pitch == bytes && from_pitch == bytes))
+        return cudaMemcpyAsync(to, from, bytes * rows, cudaMemcpyDefault, stream);
+    if (to_pitch <= INT_MAX && from_pitch <= INT_MAX) /* CUDA's limit on a pitch. */
+        return cudaMemcpy2DAsync(to, to_pitch, from, from_pitch, bytes, rows, cudaMemcpyDefault,
+                                 stream);
+    cudaError_t error = cudaSuccess;
+    for (size_t row = 0; row < rows && error == cudaSuccess; row++)
+        error = cudaMemcpyAsync(to + row * to_pitch, from + row * from_pitch, bytes,
+                                cudaMemcpyDefault, stream);
+    return error;
+}
+
+static ffk_status copy(void *device, void *queue, void *to, size_t to_pitch, const void *from,
+                       size_t from_pitch, size_t bytes, size_t rows) {
+    cudaError_t error;
+    ON_DEVICE(device, error, copy_rows(queue, to, to_pitch, from, from_pitch, bytes, rows));
+    return ffk_gpu_check(error, "to copy");
+}
+
+static cudaError_t take_memory(const ffk_gpu *gpu, ffk_memory memory, size_t bytes,
+                               void **pointer) {
+    if (memory == FFK_MEMORY_PINNED)
+        return cudaHostAlloc(pointer, bytes, cudaHostAllocPortable);
+    if (!gpu->pool)
+        return cudaMalloc(pointer, bytes);
+    const cudaError_t error = cudaMallocFromPoolAsync(pointer, bytes, gpu->pool, gpu->pool_stream);
+    return error == cudaSuccess ? cudaStreamSynchronize(gpu->pool_stream) : error;
+}
+
+static cudaError_t return_memory(const ffk_gpu *gpu, ffk_memory memory, void *pointer) {
+    if (memory == FFK_MEMORY_PINNED)
+        return cudaFreeHost(pointer);
+    if (!gpu->pool)
+        return cudaFree(pointer);
+    /* The pool hands memory back to the driver, for other allocators to use, when a wait ends. */
+    const cudaError_t error = cudaFreeAsync(pointer, gpu->pool_stream);
+    return error == cudaSuccess ? cudaStreamSynchronize(gpu->pool_stream) : error;
+}
+
+static ffk_status allocate(void *device, ffk_memory memory, size_t bytes, void **pointer) {
+    cudaError_t error;
+    const enum cudaStreamCaptureMode mode = ffk_gpu_ignore_captures();
+    ON_DEVICE(device, error, take_memory(device, memory, bytes, pointer));
+    ffk_gpu_heed_captures(mode);
+    if (error != cudaErrorMemoryAllocation)
+        return ffk_gpu_check(error, "to allocate");
+    (void)cudaGetLastError();
+    return ffk_fail(FFK_ERROR_OUT_OF_MEMORY, "out of %s memory: cannot allocate %zu bytes",
+                    memory == FFK_MEMORY_PINNED ? "pinned" : "device", bytes);
+}
+
+static void release(void *device, ffk_memory memory, void *pointer) {
+    cudaError_t error;
+    const enum cudaStreamCaptureMode mode = ffk_gpu_ignore_captures();
+    ON_DEVICE(device, error, return_memory(device, memory, pointer));
+    ffk_gpu_heed_captures(mode);
+}
+
+/* ---- Streams and events ---------------------------------------------------------------------- */
+
+static ffk_status queue_create(void *device, void **queue) {
+    cudaError_t error;
+    cudaStream_t stream = NULL;
+    ON_DEVICE(device, error, cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    *queue = stream;
+    return ffk_gpu_check(error, "to create a stream");
+}
+
+static void queue_destroy(void *device, void *queue) {
+    cudaError_t error;
+    ON_DEVICE(device, error, cudaStreamDestroy(queue));
+}
+
+static ffk_status queue_synchronize(void *device, void *queue) {
+    cudaError_t error;
+    ON_DEVICE(device, error, cudaStreamSynchronize(queue));
+    return ffk_gpu_check(error, "while waiting for a stream");
+}
+
+static ffk_status queue_is_capturing(void *device, void *queue, bool *capturing) {
+    cudaError_t error;
+    enum cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+    ON_DEVICE(device, error, cudaStreamIsCapturing(queue, &status));
+    *capturing = status != cudaStreamCaptureStatusNone;
+    return ffk_gpu_check(error, "to say whether a stream is being captured");
+}
+
+static ffk_status queue_wait_event(void *device, void *queue, void *event) {
+    cudaError_t error;
+    ON_DEVICE(device, error, cudaStreamWaitEvent(queue, event, 0));
+    return ffk_gpu_check(error, "to make a stream wait for an event");
+}
+
+static ffk_status event_create(void *device, void **event) {
+    cudaError_t error;
+    cudaEvent_t made = NULL;
+    ON_DEVICE(device, error, cudaEventCreateWithFlags(&made, cudaEventDisableTiming));
+    *event = made;
+    return ffk_gpu_check(error, "to create an event");
+}
+
+static void event_destroy(void *device, void *event) {
+    cudaError_t error;
+    ON_DEVICE(device, error, cudaEventDestroy(event));
+}
+
+static ffk_status event_record(void *device, void *event, void *queue) {
+    cudaError_t error;
+    ON_DEVICE(device, error, cudaEventRecord(event, queue));
+    return ffk_gpu_check(error, "to record an event");
+}
+
+static ffk_status event_poll(void *device, void *event, bool *reached) {
+    cudaError_t error;
+    ON_DEVICE(device, error, cudaEventQuery(event));
+    *reached = error == cudaSuccess;
+    return error == cudaErrorNotReady ? FFK_OK : ffk_gpu_check(error, "to poll an event");
+}
+
+static ffk_status event_synchronize(void *device, void *event) {
+    cudaError_t error;
+    ON_DEVICE(device, error, cudaEventSynchronize(event));
+    return ffk_gpu_check(error, "while waiting for an event");
+}
+
+const ffk_backend ffk_gpu_backend = {
+    .open = ffk_gpu_open,
+    .close = ffk_gpu_close,
+    .run = run,
+    .copy = copy,
+    .allocate = allocate,
+    .release = release,
+    .queue_create = queue_create,
+    .queue_destroy = queue_destroy,
+    .queue_synchronize = queue_synchronize,
+    .queue_is_capturing = queue_is_capturing,
+    .queue_wait_event = queue_wait_event,
+    .event_create = event_create,
+    .event_destroy = event_destroy,
+    .event_record = event_record,
+    .event_poll = event_poll,
+    .event_synchronize = event_synchronize,
+    .open_cublaslt = open_cublaslt,
+};

@@ -1,0 +1,174 @@
+#include "host/gpu/device.h"
+
+#include <stdio.h>
+
+#include "cuda/launch.h"
+#include "host/error.h"
+#include "host/matrix.h"
+
+enum {
+    OLDEST_CAPABILITY = 80,
+    /* What the largest block of the streaming kernel takes. */
+    LEAST_SHARED_BYTES = FFK_STREAMING_MAX_WARPS * 16 * (FFK_STREAMING_ROWS + 1) * sizeof(float)
+};
+
+ffk_status ffk_gpu_check(cudaError_t error, const char *action) {
+    if (error == cudaSuccess)
+        return FFK_OK;
+    (void)cudaGetLastError();
+    return ffk_fail(error == cudaErrorMemoryAllocation ? FFK_ERROR_OUT_OF_MEMORY : FFK_ERROR_DEVICE,
+                    "CUDA failed %s: %s (%s)", action, cudaGetErrorString(error),
+                    cudaGetErrorName(error));
+}
+
+cudaError_t ffk_gpu_enter(int ordinal, ffk_gpu_visit *visit) {
+    int current = 0;
+    visit->previous = -1;
+    cudaError_t error = cudaGetDevice(&current);
+    if (error != cudaSuccess || current == ordinal)
+        return error;
+    error = cudaSetDevice(ordinal);
+    if (error == cudaSuccess)
+        visit->previous = current;
+    return error;
+}
+
+void ffk_gpu_leave(const ffk_gpu_visit *visit) {
+    if (visit->previous >= 0)
+        (void)cudaSetDevice(visit->previous);
+}
+
+enum cudaStreamCaptureMode ffk_gpu_ignore_captures(void) {
+    enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    (void)cudaThreadExchangeStreamCaptureMode(&mode);
+    return mode;
+}
+
+void ffk_gpu_heed_captures(enum cudaStreamCaptureMode mode) {
+    (void)cudaThreadExchangeStreamCaptureMode(&mode);
+}
+
+int32_t ffk_gpu_device_count(void) {
+    int count = 0;
+    if (cudaGetDeviceCount(&count) == cudaSuccess)
+        return count;
+    (void)cudaGetLastError();
+    return 0;
+}
+
+static ffk_status find_card(int ordinal, struct cudaDeviceProp *card) {
+    int count = 0;
+    const cudaError_t error = cudaGetDeviceCount(&count);
+    if (error != cudaSuccess) {
+        int driver = 0;
+        (void)cudaGetLastError();
+        (void)cudaDriverGetVersion(&driver);
+        return ffk_fail(FFK_ERROR_NO_DEVICE, "there is no CUDA device %d: %s", ordinal,
+                        driver == 0 ? "no NVIDIA driver is installed" : cudaGetErrorString(error));
+    }
+    if (ordinal >= count)
+        return ffk_fail(FFK_ERROR_NO_DEVICE, "there is no CUDA device %d: this machine has %d",
+                        ordinal, count);
+    FFK_TRY(ffk_gpu_check(cudaGetDeviceProperties(card, ordinal), "to describe the device"));
+    if (card->major * 10 + card->minor < OLDEST_CAPABILITY)
+        return ffk_fail(FFK_ERROR_NO_DEVICE,
+                        "CUDA device %d (%s) has compute capability %d.%d; ffk needs 8.0 or later",
+                        ordinal, card->name, card->major, card->minor);
+    return FFK_OK;
+}
+
+/* With the device current. */
+static ffk_status start(ffk_gpu *gpu, const struct cudaDeviceProp *card, bool *hopper) {
+    const cudaError_t error = ffk_cuda_probe(hopper);
+    if (error != cudaSuccess) {
+        (void)cudaGetLastError();
+        return ffk_fail(
+            FFK_ERROR_NO_DEVICE,
+            "this build has no code that runs on CUDA device %d (%s, compute capability "
+            "%d.%d): %s. Add the card to FFK_CUDA_ARCHITECTURES",
+            gpu->ordinal, card->name, card->major, card->minor, cudaGetErrorString(error));
+    }
+    if (!card->memoryPoolsSupported)
+        return FFK_OK;
+    const struct cudaMemPoolProps pool = {
+        .allocType = cudaMemAllocationTypePinned,
+        .location = {.type = cudaMemLocationTypeDevice, .id = gpu->ordinal}};
+    FFK_TRY(ffk_gpu_check(cudaStreamCreateWithFlags(&gpu->pool_stream, cudaStreamNonBlocking),
+                          "to create a stream"));
+    return ffk_gpu_check(cudaMemPoolCreate(&gpu->pool, &pool), "to create a memory pool");
+}
+
+static void describe(const ffk_gpu *gpu, const struct cudaDeviceProp *card, const ffk_facts *facts,
+                     ffk_context_info *info) {
+    info->device = FFK_DEVICE_CUDA;
+    info->ordinal = gpu->ordinal;
+    info->name = gpu->name;
+    info->features = !facts->hopper            ? "mma"
+                     : facts->dependent_launch ? "mma sm_90 dependent-launch"
+                                               : "mma sm_90";
+    info->processors = card->multiProcessorCount;
+    info->compute_capability = card->major * 10 + card->minor;
+    info->memory_bytes = (int64_t)card->totalGlobalMem;
+    info->cache_bytes = card->l2CacheSize;
+    (void)cudaDriverGetVersion(&info->driver_version);
+    (void)cudaRuntimeGetVersion(&info->runtime_version);
+}
+
+ffk_status ffk_gpu_open(const ffk_context_desc *desc, const ffk_allocator *allocator, void **device,
+                        ffk_facts *facts, ffk_context_info *info) {
+    struct cudaDeviceProp card;
+    if (desc->shared_memory_limit > 0 && desc->shared_memory_limit < LEAST_SHARED_BYTES)
+        return ffk_fail(FFK_ERROR_INVALID, "shared_memory_limit is %d; the kernels need %d bytes",
+                        (int)desc->shared_memory_limit, LEAST_SHARED_BYTES);
+    FFK_TRY(find_card(desc->ordinal, &card));
+    ffk_gpu *gpu =
+        allocator->allocate(allocator->user, FFK_MEMORY_HOST, sizeof *gpu, _Alignof(ffk_gpu), NULL);
+    if (!gpu)
+        return ffk_fail(FFK_ERROR_OUT_OF_MEMORY, "out of host memory for a GPU context");
+    *gpu = (ffk_gpu){.ordinal = desc->ordinal, .allocator = *allocator};
+    (void)snprintf(gpu->name, sizeof gpu->name, "%s", card.name);
+    ffk_cublaslt_init(&gpu->cublaslt);
+
+    bool hopper = false;
+    ffk_gpu_visit visit;
+    const enum cudaStreamCaptureMode mode = ffk_gpu_ignore_captures();
+    ffk_status status = ffk_gpu_check(ffk_gpu_enter(gpu->ordinal, &visit), "to select the device");
+    if (status == FFK_OK)
+        status = start(gpu, &card, &hopper);
+    ffk_gpu_leave(&visit);
+    ffk_gpu_heed_captures(mode);
+    if (status != FFK_OK) {
+        ffk_gpu_close(gpu);
+        return status;
+    }
+
+    /* Code compiled for an older card has no wait in it, so it must not be started early. */
+    gpu->dependent_launch = hopper && !desc->no_dependent_launch;
+    const int64_t shared = (int64_t)card.sharedMemPerBlockOptin, limit = desc->shared_memory_limit;
+    *facts =
+        (ffk_facts){.gpu = true,
+                    .processors = card.multiProcessorCount,
+                    .block_shared_bytes = (int32_t)(limit > 0 ? ffk_min(limit, shared) : shared),
+                    .hopper = hopper,
+                    .dependent_launch = gpu->dependent_launch,
+                    .cublaslt = !desc->no_cublaslt};
+    describe(gpu, &card, facts, info);
+    *device = gpu;
+    return FFK_OK;
+}
+
+void ffk_gpu_close(void *device) {
+    ffk_gpu *gpu = device;
+    ffk_gpu_visit visit;
+    const enum cudaStreamCaptureMode mode = ffk_gpu_ignore_captures();
+    (void)ffk_gpu_enter(gpu->ordinal, &visit);
+    ffk_cublaslt_close(&gpu->cublaslt);
+    if (gpu->pool)
+        (void)cudaMemPoolDestroy(gpu->pool);
+    if (gpu->pool_stream)
+        (void)cudaStreamDestroy(gpu->pool_stream);
+    ffk_gpu_leave(&visit);
+    ffk_gpu_heed_captures(mode);
+    const ffk_allocator allocator = gpu->allocator;
+    allocator.release(allocator.user, FFK_MEMORY_HOST, gpu, sizeof *gpu);
+}

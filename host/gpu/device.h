@@ -1,0 +1,41 @@
+/* One CUDA device, as the GPU back end holds it. */
+#ifndef FFK_HOST_GPU_DEVICE_H
+#define FFK_HOST_GPU_DEVICE_H
+
+#include <cuda_runtime_api.h>
+
+#include "host/backend.h"
+#include "host/gpu/cublaslt.h"
+
+typedef struct ffk_gpu {
+    int ordinal;
+    bool dependent_launch;
+    /* cudaMalloc() and cudaFree() wait for the whole device; a pool on an idle stream does not. */
+    cudaMemPool_t pool; /* NULL where the device has no pools. */
+    cudaStream_t pool_stream;
+    ffk_cublaslt cublaslt;
+    ffk_allocator allocator;
+    char name[256];
+} ffk_gpu;
+
+ffk_status ffk_gpu_open(const ffk_context_desc *desc, const ffk_allocator *allocator, void **device,
+                        ffk_facts *facts, ffk_context_info *info);
+void ffk_gpu_close(void *device);
+
+/* FFK_OK for cudaSuccess. Otherwise a message about `action`, with CUDA's own error cleared. */
+ffk_status ffk_gpu_check(cudaError_t error, const char *action);
+
+/* Makes a device current for a while, and then the caller's again. */
+typedef struct ffk_gpu_visit {
+    int previous; /* -1 if nothing was changed. */
+} ffk_gpu_visit;
+
+cudaError_t ffk_gpu_enter(int ordinal, ffk_gpu_visit *visit);
+void ffk_gpu_leave(const ffk_gpu_visit *visit);
+
+/* Lets this thread make calls that CUDA forbids while any thread captures in its global mode. They
+ * must touch no captured stream. Returns the mode to give back. */
+enum cudaStreamCaptureMode ffk_gpu_ignore_captures(void);
+void ffk_gpu_heed_captures(enum cudaStreamCaptureMode mode);
+
+#endif
