@@ -1,0 +1,9 @@
+# The comparisons with PyTorch in torch/ run on request, under pytest.
+if(NOT TARGET ffk_cli)
+  return()
+endif()
+
+ffk_add_gtest(ffk_cli_tests
+  SOURCES program.cpp quantize_test.cpp run_test.cpp ../checkpoint/files.cpp
+  LIBRARIES ffk::checkpoint ffk_test_support)
+add_dependencies(ffk_cli_tests ffk_cli)

@@ -1,0 +1,60 @@
+"""Comparisons with PyTorch, run on request. docs/cli.md lists the environment variables."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[3]
+
+
+@pytest.fixture(scope="session")
+def build():
+    return Path(os.environ.get("FFK_BUILD_DIR", ROOT / "build")).resolve()
+
+
+@pytest.fixture(scope="session")
+def device():
+    return os.environ.get("FFK_DEVICE", "cpu")
+
+
+@pytest.fixture(scope="session")
+def ffk(build, device):
+    """Runs the program, which must succeed, and returns what it printed."""
+
+    def run(*arguments):
+        command = [build / "ffk", *map(str, arguments), "--device", device]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def layer_error(ffk, tmp_path_factory):
+    """The worst token's relative L2 error of `ffk run`, as PyTorch computes it."""
+    safetensors = pytest.importorskip("safetensors.torch")
+    folder = tmp_path_factory.mktemp("run")
+
+    def measure(model, x, wanted, *flags):
+        safetensors.save_file({"x": x.contiguous()}, folder / "x.safetensors")
+        output = folder / "y.safetensors"
+        ffk("run", model, "--input", folder / "x.safetensors", "--output", output, *flags)
+        y = safetensors.load_file(output)["y"]
+        assert (y.dtype, y.shape) == (x.dtype, wanted.shape)
+        return ((y.double() - wanted).norm(dim=-1) / wanted.double().norm(dim=-1)).max().item()
+
+    return measure
+
+
+@pytest.fixture(scope="session")
+def real_layer(tmp_path_factory):
+    """A folder made by tools/cut_layer.py."""
+    if "FFK_REAL_LAYER" in os.environ:
+        return Path(os.environ["FFK_REAL_LAYER"])
+    folder = tmp_path_factory.mktemp("real-layer")
+    subprocess.run([sys.executable, ROOT / "tools/cut_layer.py", folder], check=True)
+    return folder
