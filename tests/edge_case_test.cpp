@@ -19,10 +19,10 @@ class EdgeCaseTest : public DeviceTest {
     // A plain linear of these e4m3 weights, which are all 1, gives 128 times the scale of each row.
     void check_row_scales(const Matrix &weights, const std::function<double(int64_t)> &scale_of) {
         Matrix want(F32, weights.rows, 128), sums(F32, 17, weights.rows);
-        for (int64_t row = 0; row < weights.rows; row++) {
-            want.fill_row(row, scale_of(row));
+        for (int64_t output = 0; output < weights.rows; output++) {
+            want.fill_row(output, scale_of(output));
             for (int64_t token = 0; token < sums.rows; token++)
-                sums.set(token, row, 128 * scale_of(row));
+                sums.set(token, output, 128 * scale_of(output));
         }
         const PlacedMatrix source(device, weights), y(device, poisoned(F32, weights.rows, 128));
         const ffk_weights placed = source.weights();
@@ -96,7 +96,7 @@ TEST_P(EdgeCases, PartialScaleBlock) {
     Matrix &scales = weights.add_scales(F32, {});
     for (int block = 0; block < 8; block++)
         scales.set(block, 0, block + 1);
-    check_row_scales(weights, [](int64_t row) { return double(row / 128 + 1); });
+    check_row_scales(weights, [](int64_t row) { return std::floor(double(row) / 128) + 1; });
 }
 
 // Rows 192 to 383 of a matrix whose three blocks have the scales 1, 2 and 4.

@@ -9,9 +9,9 @@
 namespace ffk_test {
 namespace {
 
-Matrix constant(int64_t rows, int64_t cols, double code, double scale = 1) {
+Matrix constant(int64_t rows, int64_t cols, double code, double factor = 1) {
     Matrix matrix(I8, rows, cols, code);
-    matrix.add_scales(F32, per_tensor, scale);
+    matrix.add_scales(F32, per_tensor, factor);
     return matrix;
 }
 

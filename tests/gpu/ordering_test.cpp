@@ -46,7 +46,7 @@ class OrderingTest : public DeviceTest {
         const Matrix want = y.read();
         if (AssertionResult finite = all_near(want, 1, 1e30); !finite)
             return finite;
-        const cudaStream_t stream = native_stream(device);
+        cudaStream_t stream = native_stream(device);
         for (const Region &region : regions) {
             void *data = const_cast<void *>(region.data);
             const Buffer saved(device, region.bytes);
@@ -100,7 +100,7 @@ Case every_input(ffk_type type, ffk_storage storage) {
 }
 
 TEST_P(Ordering, ALayerWaitsForTheKernelBeforeItOnTheCallersStream) {
-    const cudaStream_t callers = native_stream(device);
+    cudaStream_t callers = native_stream(device);
     device = device.with_new_stream();
     require(ffk_stream_set_native(device.stream(), callers));
     for (const ffk_storage storage : {FFK_STORAGE_COPY, FFK_STORAGE_BORROW})

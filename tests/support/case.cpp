@@ -15,14 +15,14 @@ ffk_type type_or(ffk_type type, ffk_type fallback) {
     return type == NONE ? fallback : type;
 }
 
-Layer make_layer(const Case &c, const MakeMatrix &make) {
-    Layer layer{.options = c.options};
-    const int64_t width = c.intermediate ? c.intermediate : c.outputs;
-    if (c.gated)
-        layer.gate.matrix = make(type_or(c.gate_type, c.type), width, c.inputs);
-    layer.up.matrix = make(c.type, width, c.inputs);
-    if (c.intermediate)
-        layer.down.matrix = make(type_or(c.down_type, c.type), c.outputs, width);
+Layer make_layer(const Case &recipe, const MakeMatrix &make) {
+    Layer layer{.options = recipe.options};
+    const int64_t width = recipe.intermediate ? recipe.intermediate : recipe.outputs;
+    if (recipe.gated)
+        layer.gate.matrix = make(type_or(recipe.gate_type, recipe.type), width, recipe.inputs);
+    layer.up.matrix = make(recipe.type, width, recipe.inputs);
+    if (recipe.intermediate)
+        layer.down.matrix = make(type_or(recipe.down_type, recipe.type), recipe.outputs, width);
     return layer;
 }
 
@@ -75,53 +75,61 @@ Quantization make_quantization(const QuantizationCase &recipe, int64_t cols, uin
             Random(seed).uniform(recipe.smoothing_type, 1, cols, 0.5, 2)};
 }
 
-Problem make_problem(const Case &c) {
-    Random random(c.seed);
-    Layer layer = make_layer(c, [&](ffk_type type, int64_t rows, int64_t cols) {
-        return random.scaled(type, rows, cols, 1 / std::sqrt(cols), c.blocks, c.scale_type);
+Problem make_problem(const Case &recipe) {
+    Random random(recipe.seed);
+    Layer layer = make_layer(recipe, [&](ffk_type type, int64_t rows, int64_t cols) {
+        return random.scaled(type, rows, cols, 1 / std::sqrt(cols), recipe.blocks,
+                             recipe.scale_type);
     });
     for (Weights *weights : {&layer.gate, &layer.up, &layer.down})
         if (weights->matrix)
-            weights->bias = random.gaussian(c.bias_type, 1, weights->matrix.rows, 0.5);
-    const double offset = c.options.norm_offset;
-    layer.norm = random.uniform(c.norm_type, 1, c.inputs, 0.5 - offset, 1.5 - offset);
-    layer.quantize_input = make_quantization(c.quantize_input, c.inputs, random.next());
+            weights->bias = random.gaussian(recipe.bias_type, 1, weights->matrix.rows, 0.5);
+    const double offset = recipe.options.norm_offset;
+    layer.norm = random.uniform(recipe.norm_type, 1, recipe.inputs, 0.5 - offset, 1.5 - offset);
+    layer.quantize_input = make_quantization(recipe.quantize_input, recipe.inputs, random.next());
     layer.quantize_intermediate =
-        make_quantization(c.quantize_intermediate, c.intermediate, random.next());
+        make_quantization(recipe.quantize_intermediate, recipe.intermediate, random.next());
 
-    const Matrix x = random.scaled(c.x_type, c.tokens, c.inputs, c.x_deviation, c.x_blocks);
-    const Matrix residual = random.gaussian(c.residual_type, c.tokens, c.outputs);
-    return {std::move(layer), x, c.call.in_place == InPlace::both ? x : residual, c.y_type};
+    const Matrix x = random.scaled(recipe.x_type, recipe.tokens, recipe.inputs, recipe.x_deviation,
+                                   recipe.x_blocks);
+    const Matrix residual = random.gaussian(recipe.residual_type, recipe.tokens, recipe.outputs);
+    return {std::move(layer), x, recipe.call.in_place == InPlace::both ? x : residual,
+            recipe.y_type};
 }
 
-Problem make_unit_problem(const Case &c) {
-    const Layer layer = make_layer(c, [&](ffk_type type, int64_t rows, int64_t cols) {
+Problem make_unit_problem(const Case &recipe) {
+    const Layer layer = make_layer(recipe, [&](ffk_type type, int64_t rows, int64_t cols) {
         const double share = 1 / static_cast<double>(cols);
         Matrix matrix(type, rows, cols, is_byte_type(type) ? 1 : share);
         if (is_byte_type(type))
-            matrix.add_scales(c.scale_type, c.blocks, share);
+            matrix.add_scales(recipe.scale_type, recipe.blocks, share);
         return matrix;
     });
-    return {layer, Matrix(c.x_type, c.tokens, c.inputs, 1), {}, c.y_type};
+    return {layer, Matrix(recipe.x_type, recipe.tokens, recipe.inputs, 1), {}, recipe.y_type};
 }
 
 std::string describe(Blocks blocks) {
     return text("%ldx%ld+%ld+%ld", blocks.rows, blocks.cols, blocks.row_offset, blocks.col_offset);
 }
 
-std::string describe(const Case &c) {
-    std::string line = text("seed %lu, %s%s %s, %ld tokens of %ld", c.seed, c.gated ? "gated " : "",
-                            name_of(c.type), c.intermediate ? "ffn" : "linear", c.tokens, c.inputs);
-    line += (c.intermediate ? text(" > %ld", c.intermediate) : "") + text(" > %ld", c.outputs);
-    line += part("gate", c.gate_type) + part("down", c.down_type);
-    if (is_byte_type(c.type) || is_byte_type(c.gate_type) || is_byte_type(c.down_type))
-        line += part("scales", c.scale_type) + " " + describe(c.blocks);
-    line += part("x", c.x_type) + (is_byte_type(c.x_type) ? " " + describe(c.x_blocks) : "");
-    line += part("y", c.y_type) + part("deviation", c.x_deviation == 1 ? 0 : c.x_deviation);
-    line += part("bias", c.bias_type) + part("norm", c.norm_type);
-    line += part("residual", c.residual_type) + part("input to", c.quantize_input);
-    line += part("intermediate to", c.quantize_intermediate);
-    return line + describe(c.options) + describe(c.placement, c.call);
+std::string describe(const Case &recipe) {
+    std::string line = text("seed %lu, %s%s %s, %ld tokens of %ld", recipe.seed,
+                            recipe.gated ? "gated " : "", name_of(recipe.type),
+                            recipe.intermediate ? "ffn" : "linear", recipe.tokens, recipe.inputs);
+    line += (recipe.intermediate ? text(" > %ld", recipe.intermediate) : "") +
+            text(" > %ld", recipe.outputs);
+    line += part("gate", recipe.gate_type) + part("down", recipe.down_type);
+    if (is_byte_type(recipe.type) || is_byte_type(recipe.gate_type) ||
+        is_byte_type(recipe.down_type))
+        line += part("scales", recipe.scale_type) + " " + describe(recipe.blocks);
+    line += part("x", recipe.x_type) +
+            (is_byte_type(recipe.x_type) ? " " + describe(recipe.x_blocks) : "");
+    line += part("y", recipe.y_type) +
+            part("deviation", recipe.x_deviation == 1 ? 0 : recipe.x_deviation);
+    line += part("bias", recipe.bias_type) + part("norm", recipe.norm_type);
+    line += part("residual", recipe.residual_type) + part("input to", recipe.quantize_input);
+    line += part("intermediate to", recipe.quantize_intermediate);
+    return line + describe(recipe.options) + describe(recipe.placement, recipe.call);
 }
 
 } // namespace ffk_test

@@ -10,9 +10,9 @@ namespace {
 
 Matrix transpose(const Matrix &matrix) {
     Matrix flipped(matrix.type, matrix.cols, matrix.rows);
-    for (int64_t row = 0; row < matrix.rows; row++)
-        for (int64_t col = 0; col < matrix.cols; col++)
-            flipped.set_bits(col, row, matrix.bits(row, col));
+    for (int64_t i = 0; i < matrix.rows; i++)
+        for (int64_t j = 0; j < matrix.cols; j++)
+            flipped.set_bits(j, i, matrix.bits(i, j));
     return flipped;
 }
 
