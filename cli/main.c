@@ -98,7 +98,7 @@ static int dispatch(int argc, char **argv) {
 
 int main(int argc, char **argv) {
     /* Only the character set is the user's: numbers keep their decimal point. */
-    setlocale(LC_CTYPE, "");
+    setlocale(LC_CTYPE, ""); /* NOLINT(concurrency-mt-unsafe): there is one thread so far. */
     setvbuf(stdout, NULL, _IOLBF, BUFSIZ);
     /* A file size limit then fails the write, which cleans up, instead of ending the process. */
     signal(SIGXFSZ, SIG_IGN);

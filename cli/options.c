@@ -166,6 +166,7 @@ ffk_status cli_parse(const cli_command *command, int argc, char **argv, cli_opti
             (struct option){flags[i]->name, flags[i]->value ? required_argument : no_argument, NULL,
                             FIRST_FLAG_CODE + i};
 
+    /* NOLINTNEXTLINE(concurrency-mt-unsafe): there is one thread so far. */
     for (int code = 0; (code = getopt_long(argc, argv, ":h", table, NULL)) != -1;) {
         if (code == 'h')
             options->help = true;

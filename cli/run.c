@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Limits on a token's relative L2 error. Each is several times what its roundings cost a real
- * layer, and far below what a wrong scale, activation or layout costs. */
+/* Limits on a token's relative L2 error. The last two are about twice what those roundings cost
+ * the middle layer of SmolLM2-135M on real hidden states. */
 #define TOLERANCE_F32 1e-4
 #define TOLERANCE_16_BIT 1e-2
 #define TOLERANCE_8_BIT_ACTIVATIONS 0.15
@@ -197,7 +197,7 @@ const cli_command cli_run_command = {
         "Applies one layer's FFN, without the norm and the residual around it. MODEL is\n"
         "a Hugging Face folder or a .safetensors file; without one, a seeded 2048 x 768\n"
         "expert runs. A run on seeded tokens is also timed against the memory floor.\n"
-        "An error is the relative L2 error of the worst token. Defaults are in brackets.",
+        "An error is the worst token's relative L2 error. Defaults are in parentheses.",
     .model = CLI_MODEL_OPTIONAL,
     .flags = flags,
     .run = run,

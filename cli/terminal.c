@@ -16,6 +16,7 @@ static void put_escaped(FILE *file, const char *text) {
     for (size_t left = strlen(text); left > 0;) {
         mbstate_t state = {0};
         wchar_t c = 0;
+        /* NOLINTNEXTLINE(concurrency-mt-unsafe): it is safe with a state of its own. */
         size_t length = mbrtowc(&c, text, left, &state);
         if (length <= left && iswprint((wint_t)c) && !is_direction_mark(c)) {
             fwrite(text, 1, length, file);

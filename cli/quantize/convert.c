@@ -87,7 +87,7 @@ static ffk_status find_targets(const ffk_checkpoint *model, int64_t expert, ffn_
         matrix->file = tensor.file;
         CLI_TRY(name_target(&tensor, slot, expert, matrix));
         if (one_module && slot == UP) {
-            job->first_up_row = weights[GATE]->rows;
+            job->first_up_row = weights[UP]->rows;
             CLI_TRY(ffk_checkpoint_get_weights(model, tensor.name, &matrix->source.weights, NULL));
         }
     }

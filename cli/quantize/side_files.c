@@ -48,7 +48,7 @@ static ffk_status copy_contents(FILE *source, const char *from, const char *to) 
         return cli_fail_io("create", to);
     char buffer[1 << 16];
     ffk_status status = FFK_OK;
-    while (status == FFK_OK && !feof(source)) {
+    while (status == FFK_OK && !feof(source) && !ferror(source)) {
         size_t bytes = fread(buffer, 1, sizeof buffer, source);
         if (ferror(source))
             status = cli_fail_io("read", from);
@@ -84,7 +84,8 @@ ffk_status cli_copy_side_files(const char *model, const char *folder) {
     if (!listing)
         return cli_fail_io("list", model);
     ffk_status status = FFK_OK;
-    for (const struct dirent *entry = NULL; status == FFK_OK && (entry = readdir(listing));)
+    for (struct dirent *entry = readdir(listing); entry && status == FFK_OK;
+         entry = readdir(listing))
         status = copy_entry(model, entry->d_name, folder);
     closedir(listing);
     return status;

@@ -55,7 +55,7 @@ static bool is_empty_folder(const char *path) {
     if (!folder)
         return false;
     bool empty = true;
-    for (const struct dirent *entry = NULL; empty && (entry = readdir(folder));)
+    for (struct dirent *entry = readdir(folder); entry && empty; entry = readdir(folder))
         empty = strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0;
     closedir(folder);
     return empty;
@@ -80,7 +80,7 @@ static ffk_status set_destination(const char *path, cli_staging *staging) {
         length--;
     if (length >= PATH_MAX)
         return CLI_FAIL(FFK_ERROR_INVALID, "--output is too long: %s", path);
-    memcpy(destination, path, length);
+    snprintf(destination, PATH_MAX, "%.*s", (int)length, path);
     return FFK_OK;
 }
 
