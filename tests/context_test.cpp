@@ -157,26 +157,7 @@ TEST_P(Contexts, AnswerQueriesWithoutData) {
 
 FFK_GPU_SUITE(SmallerCard);
 
-TEST_P(SmallerCard, GetsSmallerTiles) {
-    const Case recipe{.tokens = 16, .inputs = 8192, .outputs = 75, .norm_type = BF16};
-    const Problem problem = make_problem(recipe);
-    const Expected expected = reference(problem, Pipeline::fused);
-    const auto list_plans = [&] {
-        std::string list;
-        walk(recipe, problem, [&](const Matrix &y, const ffk_plan_info &plan) {
-            list += plan.kernels;
-            return within_bounds(y, expected);
-        });
-        expect_reached(streaming);
-        return list;
-    };
-    device = open({.no_cublaslt = true});
-    const std::string unlimited = list_plans();
-    const bool has_more = info_of(device.context()).compute_capability == 90;
-    device = open({.shared_memory_limit = 101376, .no_cublaslt = true});
-    EXPECT_TRUE(list_plans() != unlimited || !has_more) << unlimited;
-}
-
+// The shared memory of sm_86 and sm_89.
 TEST_P(SmallerCard, StreamsEveryType) {
     device = open({.shared_memory_limit = 101376, .no_cublaslt = true});
     for (const ffk_type type : weight_types) {

@@ -123,18 +123,18 @@ TEST_P(EdgeCases, OddWidths) {
 TEST_P(EdgeCases, QuickEveryBufferHasExactlyItsSize) {
     plans = Plans::few;
     const Case recipes[] = {
-        {.tokens = 1, .inputs = 576, .outputs = 21, .type = F32, .x_type = F32},
+        {.tokens = 1, .inputs = 580, .outputs = 21, .type = F32, .x_type = F32},
         {.tokens = 1, .inputs = 77, .outputs = 21, .type = E4M3, .blocks = {16, 16}},
         {.tokens = 9,
-         .inputs = 320,
+         .inputs = 336,
          .outputs = 21,
          .type = F16,
          .bias_type = F16,
          .norm_type = BF16,
          .residual_type = BF16},
-        {.tokens = 9, .inputs = 320, .outputs = 21, .type = I8, .blocks = per_row, .x_type = I8},
-        {.tokens = 127, .inputs = 64, .intermediate = 64, .outputs = 21},
-        {.tokens = 129, .inputs = 192, .outputs = 131, .gated = false, .type = E4M3},
+        {.tokens = 9, .inputs = 336, .outputs = 21, .type = I8, .blocks = per_row, .x_type = I8},
+        {.tokens = 127, .inputs = 72, .intermediate = 40, .outputs = 21},
+        {.tokens = 129, .inputs = 208, .outputs = 131, .gated = false, .type = E4M3},
     };
     for (Case recipe : recipes) {
         recipe.placement.storage = FFK_STORAGE_BORROW_CONSTANT;

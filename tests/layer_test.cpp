@@ -15,6 +15,21 @@ TEST_P(Layers, QuickEachWeightType) {
     }
 }
 
+TEST_P(Layers, QuickInputsThatNeedNoConversion) {
+    plans = Plans::few;
+    for (const ffk_type type : weight_types) {
+        const ffk_type x_type = is_byte_type(type) ? F16 : type;
+        for (const int64_t tokens : {3, 11})
+            for (const ffk_type norm_type : {NONE, x_type})
+                check({.tokens = tokens,
+                       .inputs = 336,
+                       .outputs = 21,
+                       .type = type,
+                       .x_type = x_type,
+                       .norm_type = norm_type});
+    }
+}
+
 TEST_P(Layers, QuickEveryOptionAtOnce) {
     plans = Plans::few;
     Case recipe{.tokens = 5,
@@ -117,6 +132,35 @@ TEST_P(Layers, RmsNorm) {
                       .norm_type = io_type,
                       .options = {.norm_offset = 1}});
     expect_reached(all_kernels);
+}
+
+TEST_P(Layers, RmsNormInTheTypeOfX) {
+    for (const ffk_type type : weight_types)
+        for (const ffk_type x_type : float_types)
+            for (const auto &[tokens, offset] :
+                 {std::pair{3, 0.0F}, {5, 1.0F}, {11, 1.0F}, {13, 0.5F}})
+                check({.tokens = tokens,
+                       .inputs = 592,
+                       .type = type,
+                       .x_type = x_type,
+                       .y_type = F32,
+                       .norm_type = x_type,
+                       .options = {.norm_offset = offset}});
+    expect_reached(streaming | generic);
+}
+
+// Before the norm's factor brings it back, x times the weight leaves the range of f16.
+TEST_P(Layers, RmsNormAtBothEndsOfF16) {
+    for (const ffk_type type : {F16, E4M3})
+        for (const double deviation : {1e-6, 15000.0})
+            check({.tokens = 17,
+                   .inputs = 1024,
+                   .type = type,
+                   .x_type = F16,
+                   .y_type = F32,
+                   .x_deviation = deviation,
+                   .norm_type = F16,
+                   .options = {.norm_epsilon = 1e-12F}});
 }
 
 TEST_P(Layers, RmsNormEpsilon) {

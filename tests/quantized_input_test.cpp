@@ -22,6 +22,17 @@ TEST_P(QuantizedInput, QuickGivenAndFused) {
            .quantize_input = {.type = I8, .smoothing_type = F32}});
 }
 
+TEST_P(QuantizedInput, QuickInt8TimesInt8) {
+    plans = Plans::few;
+    for (const int64_t tokens : {3, 11})
+        check({.tokens = tokens,
+               .inputs = 336,
+               .outputs = 21,
+               .type = I8,
+               .blocks = per_row,
+               .quantize_input = {I8}});
+}
+
 TEST_P(QuantizedInput, GivenByTheCaller) {
     for (const ffk_type type : byte_types)
         for (const Blocks &x_blocks : {per_row, per_tensor, Blocks{1, 128}, Blocks{1, 20}})
@@ -80,7 +91,7 @@ TEST_P(QuantizedInput, IntermediateRoundedByTheLayer) {
     expect_reached(all_kernels);
 }
 
-TEST_P(QuantizedInput, OneScaleForARowLongerThanAnyPanel) {
+TEST_P(QuantizedInput, OneScaleForAVeryLongRow) {
     for (const int64_t tokens : {1, 17}) {
         const Case recipe{.tokens = tokens,
                           .inputs = 16384,

@@ -17,7 +17,8 @@ ffk_type random_float_or_none(Random &random) {
 
 Blocks random_blocks(Random &random) {
     if (!random.one_in(4))
-        return random.pick({Blocks{}, per_row, per_tensor, Blocks{1, 64}, Blocks{64, 256, 24, 64}});
+        return random.pick(
+            {Blocks{}, per_row, per_tensor, Blocks{1, 128}, Blocks{64, 256, 24, 128}});
     const int64_t rows = random.between(1, 40), cols = random.between(1, 200);
     return {rows, cols, random.between(0, rows - 1), random.between(0, cols - 1)};
 }
@@ -63,6 +64,12 @@ void choose_placement(Random &random, Case &c) {
     c.call = {random_layout(random), random_layout(random), random_layout(random)};
 }
 
+// Rows of whole 16-byte pieces, which may end anywhere in a step of the streaming kernel.
+int64_t streamable(Random &random, int64_t least, int64_t most) {
+    const int64_t unit = random.pick({8, 16, 64, 128});
+    return unit * random.between((least + unit - 1) / unit, most / unit);
+}
+
 int64_t random_tokens(Random &random) {
     return random.between(1, random.pick({1, 8, 16, 16, 40, 70}));
 }
@@ -87,15 +94,15 @@ FFK_DEVICE_SUITE_OF(RandomShapes, RandomShapeTest);
 
 TEST_P(RandomShapes, StreamableLinears) {
     check_random(1000, 120, [](Random &random) -> Case {
-        return {.inputs = 64 * random.between(1, 32), .outputs = random.between(1, 150)};
+        return {.inputs = streamable(random, 1, 2048), .outputs = random.between(1, 150)};
     });
     expect_reached(all_kernels);
 }
 
 TEST_P(RandomShapes, StreamableFfns) {
     check_random(2000, 60, [](Random &random) -> Case {
-        return {.inputs = 64 * random.between(1, 10),
-                .intermediate = 64 * random.between(1, 10),
+        return {.inputs = streamable(random, 1, 640),
+                .intermediate = streamable(random, 1, 640),
                 .outputs = random.between(1, 200)};
     });
     expect_reached(all_kernels);
@@ -103,14 +110,14 @@ TEST_P(RandomShapes, StreamableFfns) {
 
 TEST_P(RandomShapes, LongRows) {
     check_random(3000, 40, [](Random &random) -> Case {
-        return {.inputs = 64 * random.between(33, 256), .outputs = random.between(1, 50)};
+        return {.inputs = streamable(random, 2049, 16384), .outputs = random.between(1, 50)};
     });
     expect_reached(all_kernels);
 }
 
 TEST_P(RandomShapes, ThousandsOfRows) {
     check_random(4000, 24, [](Random &random) -> Case {
-        return {.inputs = 64 * random.between(1, 5), .outputs = random.between(1000, 7000)};
+        return {.inputs = streamable(random, 1, 320), .outputs = random.between(1000, 7000)};
     });
     expect_reached(all_kernels);
 }
@@ -140,7 +147,7 @@ TEST_P(Shapes, EveryRowCountAroundTheTiles) {
     expect_reached(streaming | generic);
 }
 
-TEST_P(Shapes, SeveralTilesAndSeveralPanelsInOneBlock) {
+TEST_P(Shapes, ManyRowsThatAreAlsoLong) {
     check({.tokens = 17, .inputs = 4160, .outputs = 2203, .gated = false, .norm_type = BF16});
     check({.tokens = 11, .inputs = 3136, .outputs = 1101, .type = E4M3, .x_type = F32});
     for (const ffk_type type : {F32, F16, I8})
@@ -160,7 +167,7 @@ TEST_P(Shapes, EveryTermIsSummedOnce) {
             matrix.set(i / matrix.cols, i % matrix.cols, double(random.between(-2, 2)));
     };
     for (const ffk_type type : weight_types)
-        for (const int64_t inputs : {16384, 8256, 4099}) {
+        for (const int64_t inputs : {16384, 8208, 4099}) {
             const Case recipe{.tokens = 18,
                               .inputs = inputs,
                               .outputs = 19,

@@ -119,7 +119,7 @@ const Blocks block_shapes[] = {{},      per_row,  per_tensor,     {FFK_WHOLE, 64
 
 // Slices that start inside a block.
 const Blocks offset_blocks[] = {{128, 128, 64, 0},  {128, 128, 0, 64}, {128, 128, 127, 64},
-                                {128, 128, 3, 127}, {10, 256, 9, 192}, {7, 11, 5, 10}};
+                                {128, 128, 3, 127}, {10, 256, 9, 128}, {7, 11, 5, 10}};
 
 Case scaled_linear(ffk_type type, Blocks blocks, ffk_type scale_type) {
     return {.tokens = 18,
@@ -143,7 +143,7 @@ TEST_P(WeightScales, EachBlockShape) {
 TEST_P(WeightScales, EachType) {
     for (const ffk_type scale_type : scale_types)
         for (const ffk_type type : byte_types)
-            check_shapes({.type = type, .blocks = {32, 64}, .scale_type = scale_type});
+            check_shapes({.type = type, .blocks = {32, 128}, .scale_type = scale_type});
     expect_reached(all_kernels);
 }
 

@@ -126,7 +126,7 @@ void DeviceTest::check_shapes(Case recipe) {
     const bool y_is_x = in_place == InPlace::x || in_place == InPlace::both;
     const bool needs_down =
         y_is_x || recipe.down_type != NONE || recipe.quantize_intermediate.type != NONE;
-    constexpr int64_t shapes[][4] = {{3, 192, 64, 41}, {19, 576, 128, 75}, {6, 77, 45, 29}};
+    constexpr int64_t shapes[][4] = {{3, 208, 80, 41}, {19, 576, 128, 75}, {6, 77, 45, 29}};
     for (const auto &[tokens, inputs, intermediate, outputs] : shapes) {
         recipe.seed++;
         recipe.tokens = tokens;
