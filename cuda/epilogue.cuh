@@ -10,12 +10,16 @@ FFK_DEVICE float times_sigmoid(float value, float z) {
     return __fdividef(value, 1.0f + expf(-z));
 }
 
+FFK_DEVICE float silu(float value) {
+    return times_sigmoid(value, value);
+}
+
 // Without a gate, pass the sum as `gate` and 1 as `up`.
 FFK_DEVICE float activate(const ffk_epilogue &epilogue, float gate, float up) {
     constexpr float kTwiceSqrt2OverPi = 1.5957691216057308f, kSqrtHalf = 0.7071067811865476f;
     // The usual two come first: at a few tokens the epilogue is on the critical path.
     if (epilogue.activation <= FFK_ACTIVATION_SILU)
-        return (epilogue.activation == FFK_ACTIVATION_SILU ? times_sigmoid(gate, gate) : gate) * up;
+        return (epilogue.activation == FFK_ACTIVATION_SILU ? silu(gate) : gate) * up;
     switch (epilogue.activation) {
     // 1 + tanh and 1 + erf would cancel for negative inputs; these forms do not.
     case FFK_ACTIVATION_GELU_TANH:

@@ -50,7 +50,7 @@ __global__ void __launch_bounds__(kMaxWarps *kWarpSize, kAligned ? 2 : 1)
     const ffk_matrix &x = step.x, &weights = step.weights;
     const int cols = static_cast<int>(x.cols),
               stride = static_cast<int>(blockDim.x) / kWarpSize * kStepCols;
-    const int first = warp_index() * kStepCols;
+    const int first = uniform(warp_index()) * kStepCols;
     const int64_t first_row = int64_t{blockIdx.x} * kRows,
                   first_token = int64_t{blockIdx.y} * kTokens;
     const char *upper_row = row_of(weights, min(first_row + quad_index(), weights.rows - 1));
@@ -108,7 +108,8 @@ cudaError_t ffk_launch_int8_gemv(const ffk_launch *launch, const ffk_int8_gemv_s
     const bool aligned =
         cols % 16 == 0 && ffk_rows_aligned(&step->x, 16) && ffk_rows_aligned(&step->weights, 16);
     const int64_t warps =
-        std::clamp<int64_t>(ffk_ceil_div(cols, kStepCols), kTokens * kRows / kWarpSize, kMaxWarps);
+        std::clamp<int64_t>(step->split > 0 ? step->split : ffk_ceil_div(cols, kStepCols),
+                            kTokens * kRows / kWarpSize, kMaxWarps);
     cudaError_t error = cudaSuccess;
     for (int64_t first = 0; first < step->x.rows && error == cudaSuccess;) {
         const unsigned passes = grid_extent(ffk_ceil_div(step->x.rows - first, kTokens));

@@ -21,9 +21,13 @@ FFK_DEVICE int lane_index() {
     return static_cast<int>(threadIdx.x % kWarpSize);
 }
 
-// The shuffle tells the compiler that the result is the same across the warp.
 FFK_DEVICE int warp_index() {
-    return __shfl_sync(kAllLanes, static_cast<int>(threadIdx.x / kWarpSize), 0);
+    return static_cast<int>(threadIdx.x / kWarpSize);
+}
+
+// Tells the compiler that a value is the same across the warp. All lanes must call it.
+FFK_DEVICE int uniform(int value) {
+    return __shfl_sync(kAllLanes, value, 0);
 }
 
 // ---- Dependent launch

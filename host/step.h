@@ -71,6 +71,7 @@ typedef enum ffk_kernel {
     FFK_KERNEL_CPU,
     FFK_KERNEL_GENERIC,
     FFK_KERNEL_STREAMING,
+    FFK_KERNEL_TILED,
     FFK_KERNEL_CUBLASLT
 } ffk_kernel;
 
@@ -85,7 +86,7 @@ typedef enum ffk_loader {
 enum {
     FFK_F16_GROUP = 8,
     FFK_STREAMING_ROWS = 16, /* Of a block. With a gate, 8 rows of up and the same 8 of gate. */
-    FFK_STREAMING_MIN_WARPS = 4,
+    FFK_STREAMING_WARP_GROUP = 4, /* A block has a multiple of this many warps. */
     FFK_STREAMING_MAX_WARPS = 16
 };
 
@@ -98,6 +99,8 @@ typedef struct ffk_config {
     int32_t split;       /* Warps that share out k. This alone fixes the order of the sums. */
     int32_t depth;       /* Steps whose loads each warp keeps in flight. */
     int32_t decode_rows; /* cuBLASLt: rows of quantised weights that are decoded at once. */
+    int32_t row_tile;    /* Tiled kernel: rows of the weights that a block multiplies at once. */
+    int32_t algorithm; /* cuBLASLt: a place in its heuristic's list. Past the end means the last. */
 } ffk_config;
 
 /* Gate and up have one type. The CPU kernel takes any input and any epilogue. For the others, the
@@ -126,9 +129,12 @@ typedef struct ffk_decode_step {
     ffk_matrix y;
 } ffk_decode_step;
 
-/* The epilogue alone, on sums of a float type. GPU plans may give them a scale for each token. */
+/* The epilogue alone, on sums of a float type. GPU plans may also have int32 sums, which they
+ * multiply by the scales of the weights' rows, if any, then by the sums' own, which are one for
+ * each token. With int32 sums y may be int32 too, as in ffk_int8_gemv(). */
 typedef struct ffk_activate_step {
     ffk_matrix sums[2];
+    ffk_grid channel_scales[2];
     ffk_epilogue epilogue;
 } ffk_activate_step;
 
@@ -136,6 +142,7 @@ typedef struct ffk_activate_step {
 typedef struct ffk_int8_gemv_step {
     ffk_matrix x, weights, y;
     bool constant_weights;
+    int32_t split; /* GPU: warps that share out k, from 4 to 16. 0: one for every 256 columns. */
 } ffk_int8_gemv_step;
 
 typedef enum ffk_step_kind {

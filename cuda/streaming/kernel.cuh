@@ -25,15 +25,15 @@ template <class Weights, class Loader, int kGroups, int kDepth> constexpr int mi
 template <class Weights, class Loader, int kGroups, int kDepth>
 __global__ void __launch_bounds__(FFK_STREAMING_MAX_WARPS *kWarpSize,
                                   min_blocks<Weights, Loader, kGroups, kDepth>())
-    kernel(const __grid_constant__ ffk_projection projection) {
+    kernel(const __grid_constant__ Args args) {
     extern __shared__ float4 partials[]; // [warp][group][lane], then the loader's notes.
     auto *notes = reinterpret_cast<float *>(partials + warp_count() * kGroups * kWarpSize);
     let_next_kernel_start();
 
-    const Tile tile(projection, kGroups * kGroupTokens);
-    const Weights weights(projection, tile);
-    Loader loader(projection.input, tile);
-    const Steps steps(tile.cols, Weights::kStepCols);
+    const Tile tile(args, kGroups * kGroupTokens);
+    const Weights weights(tile);
+    Loader loader(tile);
+    const Steps steps(args.cols, Weights::kStepCols);
     Sums<Weights, kGroups> sums;
     const auto multiply = [&](const typename Weights::Raw &w, const typename Loader::Raw &x) {
         Operands<Weights> operands[kGroups];
@@ -45,7 +45,7 @@ __global__ void __launch_bounds__(FFK_STREAMING_MAX_WARPS *kWarpSize,
 
     typename Weights::Raw w[kDepth];
     typename Loader::Raw x[kDepth];
-    if (!projection.constant_weights)
+    if (!args.constant_weights)
         wait_for_previous_kernel();
 #pragma unroll
     for (int d = 0; d < kDepth; d++)
@@ -80,10 +80,10 @@ __global__ void __launch_bounds__(FFK_STREAMING_MAX_WARPS *kWarpSize,
         partials[(warp_index() * kGroups + group) * kWarpSize +
                  partial_index(quad_index(), index_in_quad())] = sums.result(group);
     loader.end(notes);
-    const Output<kGroups> output(projection.epilogue, tile);
+    const Output<kGroups> output(tile);
     __syncthreads();
     if (output.warp_has_work())
-        output.write(partials, loader.factor(notes, min(output.token(), tile.tokens - 1)));
+        output.write(partials, loader.factor(notes, output.token()));
 }
 
 template <class Weights, template <class, int> class Loader, int kTokenTile, int kDepth>

@@ -1,4 +1,5 @@
 // Finds and launches an instantiation of the streaming kernel.
+#include "cuda/epilogue.cuh"
 #include "cuda/launch.cuh"
 #include "cuda/streaming/table.cuh"
 
@@ -23,12 +24,56 @@ const Variant *variants_of(ffk_type weights) {
     }
 }
 
-Shape shape_of(const ffk_projection &projection, const ffk_config &config) {
-    const int outputs = FFK_STREAMING_ROWS / (projection.epilogue.gated ? 2 : 1);
-    const int64_t tiles = ffk_ceil_div(projection.weights[FFK_UP].rows, outputs);
+// A whole block is FFK_BLOCK_WHOLE long, and rows and columns are below 2^31.
+uint32_t shift_of(int64_t block) {
+    return std::min(__builtin_ctzll(block), 31);
+}
+
+Args::Scales scales_of(const ffk_grid &upper, const ffk_grid &lower) {
+    if (upper.type == FFK_TYPE_NONE)
+        return {};
+    const int bytes = value_bytes(upper.type);
+    return {{static_cast<const char *>(upper.data), static_cast<const char *>(lower.data)},
+            static_cast<uint32_t>(upper.row_stride * bytes),
+            static_cast<uint32_t>(upper.col_stride * bytes),
+            static_cast<uint32_t>(upper.row_offset),
+            static_cast<uint32_t>(upper.col_offset),
+            shift_of(upper.block_rows),
+            shift_of(upper.block_cols),
+            upper.type,
+            bytes};
+}
+
+Args args_of(const ffk_projection &projection) {
+    const ffk_epilogue &epilogue = projection.epilogue;
+    const ffk_matrix &x = projection.input.x, &y = epilogue.y, &upper = projection.weights[FFK_UP];
+    const ffk_matrix &lower = projection.weights[epilogue.gated ? FFK_GATE : FFK_UP];
+    const ffk_activation usual = epilogue.gated ? FFK_ACTIVATION_SILU : FFK_ACTIVATION_IDENTITY;
+    return {{static_cast<const char *>(upper.data), static_cast<const char *>(lower.data)},
+            {static_cast<uint32_t>(upper.row_bytes), static_cast<uint32_t>(lower.row_bytes)},
+            static_cast<char *>(y.data),
+            y.row_bytes,
+            static_cast<const char *>(x.data),
+            static_cast<uint32_t>(x.row_bytes),
+            static_cast<uint32_t>(upper.rows),
+            static_cast<uint32_t>(upper.cols),
+            static_cast<uint32_t>(x.rows),
+            FFK_STREAMING_ROWS / (epilogue.gated ? 2u : 1u),
+            y.type,
+            epilogue.gated,
+            projection.constant_weights,
+            epilogue.activation == usual && !has_addends(epilogue) &&
+                y.scales.type == FFK_TYPE_NONE,
+            scales_of(upper.scales, lower.scales),
+            projection.input,
+            epilogue};
+}
+
+Shape shape_of(const Args &args, const ffk_config &config) {
+    const int64_t tiles = ffk_ceil_div(args.rows, args.tile_outputs);
     // Past the limit of y the tiles go on in z. A block past the last tile writes nothing.
     const int64_t layers = ffk_ceil_div(tiles, grid_extent(tiles));
-    return {dim3(static_cast<unsigned>(ffk_ceil_div(projection.input.x.rows, config.token_tile)),
+    return {dim3(static_cast<unsigned>(ffk_ceil_div(args.tokens, config.token_tile)),
                  static_cast<unsigned>(ffk_ceil_div(tiles, layers)), static_cast<unsigned>(layers)),
             dim3(static_cast<unsigned>(config.split) * 32),
             sizeof(float) * config.split * config.token_tile * (FFK_STREAMING_ROWS + 1)};
@@ -41,11 +86,11 @@ cudaError_t ffk_launch_streaming(const ffk_launch *launch, const ffk_matmul_step
     using namespace ffk::streaming;
     const ffk_projection &projection = step->projection;
     const ffk_config &config = step->config;
+    const Args args = args_of(projection);
     for (const Variant *variant = variants_of(projection.weights[FFK_UP].type);
          variant->x_type != FFK_TYPE_NONE; variant++)
         if (variant->x_type == projection.input.x.type && variant->loader == config.loader &&
             variant->token_tile == config.token_tile && variant->depth == config.depth)
-            return ffk::launch_kernel(variant->function, *launch, shape_of(projection, config),
-                                      projection);
+            return ffk::launch_kernel(variant->function, *launch, shape_of(args, config), args);
     return cudaErrorInvalidDeviceFunction;
 }

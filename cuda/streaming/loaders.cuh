@@ -5,7 +5,8 @@
 //   begin()       runs once in every thread, after the warp's first whole step, if any, is fetched
 //   operands()    what is multiplied
 //   end()         leaves in `notes`, one float for each warp and token, what factor() needs
-//   factor()      what a token's sums are multiplied by, after a barrier
+//   factor()      what a token's sums are multiplied by, after a barrier. The lanes of a quad
+//                 always ask about the same token, so they can share out the notes.
 #pragma once
 
 #include "cuda/input.cuh"
@@ -23,11 +24,12 @@ template <class Weights, int kGroups, int kParts = 1> class RowLoader {
     };
     using Raw = Values;
 
-    FFK_DEVICE RowLoader(const ffk_input &input, const Tile &tile) : input_(input), tile_(tile) {
+    FFK_DEVICE explicit RowLoader(const Tile &tile) : input_(tile.args.input), tile_(tile) {
 #pragma unroll
         for (int group = 0; group < kGroups; group++)
             rows_[group] =
-                pinned(row_of(input.x, tile.own_token(group)) + Weights::lane_col() * kValueBytes);
+                pinned(tile.args.x + uint64_t{tile.own_token(group)} * tile.args.x_pitch +
+                       Weights::lane_col() * kValueBytes);
     }
 
     template <class Step> FFK_DEVICE Values fetch(Step step) const {
@@ -143,10 +145,10 @@ template <class Weights, int kGroups> class NormedLoader : public RowLoader<Weig
     FFK_DEVICE float factor(const float *notes, int token) const {
         float squares = 0.0f;
 #pragma unroll
-        for (int warp = 0; warp < FFK_STREAMING_MAX_WARPS; warp++)
-            if (warp < warp_count())
-                squares += notes[Base::note_index(warp, token)];
-        return rms_factor(this->input_, squares);
+        for (int first = 0; first < FFK_STREAMING_MAX_WARPS; first += 4)
+            if (first < warp_count())
+                squares += notes[Base::note_index(first + index_in_quad(), token)];
+        return rms_factor(this->input_, lanes_sum(squares, 4));
     }
 
   private:
@@ -207,11 +209,11 @@ template <class Weights, int kGroups> class ScaledLoader : public RowLoader<Weig
         int exponents[kGroups][Weights::kUnits];
     };
 
-    FFK_DEVICE ScaledLoader(const ffk_input &input, const Tile &tile) : Base(input, tile) {
+    FFK_DEVICE explicit ScaledLoader(const Tile &tile) : Base(tile) {
 #pragma unroll
         for (int group = 0; group < kGroups; group++) // The planner's scratch is far below 2 GiB.
             first_scale_[group] =
-                tile.own_token(group) * static_cast<int>(input.x.scales.row_stride) +
+                tile.own_token(group) * static_cast<unsigned>(this->input_.x.scales.row_stride) +
                 Weights::lane_col() / FFK_F16_GROUP;
     }
 
@@ -252,7 +254,7 @@ template <class Weights, int kGroups> class ScaledLoader : public RowLoader<Weig
     }
 
   private:
-    int first_scale_[kGroups];
+    unsigned first_scale_[kGroups];
 };
 
 // Rounds bf16 to int8. Each block first reads the tokens through to find their scales, which for a
@@ -308,12 +310,11 @@ template <class Weights, int kGroups> class RoundingLoader : public RowLoader<We
         return x;
     }
 
-    // The four lanes of a quad always ask about the same token, and share out the warps.
     FFK_DEVICE float factor(const float *notes, int token) const {
         float largest = 0.0f;
 #pragma unroll
         for (int first = 0; first < FFK_STREAMING_MAX_WARPS; first += 4)
-            if (first + index_in_quad() < warp_count())
+            if (first < warp_count())
                 largest =
                     max_or_nan(largest, notes[Base::note_index(first + index_in_quad(), token)]);
         return dynamic_scale(FFK_TYPE_I8, lanes_max(largest, 4));

@@ -10,70 +10,87 @@ namespace ffk::streaming {
 
 // Where a warp keeps the sums of row g for tokens 2t and 2t + 1. The rotation keeps the lanes that
 // write together, and those that read together, on different banks.
-FFK_DEVICE int partial_index(int g, int t) {
+FFK_DEVICE unsigned partial_index(unsigned g, unsigned t) {
     return t * 8 + (g + 2 * t) % 8;
 }
 
 template <int kGroups> class Output {
   public:
     // Issues the loads of biases and residuals, so that they overlap the barrier.
-    FFK_DEVICE Output(const ffk_epilogue &epilogue, const Tile &tile)
-        : epilogue_(epilogue), tile_(tile), token_(static_cast<int>(threadIdx.x) / 8),
-          col_(tile.first_row + static_cast<int>(threadIdx.x) % 8) {
-        if (!has_addends(epilogue))
+    FFK_DEVICE explicit Output(const Tile &tile)
+        : args_(tile.args), tile_(tile), token_(threadIdx.x / 8),
+          col_(tile.first_row + threadIdx.x % 8) {
+        if (args_.simple_epilogue)
             return;
 #pragma unroll
         for (int half = 0; half < 2; half++)
             if (inside(half))
-                addends_[half] = load_addends(epilogue, tile.first_token + token_, col_ + 8 * half);
+                addends_[half] =
+                    load_addends(args_.epilogue, tile.first_token + token_, col_ + 8 * half);
     }
 
-    FFK_DEVICE int token() const { return token_; }
+    FFK_DEVICE int token() const { return static_cast<int>(min(token_, tile_.tokens - 1)); }
 
     // Whole warps take part, for the sake of shuffles.
-    FFK_DEVICE bool warp_has_work() const { return warp_index() * 4 < tile_.tokens; }
+    FFK_DEVICE bool warp_has_work() const { return token_ / 4 * 4 < tile_.tokens; }
 
     FFK_DEVICE void write(const float4 *partials, float factor) const {
-        const auto *own =
-            reinterpret_cast<const float2 *>(
-                partials + token_ / kGroupTokens * kWarpSize +
-                partial_index(static_cast<int>(threadIdx.x) % 8, token_ % kGroupTokens / 2)) +
-            token_ % 2;
-        float2 sum = {};
-#pragma unroll
-        for (int warp = 0; warp < FFK_STREAMING_MAX_WARPS; warp++) {
-            if (warp < FFK_STREAMING_MIN_WARPS || warp < warp_count()) {
-                sum.x += own[warp * kGroups * kWarpSize * 2].x;
-                sum.y += own[warp * kGroups * kWarpSize * 2].y;
-            }
+        const float2 sum = add_up(partials);
+        const float upper = __fmul_rn(sum.x, factor), lower = __fmul_rn(sum.y, factor);
+        if (args_.simple_epilogue) {
+            store(0, args_.gated ? silu(lower) * upper : upper);
+            store(1, lower);
+            return;
         }
-        sum = {__fmul_rn(sum.x, factor), __fmul_rn(sum.y, factor)};
-        store(0, finish(epilogue_, sum.x, sum.y, addends_[0]));
-        if (!tile_.gated)
-            store(1, finish(epilogue_, sum.y, 0.0f, addends_[1]));
+        store(0, keep_in_range(0, finish(args_.epilogue, upper, lower, addends_[0])));
+        if (!args_.gated)
+            store(1, keep_in_range(1, finish(args_.epilogue, lower, 0.0f, addends_[1])));
     }
 
   private:
     FFK_DEVICE bool inside(int half) const {
-        return token_ < tile_.tokens && col_ + 8 * half < tile_.rows && (half == 0 || !tile_.gated);
+        return token_ < tile_.tokens && col_ + 8 * half < args_.rows && (half == 0 || !args_.gated);
+    }
+
+    FFK_DEVICE float2 add_up(const float4 *partials) const {
+        static_assert(FFK_STREAMING_WARP_GROUP == 4);
+        constexpr int kWarpPairs = kGroups * kWarpSize * 2;
+        const float2 *own = reinterpret_cast<const float2 *>(
+                                partials + token_ / kGroupTokens * kWarpSize +
+                                partial_index(threadIdx.x % 8, token_ % kGroupTokens / 2)) +
+                            token_ % 2;
+        float2 sum = {};
+#pragma unroll 2
+        for (int warp = 0; warp < warp_count(); warp += 4, own += 4 * kWarpPairs) {
+            const float2 a = own[0], b = own[kWarpPairs], c = own[2 * kWarpPairs],
+                         d = own[3 * kWarpPairs];
+            sum.x += (a.x + b.x) + (c.x + d.x);
+            sum.y += (a.y + b.y) + (c.y + d.y);
+        }
+        return sum;
+    }
+
+    // For a y of scaled f16, whose groups are the 8 lanes that finish one token.
+    FFK_DEVICE float keep_in_range(int half, float value) const {
+        static_assert(FFK_F16_GROUP == 8);
+        if (args_.epilogue.y.scales.type == FFK_TYPE_NONE)
+            return value;
+        const F16Scale range = f16_scale(lanes_max(fabsf(value), FFK_F16_GROUP));
+        if (inside(half) && col_ % FFK_F16_GROUP == 0)
+            store_f16_scale(args_.epilogue.y.scales, tile_.first_token + token_, col_ + 8 * half,
+                            range);
+        return value * range.inverse;
     }
 
     FFK_DEVICE void store(int half, float value) const {
-        const int token = tile_.first_token + token_, col = col_ + 8 * half;
-        if (epilogue_.y.scales.type != FFK_TYPE_NONE) {
-            static_assert(FFK_F16_GROUP == 8);
-            const F16Scale range = f16_scale(lanes_max(fabsf(value), FFK_F16_GROUP));
-            value *= range.inverse;
-            if (inside(half) && col % FFK_F16_GROUP == 0)
-                store_f16_scale(epilogue_.y.scales, token, col, range);
-        }
         if (inside(half))
-            store_output(epilogue_, token, col, value);
+            store_value(args_.y + (tile_.first_token + token_) * args_.y_pitch, args_.y_type,
+                        col_ + 8 * half, value);
     }
 
-    const ffk_epilogue &epilogue_;
+    const Args &args_;
     const Tile &tile_;
-    int token_, col_;
+    unsigned token_, col_;
     Addends addends_[2] = {};
 };
 

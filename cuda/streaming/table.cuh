@@ -6,11 +6,41 @@
 
 namespace ffk::streaming {
 
+// A block lives for a few microseconds, so its first and last instructions count, and so does each
+// line of the constant cache that it touches. What every launch needs therefore comes first, worked
+// out by the host and in 32 bits where the planner has made sure that is enough.
+struct Args {
+    // For a lane's rows g and g + 8: up and gate, or twice the same matrix.
+    const char *weights[2];
+    uint32_t weight_pitch[2];
+    char *y;
+    int64_t y_pitch;
+    const char *x;
+    uint32_t x_pitch;
+    uint32_t rows, cols, tokens;
+    uint32_t tile_outputs; // 8 with a gate, and otherwise 16.
+    ffk_type y_type;
+    bool gated, constant_weights;
+    bool simple_epilogue; // SiLU with a gate or nothing without, and no more.
+
+    struct Scales {
+        const char *data[2];
+        uint32_t row_pitch, col_pitch; // In bytes.
+        uint32_t row_offset, col_offset;
+        uint32_t row_shift, col_shift;
+        ffk_type type;
+        int bytes;
+    } scales;
+
+    ffk_input input;
+    ffk_epilogue epilogue;
+};
+
 struct Variant {
     ffk_type x_type; // FFK_TYPE_NONE ends a list.
     ffk_loader loader;
     int token_tile, depth;
-    void (*function)(ffk_projection);
+    void (*function)(Args);
 };
 
 extern const Variant kBf16Variants[], kF16Variants[], kF32Variants[], kE4m3Variants[],

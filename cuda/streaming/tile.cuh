@@ -6,6 +6,7 @@
 // 16 bytes of operands are a unit.
 #pragma once
 
+#include "cuda/streaming/table.cuh"
 #include "cuda/values.cuh"
 
 namespace ffk::streaming {
@@ -13,40 +14,32 @@ namespace ffk::streaming {
 constexpr int kGroupTokens = 8;
 
 FFK_DEVICE int quad_index() {
-    return lane_index() / 4;
+    return static_cast<int>(threadIdx.x % kWarpSize / 4);
 }
 FFK_DEVICE int index_in_quad() {
-    return lane_index() % 4;
+    return static_cast<int>(threadIdx.x % 4);
 }
 FFK_DEVICE int warp_count() {
     return static_cast<int>(blockDim.x / kWarpSize);
 }
 
 struct Tile {
-    int first_row;  // Counts outputs, of which a tile with a gate has 8.
-    int rows, cols; // Of the whole weight matrix.
-    int first_token, tokens;
-    bool gated;
+    const Args &args;
+    unsigned first_row; // Counts outputs.
+    unsigned first_token, tokens;
 
     // Blocks that read the same weights for other tokens are neighbours, so that they meet in L2.
-    FFK_DEVICE Tile(const ffk_projection &projection, int token_tile)
-        : rows(static_cast<int>(projection.weights[FFK_UP].rows)),
-          cols(static_cast<int>(projection.weights[FFK_UP].cols)),
-          first_token(static_cast<int>(blockIdx.x) * token_tile), gated(projection.epilogue.gated) {
-        first_row = static_cast<int>(blockIdx.z * gridDim.y + blockIdx.y) *
-                    (gated ? FFK_STREAMING_ROWS / 2 : FFK_STREAMING_ROWS);
-        tokens = min(token_tile, static_cast<int>(projection.input.x.rows) - first_token);
-    }
+    FFK_DEVICE Tile(const Args &all, unsigned token_tile)
+        : args(all), first_row((blockIdx.z * gridDim.y + blockIdx.y) * all.tile_outputs),
+          first_token(blockIdx.x * token_tile), tokens(min(token_tile, all.tokens - first_token)) {}
 
-    // Half 0 is this lane's row g, and half 1 its row g + 8.
-    FFK_DEVICE int matrix_of(int half) const { return gated ? half : FFK_UP; }
-
-    // Lanes past the last row or token repeat it, and their sums are dropped.
-    FFK_DEVICE int own_row(int half) const {
-        return min(first_row + quad_index() + (gated ? 0 : 8 * half), rows - 1);
+    // Half 0 is this lane's row g, and half 1 its row g + 8. Lanes past the last row or token
+    // repeat it, and their sums are dropped.
+    FFK_DEVICE unsigned own_row(int half) const {
+        return min(first_row + quad_index() + half * (args.tile_outputs - 8), args.rows - 1);
     }
-    FFK_DEVICE int own_token(int group) const {
-        return first_token + min(group * kGroupTokens + quad_index(), tokens - 1);
+    FFK_DEVICE unsigned own_token(int group) const {
+        return min(first_token + group * kGroupTokens + quad_index(), args.tokens - 1);
     }
 };
 
@@ -66,10 +59,9 @@ struct Steps {
     unsigned first, stride, end;
     LastStep last;
 
-    FFK_DEVICE Steps(int cols, int step_cols)
-        : first(warp_index() * step_cols), stride(warp_count() * step_cols),
-          end(static_cast<unsigned>(cols) / step_cols * step_cols),
-          last{end, cols - static_cast<int>(end)} {}
+    FFK_DEVICE Steps(unsigned cols, unsigned step_cols)
+        : first(uniform(warp_index()) * step_cols), stride(warp_count() * step_cols),
+          end(cols / step_cols * step_cols), last{end, static_cast<int>(cols % step_cols)} {}
 
     FFK_DEVICE bool has_last() const { return last.cols > 0 && warp_index() == warp_count() - 1; }
 };

@@ -17,12 +17,11 @@ struct RowBytes {
 
 template <class Layout> class RowReader : public Layout {
   public:
-    FFK_DEVICE RowReader(const ffk_projection &projection, const Tile &tile) {
+    FFK_DEVICE explicit RowReader(const Tile &tile) {
 #pragma unroll
         for (int half = 0; half < 2; half++)
-            rows_[half] =
-                pinned(row_of(projection.weights[tile.matrix_of(half)], tile.own_row(half)) +
-                       index_in_quad() * 16);
+            rows_[half] = pinned(tile.args.weights[half] + index_in_quad() * 16 +
+                                 uint64_t{tile.own_row(half)} * tile.args.weight_pitch[half]);
     }
 
     template <class Step> FFK_DEVICE RowBytes fetch(Step step) const {
@@ -69,23 +68,17 @@ class ByteWeights : public RowReader<StepLayout<128, Codes::kOperand == FFK_TYPE
     };
 
     // Even lanes fetch the scale of row g and odd lanes that of row g + 8, which saves registers.
-    // The planner has seen to it that the grids of gate and up differ in their data alone.
-    FFK_DEVICE ByteWeights(const ffk_projection &projection, const Tile &tile)
-        : Reader(projection, tile), grid_(projection.weights[FFK_UP].scales) {
-        const int half = lane_index() % 2;
-        const void *data =
-            half == 1 && tile.gated ? projection.weights[FFK_GATE].scales.data : grid_.data;
-        scales_ = pinned(static_cast<const char *>(data) +
-                         block_of(tile.own_row(half) + grid_.row_offset, grid_.block_rows) *
-                             grid_.row_stride * value_bytes(grid_.type));
-        shift_ = min(63 - __clzll(grid_.block_cols), 31);
-        pitch_ = static_cast<uint32_t>(grid_.col_stride) * value_bytes(grid_.type);
+    FFK_DEVICE explicit ByteWeights(const Tile &tile) : Reader(tile), grid_(tile.args.scales) {
+        const bool odd = threadIdx.x % 2 == 1;
+        const uint32_t block =
+            ((odd ? tile.own_row(1) : tile.own_row(0)) + grid_.row_offset) >> grid_.row_shift;
+        scales_ = pinned((odd ? grid_.data[1] : grid_.data[0]) + uint64_t{block} * grid_.row_pitch);
     }
 
     template <class Step> FFK_DEVICE Raw fetch(Step step) const {
-        const uint32_t block = (step.col + static_cast<uint32_t>(grid_.col_offset)) >> shift_;
+        const uint32_t block = (step.col + grid_.col_offset) >> grid_.col_shift;
         return {Reader::fetch(step),
-                load_bits(scales_ + uint64_t{block} * pitch_, value_bytes(grid_.type))};
+                load_bits(scales_ + uint64_t{block} * grid_.col_pitch, grid_.bytes)};
     }
 
     static FFK_DEVICE uint4 decode(const Raw &raw, int half, int unit) {
@@ -105,10 +98,8 @@ class ByteWeights : public RowReader<StepLayout<128, Codes::kOperand == FFK_TYPE
     }
 
   private:
-    const ffk_grid &grid_;
+    const Args::Scales &grid_;
     const char *scales_;
-    int shift_;
-    uint32_t pitch_;
 };
 
 } // namespace ffk::streaming

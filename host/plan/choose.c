@@ -33,9 +33,9 @@ static void add(config_list *list, ffk_config config) {
 static void add_streaming_configs(config_list *list, const ffk_facts *facts,
                                   const ffk_projection *product, bool invariant) {
     ffk_config configs[FFK_MAX_STREAMING_CONFIGS];
-    const int count = ffk_streaming_configs(
-        facts, product, invariant, configs,
-        (int)ffk_min(list->capacity - list->count, FFK_MAX_STREAMING_CONFIGS));
+    /* All or just the best: repeats would otherwise make a short list differ from a long one. */
+    const int wanted = list->count + 1 == list->capacity ? 1 : FFK_MAX_STREAMING_CONFIGS;
+    const int count = ffk_streaming_configs(facts, product, invariant, configs, wanted);
     for (int i = 0; i < count; i++)
         add(list, configs[i]);
 }

@@ -18,6 +18,9 @@ static int describe_matmul(const ffk_matmul_step *step, char *text, size_t size)
     case FFK_KERNEL_CUBLASLT:
         return snprintf(text, size, "cublaslt %s%s", type,
                         config->decode_rows > 0 ? " decoded" : "");
+    case FFK_KERNEL_TILED:
+        return snprintf(text, size, "tiled %s%s (tokens %d, rows %d, split %d, depth %d)", type,
+                        gated, config->token_tile, config->row_tile, config->split, config->depth);
     case FFK_KERNEL_GENERIC:
         return snprintf(text, size, "generic %s%s", type, gated);
     case FFK_KERNEL_CPU:

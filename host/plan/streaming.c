@@ -14,25 +14,32 @@ static int64_t step_cols(const ffk_matrix *weights) {
     return STEP_BYTES / ffk_type_describe(weights->type)->block_bytes;
 }
 
-/* A step has one scale for each row, found with a shift and 32-bit strides. */
+/* The kernel has 16-byte loads, and 32-bit pitches. */
+static bool takes_rows(const ffk_matrix *matrix) {
+    return ffk_rows_aligned(matrix, 16) && matrix->row_bytes <= UINT32_MAX;
+}
+
+static bool takes_block(int64_t block, int64_t stride) {
+    const int64_t limit = INT64_C(1) << 29;
+    return block == FFK_BLOCK_WHOLE ||
+           ((block & (block - 1)) == 0 && block <= limit && stride <= limit);
+}
+
+/* A step has one scale for each row, found by shifts that gate and up share. */
 static bool takes_scales(const ffk_matrix *weights, const ffk_grid *first) {
     const ffk_grid *scales = &weights->scales;
-    const int64_t block = scales->block_cols, limit = INT64_C(1) << 29;
-    if (scales->type == FFK_TYPE_NONE)
-        return true;
-    if (scales->type != first->type || scales->row_stride != first->row_stride ||
-        scales->col_stride != first->col_stride)
-        return false;
-    return block == FFK_BLOCK_WHOLE ||
-           ((block & (block - 1)) == 0 && block <= limit && scales->col_stride <= limit &&
-            (block | scales->col_offset) % step_cols(weights) == 0);
+    return scales->type == FFK_TYPE_NONE ||
+           (scales->type == first->type && scales->row_stride == first->row_stride &&
+            scales->col_stride == first->col_stride &&
+            takes_block(scales->block_rows, scales->row_stride) &&
+            takes_block(scales->block_cols, scales->col_stride) &&
+            (scales->block_cols | scales->col_offset) % step_cols(weights) == 0);
 }
 
 bool ffk_streaming_takes_weights(const ffk_projection *product) {
     for (int i = 0; i < ffk_matrix_count(product); i++) {
         const ffk_matrix *weights = &product->weights[i];
-        if (ffk_bytes_of(weights->type, weights->cols) % 16 != 0 ||
-            !ffk_rows_aligned(weights, 16) ||
+        if (ffk_bytes_of(weights->type, weights->cols) % 16 != 0 || !takes_rows(weights) ||
             !takes_scales(weights, &product->weights[FFK_UP].scales))
             return false;
     }
@@ -65,7 +72,7 @@ static bool can_round_on_the_way(const ffk_projection *product) {
     const ffk_input *input = &product->input;
     return rounds_for_int8(product) && input->quant_scale == 0 && input->x.type == FFK_TYPE_BF16 &&
            input->norm.type == FFK_TYPE_NONE && input->smoothing.type == FFK_TYPE_NONE &&
-           ffk_rows_aligned(&input->x, 16);
+           takes_rows(&input->x);
 }
 
 /* The config's loader and prepare step. */
@@ -74,7 +81,7 @@ static ffk_config take_input(const ffk_projection *product) {
     const ffk_type weights = product->weights[FFK_UP].type, x = input->x.type;
     const bool normed = input->norm.type != FFK_TYPE_NONE;
     ffk_config config = {.kernel = FFK_KERNEL_STREAMING};
-    if (ffk_rows_aligned(&input->x, 16) && input->quant_type == FFK_TYPE_NONE) {
+    if (takes_rows(&input->x) && input->quant_type == FFK_TYPE_NONE) {
         if (is_operand(x, weights) && (!normed || norm_is_cheap(input))) {
             config.loader = normed ? FFK_LOADER_NORMED : FFK_LOADER_PLAIN;
             return config;
@@ -121,9 +128,9 @@ static int64_t step_count(const ffk_projection *product) {
 
 /* The fewest warps that need no more rounds than `most` do. */
 static int32_t even_split(const ffk_projection *product, int64_t most) {
-    const int64_t steps = step_count(product);
-    return (int32_t)ffk_max(ffk_ceil_div(steps, ffk_ceil_div(steps, most)),
-                            FFK_STREAMING_MIN_WARPS);
+    const int64_t steps = step_count(product), group = FFK_STREAMING_WARP_GROUP;
+    return (int32_t)ffk_round_up(ffk_ceil_div(steps, ffk_ceil_div(steps, most / group * group)),
+                                 group);
 }
 
 static int64_t block_count(const ffk_projection *product, const ffk_config *config,
@@ -143,7 +150,7 @@ static void guess_launch(const ffk_facts *facts, const ffk_projection *product, 
     const int64_t resident = resident_warps(product, config);
     int64_t most =
         ffk_min(resident / ffk_ceil_div(blocks, facts->processors), FFK_STREAMING_MAX_WARPS);
-    if (most < FFK_STREAMING_MIN_WARPS)
+    if (most < FFK_STREAMING_WARP_GROUP)
         most = resident < 32 ? 4 : steps >= 32 ? 16 : 8;
     config->split = even_split(product, most);
 }
@@ -170,7 +177,7 @@ int ffk_streaming_configs(const ffk_facts *facts, const ffk_projection *product,
             config.split = fixed.split;
         configs[count++] = config;
         for (config.depth = most_depth(product, &config); config.depth > 0; config.depth--) {
-            static const int32_t splits[] = {16, 12, 8, 6, 4};
+            static const int32_t splits[] = {16, 12, 8, 4};
             for (size_t j = 0; j < sizeof splits / sizeof splits[0] && count < capacity; j++) {
                 config.split = invariant ? fixed.split : even_split(product, splits[j]);
                 configs[count++] = config;

@@ -78,7 +78,17 @@ typedef enum ffk_type {
     FFK_TYPE_E4M3 = 4,  /* FP8 e4m3fn: largest value 448, no infinity. Needs scales. */
     FFK_TYPE_I8 = 5,    /* Needs scales. */
     FFK_TYPE_UE8M0 = 6, /* Scales only: 2^(byte - 127), and 255 is NaN. */
-    FFK_TYPE_I32 = 7    /* An output of ffk_int8_gemv() only. */
+    FFK_TYPE_I32 = 7,   /* An output of ffk_int8_gemv() only. */
+    /* ggml's block formats, in its own layout, for weights only. Their scales are in the blocks. */
+    FFK_TYPE_Q4_0 = 8,
+    FFK_TYPE_Q4_1 = 9,
+    FFK_TYPE_Q5_0 = 10,
+    FFK_TYPE_Q5_1 = 11,
+    FFK_TYPE_Q8_0 = 12,
+    FFK_TYPE_Q4_K = 13,
+    FFK_TYPE_Q5_K = 14,
+    FFK_TYPE_Q6_K = 15,
+    FFK_TYPE_MXFP4 = 16
 } ffk_type;
 
 typedef struct ffk_type_info {
