@@ -1,4 +1,5 @@
-/* ffk's checkpoint library: reads and writes safetensors, and finds a model's FFNs in it.
+/* ffk's checkpoint library: reads and writes safetensors and GGUF, and finds a model's FFNs in
+ * them.
  *
  *     ffk_checkpoint_open("SmolLM2-135M", &checkpoint);
  *     ffk_checkpoint_load_ffn(checkpoint, stream, layer, NULL, &op);
@@ -26,12 +27,13 @@ extern "C" {
 typedef struct ffk_checkpoint ffk_checkpoint;
 
 /* `path` is a safetensors file, the .json index of a sharded model, or a Hugging Face folder that
- * holds either. A config.json in the same folder is read if there is one. Only headers are read,
+ * holds either; a config.json in the same folder is read if there is one. Or it is a GGUF file, any
+ * part of a split one, or a folder with one GGUF model and no safetensors. Only headers are read,
  * and all of them are checked. */
 FFK_API ffk_status ffk_checkpoint_open(const char *path, ffk_checkpoint **checkpoint);
 
-/* `data` is one safetensors file at any alignment. It is not copied and must outlive the
- * checkpoint. `config` is the text of a config.json, or NULL. */
+/* `data` is one safetensors or GGUF file at any alignment. It is not copied and must outlive the
+ * checkpoint. `config` is the text of a config.json or NULL, and must be NULL for GGUF. */
 FFK_API ffk_status ffk_checkpoint_open_memory(const void *data, size_t bytes, const char *config,
                                               ffk_checkpoint **checkpoint);
 
@@ -39,9 +41,9 @@ FFK_API void ffk_checkpoint_close(ffk_checkpoint *checkpoint);
 
 typedef struct ffk_checkpoint_info {
     size_t struct_size;
-    const char *format;       /* "safetensors". */
-    const char *architecture; /* The config's model_type, known to ffk or not; or NULL. */
-    const char *config;       /* The config as strict JSON, or NULL if there is none. */
+    const char *format;       /* "safetensors" or "gguf". */
+    const char *architecture; /* model_type or general.architecture, known or not; or NULL. */
+    const char *config;       /* The config.json as strict JSON, or NULL if there is none. */
     const char *quantization; /* The config's quant_method, or NULL. */
     /* One more than the last layer that has an FFN; a part of a model may lack earlier ones. T5's
      * decoder layers are numbered after its encoder layers. */
@@ -53,19 +55,32 @@ typedef struct ffk_checkpoint_info {
 FFK_API ffk_status ffk_checkpoint_get_info(const ffk_checkpoint *checkpoint,
                                            ffk_checkpoint_info *info);
 
-/* An entry of __metadata__. Where shards repeat a key, the first shard's value counts. */
+/* An entry of __metadata__, or a GGUF key. GGUF's numbers come as text, and its arrays as a summary
+ * such as "[49152 x string]". Where shards repeat a key, the first shard's value counts. */
 FFK_API ffk_status ffk_checkpoint_get_metadata(const ffk_checkpoint *checkpoint, int64_t index,
                                                const char **key, const char **value);
+
+/* A setting of the model, under the file's own name for it:
+ *
+ *     config.json   "num_attention_heads", "rope_parameters.rope_theta"; in text_config first
+ *     GGUF          "attention.head_count", "general.name"; after the architecture and a dot first
+ *
+ * An absent or null setting is FFK_ERROR_NOT_FOUND and leaves `value` as it was, so it can hold a
+ * default. One of another kind, such as an array, is FFK_ERROR_UNSUPPORTED. A boolean is 0 or 1. */
+FFK_API ffk_status ffk_checkpoint_get_number(const ffk_checkpoint *checkpoint, const char *key,
+                                             double *value);
+FFK_API ffk_status ffk_checkpoint_get_text(const ffk_checkpoint *checkpoint, const char *key,
+                                           const char **value);
 
 /* ---- Tensors --------------------------------------------------------------------------------- */
 
 typedef struct ffk_tensor {
     size_t struct_size;
     const char *name;
-    const char *dtype;    /* As the file spells it, such as "BF16", "F8_E4M3" or "I64". */
+    const char *dtype;    /* As the file spells it, such as "BF16", "F8_E4M3" or "Q4_K". */
     ffk_type type;        /* FFK_TYPE_NONE if ffk has no such type. */
     int32_t rank;         /* 0 for a scalar. */
-    const int64_t *shape; /* `rank` sizes, outermost first. */
+    const int64_t *shape; /* `rank` sizes, outermost first: the reverse of GGUF's order. */
     const void *data;     /* In the file itself, so at any alignment. */
     int64_t bytes;
     const char *file; /* The path of the file that holds it; "memory" if there is none. */
@@ -83,8 +98,8 @@ FFK_API ffk_status ffk_checkpoint_find_tensor(const ffk_checkpoint *checkpoint, 
 FFK_API ffk_status ffk_checkpoint_get_view(const ffk_checkpoint *checkpoint, const char *name,
                                            ffk_view *view);
 
-/* A matrix, aligned in the same way and without a bias. If it is quantised, the call also fills
- * `scales` and points the weights to them; otherwise `scales` may be NULL. */
+/* A matrix, aligned in the same way and without a bias. If its type needs scales, the call also
+ * fills `scales` and points the weights to them; otherwise `scales` may be NULL. */
 FFK_API ffk_status ffk_checkpoint_get_weights(const ffk_checkpoint *checkpoint, const char *name,
                                               ffk_weights *weights, ffk_scales *scales);
 
