@@ -43,6 +43,13 @@ typedef struct ffk_backend {
     ffk_status (*queue_synchronize)(void *device, void *queue);
     ffk_status (*queue_is_capturing)(void *device, void *queue, bool *capturing);
     ffk_status (*queue_wait_event)(void *device, void *queue, void *event);
+    ffk_status (*queue_call)(void *device, void *queue, ffk_host_function *function, void *user);
+
+    /* graph_end() ends the capture even if it fails, and drops the result if `graph` is NULL. */
+    ffk_status (*graph_begin)(void *device, void *queue);
+    ffk_status (*graph_end)(void *device, void *queue, void **graph);
+    ffk_status (*graph_launch)(void *device, void *graph, void *queue);
+    void (*graph_destroy)(void *device, void *graph);
 
     ffk_status (*event_create)(void *device, void **event);
     void (*event_destroy)(void *device, void *event);

@@ -48,7 +48,6 @@ ffk_status ffk_copy(ffk_stream *stream, void *destination, const void *source, s
     const ffk_region written = ffk_bytes_region(destination, bytes, "destination");
     const ffk_region read = ffk_bytes_region(source, bytes, "source");
     FFK_TRY(ffk_check_apart(&written, &read, 1));
-    const ffk_context *context = stream->context;
-    return context->backend->copy(context->device, stream->queue, destination, bytes, source, bytes,
-                                  bytes, 1);
+    return ffk_stream_submit(stream,
+                             &(ffk_work){FFK_WORK_COPY, .copy = {destination, source, bytes}});
 }

@@ -38,6 +38,7 @@ ffk_status ffk_event_record(ffk_event *event, ffk_stream *stream) {
     FFK_TRY(ffk_require(event, "event"));
     const ffk_context *context = event->context;
     FFK_TRY(ffk_stream_check(stream, context, "event"));
+    FFK_TRY(ffk_stream_refuse_recording(stream, "ffk_event_record()"));
     if (!context->backend->event_record)
         return FFK_OK;
     return context->backend->event_record(context->device, event->native, stream->queue);
@@ -65,6 +66,7 @@ ffk_status ffk_stream_wait_event(ffk_stream *stream, ffk_event *event) {
     FFK_TRY(ffk_require(event, "event"));
     const ffk_context *context = event->context;
     FFK_TRY(ffk_stream_check(stream, context, "event"));
+    FFK_TRY(ffk_stream_refuse_recording(stream, "ffk_stream_wait_event()"));
     if (!context->backend->queue_wait_event)
         return FFK_OK;
     return context->backend->queue_wait_event(context->device, stream->queue, event->native);

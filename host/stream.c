@@ -25,6 +25,8 @@ void ffk_stream_destroy(ffk_stream *stream) {
     if (!stream)
         return;
     const ffk_context *context = stream->context;
+    if (stream->recording)
+        (void)ffk_graph_end(stream, NULL);
     ffk_block_release(context, stream->workspace);
     for (int i = 0; i < stream->retired_count; i++)
         ffk_block_release(context, stream->retired[i]);
@@ -38,6 +40,7 @@ ffk_status ffk_stream_set_native(ffk_stream *stream, void *native_stream) {
     if (!stream->context->facts.gpu)
         return ffk_fail(FFK_ERROR_UNSUPPORTED,
                         "stream belongs to a CPU context, which takes no native stream");
+    FFK_TRY(ffk_stream_refuse_recording(stream, "ffk_stream_set_native()"));
     stream->queue = native_stream;
     return FFK_OK;
 }
@@ -48,10 +51,18 @@ void *ffk_stream_get_native(const ffk_stream *stream) {
 
 ffk_status ffk_stream_synchronize(ffk_stream *stream) {
     FFK_TRY(ffk_require(stream, "stream"));
+    FFK_TRY(ffk_stream_refuse_recording(stream, "ffk_stream_synchronize()"));
     const ffk_context *context = stream->context;
     if (!context->backend->queue_synchronize)
         return FFK_OK;
     return context->backend->queue_synchronize(context->device, stream->queue);
+}
+
+ffk_status ffk_stream_call(ffk_stream *stream, ffk_host_function *function, void *user) {
+    FFK_TRY(ffk_require(stream, "stream"));
+    if (!function)
+        return ffk_require(NULL, "function");
+    return ffk_stream_submit(stream, &(ffk_work){FFK_WORK_HOST_FUNCTION, .host = {function, user}});
 }
 
 ffk_status ffk_stream_check(const ffk_stream *stream, const ffk_context *context,
@@ -65,8 +76,8 @@ ffk_status ffk_stream_check(const ffk_stream *stream, const ffk_context *context
 
 ffk_status ffk_stream_is_capturing(const ffk_stream *stream, bool *capturing) {
     const ffk_context *context = stream->context;
-    *capturing = false;
-    if (!context->backend->queue_is_capturing)
+    *capturing = stream->recording != NULL;
+    if (*capturing || !context->backend->queue_is_capturing)
         return FFK_OK;
     return context->backend->queue_is_capturing(context->device, stream->queue, capturing);
 }
@@ -75,6 +86,13 @@ ffk_status ffk_stream_refuse_capture(const ffk_stream *stream, const char *rule)
     bool capturing = false;
     FFK_TRY(ffk_stream_is_capturing(stream, &capturing));
     return capturing ? ffk_fail(FFK_ERROR_INVALID, "stream is being captured; %s", rule) : FFK_OK;
+}
+
+ffk_status ffk_stream_refuse_recording(const ffk_stream *stream, const char *call) {
+    if (stream->recording)
+        return ffk_fail(FFK_ERROR_INVALID,
+                        "stream is recording a graph; %s must wait for ffk_graph_end()", call);
+    return FFK_OK;
 }
 
 ffk_status ffk_stream_reserve(ffk_stream *stream, size_t bytes) {

@@ -1,6 +1,7 @@
 #ifndef FFK_HOST_STREAM_H
 #define FFK_HOST_STREAM_H
 
+#include "host/graph.h"
 #include "host/memory.h"
 
 /* Each workspace is at least twice the last, so memory runs out before these slots do. */
@@ -10,8 +11,9 @@ enum {
 
 struct ffk_stream {
     const ffk_context *context;
-    void *queue;     /* Where work goes. */
-    void *own_queue; /* The one that was made with the stream. */
+    void *queue;          /* Where work goes. */
+    void *own_queue;      /* The one that was made with the stream. */
+    ffk_graph *recording; /* Between ffk_graph_begin() and ffk_graph_end(). */
     ffk_block workspace;
     /* Outgrown workspaces, which queued work or a captured graph may still use. */
     int retired_count;
@@ -27,13 +29,15 @@ ffk_status ffk_stream_is_capturing(const ffk_stream *stream, bool *capturing);
 /* Fails during capture, with `rule` as the reason. */
 ffk_status ffk_stream_refuse_capture(const ffk_stream *stream, const char *rule);
 
+/* Fails while ffk records a graph. `call` is a name. */
+ffk_status ffk_stream_refuse_recording(const ffk_stream *stream, const char *call);
+
 /* Grows the workspace to at least `bytes` bytes. */
 ffk_status ffk_stream_reserve(ffk_stream *stream, size_t bytes);
 
 static inline ffk_status ffk_stream_run(const ffk_stream *stream, const ffk_step *steps,
                                         int count) {
-    const ffk_context *context = stream->context;
-    return context->backend->run(context->device, stream->queue, steps, count);
+    return ffk_stream_submit(stream, &(ffk_work){FFK_WORK_STEPS, .steps = {steps, count}});
 }
 
 #endif

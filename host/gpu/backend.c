@@ -187,6 +187,12 @@ static ffk_status queue_wait_event(void *device, void *queue, void *event) {
     return ffk_gpu_check(error, "to make a stream wait for an event");
 }
 
+static ffk_status queue_call(void *device, void *queue, ffk_host_function *function, void *user) {
+    cudaError_t error;
+    ON_DEVICE(device, error, cudaLaunchHostFunc(queue, function, user));
+    return ffk_gpu_check(error, "to queue a host function");
+}
+
 static ffk_status event_create(void *device, void **event) {
     cudaError_t error;
     cudaEvent_t made = NULL;
@@ -219,6 +225,50 @@ static ffk_status event_synchronize(void *device, void *event) {
     return ffk_gpu_check(error, "while waiting for an event");
 }
 
+/* ---- Graphs ---------------------------------------------------------------------------------- */
+
+/* The relaxed mode forbids nothing to other threads, and lets any thread end the capture. */
+static ffk_status graph_begin(void *device, void *queue) {
+    cudaError_t error;
+    ON_DEVICE(device, error, cudaStreamBeginCapture(queue, cudaStreamCaptureModeRelaxed));
+    return ffk_gpu_check(error, queue ? "to begin a capture" : "to capture its default stream");
+}
+
+static cudaError_t end_capture(cudaStream_t stream, void **graph) {
+    cudaGraph_t captured = NULL;
+    cudaError_t error = cudaStreamEndCapture(stream, &captured);
+    if (error != cudaSuccess)
+        return error;
+    if (graph) {
+        cudaGraphExec_t executable = NULL;
+        error = cudaGraphInstantiateWithFlags(&executable, captured, 0);
+        *graph = error == cudaSuccess ? executable : NULL;
+    }
+    (void)cudaGraphDestroy(captured);
+    return error;
+}
+
+static ffk_status graph_end(void *device, void *queue, void **graph) {
+    cudaError_t error;
+    ON_DEVICE(device, error, end_capture(queue, graph));
+    if (graph)
+        return ffk_gpu_check(error, "to make a graph of the capture");
+    if (error != cudaSuccess) /* A ruined capture that nobody wants is no failure. */
+        (void)cudaGetLastError();
+    return FFK_OK;
+}
+
+static ffk_status graph_launch(void *device, void *graph, void *queue) {
+    cudaError_t error;
+    ON_DEVICE(device, error, cudaGraphLaunch(graph, queue));
+    return ffk_gpu_check(error, "to launch a graph");
+}
+
+static void graph_destroy(void *device, void *graph) {
+    cudaError_t error;
+    ON_DEVICE(device, error, cudaGraphExecDestroy(graph));
+}
+
 const ffk_backend ffk_gpu_backend = {
     .open = ffk_gpu_open,
     .close = ffk_gpu_close,
@@ -231,6 +281,11 @@ const ffk_backend ffk_gpu_backend = {
     .queue_synchronize = queue_synchronize,
     .queue_is_capturing = queue_is_capturing,
     .queue_wait_event = queue_wait_event,
+    .queue_call = queue_call,
+    .graph_begin = graph_begin,
+    .graph_end = graph_end,
+    .graph_launch = graph_launch,
+    .graph_destroy = graph_destroy,
     .event_create = event_create,
     .event_destroy = event_destroy,
     .event_record = event_record,

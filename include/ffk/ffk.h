@@ -263,6 +263,11 @@ FFK_API void *ffk_stream_get_native(const ffk_stream *stream);
 /* Waits for all queued work, and reports a fault in it. */
 FFK_API ffk_status ffk_stream_synchronize(ffk_stream *stream);
 
+/* Calls function(user) on the host after earlier work and before later work. A CPU calls it on this
+ * thread; a GPU on one of CUDA's, where it must call neither CUDA nor ffk. */
+typedef void ffk_host_function(void *user);
+FFK_API ffk_status ffk_stream_call(ffk_stream *stream, ffk_host_function *function, void *user);
+
 /* Uninitialised memory, aligned to 256 bytes, for programs that have no allocator of their own. */
 typedef struct ffk_buffer ffk_buffer;
 
@@ -288,6 +293,30 @@ FFK_API ffk_status ffk_event_poll(ffk_event *event, bool *reached);
 FFK_API ffk_status ffk_event_synchronize(ffk_event *event);
 /* Later work on `stream` waits; the calling thread does not. */
 FFK_API ffk_status ffk_stream_wait_event(ffk_stream *stream, ffk_event *event);
+
+/* ---- Graphs ---------------------------------------------------------------------------------- */
+
+/* A run of calls, replayed in one submission. It keeps their pointers, shapes and plans, and reads
+ * the data anew each time. It serves one thread at a time. */
+typedef struct ffk_graph ffk_graph;
+
+/* From now on the stream records runs, stand-alone kernels, copies and host functions, and executes
+ * none. On a GPU this is a CUDA capture, which also takes in the caller's own kernels on the native
+ * stream; that must not be CUDA's default stream. All that this header says of capture holds on
+ * every device, so call ffk_op_prepare() first. A recording stream also refuses events, waiting and
+ * ffk_stream_set_native(). A refused call leaves the recording intact. */
+FFK_API ffk_status ffk_graph_begin(ffk_stream *stream);
+
+/* Ends the recording, or abandons it if `graph` is NULL. It fails if a recorded call failed part of
+ * the way. The stream then executes calls again, whatever the result. */
+FFK_API ffk_status ffk_graph_end(ffk_stream *stream, ffk_graph **graph);
+
+/* Queues the recorded work on any stream of the context. Runs that were given no workspace use that
+ * of the stream that recorded them, which must still exist and have no other run in progress. */
+FFK_API ffk_status ffk_graph_launch(ffk_graph *graph, ffk_stream *stream);
+
+/* Launches that are already queued still finish. */
+FFK_API void ffk_graph_destroy(ffk_graph *graph);
 
 /* ---- Operations ------------------------------------------------------------------------------ */
 
