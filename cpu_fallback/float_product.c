@@ -121,8 +121,12 @@ static uintptr_t prefetch_stride(const product *p, int64_t passes) {
     return stride <= 64 ? (uintptr_t)stride : 0;
 }
 
-/* Each pass over the tokens decodes again, which only the float types can afford. Set on Zen 3. */
+/* Each pass over the tokens decodes again, which only the float types can afford. Set on Zen 3.
+ * Tiles cannot decode block formats at all. */
 static int64_t streamed_passes(const ffk_matrix *weights) {
+    if (ffk_cpu_in_blocks(weights)) {
+        return 0;
+    }
     return weights->scales.type == FFK_TYPE_NONE ? 4 : 1;
 }
 

@@ -50,6 +50,9 @@ typedef struct ffk_cpu_kernels {
     int64_t tile_tokens; /* The most tokens whose sums fit in registers. */
     void (*decode)(ffk_type type, const void *row, int64_t col, int64_t count, float scale,
                    float *values);
+    /* Of a block format: whole blocks, and at most FFK_CPU_BLOCK_COLS values. */
+    void (*decode_blocks)(ffk_type type, const void *row, int64_t col, int64_t count,
+                          float *values);
     void (*encode)(ffk_type type, void *row, int64_t col, int64_t count, const float *values);
     void (*float_tile)(ffk_cpu_float_tile *tile);
     void (*int8_tile)(ffk_cpu_int8_tile *tile);

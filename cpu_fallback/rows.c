@@ -4,6 +4,10 @@ void ffk_cpu_read(const ffk_cpu_kernels *kernels, const ffk_matrix *matrix, int6
                   int64_t col, int64_t count, float *values) {
     const void *data = ffk_cpu_row(matrix, row);
     const ffk_grid *scales = &matrix->scales;
+    if (ffk_cpu_in_blocks(matrix)) {
+        kernels->decode_blocks(matrix->type, data, col, count, values);
+        return;
+    }
     if (scales->type == FFK_TYPE_NONE) {
         kernels->decode(matrix->type, data, col, count, 1.0F, values);
         return;

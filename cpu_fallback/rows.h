@@ -10,6 +10,10 @@ static inline void *ffk_cpu_row(const ffk_matrix *matrix, int64_t row) {
     return (char *)matrix->data + row * matrix->row_bytes;
 }
 
+static inline bool ffk_cpu_in_blocks(const ffk_matrix *matrix) {
+    return ffk_type_describe(matrix->type)->block_values > 1;
+}
+
 /* index / block, without the division in the commonest cases. */
 static inline int64_t ffk_cpu_block_of(int64_t index, int64_t block) {
     if (index < block) {
@@ -27,7 +31,8 @@ static inline int64_t ffk_cpu_scale_col(const ffk_grid *scales, int64_t col) {
     return ffk_cpu_block_of(col + scales->col_offset, scales->block_cols) * scales->col_stride;
 }
 
-/* `count` values from (row, col) on, each multiplied by its scale in f32. */
+/* `count` values from (row, col) on, each multiplied by its scale in f32. A block format is read
+ * in whole blocks, at most FFK_CPU_BLOCK_COLS values at a time. */
 void ffk_cpu_read(const ffk_cpu_kernels *kernels, const ffk_matrix *matrix, int64_t row,
                   int64_t col, int64_t count, float *values);
 

@@ -11,6 +11,15 @@ static const ffk_type_info types[] = {
     [FFK_TYPE_I8]    = {"i8",    1,     1,    1,    false, true,  true},
     [FFK_TYPE_UE8M0] = {"ue8m0", 1,     1,    1,    false, false, false},
     [FFK_TYPE_I32]   = {"i32",   1,     4,    4,    false, false, false},
+    [FFK_TYPE_Q4_0]  = {"q4_0",  32,    18,   2,    false, true,  false},
+    [FFK_TYPE_Q4_1]  = {"q4_1",  32,    20,   2,    false, true,  false},
+    [FFK_TYPE_Q5_0]  = {"q5_0",  32,    22,   2,    false, true,  false},
+    [FFK_TYPE_Q5_1]  = {"q5_1",  32,    24,   2,    false, true,  false},
+    [FFK_TYPE_Q8_0]  = {"q8_0",  32,    34,   2,    false, true,  false},
+    [FFK_TYPE_Q4_K]  = {"q4_k",  256,   144,  2,    false, true,  false},
+    [FFK_TYPE_Q5_K]  = {"q5_k",  256,   176,  2,    false, true,  false},
+    [FFK_TYPE_Q6_K]  = {"q6_k",  256,   210,  2,    false, true,  false},
+    [FFK_TYPE_MXFP4] = {"mxfp4", 32,    17,   1,    false, true,  false},
 };
 /* clang-format on */
 

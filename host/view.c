@@ -80,7 +80,8 @@ static ffk_status check_extent(int64_t count, int64_t stride, const char *name,
     int64_t values = 0;
     int64_t bytes = 0;
     if (__builtin_mul_overflow(ffk_max(count, 1), stride, &values) ||
-        __builtin_mul_overflow(values, type->block_bytes, &bytes) || bytes > FFK_MAX_BYTES)
+        __builtin_mul_overflow(values / type->block_values, type->block_bytes, &bytes) ||
+        bytes > FFK_MAX_BYTES)
         return ffk_fail(FFK_ERROR_INVALID,
                         "%s is %" PRId64 "; %" PRId64 " times that many values of %s overflow the "
                         "address space",

@@ -5,12 +5,14 @@
  *     vec, LANES            a vector of floats, and how many it holds
  *     vec_splat, vec_load, vec_store, vec_mul, vec_mul_add
  *     vec_from_TYPE         a decoder: the first or second half of 2 * LANES values
+ *     float_from_f16        one value
  *     E4M3_UNIT             the power of two by which vec_from_e4m3 falls short
  *     vec_add_totals        adds the lanes of each of four vectors to one of four doubles
  *     codes, CODE_LANES     a vector of int8 operands, and how many it holds
  *     dots                  a vector of int32 sums
  *     codes_load, dots_zero, dots_add, dots_store_totals
  */
+#include "cpu_fallback/blocks.h"
 #include "cpu_fallback/kernels.h"
 #include "cpu_fallback/numbers.h"
 #include "host/matrix.h"
@@ -118,6 +120,8 @@ static void encode(ffk_type type, void *row, int64_t col, int64_t count, const f
     WITH_TYPE(type, encode_as, row, col, count, values)
 }
 
+#include "cpu_fallback/simd/block_decode.h"
+
 /* ---- Float tiles ----------------------------------------------------------------------------- */
 
 FFK_INLINE void float_step(int tokens, ffk_type type, const ffk_cpu_float_tile *tile, int64_t col,
@@ -215,6 +219,7 @@ const ffk_cpu_kernels KERNELS = {
     .features = FEATURES,
     .tile_tokens = TILE_TOKENS,
     .decode = decode,
+    .decode_blocks = decode_blocks,
     .encode = encode,
     .float_tile = float_tile,
     .int8_tile = int8_tile,

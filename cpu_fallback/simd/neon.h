@@ -33,6 +33,10 @@ FFK_INLINE vec vec_from_f16(const uint16_t *values, int64_t half) {
     return widen_f16(vreinterpretq_f16_u16(vld1q_u16(values)), half);
 }
 
+FFK_INLINE float float_from_f16(uint16_t bits) {
+    return vgetq_lane_f32(vcvt_f32_f16(vreinterpret_f16_u16(vdup_n_u16(bits))), 0);
+}
+
 FFK_INLINE vec vec_from_bf16(const uint16_t *values, int64_t half) {
     return vreinterpretq_f32_u32(vshll_n_u16(vld1_u16(values + half * LANES), 16));
 }

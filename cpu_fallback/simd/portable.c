@@ -46,6 +46,7 @@ FFK_INLINE vec vec_from(ffk_type type, const void *values, int64_t half) {
     return vec_load(decoded + half * LANES);
 }
 
+#define float_from_f16 ffk_from_f16
 #define vec_from_f16(values, half) vec_from(FFK_TYPE_F16, values, half)
 #define vec_from_bf16(values, half) vec_from(FFK_TYPE_BF16, values, half)
 

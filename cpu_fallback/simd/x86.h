@@ -16,6 +16,10 @@ FFK_INLINE __m256i load_32_bytes(const void *bytes) {
     return _mm256_loadu_si256((const __m256i *)bytes);
 }
 
+FFK_INLINE float float_from_f16(uint16_t bits) {
+    return _mm_cvtss_f32(_mm_cvtph_ps(_mm_cvtsi32_si128(bits)));
+}
+
 FFK_INLINE void add_float_totals(__m256 a, __m256 b, __m256 c, __m256 d, double totals[4]) {
     /* Shuffles and adds, because a horizontal add is microcoded on Zen. */
     const __m256 ab = _mm256_add_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
