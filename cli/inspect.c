@@ -10,7 +10,7 @@ enum {
     ROW_BYTES = 640
 };
 
-#define ROW_FORMAT "%7s  %7s  %12s  %-8s  %-11s  %9s"
+#define ROW_FORMAT "%7s  %7s  %12s  %-14s  %-11s  %9s"
 
 static cli_text number(int64_t value) {
     cli_text result;
@@ -25,7 +25,9 @@ static void print_summary(const char *path, const ffk_checkpoint_info *info) {
     if (info->architecture)
         cli_field("config", "%s", info->architecture);
     else
-        cli_field("config", "%s", info->config ? "names no architecture" : "none");
+        cli_field("config", "%s",
+                  info->config || strcmp(info->format, "gguf") == 0 ? "names no architecture"
+                                                                    : "none");
     if (info->quantization)
         cli_field("scheme", "%s", info->quantization);
 }
@@ -52,7 +54,8 @@ static ffk_status format_layer(const ffk_checkpoint *checkpoint, int64_t index,
              number(first.inputs).text, number(first.intermediate).text,
              cli_weight_types(first.gate_type, first.up_type, first.down_type).text, activation,
              cli_bytes(bytes).text, first.gate_type ? "" : "  no gate",
-             first.quantized_input_type ? "  W8A8" : "");
+             first.quantized_input_type && ffk_type_describe(first.up_type)->needs_scales ? "  W8A8"
+                                                                                          : "");
     return FFK_OK;
 }
 
@@ -143,8 +146,9 @@ static ffk_status inspect(const cli_options *options, bool *check_failed) {
 const cli_command cli_inspect_command = {
     .name = "inspect",
     .usage = "inspect MODEL [OPTION]...",
-    .description = "Shows the FFN layers of MODEL, a Hugging Face folder or a .safetensors file,\n"
-                   "with their shapes, formats and sizes. It reads only the headers.",
+    .description =
+        "Shows the FFN layers of MODEL, a Hugging Face folder or a .safetensors or .gguf\n"
+        "file, with their shapes, formats and sizes. It reads only the headers.",
     .model = CLI_MODEL_REQUIRED,
     .flags = (const cli_flag[]){{CLI_FLAG_TENSORS, "tensors", NULL, "also list every tensor"}, {0}},
     .run = inspect,

@@ -195,8 +195,8 @@ const cli_command cli_run_command = {
     .usage = "run [MODEL] [OPTION]...",
     .description =
         "Applies one layer's FFN, without the norm and the residual around it. MODEL is\n"
-        "a Hugging Face folder or a .safetensors file; without one, a seeded 2048 x 768\n"
-        "expert runs. A run on seeded tokens is also timed against the memory floor.\n"
+        "a Hugging Face folder or a .safetensors or .gguf file; without one, a seeded\n"
+        "2048 x 768 expert runs. Seeded tokens are also timed against the memory floor.\n"
         "An error is the worst token's relative L2 error. Defaults are in parentheses.",
     .model = CLI_MODEL_OPTIONAL,
     .flags = flags,

@@ -9,6 +9,7 @@ enum {
     FFK_MAX_JSON_DEPTH = 64,
     FFK_MAX_JSON_ITEMS = 1 << 23, /* A matrix takes 8. This bounds the parser's memory. */
     FFK_MAX_TENSORS = 1000000,
+    FFK_MAX_KEYS = 65536, /* Of a GGUF file. */
     FFK_MAX_NAME_BYTES = 1024,
     FFK_MAX_SHARDS = 16384, /* Each is a mapping, and Linux allows a process 65,530. */
     FFK_MAX_LAYERS = 65536,

@@ -10,6 +10,7 @@
 typedef struct ffk_entry {
     const char *name, *file;
     const ffk_dtype *dtype;
+    ffk_dtype *unknown_dtype; /* Owns `dtype` if no table has it. */
     int32_t rank;
     int64_t *shape;
     const char *data;
@@ -26,6 +27,8 @@ typedef struct ffk_metadata {
  *     model.layers.7.mlp.experts.3.up_proj.weight
  *     |--- layer ---|
  *     |----- block -----|
+ *
+ * In GGUF they are "blk.7." and "blk.7.ffn_".
  */
 typedef struct ffk_layer_site {
     const ffk_entry *sample; /* NULL if the files lack the layer. */
@@ -50,6 +53,15 @@ struct ffk_checkpoint {
 /* A refusal whose message starts with the tensor's file and name. */
 #define FFK_REFUSE_TENSOR(status, entry, format, ...)                                              \
     FFK_REFUSE(status, "%s: tensor \"%s\" " format, (entry)->file, (entry)->name, __VA_ARGS__)
+
+/* Makes the table of files, all unused. */
+ffk_status ffk_table_reserve_files(ffk_checkpoint *checkpoint, size_t count);
+void ffk_table_close_files(ffk_checkpoint *checkpoint);
+
+/* A reader makes room for a file's tensors, appends them, and then registers them. That sorts them
+ * by their data, refuses overlaps and repeated names, and copies the names. */
+ffk_status ffk_table_reserve(ffk_checkpoint *checkpoint, const ffk_file *file, size_t count);
+ffk_status ffk_table_register(ffk_checkpoint *checkpoint, size_t count);
 
 /* Checks a safetensors file and adds its tensors and metadata. */
 ffk_status ffk_safetensors_read(ffk_checkpoint *checkpoint, const ffk_file *file);
@@ -82,7 +94,7 @@ typedef struct ffk_copies {
 
 /* An aligned pointer to `count` values of a tensor of one of ffk's types, taking every `step`th
  * from `first` on. If that needs a copy it goes to `copies`. Without them, `step` must be 1 and the
- * checkpoint keeps the copy. */
+ * checkpoint keeps the copy. Of a block type, take whole blocks with a step of 1. */
 ffk_status ffk_entry_values(const ffk_entry *entry, int64_t first, int64_t count, int64_t step,
                             ffk_copies *copies, const void **values);
 

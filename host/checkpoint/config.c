@@ -31,6 +31,26 @@ static const ffk_architecture architectures[] = {
     {"gpt_oss", FFK_FAMILY_GPT_OSS, AFTER_ATTENTION, NULL, 1e-5},
 };
 
+/* By general.architecture. Mistral and Mixtral are "llama", and Gemma's norms hold 1 + weight. */
+static const ffk_architecture gguf_architectures[] = {
+    {"llama", FFK_FAMILY_LLAMA, "ffn_norm", "silu", 1e-6},
+    {"mistral3", FFK_FAMILY_LLAMA, "ffn_norm", "silu", 1e-6},
+    {"smollm3", FFK_FAMILY_LLAMA, "ffn_norm", "silu", 1e-6},
+    {"qwen2", FFK_FAMILY_LLAMA, "ffn_norm", "silu", 1e-6},
+    {"qwen2moe", FFK_FAMILY_LLAMA, "ffn_norm", "silu", 1e-6},
+    {"qwen2vl", FFK_FAMILY_LLAMA, "ffn_norm", "silu", 1e-6},
+    {"qwen3", FFK_FAMILY_LLAMA, "ffn_norm", "silu", 1e-6},
+    {"qwen3moe", FFK_FAMILY_LLAMA, "ffn_norm", "silu", 1e-6},
+    {"qwen3vl", FFK_FAMILY_LLAMA, "ffn_norm", "silu", 1e-6},
+    {"qwen3vlmoe", FFK_FAMILY_LLAMA, "ffn_norm", "silu", 1e-6},
+    {"deepseek2", FFK_FAMILY_LLAMA, "ffn_norm", "silu", 1e-6},
+    {"phi3", FFK_FAMILY_FUSED_UP, "ffn_norm", "silu", 1e-5},
+    {"gemma", FFK_FAMILY_LLAMA, "ffn_norm", "gelu_pytorch_tanh", 1e-6},
+    {"gemma2", FFK_FAMILY_LLAMA, "ffn_norm", "gelu_pytorch_tanh", 1e-6},
+    {"gemma3", FFK_FAMILY_LLAMA, "ffn_norm", "gelu_pytorch_tanh", 1e-6},
+    {"gpt-oss", FFK_FAMILY_GPT_OSS, "post_attention_norm", NULL, 1e-5},
+};
+
 static const struct {
     const char *name;
     ffk_activation activation;
@@ -64,6 +84,14 @@ static ffk_status find_object(const ffk_config *config, const json_t *parent, co
     return FFK_OK;
 }
 
+static const ffk_architecture *find_architecture(const ffk_architecture *table, size_t count,
+                                                 const char *name) {
+    for (size_t i = 0; i < count && name; i++)
+        if (strcmp(table[i].model_type, name) == 0)
+            return &table[i];
+    return NULL;
+}
+
 ffk_status ffk_config_parse(const char *name, const char *text, size_t bytes, ffk_config *config) {
     config->name = strdup(name);
     if (!config->name)
@@ -80,14 +108,39 @@ ffk_status ffk_config_parse(const char *name, const char *text, size_t bytes, ff
 
     config->model_type =
         ffk_json_text(config->model, "model_type", ffk_json_text(root, "model_type", NULL));
-    for (size_t i = 0; i < sizeof architectures / sizeof *architectures; i++)
-        if (config->model_type && strcmp(architectures[i].model_type, config->model_type) == 0)
-            config->architecture = &architectures[i];
+    config->architecture = find_architecture(
+        architectures, sizeof architectures / sizeof *architectures, config->model_type);
+    return FFK_OK;
+}
+
+ffk_status ffk_config_from_gguf(const char *name, json_t *keys, ffk_config *config) {
+    *config = (ffk_config){.name = strdup(name),
+                           .gguf = true,
+                           .root = json_incref(keys),
+                           .stripped = json_object(),
+                           .model_type = ffk_json_text(keys, "general.architecture", NULL)};
+    if (!config->name || !config->stripped)
+        return FFK_REFUSE_MEMORY(name);
+    config->model = config->stripped;
+    if (!config->model_type)
+        return FFK_OK;
+    config->architecture = find_architecture(gguf_architectures,
+                                             sizeof gguf_architectures / sizeof *gguf_architectures,
+                                             config->model_type);
+    const size_t prefix = strlen(config->model_type);
+    const char *key;
+    json_t *value;
+    json_object_foreach(keys, key, value) {
+        if (strncmp(key, config->model_type, prefix) == 0 && key[prefix] == '.' &&
+            json_object_set_nocheck(config->stripped, key + prefix + 1, value) != 0)
+            return FFK_REFUSE_MEMORY(name);
+    }
     return FFK_OK;
 }
 
 void ffk_config_free(ffk_config *config) {
     json_decref(config->root);
+    json_decref(config->stripped);
     free(config->text);
     free(config->name);
 }
@@ -100,6 +153,8 @@ bool ffk_config_is(const ffk_config *config, ffk_family family) {
 static const char *activation_name(const ffk_config *config) {
     const json_t *model = config->model;
     const char *usual = config->architecture ? config->architecture->activation : NULL;
+    if (config->gguf)
+        return usual;
     if (ffk_config_is(config, FFK_FAMILY_T5))
         return ffk_json_text(model, "dense_act_fn",
                              ffk_json_text(model, "feed_forward_proj", usual));
@@ -114,7 +169,7 @@ static const char *activation_name(const ffk_config *config) {
 
 ffk_activation ffk_config_activation(const ffk_config *config, bool *assumed) {
     *assumed = false;
-    if (config->model_type && !config->architecture)
+    if ((config->model_type || config->gguf) && !config->architecture)
         return FFK_ACTIVATION_DEFAULT;
     if (ffk_config_is(config, FFK_FAMILY_GPT_OSS)) /* Whose hidden_act says "silu". */
         return FFK_ACTIVATION_SWIGLU_CLAMPED;
@@ -130,6 +185,10 @@ ffk_activation ffk_config_activation(const ffk_config *config, bool *assumed) {
 }
 
 ffk_status ffk_config_refuse_activation(const ffk_config *config) {
+    if (config->gguf && !config->model_type)
+        return FFK_REFUSE(FFK_ERROR_UNSUPPORTED,
+                          "%s has no general.architecture; name the activation to load the FFN",
+                          config->name);
     if (config->model_type && !config->architecture)
         return FFK_REFUSE(FFK_ERROR_UNSUPPORTED,
                           "%s: the architecture \"%s\" is unknown; if its FFN is "
@@ -154,12 +213,15 @@ ffk_status ffk_config_number(const ffk_config *config, const char *key, double a
 
 ffk_status ffk_config_norm(const ffk_config *config, ffk_rms_norm *norm) {
     const char *key = ffk_config_is(config, FFK_FAMILY_T5) ? "layer_norm_epsilon" : "rms_norm_eps";
+    if (config->gguf)
+        key = "attention.layer_norm_rms_epsilon";
     norm->weight_offset = ffk_config_is(config, FFK_FAMILY_GEMMA) ? 1.0F : 0.0F;
     return ffk_config_number(config, key, config->architecture->epsilon, &norm->epsilon);
 }
 
 int64_t ffk_config_experts(const ffk_config *config) {
-    static const char *const keys[] = {"num_local_experts", "num_experts", "n_routed_experts"};
+    static const char *const keys[] = {"num_local_experts", "num_experts", "n_routed_experts",
+                                       "expert_count"};
     int64_t experts = 0;
     for (size_t i = 0; i < sizeof keys / sizeof *keys && experts == 0; i++)
         experts = ffk_json_count(json_object_get(config->model, keys[i]));
@@ -180,6 +242,12 @@ ffk_status ffk_config_check_widths(const ffk_config *config, const char *tensor,
                                    int64_t hidden, int64_t intermediate) {
     if (!config->architecture)
         return FFK_OK;
+    if (config->gguf) {
+        FFK_PASS(check_width(config, tensor, "embedding_length", hidden));
+        return check_width(config, tensor,
+                           is_expert ? "expert_feed_forward_length" : "feed_forward_length",
+                           intermediate);
+    }
     const bool t5 = ffk_config_is(config, FFK_FAMILY_T5);
     const char *key = t5 ? "d_ff" : "intermediate_size";
     if (is_expert && strcmp(config->model_type, "mixtral") != 0 &&

@@ -1,4 +1,4 @@
-/* A model's config.json, and what ffk knows of each architecture. */
+/* A model's config.json or GGUF keys, and what ffk knows of each architecture. */
 #ifndef FFK_HOST_CHECKPOINT_CONFIG_H
 #define FFK_HOST_CHECKPOINT_CONFIG_H
 
@@ -9,14 +9,15 @@ typedef enum ffk_family {
     FFK_FAMILY_LLAMA,
     FFK_FAMILY_GEMMA,
     FFK_FAMILY_T5,
-    FFK_FAMILY_GPT_OSS
+    FFK_FAMILY_GPT_OSS,
+    FFK_FAMILY_FUSED_UP /* In GGUF: ffn_up holds the gate too. */
 } ffk_family;
 
 typedef struct ffk_architecture {
     const char *model_type;
     ffk_family family;
     const char *norm; /* The module before the FFN. */
-    /* What transformers uses where the config is silent. */
+    /* What transformers uses where the config is silent. GGUF has no key for the activation. */
     const char *activation;
     double epsilon;
 } ffk_architecture;
@@ -24,15 +25,18 @@ typedef struct ffk_architecture {
 /* All zeros stand for no config. */
 typedef struct ffk_config {
     char *name, *text;
+    bool gguf; /* `root` holds its keys, `model` those of its architecture without that prefix. */
     json_t *root;
+    json_t *stripped;                     /* Owns `model` for GGUF. */
     const json_t *model;                  /* text_config if there is one, and otherwise the root. */
     const json_t *quantization;           /* Or NULL. */
     const char *model_type;               /* Of the language model, or NULL. */
     const ffk_architecture *architecture; /* NULL if model_type is absent or unknown. */
 } ffk_config;
 
-/* The config must be freed even if this fails. */
+/* The config must be freed even if these fail. */
 ffk_status ffk_config_parse(const char *name, const char *text, size_t bytes, ffk_config *config);
+ffk_status ffk_config_from_gguf(const char *name, json_t *keys, ffk_config *config);
 void ffk_config_free(ffk_config *config);
 
 bool ffk_config_is(const ffk_config *config, ffk_family family);

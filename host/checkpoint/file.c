@@ -55,6 +55,29 @@ void ffk_file_close(ffk_file *file) {
     free(file->path);
 }
 
+/* Files that people mistake for the format that they need. */
+static const struct {
+    const char *magic, *what;
+    ffk_status status;
+} lookalikes[] = {
+    {"GGUF", "a GGUF file", FFK_ERROR_UNSUPPORTED},
+    {"lmgg", "in ggml's format from before GGUF", FFK_ERROR_UNSUPPORTED},
+    {"tjgg", "in ggml's format from before GGUF", FFK_ERROR_UNSUPPORTED},
+    {"PK\3\4", "a zip archive or a PyTorch pickle", FFK_ERROR_UNSUPPORTED},
+    {"version https://git-lfs", "a Git LFS pointer (run git lfs pull)", FFK_ERROR_CORRUPT},
+    {"<!", "a web page", FFK_ERROR_CORRUPT},
+};
+
+ffk_status ffk_file_refuse_lookalike(const ffk_file *file, const char *format) {
+    for (size_t i = 0; i < sizeof lookalikes / sizeof *lookalikes; i++) {
+        const size_t length = strlen(lookalikes[i].magic);
+        if (file->bytes >= length && memcmp(file->data, lookalikes[i].magic, length) == 0)
+            return FFK_REFUSE(lookalikes[i].status, "%s is %s, not a %s file", file->path,
+                              lookalikes[i].what, format);
+    }
+    return FFK_OK;
+}
+
 ffk_status ffk_path_join(const char *folder, const char *name, char path[PATH_MAX]) {
     if (snprintf(path, PATH_MAX, "%s%s", folder, name) >= PATH_MAX)
         return FFK_REFUSE(FFK_ERROR_IO, "the path %.100s%.100s... has more than %d bytes", folder,

@@ -18,6 +18,9 @@ ffk_status ffk_file_map(const char *path, ffk_file *file);
 ffk_status ffk_file_wrap(const void *data, size_t bytes, ffk_file *file);
 void ffk_file_close(ffk_file *file);
 
+/* For a file that is not in `format`: fails if its start shows what it is instead. */
+ffk_status ffk_file_refuse_lookalike(const ffk_file *file, const char *format);
+
 /* FFK_ERROR_IO, with the message "cannot <verb> <path>: <errno's text>". */
 ffk_status ffk_refuse_errno(const char *verb, const char *path);
 

@@ -50,6 +50,23 @@ static bool has(const search *where, const char *module) {
     return module && (find(where, module, where->weight_suffix) || find_packed(where, module));
 }
 
+/* Only an architecture that ffk does not know may lack a gate; in the others it is missing. */
+static naming choose_gguf_naming(const search *where) {
+    const ffk_config *config = &where->checkpoint->config;
+    const bool stacked = where->expert != FFK_NOT_STACKED;
+    naming names =
+        stacked ? (naming){"gate_exps", "up_exps", "down_exps"} : (naming){"gate", "up", "down"};
+    if (has(where, names.gate))
+        return names;
+    if (stacked && has(where, "gate_up_exps"))
+        names.gate = names.up = "gate_up_exps";
+    else if (ffk_config_is(config, FFK_FAMILY_FUSED_UP))
+        names.gate = names.up;
+    else if (!config->architecture)
+        names.gate = NULL;
+    return names;
+}
+
 /* A part of an FFN is enough, so that the tensor that is reported missing is the right one. */
 static const naming *choose_naming(const search *where) {
     for (int i = 0; i < NAMING_COUNT; i++)
@@ -108,13 +125,14 @@ static ffk_status split_fused(const search *where, ffk_stored_ffn *ffn) {
 }
 
 static ffk_status find_weights(const search *where, ffk_stored_ffn *ffn) {
-    const naming *names = choose_naming(where);
-    ffn->gated = names->gate != NULL;
-    const bool fused = names->gate && strcmp(names->gate, names->up) == 0;
-    if (names->gate && !fused)
-        FFK_PASS(find_weight(where, names->gate, &ffn->gate));
-    FFK_PASS(find_weight(where, names->up, &ffn->up));
-    FFK_PASS(find_weight(where, names->down, &ffn->down));
+    const naming names =
+        where->checkpoint->config.gguf ? choose_gguf_naming(where) : *choose_naming(where);
+    ffn->gated = names.gate != NULL;
+    const bool fused = names.gate && strcmp(names.gate, names.up) == 0;
+    if (names.gate && !fused)
+        FFK_PASS(find_weight(where, names.gate, &ffn->gate));
+    FFK_PASS(find_weight(where, names.up, &ffn->up));
+    FFK_PASS(find_weight(where, names.down, &ffn->down));
     return fused ? split_fused(where, ffn) : FFK_OK;
 }
 
@@ -131,7 +149,7 @@ static ffk_status check_shapes(const ffk_config *config, const ffk_stored_ffn *f
         return refuse_misfit(gate, up, "gate and up must have one shape");
     if (down->cols != up->rows)
         return refuse_misfit(down, up,
-                             ffn->site->stacked && !config->architecture
+                             ffn->site->stacked && !config->architecture && !config->gguf
                                  ? "down's inputs must be up's outputs (gpt-oss needs its config)"
                                  : "down's inputs must be up's outputs");
     if (ffn->site->stacked && down->tensor->shape[0] != up->tensor->shape[0])
@@ -185,16 +203,20 @@ ffk_status ffk_layer_resolve(const ffk_checkpoint *checkpoint, int64_t layer, in
 
     const ffk_config *config = &checkpoint->config;
     const ffk_layer_site *site = ffn->site;
+    /* transformers keeps a stack as a bare parameter, and GGUF as it does any other matrix. */
+    const bool bare = site->stacked && !config->gguf;
+    const bool gpt_oss = site->stacked && ffk_config_is(config, FFK_FAMILY_GPT_OSS);
     search where = {.checkpoint = checkpoint,
-                    .weight_suffix = site->stacked ? "" : ".weight",
-                    .bias_suffix = site->stacked ? "_bias" : ".bias",
+                    .weight_suffix = bare ? "" : ".weight",
+                    .bias_suffix = bare ? "_bias" : ".bias",
                     .expert = site->stacked ? expert : FFK_NOT_STACKED,
-                    .gpt_oss = site->stacked && ffk_config_is(config, FFK_FAMILY_GPT_OSS)};
-    where.needs_bias = where.gpt_oss || json_is_true(json_object_get(config->model, "mlp_bias"));
+                    .gpt_oss = bare && gpt_oss,
+                    .needs_bias =
+                        gpt_oss || json_is_true(json_object_get(config->model, "mlp_bias"))};
     char inside[32] = "";
-    if (site->stacked)
+    if (bare)
         (void)snprintf(inside, sizeof inside, "experts.");
-    else if (ffn->experts > 0)
+    else if (ffn->experts > 0 && !config->gguf)
         (void)snprintf(inside, sizeof inside, "experts.%" PRId64 ".", expert);
     (void)snprintf(where.prefix, sizeof where.prefix, "%.*s%s", site->block_bytes,
                    site->sample->name, inside);
@@ -219,9 +241,10 @@ ffk_status ffk_layer_norm(const ffk_checkpoint *checkpoint, const ffk_stored_ffn
     const ffk_config *config = &checkpoint->config;
     if (!config->architecture)
         return FFK_REFUSE(FFK_ERROR_UNSUPPORTED,
-                          "%s: the norm before the FFN needs a config.json with a known "
-                          "model_type, and that is %s",
-                          checkpoint->path, config->model_type ? config->model_type : "not stated");
+                          "%s: the norm before the FFN needs %s, and that is %s", checkpoint->path,
+                          config->gguf ? "a known general.architecture"
+                                       : "a config.json with a known model_type",
+                          config->model_type ? config->model_type : "not stated");
     FFK_PASS(ffk_entry_require(checkpoint, norm, "%s", name_norm(config, ffn->site).text));
     const ffk_entry *weight = *norm;
     if (!ffk_dtype_is_float(weight->dtype) || weight->rank != 1 || weight->shape[0] != ffn->up.cols)
@@ -255,5 +278,5 @@ ffk_status ffk_checkpoint_describe_layer(const ffk_checkpoint *checkpoint, int64
                                              ffk_weight_bytes(&ffn.up) +
                                              ffk_weight_bytes(&ffn.down)};
     result.activation = ffk_config_activation(&checkpoint->config, &result.activation_assumed);
-    return ffk_return_struct(info, &result, sizeof result, "info");
+    return ffk_return_struct(FFK_SIZED_TYPE(ffk_layer_info), &result, "info", info);
 }

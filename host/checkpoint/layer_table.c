@@ -9,15 +9,18 @@
  * for, because vision towers and draft heads have numbered layers too. */
 static const struct stack {
     const char *before, *after;
-    bool follows_encoder;
+    bool follows_encoder, gguf;
 } stacks[] = {
-    {"model.layers.", ".", false},
-    {"layers.", ".", false},
-    {"model.language_model.layers.", ".", false},
-    {"language_model.model.layers.", ".", false},
-    {"language_model.layers.", ".", false},
-    {"encoder.block.", ".layer.1.", false},
-    {"decoder.block.", ".layer.2.", true},
+    {"model.layers.", ".", false, false},
+    {"layers.", ".", false, false},
+    {"model.language_model.layers.", ".", false, false},
+    {"language_model.model.layers.", ".", false, false},
+    {"language_model.layers.", ".", false, false},
+    {"encoder.block.", ".layer.1.", false, false},
+    {"decoder.block.", ".layer.2.", true, false},
+    {"blk.", ".", false, true},
+    {"enc.blk.", ".", false, true},
+    {"dec.blk.", ".", true, true},
 };
 
 static const char *const blocks[] = {"mlp.", "block_sparse_moe.", "DenseReluDense."};
@@ -43,8 +46,9 @@ static const char *skip_block(const char *text) {
     return rest;
 }
 
-static ffk_status note_experts(const ffk_entry *entry, const char *rest, ffk_layer_site *site) {
-    const char *inside = skip(rest, "experts.");
+static ffk_status note_experts(const ffk_entry *entry, const char *rest, bool gguf,
+                               ffk_layer_site *site) {
+    const char *inside = gguf ? strstr(rest, "_exps.") : skip(rest, "experts.");
     if (!inside)
         return FFK_OK;
     int64_t count = 0;
@@ -88,7 +92,7 @@ static ffk_status note_tensor(ffk_checkpoint *checkpoint, const ffk_entry *entry
                                  .block_bytes = (int)(rest - entry->name)};
     else if (strncmp(site->sample->name, entry->name, (size_t)site->block_bytes) != 0)
         site->rival = entry;
-    return note_experts(entry, rest, site);
+    return note_experts(entry, rest, checkpoint->config.gguf, site);
 }
 
 static ffk_status scan(ffk_checkpoint *checkpoint, const struct stack *stack) {
@@ -103,7 +107,7 @@ static ffk_status scan(ffk_checkpoint *checkpoint, const struct stack *stack) {
         int64_t layer = 0;
         const char *block =
             skip(skip_number(skip(entry->name, stack->before), &layer), stack->after);
-        const char *rest = skip_block(block);
+        const char *rest = stack->gguf ? skip(block, "ffn_") : skip_block(block);
         if (rest)
             FFK_PASS(note_tensor(checkpoint, entry, first + layer, block, rest));
     }
@@ -126,6 +130,8 @@ static ffk_status scan_unnumbered(ffk_checkpoint *checkpoint) {
 
 ffk_status ffk_layer_table_build(ffk_checkpoint *checkpoint) {
     for (size_t i = 0; i < sizeof stacks / sizeof *stacks; i++)
-        FFK_PASS(scan(checkpoint, &stacks[i]));
-    return checkpoint->layer_count > 0 ? FFK_OK : scan_unnumbered(checkpoint);
+        if (stacks[i].gguf == checkpoint->config.gguf)
+            FFK_PASS(scan(checkpoint, &stacks[i]));
+    return checkpoint->layer_count > 0 || checkpoint->config.gguf ? FFK_OK
+                                                                  : scan_unnumbered(checkpoint);
 }

@@ -103,20 +103,20 @@ static void unbind(bound_ffn *bound) {
 
 ffk_status ffk_checkpoint_get_ffn(const ffk_checkpoint *checkpoint, int64_t layer,
                                   const ffk_load_options *options, const ffk_ffn_desc **desc) {
-    static const ffk_load_options defaults = {FFK_SIZED(ffk_load_options)};
     FFK_NEED(desc);
     *desc = NULL;
     FFK_NEED(checkpoint);
-    if (!options)
-        options = &defaults;
-    FFK_PASS(ffk_accept_struct(options, sizeof *options, "options"));
+    ffk_load_options accepted = {0};
+    if (options)
+        FFK_PASS(
+            ffk_accept_struct(FFK_SIZED_TYPE(ffk_load_options), options, "options", &accepted));
     ffk_stored_ffn ffn;
-    FFK_PASS(ffk_layer_resolve(checkpoint, layer, options->expert, &ffn));
+    FFK_PASS(ffk_layer_resolve(checkpoint, layer, accepted.expert, &ffn));
 
     bound_ffn *bound = calloc(1, sizeof *bound);
     if (!bound)
         return FFK_REFUSE_MEMORY("a descriptor");
-    const ffk_status status = bind_ffn(checkpoint, &ffn, options, bound);
+    const ffk_status status = bind_ffn(checkpoint, &ffn, &accepted, bound);
     if (status == FFK_OK)
         *desc = &bound->desc;
     else

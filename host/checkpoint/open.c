@@ -1,16 +1,10 @@
 /* From a path or a range of memory to an open checkpoint: folders, shard indexes and configs. */
-#include "host/checkpoint/bounds.h"
-#include "host/checkpoint/checkpoint.h"
+#include "host/checkpoint/gguf.h"
 
 #include <dirent.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-
-static ffk_status reserve_files(ffk_checkpoint *checkpoint, size_t count) {
-    checkpoint->files = calloc(count, sizeof *checkpoint->files);
-    return checkpoint->files ? FFK_OK : FFK_REFUSE_MEMORY(checkpoint->path);
-}
 
 static ffk_status add_file(ffk_checkpoint *checkpoint, const char *path) {
     ffk_file *file = &checkpoint->files[checkpoint->file_count++];
@@ -59,7 +53,7 @@ static ffk_status add_shard(ffk_checkpoint *checkpoint, const char *folder, cons
 /* By name, so that the order of the index's keys does not matter. */
 static ffk_status add_shards(ffk_checkpoint *checkpoint, const char *folder, json_t *shards) {
     const size_t count = json_object_size(shards);
-    FFK_PASS(reserve_files(checkpoint, count));
+    FFK_PASS(ffk_table_reserve_files(checkpoint, count));
     const char **names = calloc(count, sizeof *names);
     if (!names)
         return FFK_REFUSE_MEMORY(checkpoint->path);
@@ -116,8 +110,13 @@ static ffk_status add_index(ffk_checkpoint *checkpoint, const char *path, const 
 
 /* ---- Folders --------------------------------------------------------------------------------- */
 
-/* Counts the files with a suffix and gives the path of one. Hidden files, such as the "._" twins
- * that macOS leaves in archives, do not count. */
+/* Hidden files, such as the "._" twins that macOS leaves in archives, do not count. */
+static bool is_candidate(const char *name, const char *suffix) {
+    return name[0] != '.' && ffk_ends_with(name, suffix) &&
+           (!ffk_ends_with(name, ".gguf") || ffk_gguf_names_model(name));
+}
+
+/* Counts the files with a suffix and gives the path of one. */
 static ffk_status count_files(const char *folder, const char *suffix, char path[PATH_MAX],
                               int64_t *count) {
     DIR *listing = opendir(folder);
@@ -125,7 +124,7 @@ static ffk_status count_files(const char *folder, const char *suffix, char path[
         return ffk_refuse_errno("list", folder);
     ffk_status status = FFK_OK;
     for (const struct dirent *item = readdir(listing); item; item = readdir(listing))
-        if (item->d_name[0] != '.' && ffk_ends_with(item->d_name, suffix) && ++*count == 1)
+        if (is_candidate(item->d_name, suffix) && ++*count == 1)
             status = ffk_path_join(folder, item->d_name, path);
     closedir(listing);
     return status;
@@ -134,7 +133,7 @@ static ffk_status count_files(const char *folder, const char *suffix, char path[
 static ffk_status choose_in_folder(const char *folder, char path[PATH_MAX]) {
     /* In the order in which transformers looks. */
     static const char *const usual[] = {"model.safetensors", "model.safetensors.index.json"};
-    static const char *const suffixes[] = {".safetensors.index.json", ".safetensors"};
+    static const char *const suffixes[] = {".safetensors.index.json", ".safetensors", ".gguf"};
     for (size_t i = 0; i < sizeof usual / sizeof *usual; i++) {
         FFK_PASS(ffk_path_join(folder, usual[i], path));
         if (ffk_path_exists(path))
@@ -149,10 +148,10 @@ static ffk_status choose_in_folder(const char *folder, char path[PATH_MAX]) {
             return FFK_REFUSE(FFK_ERROR_IO, "%s has %" PRId64 " %s files and no %s; name one",
                               folder, count, suffixes[i], usual[1]);
     }
-    return FFK_REFUSE(FFK_ERROR_IO, "%s has no .safetensors file", folder);
+    return FFK_REFUSE(FFK_ERROR_IO, "%s has no .safetensors file and no .gguf model", folder);
 }
 
-/* The safetensors file or the index that a path stands for, and its folder. */
+/* The file or the index that a path stands for, and its folder. */
 static ffk_status resolve(const char *given, char path[PATH_MAX], char folder[PATH_MAX]) {
     struct stat facts;
     if (stat(given, &facts) != 0)
@@ -185,18 +184,27 @@ static ffk_status read_path(ffk_checkpoint *checkpoint) {
     FFK_PASS(resolve(checkpoint->path, path, folder));
     if (ffk_ends_with(path, ".json")) {
         FFK_PASS(add_index(checkpoint, path, folder));
-    } else {
-        FFK_PASS(reserve_files(checkpoint, 1));
-        FFK_PASS(add_file(checkpoint, path));
+        return add_config(checkpoint, folder);
     }
+    FFK_PASS(ffk_table_reserve_files(checkpoint, 1));
+    ffk_file *file = &checkpoint->files[checkpoint->file_count++];
+    FFK_PASS(ffk_file_map(path, file));
+    /* Its keys are its config: a config.json beside it describes the model before conversion. */
+    if (ffk_gguf_has_magic(file) || ffk_ends_with(path, ".gguf"))
+        return ffk_gguf_open(checkpoint, path);
+    FFK_PASS(ffk_safetensors_read(checkpoint, file));
     return add_config(checkpoint, folder);
 }
 
 static ffk_status read_memory(ffk_checkpoint *checkpoint, const void *data, size_t bytes,
                               const char *config) {
-    FFK_PASS(reserve_files(checkpoint, 1));
+    FFK_PASS(ffk_table_reserve_files(checkpoint, 1));
     ffk_file *file = &checkpoint->files[checkpoint->file_count++];
     FFK_PASS(ffk_file_wrap(data, bytes, file));
+    if (ffk_gguf_has_magic(file) && config)
+        return FFK_REFUSE(FFK_ERROR_INVALID, "config must be NULL: data is a GGUF file, with keys");
+    if (ffk_gguf_has_magic(file))
+        return ffk_gguf_read(checkpoint, file);
     FFK_PASS(ffk_safetensors_read(checkpoint, file));
     if (!config)
         return FFK_OK;
@@ -267,17 +275,16 @@ void ffk_checkpoint_close(ffk_checkpoint *checkpoint) {
         return;
     for (int64_t i = 0; i < checkpoint->tensor_count; i++) {
         free(checkpoint->tensors[i].shape);
+        free(checkpoint->tensors[i].unknown_dtype);
         free(checkpoint->tensors[i].aligned_copy);
     }
-    for (int64_t i = 0; i < checkpoint->file_count; i++)
-        ffk_file_close(&checkpoint->files[i]);
+    ffk_table_close_files(checkpoint);
     ffk_config_free(&checkpoint->config);
     json_decref(checkpoint->tensor_numbers);
     json_decref(checkpoint->metadata_texts);
     free(checkpoint->layers);
     free(checkpoint->metadata);
     free(checkpoint->tensors);
-    free(checkpoint->files);
     free(checkpoint->path);
     free(checkpoint);
 }
@@ -286,7 +293,7 @@ ffk_status ffk_checkpoint_get_info(const ffk_checkpoint *checkpoint, ffk_checkpo
     FFK_NEED(checkpoint);
     const ffk_config *config = &checkpoint->config;
     const ffk_checkpoint_info result = {
-        .format = "safetensors",
+        .format = config->gguf ? "gguf" : "safetensors",
         .architecture = ffk_json_text(config->root, "model_type", config->model_type),
         .config = config->text,
         .quantization = ffk_json_text(config->quantization, "quant_method", NULL),
@@ -295,5 +302,5 @@ ffk_status ffk_checkpoint_get_info(const ffk_checkpoint *checkpoint, ffk_checkpo
         .tensors = checkpoint->tensor_count,
         .metadata = checkpoint->metadata_count,
         .tensor_bytes = checkpoint->tensor_bytes};
-    return ffk_return_struct(info, &result, sizeof result, "info");
+    return ffk_return_struct(FFK_SIZED_TYPE(ffk_checkpoint_info), &result, "info", info);
 }

@@ -2,6 +2,8 @@
 #ifndef FFK_HOST_CHECKPOINT_REFUSE_H
 #define FFK_HOST_CHECKPOINT_REFUSE_H
 
+#include "host/sized.h" /* For its sizes and macros. libffk does not export its functions. */
+
 #include <ffk/checkpoint.h>
 
 #include <inttypes.h>
@@ -27,13 +29,23 @@ FFK_PRINTF(2) void ffk_leave_message(ffk_status status, const char *format, ...)
 #define FFK_NEED(pointer)                                                                          \
     FFK_PASS((pointer) ? FFK_OK : FFK_REFUSE(FFK_ERROR_INVALID, "%s is NULL", #pointer))
 
+/* The first version of each struct. These lines stay as they are when a struct grows. */
+enum {
+    ffk_checkpoint_info_first_size = FFK_SIZE_UP_TO(ffk_checkpoint_info, tensor_bytes),
+    ffk_layer_info_first_size = FFK_SIZE_UP_TO(ffk_layer_info, weight_bytes),
+    ffk_load_options_first_size = FFK_SIZE_UP_TO(ffk_load_options, copy_type),
+    ffk_tensor_first_size = FFK_SIZE_UP_TO(ffk_tensor, file)
+};
+
 /* Refuses NULL, and a struct_size that no version of the struct has had. */
-ffk_status ffk_check_struct_size(const void *sized, size_t known_bytes, const char *name);
+ffk_status ffk_check_struct_size(ffk_sized_type type, const void *given, const char *name);
 
-/* A sized struct that the call reads must not set fields that this version lacks. */
-ffk_status ffk_accept_struct(const void *sized, size_t known_bytes, const char *name);
+/* Copies a caller's struct. Fields that it lacks become zero, and it must not set fields that this
+ * version lacks. */
+ffk_status ffk_accept_struct(ffk_sized_type type, const void *given, const char *name, void *copy);
 
-/* Copies `result` to a caller's sized struct. Its size stays, and newer fields become zero. */
-ffk_status ffk_return_struct(void *sized, const void *result, size_t known_bytes, const char *name);
+/* Fills a caller's struct up to its size, which stays. Newer fields become zero. */
+ffk_status ffk_return_struct(ffk_sized_type type, const void *result, const char *name,
+                             void *given);
 
 #endif

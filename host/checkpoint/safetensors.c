@@ -5,24 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Files that people mistake for safetensors. */
-static const struct {
-    const char *magic, *what;
-    ffk_status status;
-} lookalikes[] = {
-    {"GGUF", "a GGUF file", FFK_ERROR_UNSUPPORTED},
-    {"PK\3\4", "a zip archive or a PyTorch pickle", FFK_ERROR_UNSUPPORTED},
-    {"version https://git-lfs", "a Git LFS pointer (run git lfs pull)", FFK_ERROR_CORRUPT},
-    {"<!", "a web page", FFK_ERROR_CORRUPT},
-};
-
 static ffk_status refuse_header_size(const ffk_file *file, uint64_t bytes) {
-    for (size_t i = 0; i < sizeof lookalikes / sizeof *lookalikes; i++) {
-        const size_t length = strlen(lookalikes[i].magic);
-        if (file->bytes >= length && memcmp(file->data, lookalikes[i].magic, length) == 0)
-            return FFK_REFUSE(lookalikes[i].status, "%s is %s, not a safetensors file", file->path,
-                              lookalikes[i].what);
-    }
+    FFK_PASS(ffk_file_refuse_lookalike(file, "safetensors"));
     return FFK_REFUSE(FFK_ERROR_CORRUPT,
                       "%s is not a safetensors file: it states a header of %" PRIu64
                       " bytes, and the limit is %d",
@@ -74,7 +58,7 @@ static ffk_status read_type_and_shape(const json_t *record, ffk_entry *entry) {
     if (!json_is_string(dtype) || !json_is_array(shape))
         return FFK_REFUSE_TENSOR(FFK_ERROR_CORRUPT, entry, "has no valid %s",
                                  json_is_string(dtype) ? "shape" : "dtype");
-    entry->dtype = ffk_dtype_named(json_string_value(dtype));
+    entry->dtype = ffk_dtype_find(false, json_string_value(dtype), FFK_TYPE_NONE);
     if (!entry->dtype)
         return FFK_REFUSE_TENSOR(FFK_ERROR_UNSUPPORTED, entry, "has the unknown dtype \"%s\"",
                                  json_string_value(dtype));
@@ -118,23 +102,11 @@ static ffk_status read_offsets(const json_t *record, const char *data, int64_t d
     return FFK_OK;
 }
 
-static int by_position(const void *left, const void *right) {
-    const ffk_entry *a = left, *b = right;
-    if (a->data != b->data)
-        return a->data < b->data ? -1 : 1;
-    if (a->bytes != b->bytes)
-        return a->bytes < b->bytes ? -1 : 1;
-    return strcmp(a->name, b->name);
-}
-
-/* The format allows no holes, overlaps or trailing bytes. The entries are sorted. */
+/* The format allows no holes or trailing bytes. The entries are sorted and do not overlap. */
 static ffk_status check_coverage(const ffk_file *file, const char *data, const ffk_entry *entries,
                                  size_t count) {
     const char *end = data;
     for (size_t i = 0; i < count; i++) {
-        if (entries[i].data < end)
-            return FFK_REFUSE_TENSOR(FFK_ERROR_CORRUPT, &entries[i], "overlaps \"%s\"",
-                                     entries[i - 1].name);
         if (entries[i].data > end)
             return FFK_REFUSE_TENSOR(FFK_ERROR_CORRUPT, &entries[i], "follows a hole of %td bytes",
                                      entries[i].data - end);
@@ -146,40 +118,10 @@ static ffk_status check_coverage(const ffk_file *file, const char *data, const f
     return FFK_OK;
 }
 
-/* Also moves the name out of the header, which is freed, into the hash table. */
-static ffk_status register_name(ffk_checkpoint *checkpoint, ffk_entry *entry) {
-    json_t *numbers = checkpoint->tensor_numbers;
-    const ffk_entry *twin = ffk_entry_find(checkpoint, "%s", entry->name);
-    if (twin)
-        return FFK_REFUSE_TENSOR(FFK_ERROR_CORRUPT, entry, "is also in %s", twin->file);
-    json_t *number = json_integer(entry - checkpoint->tensors);
-    if (json_object_set_new_nocheck(numbers, entry->name, number) != 0)
-        return FFK_REFUSE_MEMORY(entry->file);
-    entry->name = json_object_iter_key(json_object_iter_at(numbers, entry->name));
-    checkpoint->tensor_bytes += entry->bytes;
-    return FFK_OK;
-}
-
-static ffk_status make_room(ffk_checkpoint *checkpoint, const ffk_file *file, size_t count) {
-    const size_t total = (size_t)checkpoint->tensor_count + count;
-    if (total > FFK_MAX_TENSORS)
-        return FFK_REFUSE(FFK_ERROR_UNSUPPORTED, "%s brings the tensors to %zu; the limit is %d",
-                          file->path, total, FFK_MAX_TENSORS);
-    /* A power of two, so that many shards move the table only a few times. */
-    size_t capacity = 1;
-    while (capacity < total)
-        capacity *= 2;
-    ffk_entry *tensors = realloc(checkpoint->tensors, capacity * sizeof *tensors);
-    if (!tensors)
-        return FFK_REFUSE_MEMORY(file->path);
-    checkpoint->tensors = tensors;
-    return FFK_OK;
-}
-
 static ffk_status read_tensors(ffk_checkpoint *checkpoint, const ffk_file *file, json_t *header,
                                const char *data) {
     const size_t count = json_object_size(header);
-    FFK_PASS(make_room(checkpoint, file, count));
+    FFK_PASS(ffk_table_reserve(checkpoint, file, count));
     ffk_entry *entries = checkpoint->tensors + checkpoint->tensor_count;
     const char *name;
     json_t *record;
@@ -193,11 +135,8 @@ static ffk_status read_tensors(ffk_checkpoint *checkpoint, const ffk_file *file,
         FFK_PASS(read_type_and_shape(record, entry));
         FFK_PASS(read_offsets(record, data, file->data + file->bytes - data, entry));
     }
-    qsort(entries, count, sizeof *entries, by_position);
-    FFK_PASS(check_coverage(file, data, entries, count));
-    for (size_t i = 0; i < count; i++)
-        FFK_PASS(register_name(checkpoint, &entries[i]));
-    return FFK_OK;
+    FFK_PASS(ffk_table_register(checkpoint, count));
+    return check_coverage(file, data, entries, count);
 }
 
 ffk_status ffk_safetensors_read(ffk_checkpoint *checkpoint, const ffk_file *file) {

@@ -1,6 +1,8 @@
 /* A model's settings by name. */
+#include "host/checkpoint/bounds.h"
 #include "host/checkpoint/checkpoint.h"
 
+#include <stdio.h>
 #include <string.h>
 
 /* `key` is a member of `object`, or leads to one through nested objects, with dots between. */
@@ -10,7 +12,9 @@ static const json_t *follow(const json_t *object, const char *key) {
         const char *dot = strchr(key, '.');
         if (value || !dot)
             return value;
-        object = json_object_getn(object, key, (size_t)(dot - key));
+        char name[FFK_MAX_NAME_BYTES + 1];
+        (void)snprintf(name, sizeof name, "%.*s", (int)(dot - key), key);
+        object = json_object_get(object, name);
         key = dot + 1;
     }
 }

@@ -81,12 +81,14 @@ static const char *kept_copy(const ffk_entry *entry) {
 
 ffk_status ffk_entry_values(const ffk_entry *entry, int64_t first, int64_t count, int64_t step,
                             ffk_copies *copies, const void **values) {
-    const size_t size = (size_t)entry->dtype->bits / 8, offset = (size_t)first * size;
-    if (step == 1 && (uintptr_t)entry->data % size == 0) {
+    const ffk_dtype *dtype = entry->dtype;
+    const size_t size = (size_t)dtype->bits / 8, offset = (size_t)ffk_dtype_bytes(dtype, first);
+    const uintptr_t alignment = (uintptr_t)ffk_type_describe(dtype->type)->alignment;
+    if (step == 1 && (uintptr_t)entry->data % alignment == 0) {
         *values = entry->data + offset;
     } else if (copies) {
         *values = copies->blocks[copies->count++] =
-            gather(entry->data + offset, (size_t)count, (size_t)step, size);
+            gather(entry->data + offset, (size_t)(count / dtype->block_values), (size_t)step, size);
     } else {
         const char *copy = kept_copy(entry);
         *values = copy ? copy + offset : NULL;
@@ -129,7 +131,7 @@ static ffk_status return_tensor(const ffk_entry *entry, ffk_tensor *tensor) {
                                .data = entry->data,
                                .bytes = entry->bytes,
                                .file = entry->file};
-    return ffk_return_struct(tensor, &result, sizeof result, "tensor");
+    return ffk_return_struct(FFK_SIZED_TYPE(ffk_tensor), &result, "tensor", tensor);
 }
 
 ffk_status ffk_checkpoint_get_metadata(const ffk_checkpoint *checkpoint, int64_t index,
@@ -173,5 +175,5 @@ ffk_status ffk_checkpoint_get_view(const ffk_checkpoint *checkpoint, const char 
     FFK_PASS(ffk_entry_row(entry, 0, cols, 1, NULL, &result));
     for (int32_t i = 0; i + 1 < entry->rank; i++)
         result.rows *= entry->shape[i];
-    return ffk_return_struct(view, &result, sizeof result, "view");
+    return ffk_return_struct(FFK_SIZED_TYPE(ffk_view), &result, "view", view);
 }

@@ -7,7 +7,8 @@
 #include <string.h>
 
 enum {
-    DEEPSEEK_BLOCK = 128
+    DEEPSEEK_BLOCK = 128,
+    GGML_INPUT_GROUP = 32
 };
 
 /* Stacked experts have no ".weight", so there the module is the whole name. */
@@ -152,15 +153,21 @@ static ffk_status resolve_scales(const ffk_checkpoint *checkpoint, ffk_stored_we
     return check_grid(weight);
 }
 
-static ffk_status check_matrix(const ffk_entry *tensor, int64_t expert, bool transposed) {
-    const ffk_type type = tensor->dtype->type;
+static ffk_status check_type(const ffk_config *config, const ffk_entry *tensor, bool transposed) {
+    const ffk_type_info *type = ffk_type_describe(tensor->dtype->type);
+    if (type && (type->is_float ||
+                 (type->is_weight && !transposed && !(config->gguf && type->needs_scales))))
+        return FFK_OK;
+    const char *others = config->gguf
+                             ? ", or Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q4_K, Q5_K, Q6_K or MXFP4"
+                             : ", or F8_E4M3 or I8 with scales";
+    return FFK_REFUSE_TENSOR(FFK_ERROR_UNSUPPORTED, tensor, "is %s; %s must be F32, F16 or BF16%s",
+                             tensor->dtype->name, transposed ? "transposed weights" : "weights",
+                             transposed ? "" : others);
+}
+
+static ffk_status check_matrix(const ffk_entry *tensor, int64_t expert) {
     const bool stacked = expert != FFK_NOT_STACKED;
-    if (type == FFK_TYPE_NONE || !ffk_type_describe(type)->is_weight ||
-        (transposed && !ffk_dtype_is_float(tensor->dtype)))
-        return FFK_REFUSE_TENSOR(FFK_ERROR_UNSUPPORTED, tensor,
-                                 "is %s; %s must be F32, F16 or BF16%s", tensor->dtype->name,
-                                 transposed ? "transposed weights" : "weights",
-                                 transposed ? "" : ", or F8_E4M3 or I8 with scales");
     bool fits = tensor->rank == (stacked ? 3 : 2);
     for (int32_t i = 0; i < tensor->rank && fits; i++)
         fits = tensor->shape[i] >= 1 && tensor->shape[i] <= FFK_MAX_DIMENSION;
@@ -176,7 +183,8 @@ static ffk_status check_matrix(const ffk_entry *tensor, int64_t expert, bool tra
 
 ffk_status ffk_weight_resolve(const ffk_checkpoint *checkpoint, const ffk_entry *tensor,
                               int64_t expert, bool transposed, ffk_stored_weight *weight) {
-    FFK_PASS(check_matrix(tensor, expert, transposed));
+    FFK_PASS(check_type(&checkpoint->config, tensor, transposed));
+    FFK_PASS(check_matrix(tensor, expert));
     FFK_PASS(check_companions(checkpoint, tensor));
     FFK_PASS(ffk_scheme_check_transforms(&checkpoint->config, tensor));
     const int64_t *shape = tensor->shape + tensor->rank - 2;
@@ -188,8 +196,11 @@ ffk_status ffk_weight_resolve(const ffk_checkpoint *checkpoint, const ffk_entry 
                                   .rows = shape[transposed],
                                   .transposed = transposed};
     FFK_PASS(find_scale(checkpoint, weight));
-    if (!ffk_dtype_is_float(tensor->dtype))
+    if (ffk_type_describe(tensor->dtype->type)->needs_scales)
         return resolve_scales(checkpoint, weight);
+    if (tensor->dtype->block_values > 1)
+        weight->scheme.input =
+            (ffk_input_scheme){.type = FFK_TYPE_I8, .group_size = GGML_INPUT_GROUP};
     if (weight->scale)
         return FFK_REFUSE_TENSOR(FFK_ERROR_UNSUPPORTED, tensor,
                                  "is %s, yet has the scales \"%s\"; nothing says whether they were "
@@ -199,7 +210,7 @@ ffk_status ffk_weight_resolve(const ffk_checkpoint *checkpoint, const ffk_entry 
 }
 
 int64_t ffk_weight_bytes(const ffk_stored_weight *weight) {
-    int64_t bytes = weight->rows * weight->cols * (weight->tensor->dtype->bits / 8);
+    int64_t bytes = ffk_dtype_bytes(weight->tensor->dtype, weight->rows * weight->cols);
     if (weight->scale)
         bytes += touched_grid_rows(weight) * grid_cols(weight) * (weight->scale->dtype->bits / 8);
     return bytes;
@@ -291,7 +302,7 @@ ffk_status ffk_checkpoint_get_weights(const ffk_checkpoint *checkpoint, const ch
                                       ffk_weights *weights, ffk_scales *scales) {
     FFK_NEED(checkpoint);
     FFK_NEED(name);
-    FFK_PASS(ffk_check_struct_size(weights, sizeof *weights, "weights"));
+    FFK_PASS(ffk_check_struct_size(FFK_SIZED_TYPE(ffk_weights), weights, "weights"));
     const ffk_entry *tensor = NULL;
     ffk_stored_weight weight;
     ffk_bound_weight bound;
@@ -299,8 +310,8 @@ ffk_status ffk_checkpoint_get_weights(const ffk_checkpoint *checkpoint, const ch
     FFK_PASS(ffk_weight_resolve(checkpoint, tensor, FFK_NOT_STACKED, false, &weight));
     FFK_PASS(ffk_weight_bind(&weight, NULL, &bound));
     if (weight.scale) {
-        FFK_PASS(ffk_return_struct(scales, &bound.scales, sizeof bound.scales, "scales"));
+        FFK_PASS(ffk_return_struct(FFK_SIZED_TYPE(ffk_scales), &bound.scales, "scales", scales));
         bound.weights.scales = scales;
     }
-    return ffk_return_struct(weights, &bound.weights, sizeof bound.weights, "weights");
+    return ffk_return_struct(FFK_SIZED_TYPE(ffk_weights), &bound.weights, "weights", weights);
 }

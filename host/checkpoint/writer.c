@@ -116,7 +116,7 @@ static ffk_status check_name(const ffk_writer *writer, const char *name) {
 
 static ffk_status measure(const ffk_writer *writer, const ffk_tensor *tensor, slot *added) {
     const char *name = tensor->name;
-    added->dtype = tensor->dtype ? ffk_dtype_named(tensor->dtype) : ffk_dtype_of(tensor->type);
+    added->dtype = ffk_dtype_find(false, tensor->dtype, tensor->type);
     if (!added->dtype || (tensor->type != FFK_TYPE_NONE && tensor->type != added->dtype->type))
         return FFK_REFUSE(FFK_ERROR_INVALID,
                           "tensor \"%s\" has the dtype %s and the type %d; they must name one "
@@ -152,7 +152,9 @@ static bool make_room(ffk_writer *writer) {
 
 ffk_status ffk_writer_add_tensor(ffk_writer *writer, const ffk_tensor *tensor) {
     FFK_PASS(check_stage(writer, ADDING));
-    FFK_PASS(ffk_accept_struct(tensor, sizeof *tensor, "tensor"));
+    ffk_tensor accepted;
+    FFK_PASS(ffk_accept_struct(FFK_SIZED_TYPE(ffk_tensor), tensor, "tensor", &accepted));
+    tensor = &accepted;
     FFK_PASS(check_name(writer, tensor->name));
     slot added = {.data = tensor->data};
     FFK_PASS(measure(writer, tensor, &added));

@@ -82,7 +82,7 @@ typedef struct ffk_tensor {
     int32_t rank;         /* 0 for a scalar. */
     const int64_t *shape; /* `rank` sizes, outermost first: the reverse of GGUF's order. */
     const void *data;     /* In the file itself, so at any alignment. */
-    int64_t bytes;
+    int64_t bytes;    /* 0 for a GGUF type that is newer than ffk; its dtype is like "type 57". */
     const char *file; /* The path of the file that holds it; "memory" if there is none. */
 } ffk_tensor;
 
@@ -136,7 +136,8 @@ typedef struct ffk_load_options {
     ffk_activation activation; /* Default: the checkpoint's. */
     bool norm;                 /* Include the RMSNorm before the FFN. It needs a config. */
     /* Round activations to 8 bits wherever the checkpoint's scheme does, with its static scales if
-     * it has them. Without this, quantised weights meet activations of a float type. */
+     * it has them; for ggml's block formats, to int8 in groups of 32. Without this, quantised
+     * weights meet activations of a float type. */
     bool quantize_activations;
     /* These three are as in ffk_op_options. Only a CPU can borrow from a checkpoint, which must
      * then outlive the operation. */

@@ -172,7 +172,7 @@ TEST(CheckpointReader, LimitsAndOtherFormatsAreNamed) {
          "65536 layers"},
         {Model{{tensor("model.layers.0.mlp.experts.9999999.w", F32, {1})}}.file(),
          "1048576 experts"},
-        {std::string("GGUF\3\0\0\0\0\0\0\0", 12), "GGUF"},
+        {std::string("tjgg\3\0\0\0\0\0\0\0", 12), "before GGUF"},
         {std::string("PK\3\4\0\0\10\10", 8), "PyTorch"},
     };
     for (const auto &[contents, words] : cases)
