@@ -1,5 +1,5 @@
 add_library(ffk_bench STATIC
-  cpu_floor.c layer.c main.c matrix.c measure.c options.c parallel.c pipeline.c records.c
+  blocks.c cpu_floor.c layer.c main.c matrix.c measure.c options.c parallel.c pipeline.c records.c
   reference.c report.c rig.c runner.c suite_dequant.c suite_ffn.c suite_int8.c values.c)
 ffk_configure_target(ffk_bench)
 target_include_directories(ffk_bench INTERFACE ${PROJECT_SOURCE_DIR})

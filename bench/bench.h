@@ -13,12 +13,12 @@ extern "C" {
  * still in place. Returns the exit status: 2 for bad input, 1 for a wrong answer or a failure. */
 int ffk_bench_main(int argc, char **argv);
 
-/* Fills host memory with `count` values of a float type, e4m3 or int8. They are close to Gaussian
- * with mean 0, and depend only on the seed and their index. A deviation of 1 / sqrt(inputs) gives
- * weights that keep the size of their input. */
+/* Fills host memory with `count` values of a type of weights. They have mean 0, are close to
+ * Gaussian unless they come in blocks, and depend only on the seed and their index. A deviation of
+ * 1 / sqrt(inputs) gives weights that keep the size of their input. */
 void ffk_bench_fill(void *data, ffk_type type, int64_t count, float deviation, uint64_t seed);
 
-/* Value `index` of an array of any type in host memory, exactly and without its scale. */
+/* Value `index` of an array of any type in host memory, exactly and without its ffk_scales. */
 double ffk_bench_value(const void *data, ffk_type type, int64_t index);
 
 /* The layer in float64 on its decoded weights, written to `y` as dense [tokens, outputs]. It

@@ -17,7 +17,8 @@ void bench_layer_describe(const bench_layer *layer, const char *block, void *nor
                           bench_layer_desc *storage) {
     const ffk_quantization *rounding =
         layer->format->rounds_activations ? &storage->quantization : NULL;
-    storage->quantization = (ffk_quantization){FFK_SIZED(ffk_quantization), .type = FFK_TYPE_I8};
+    storage->quantization = (ffk_quantization){FFK_SIZED(ffk_quantization), .type = FFK_TYPE_I8,
+                                               .group_size = layer->format->group_size};
     storage->norm_weight = bench_view(norm_weight, layer->format->x_type, 1, layer->hidden);
     storage->norm = (ffk_rms_norm){FFK_SIZED(ffk_rms_norm), .weight = &storage->norm_weight};
     storage->options = (ffk_op_options){
@@ -63,6 +64,8 @@ ffk_status bench_layer_create(bench_rig *rig, const bench_format *format, bench_
         .capacity = bench_round_up(tokens->values[tokens->count - 1], 32),
         .checked = bench_sample_rows(tokens),
     };
+    BENCH_TRY(bench_check_width(format, layer->hidden));
+    BENCH_TRY(bench_check_width(format, layer->intermediate));
     int64_t values = layer->capacity * layer->hidden;
     BENCH_TRY(bench_layer_weights_create(rig, format, shape, &layer->weights));
     BENCH_TRY(bench_mirror_create(rig, format->x_type, values, 1, 1, &layer->x));
@@ -80,8 +83,12 @@ ffk_status bench_layer_create(bench_rig *rig, const bench_format *format, bench_
 
 static double tolerance(const bench_layer *layer, bool rounds_activations) {
     /* The reference does not round. e4m3 costs 2.7% at each of gate, up and down, or 5% in all, and
-     * int8 with one scale for a token's long-tailed intermediate costs up to about as much. */
-    double wide = rounds_activations ? 1e-1 : layer->format->x_type == FFK_TYPE_F32 ? 1e-5 : 1e-2;
+     * int8 with one scale for a token's long-tailed intermediate costs up to about as much. With
+     * a scale for every 32 values it costs about 1%. */
+    double rounded = layer->format->group_size ? 2e-2 : 1e-1;
+    double wide = rounds_activations                      ? rounded
+                  : layer->format->x_type == FFK_TYPE_F32 ? 1e-5
+                                                          : 1e-2;
     /* Short rows cancel by chance, which a relative error magnifies. */
     return layer->hidden >= 768 && layer->intermediate >= 768 ? wide : 3 * wide;
 }

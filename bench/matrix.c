@@ -1,17 +1,66 @@
 #include "matrix.h"
 
+#include "status.h"
 #include "values.h"
 
+#include <inttypes.h>
 #include <math.h>
 
+#define INT8_CHANNELS .block_rows = 1, .block_cols = FFK_WHOLE, .deviation = 36
+#define INT8_GROUPS .rounds_activations = true, .group_size = 32
+
 const bench_format bench_formats[BENCH_FORMAT_COUNT] = {
-    [BENCH_BF16] = {"bf16", FFK_TYPE_BF16, FFK_TYPE_BF16, 0, 0, 0, false},
-    [BENCH_F16] = {"f16", FFK_TYPE_F16, FFK_TYPE_F16, 0, 0, 0, false},
-    [BENCH_F32] = {"f32", FFK_TYPE_F32, FFK_TYPE_F32, 0, 0, 0, false},
-    [BENCH_FP8] = {"fp8", FFK_TYPE_E4M3, FFK_TYPE_BF16, 128, 128, 120, false},
-    [BENCH_W8A16] = {"w8a16", FFK_TYPE_I8, FFK_TYPE_BF16, 1, FFK_WHOLE, 36, false},
-    [BENCH_W8A8] = {"w8a8", FFK_TYPE_I8, FFK_TYPE_BF16, 1, FFK_WHOLE, 36, true},
+    [BENCH_BF16] = {"bf16", FFK_TYPE_BF16, FFK_TYPE_BF16, true, .targets = {{16, 1.08, 2}}},
+    [BENCH_F16] = {"f16", FFK_TYPE_F16, FFK_TYPE_F16, true, .targets = {{16, 1.08, 2}}},
+    [BENCH_F32] = {"f32", FFK_TYPE_F32, FFK_TYPE_F32, true, .targets = {{4, 1.08, 2}}},
+    [BENCH_FP8] = {"fp8", FFK_TYPE_E4M3, FFK_TYPE_BF16, true, .targets = {{16, 1.12, 3}},
+                   .block_rows = 128, .block_cols = 128, .deviation = 120},
+    [BENCH_W8A16] = {"w8a16", FFK_TYPE_I8, FFK_TYPE_BF16, true, INT8_CHANNELS},
+    [BENCH_W8A8] = {"w8a8", FFK_TYPE_I8, FFK_TYPE_BF16, true, .targets = {{16, 1.12, 3}},
+                    INT8_CHANNELS, .rounds_activations = true},
+    [BENCH_Q4_0] = {"q4_0", FFK_TYPE_Q4_0, FFK_TYPE_BF16, true,
+                    .targets = {{8, 1.25, 3}, {32, 2, 3}}},
+    [BENCH_Q8_0] = {"q8_0", FFK_TYPE_Q8_0, FFK_TYPE_BF16, true,
+                    .targets = {{8, 1.25, 3}, {32, 2, 3}}},
+    [BENCH_Q4_1] = {"q4_1", FFK_TYPE_Q4_1, FFK_TYPE_BF16, false, .targets = {{8, 1.5, 3}}},
+    [BENCH_Q5_0] = {"q5_0", FFK_TYPE_Q5_0, FFK_TYPE_BF16, false, .targets = {{8, 1.5, 3}}},
+    [BENCH_Q5_1] = {"q5_1", FFK_TYPE_Q5_1, FFK_TYPE_BF16, false, .targets = {{8, 1.5, 3}}},
+    [BENCH_Q4_K] = {"q4_k", FFK_TYPE_Q4_K, FFK_TYPE_BF16, false, .targets = {{8, 1.5, 3}}},
+    [BENCH_Q5_K] = {"q5_k", FFK_TYPE_Q5_K, FFK_TYPE_BF16, false, .targets = {{8, 1.5, 3}}},
+    [BENCH_Q6_K] = {"q6_k", FFK_TYPE_Q6_K, FFK_TYPE_BF16, false, .targets = {{8, 1.5, 3}}},
+    [BENCH_MXFP4] = {"mxfp4", FFK_TYPE_MXFP4, FFK_TYPE_BF16, false, .targets = {{8, 1.5, 3}}},
+    [BENCH_Q4_0_A8] = {"q4_0_a8", FFK_TYPE_Q4_0, FFK_TYPE_BF16, false,
+                       .targets = {{8, 1.25, 3}, {32, 2, 3}}, INT8_GROUPS},
+    [BENCH_Q8_0_A8] = {"q8_0_a8", FFK_TYPE_Q8_0, FFK_TYPE_BF16, false,
+                       .targets = {{8, 1.25, 3}, {32, 2, 3}}, INT8_GROUPS},
+    [BENCH_Q4_K_A8] = {"q4_k_a8", FFK_TYPE_Q4_K, FFK_TYPE_BF16, false, .targets = {{8, 1.5, 3}},
+                       INT8_GROUPS},
 };
+
+static bool fits(const bench_format *format, int64_t cols) {
+    return cols % ffk_type_describe(format->weight_type)->block_values == 0;
+}
+
+bool bench_wants_format(unsigned named, bench_format_id id, int64_t cols) {
+    if (named)
+        return named >> id & 1;
+    return bench_formats[id].by_default && fits(&bench_formats[id], cols);
+}
+
+ffk_status bench_check_width(const bench_format *format, int64_t cols) {
+    if (!fits(format, cols))
+        return bench_fail(FFK_ERROR_INVALID,
+                          "--shapes has a width of %" PRId64 "; %s needs a multiple of %" PRId32,
+                          cols, format->name, ffk_type_describe(format->weight_type)->block_values);
+    return FFK_OK;
+}
+
+double bench_target_from_floor(const bench_format *format, int64_t tokens, double floor_us) {
+    for (size_t i = 0; i < sizeof format->targets / sizeof *format->targets; i++)
+        if (tokens <= format->targets[i].tokens)
+            return format->targets[i].factor * floor_us + format->targets[i].extra_us;
+    return 0;
+}
 
 static size_t align(size_t offset) {
     return (size_t)bench_round_up((int64_t)offset, 256);

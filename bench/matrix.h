@@ -11,18 +11,53 @@ typedef enum bench_format_id {
     BENCH_FP8,
     BENCH_W8A16,
     BENCH_W8A8,
+    BENCH_Q4_0,
+    BENCH_Q8_0,
+    BENCH_Q4_1,
+    BENCH_Q5_0,
+    BENCH_Q5_1,
+    BENCH_Q4_K,
+    BENCH_Q5_K,
+    BENCH_Q6_K,
+    BENCH_MXFP4,
+    BENCH_Q4_0_A8,
+    BENCH_Q8_0_A8,
+    BENCH_Q4_K_A8,
     BENCH_FORMAT_COUNT
 } bench_format_id;
+
+/* Up to `tokens` tokens, a GPU call should take at most factor * floor + extra_us. */
+typedef struct bench_floor_target {
+    int64_t tokens;
+    double factor, extra_us;
+} bench_floor_target;
 
 typedef struct bench_format {
     const char *name;
     ffk_type weight_type, x_type;
+    bool by_default;                /* Measured when no format is named. */
+    bench_floor_target targets[2];  /* The first that covers a batch holds. */
     int64_t block_rows, block_cols; /* Of the scales, which are f32; 0 if there are none. */
     float deviation;                /* Of 8-bit codes, so that they use their whole range. */
     bool rounds_activations;
+    int64_t group_size; /* Of rounded activations, as in ffk_quantization. */
 } bench_format;
 
 extern const bench_format bench_formats[BENCH_FORMAT_COUNT];
+
+static inline bool bench_is_quantized(const bench_format *format) {
+    return !ffk_type_describe(format->weight_type)->is_float;
+}
+
+/* Whether to measure a format on rows of `cols` values. `named` is the set given to --formats. A
+ * default format is left out where its blocks do not fit; one that was named is refused later. */
+bool bench_wants_format(unsigned named, bench_format_id id, int64_t cols);
+
+/* Refuses a width that is not whole blocks. */
+ffk_status bench_check_width(const bench_format *format, int64_t cols);
+
+/* In microseconds, or 0 if the floor sets no target for such a batch. */
+double bench_target_from_floor(const bench_format *format, int64_t tokens, double floor_us);
 
 /* `parts` matrices of one shape, one above the other as gate and up are, and then their scales. */
 typedef struct bench_matrix {

@@ -1,12 +1,9 @@
 #include "pipeline.h"
 
+#include "blocks.h"
 #include "gpu/gpu.h"
 #include "status.h"
 #include "values.h"
-
-static bool is_quantized(const bench_layer *layer) {
-    return layer->format->block_rows != 0;
-}
 
 /* The weights that the products read. */
 static const bench_layer_weights *multiplied(const bench_pipeline *self) {
@@ -19,7 +16,7 @@ static ffk_type operand_type(const bench_pipeline *self) {
 }
 
 static bool rounds_activations(const bench_pipeline *self) {
-    return self->kind == BENCH_PIPELINE_NATIVE && is_quantized(self->shared->layer);
+    return self->kind == BENCH_PIPELINE_NATIVE && bench_is_quantized(self->shared->layer->format);
 }
 
 static ffk_type sum_type(const bench_pipeline *self) {
@@ -185,10 +182,11 @@ static void add_pipeline(bench_pipelines *shared, bench_pipeline_kind kind, benc
 }
 
 void bench_pipelines_add(bench_pipelines *self, bench_case *target) {
-    /* cuBLASLt has no product of int8 weights and 16-bit activations. */
-    if (self->layer->format != &bench_formats[BENCH_W8A16])
+    const bench_format *format = self->layer->format;
+    /* cuBLASLt has no product of int8 weights and 16-bit activations, and none of block formats. */
+    if (format != &bench_formats[BENCH_W8A16] && !bench_in_blocks(format->weight_type))
         add_pipeline(self, BENCH_PIPELINE_NATIVE, target);
-    if (!is_quantized(self->layer))
+    if (!bench_is_quantized(format))
         return;
     add_pipeline(self, BENCH_PIPELINE_DECODE, target);
     if (target->mode == BENCH_CHAINED)

@@ -8,7 +8,7 @@
 
 typedef enum bench_pipeline_kind {
     BENCH_PIPELINE_NATIVE, /* Multiplies the stored weights; 8-bit ones need 8-bit activations. */
-    BENCH_PIPELINE_DECODE, /* Decodes 8-bit weights to bf16 first. */
+    BENCH_PIPELINE_DECODE, /* Decodes quantised weights to bf16 first. */
     BENCH_PIPELINE_BF16,   /* Starts from bf16 weights, decoded beforehand. */
     BENCH_PIPELINE_COUNT
 } bench_pipeline_kind;

@@ -1,6 +1,7 @@
-/* Block-scaled FP8 to bf16, beside a copy that reads and writes as many bytes in all. */
+/* FP8 and block formats to bf16, beside a copy that reads and writes as many bytes in all. */
 #include "suite.h"
 
+#include "blocks.h"
 #include "gpu/gpu.h"
 #include "matrix.h"
 #include "reference.h"
@@ -39,9 +40,11 @@ static ffk_status call_copy_kernel(const void *user, int copy) {
                           bench_pool_copy(&self->sources, copy), self->sources.bytes);
 }
 
-static ffk_status set_up_dequant(dequant_bench *self, int64_t rows, int64_t cols) {
+static ffk_status set_up_dequant(dequant_bench *self, const bench_format *format, int64_t rows,
+                                 int64_t cols) {
     bench_rig *rig = self->rig;
-    self->matrix = bench_matrix_place(&bench_formats[BENCH_FP8], rows, cols, 1, 0);
+    BENCH_TRY(bench_check_width(format, cols));
+    self->matrix = bench_matrix_place(format, rows, cols, 1, 0);
     self->checked = bench_sample_rows(&(bench_counts){2, {(rows + 2) / 3, rows}});
     int copies = bench_cold_copies(rig, self->matrix.end);
     BENCH_TRY(bench_pool_create(rig, self->matrix.end, copies, &self->weights));
@@ -114,19 +117,34 @@ static ffk_status run_case(const bench_session *session, dequant_bench *self, be
     }
     BENCH_TRY(bench_case_measure(self->rig, &result));
     const bench_trial *copy = bench_case_best(&result, BENCH_YARDSTICK);
-    if (ffk && copy && self->rig->gpu && mode == BENCH_CHAINED)
+    bool has_target = self->matrix.format == &bench_formats[BENCH_FP8] && self->rig->gpu;
+    if (ffk && copy && has_target && mode == BENCH_CHAINED)
         ffk->target_us = copy->median_us / 0.88;
     return bench_report_case(session->report, &result);
 }
 
-static ffk_status run_shape(const bench_session *session, bench_shape shape) {
+static ffk_status run_format(const bench_session *session, const bench_format *format,
+                             bench_shape shape) {
     dequant_bench self = {.rig = session->rig};
-    BENCH_TRY(set_up_dequant(&self, shape.first, shape.second));
+    BENCH_TRY(set_up_dequant(&self, format, shape.first, shape.second));
     if (bench_wants_impl(session, BENCH_IMPL_COPY))
         BENCH_TRY(set_up_copy(&self));
     for (bench_mode mode = BENCH_CHAINED; mode <= BENCH_ISOLATED; mode++)
         if (bench_wants_mode(session, mode))
             BENCH_TRY(run_case(session, &self, mode));
+    return FFK_OK;
+}
+
+static ffk_status run_shape(const bench_session *session, bench_shape shape) {
+    for (bench_format_id id = 0; id < BENCH_FORMAT_COUNT; id++) {
+        const bench_format *format = &bench_formats[id];
+        bool suits = id == BENCH_FP8 ||
+                     (bench_in_blocks(format->weight_type) && !format->rounds_activations);
+        if (!suits || !bench_wants_format(session->options->formats, id, shape.second))
+            continue;
+        BENCH_TRY(run_format(session, format, shape));
+        bench_release_all(session->rig);
+    }
     return FFK_OK;
 }
 

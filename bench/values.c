@@ -1,5 +1,6 @@
 #include "values.h"
 
+#include "blocks.h"
 #include "parallel.h"
 
 #include <math.h>
@@ -103,13 +104,29 @@ static inline void store(void *data, ffk_type type, int64_t index, float value) 
 }
 
 double ffk_bench_value(const void *data, ffk_type type, int64_t index) {
-    return load(data, type, index);
+    if (!bench_in_blocks(type))
+        return load(data, type, index);
+    int64_t count = ffk_type_describe(type)->block_values;
+    double values[BENCH_MAX_BLOCK_VALUES];
+    bench_decode_block(type, (const uint8_t *)data + bench_bytes(type, index), values);
+    return values[index % count];
 }
 
 void bench_read_values(const void *data, ffk_type type, int64_t first, int64_t stride,
                        int64_t count, double *values) {
+    if (bench_in_blocks(type)) {
+        for (int64_t i = 0; i < count; i += ffk_type_describe(type)->block_values)
+            bench_decode_block(type, (const uint8_t *)data + bench_bytes(type, first + i),
+                               values + i);
+        return;
+    }
     for (int64_t i = 0; i < count; i++)
         values[i] = load(data, type, first + i * stride);
+}
+
+void bench_store_f16(void *address, float value) {
+    uint16_t code = (uint16_t)encode(f16, value);
+    memcpy(address, &code, sizeof code);
 }
 
 double bench_round(ffk_type type, float value) {
@@ -153,9 +170,25 @@ static void fill_range(void *user, int thread, int64_t begin, int64_t end) {
         store(job.data, job.type, i, bell(random_bits(job.seed, i)) * job.deviation);
 }
 
+/* Random codes, under scales of either sign from 0.5 to 1.5 times the usual. */
+static void fill_blocks(void *user, int thread, int64_t begin, int64_t end) {
+    (void)thread;
+    const filling job = *(const filling *)user;
+    int64_t size = ffk_type_describe(job.type)->block_bytes;
+    for (int64_t i = begin; i < end; i++) {
+        uint8_t *block = (uint8_t *)job.data + i * size;
+        uint64_t seed = random_bits(job.seed, i);
+        for (int64_t byte = 0; byte < size; byte++)
+            block[byte] = (uint8_t)random_bits(seed, byte);
+        float factor = 0.5f + (float)(seed >> 48) / 0x10000;
+        bench_scale_block(job.type, block, (seed & 1 ? factor : -factor) * job.deviation);
+    }
+}
+
 void ffk_bench_fill(void *data, ffk_type type, int64_t count, float deviation, uint64_t seed) {
     filling job = {data, type, deviation, seed};
-    bench_parallel(bench_threads_for(count), count, fill_range, &job);
+    bench_parallel(bench_threads_for(count), count / ffk_type_describe(type)->block_values,
+                   bench_in_blocks(type) ? fill_blocks : fill_range, &job);
 }
 
 void bench_fill_scales(float *scales, int64_t count, float mean, uint64_t seed) {

@@ -8,9 +8,12 @@
 /* What `value` becomes when it is stored as a float type or as int32, which truncates. */
 double bench_round(ffk_type type, float value);
 
-/* Reads `count` values, `stride` apart, starting at index `first`. */
+/* Reads `count` values, `stride` apart, starting at index `first`. A block format is read in whole
+ * blocks, with a stride of 1. */
 void bench_read_values(const void *data, ffk_type type, int64_t first, int64_t stride,
                        int64_t count, double *values);
+
+void bench_store_f16(void *address, float value);
 
 /* Scales from 0.5 to 1.5 times `mean`, short enough that their product with 8 bits is exact. */
 void bench_fill_scales(float *scales, int64_t count, float mean, uint64_t seed);

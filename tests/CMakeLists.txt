@@ -36,9 +36,10 @@ endfunction()
 
 ffk_add_gtest(ffk_tests
   SOURCES allocator_test.cpp bad_call_test.cpp bad_descriptor_test.cpp batch_test.cpp
-          context_test.cpp dequantize_test.cpp edge_case_test.cpp exports_test.cpp
-          int8_gemv_test.cpp layer_test.cpp quantize_test.cpp quantized_input_test.cpp
-          reference_test.cpp shape_test.cpp stream_test.cpp weights_test.cpp workspace_test.cpp
+          block_format_test.cpp context_test.cpp dequantize_test.cpp edge_case_test.cpp
+          exports_test.cpp int8_gemv_test.cpp layer_test.cpp quantize_test.cpp
+          quantized_input_test.cpp reference_test.cpp shape_test.cpp stream_test.cpp
+          weights_test.cpp workspace_test.cpp
   LIBRARIES ffk_test_support ffk ${CMAKE_DL_LIBS})
 
 file(GLOB folder_lists CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/*/CMakeLists.txt)

@@ -65,6 +65,19 @@ TEST_P(BadDescriptors, SizesThatWereNeverSet) {
     expect_refusal("quantize_input.struct_size", [](auto &l) { l.quantize_input.struct_size = 0; });
 }
 
+TEST_P(BadDescriptors, BlockFormats) {
+    recipe.type = Q4_0;
+    expect_refusal("up.cols 200 q4_0 32", [](auto &l) { l.up.cols = 200; });
+    expect_refusal("up.cols 192 q6_k 256", [](auto &l) { l.up.type = Q6_K; });
+    expect_refusal("gate.row_stride 208 q4_0 32", [](auto &l) { l.gate.row_stride = 208; });
+    expect_refusal("gate.row_stride overflow", [](auto &l) { l.gate.row_stride = 1LL << 62; });
+    expect_refusal("up.data q4_0 aligned 2",
+                   [](auto &l) { l.up.data = static_cast<const char *>(l.up.data) + 1; });
+    expect_refusal("up.scales q4_0", [](auto &l) { l.up.scales = l.down.scales; });
+    expect_refusal("up.transposed q4_0", [](auto &l) { l.up.transposed = true; });
+    expect_refusal("copy_type q8_0", [](auto &l) { l.options.copy_type = Q8_0; });
+}
+
 TEST_P(BadDescriptors, Shapes) {
     expect_refusal("up.rows 0", [](auto &l) { l.up.rows = 0; });
     expect_refusal("up.cols -5", [](auto &l) { l.up.cols = -5; });

@@ -101,12 +101,18 @@ TEST_P(Batches, NaNAndInfinityStayInTheirOwnRows) {
             recipe.quantize_intermediate = recipe.quantize_input;
             check_isolation(recipe, INFINITY);
         }
+    for (const ffk_type type : {Q4_0, Q8_0, Q4_K}) {
+        Case recipe{.tokens = 8, .inputs = 256, .intermediate = 256, .type = type};
+        check_isolation(recipe, NAN);
+        recipe.quantize_input = recipe.quantize_intermediate = int8_groups;
+        check_isolation(recipe, INFINITY);
+    }
     check_isolation({.tokens = 8, .inputs = 77, .intermediate = 45}, NAN);
     expect_reached(all_kernels);
 }
 
 TEST_P(Batches, ASmallRowBesideHugeOnes) {
-    for (const ffk_type type : {BF16, F16, E4M3}) {
+    for (const ffk_type type : {BF16, F16, E4M3, Q4_0}) {
         Case recipe{.tokens = 64, .intermediate = 128, .type = type, .x_deviation = 1000};
         Problem problem = make_problem(recipe);
         problem.x.copy_row(20, make_problem({.x_deviation = 0.01}).x, 0);
@@ -138,6 +144,19 @@ TEST_P(Batches, InvariantAtAnySizeAndPosition) {
     expect_reached(streaming);
     check_invariance({.tokens = 70, .inputs = 333, .intermediate = 45, .y_type = F32}, windows);
     expect_reached(generic);
+}
+
+TEST_P(Batches, InvariantInBlockFormats) {
+    const auto windows = {std::pair<int64_t, int64_t>{39, 1}, {5, 8}, {1, 9}, {7, 33}};
+    for (const ffk_type type : block_types) {
+        Case recipe{.tokens = 40, .inputs = 2560, .outputs = 19, .type = type, .y_type = F32};
+        check_invariance(recipe, windows);
+        recipe.inputs = 768;
+        recipe.intermediate = 256;
+        recipe.quantize_input = recipe.quantize_intermediate = int8_groups;
+        check_invariance(recipe, windows);
+    }
+    expect_reached(streaming);
 }
 
 TEST_P(Batches, InvariantWithLongRowsAndWithManyRows) {

@@ -20,20 +20,20 @@ TEST(Library, HasTheVersionOfItsHeader) {
 
 // These also fail when the library gains a type or an activation that the tests do not walk.
 TEST(Library, DescribesEachType) {
-    for (const ffk_type type : {F32, F16, BF16, E4M3, I8, UE8M0, I32}) {
+    for (ffk_type type = F32; type <= MXFP4; type = ffk_type(type + 1)) {
         SCOPED_TRACE(name_of(type));
         const ffk_type_info *info = ffk_type_describe(type);
         ASSERT_TRUE(info);
         EXPECT_STREQ(info->name, name_of(type));
-        EXPECT_EQ(info->block_values, 1);
+        EXPECT_EQ(info->block_values, block_values(type));
         EXPECT_EQ(info->block_bytes, size_of(type));
-        EXPECT_EQ(info->alignment, size_of(type));
-        EXPECT_EQ(info->is_float, type == F32 || type == F16 || type == BF16);
-        EXPECT_EQ(info->is_weight, info->is_float || is_byte_type(type));
+        EXPECT_EQ(info->alignment, alignment_of(type));
+        EXPECT_EQ(info->is_float, is_float_type(type));
+        EXPECT_EQ(info->is_weight, info->is_float || is_byte_type(type) || is_block_type(type));
         EXPECT_EQ(info->needs_scales, is_byte_type(type));
     }
     EXPECT_FALSE(ffk_type_describe(NONE));
-    EXPECT_FALSE(ffk_type_describe(out_of_range<ffk_type>(FFK_TYPE_MXFP4 + 1)));
+    EXPECT_FALSE(ffk_type_describe(out_of_range<ffk_type>(MXFP4 + 1)));
 }
 
 TEST(Library, NamesEachActivation) {

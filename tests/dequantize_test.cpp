@@ -1,4 +1,5 @@
 // ffk_dequantize(), bit for bit.
+#include "tests/support/block_format.h"
 #include "tests/support/exact_reference.h"
 #include "tests/support/fixture.h"
 #include "tests/support/random.h"
@@ -41,6 +42,28 @@ TEST_P(Dequantize, QuickInBuffersOfExactlyTheirSize) {
     for (const ffk_type type : {E4M3, I8, F16})
         for (const int64_t cols : {45, 144})
             check_bits(random.scaled(type, 131, cols, 1), cols == 45 ? F32 : BF16, exact, exact);
+}
+
+TEST_P(Dequantize, QuickEachBlockFormat) {
+    Random random(5);
+    for (const ffk_type type : block_types)
+        for (const int64_t offset : {0, 1})
+            check_bits(random.scaled(type, 7, 3 * block_values(type), 1), offset ? F32 : BF16,
+                       {.offset = offset, .exact = true}, {.exact = true});
+}
+
+// Random bytes make scales of every size. The first rows have those that chance would miss.
+TEST_P(Dequantize, BlocksOfAnyBits) {
+    const double scales[] = {0, -0.0, 0x1p-24, -0x1p-15, 65504, INFINITY, NAN, 0x1p-127, 0x1p-126};
+    Random random(6);
+    for (const ffk_type type : block_types) {
+        Matrix weights = random.bytes(type, 64, type == MXFP4 ? 2080 : 512 + block_values(type));
+        for (size_t row = 0; row < std::size(scales); row++)
+            set_block_scale(type, weights.block(row, 0), scales[row]);
+        for (const ffk_type y_type : float_types)
+            check_bits(weights, y_type);
+        check_bits(weights, random.pick(float_types), awkward, awkward);
+    }
 }
 
 TEST_P(Dequantize, EveryCodeUnderOrdinaryAndExtremeScales) {

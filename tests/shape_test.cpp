@@ -74,10 +74,37 @@ int64_t random_tokens(Random &random) {
     return random.between(1, random.pick({1, 8, 16, 16, 40, 70}));
 }
 
+// Eight blocks of any format are whole 16-byte pieces, but for MXFP4's sixteen.
+int64_t whole_blocks(Random &random, ffk_type type, int64_t most) {
+    const int64_t unit = std::max(block_values(type), random.pick<int64_t>({32, 32, 256, 512}));
+    return unit * random.between(1, most / unit);
+}
+
+// Replaces the types of the weights, and with them the widths.
+void choose_block_formats(Random &random, Case &c) {
+    const bool long_rows = c.seed % 7 == 0, many_rows = c.seed % 7 == 1;
+    c.type = block_types[c.seed % block_types.size()];
+    c.inputs = whole_blocks(random, c.type, long_rows ? 16384 : many_rows ? 512 : 1536);
+    c.outputs = random.between(1, long_rows ? 40 : many_rows ? 2500 : 100);
+    if (c.intermediate && (long_rows || many_rows)) {
+        c.intermediate = 0;
+        c.down_type = NONE;
+        c.quantize_intermediate = {};
+    } else if (c.intermediate) {
+        c.down_type = random.pick({c.type, random.pick(block_types)});
+        c.intermediate = whole_blocks(random, c.down_type, 512);
+    }
+    if (random.one_in(3)) {
+        c.quantize_input = int8_groups;
+        c.quantize_intermediate = c.intermediate ? int8_groups : QuantizationCase{};
+    }
+}
+
 class RandomShapeTest : public DeviceTest {
   protected:
     void check_random(uint64_t first_seed, int count,
-                      const std::function<Case(Random &)> &choose_shape) {
+                      const std::function<Case(Random &)> &choose_shape,
+                      const std::function<void(Random &, Case &)> &revise = {}) {
         for (uint64_t seed = first_seed; seed < first_seed + count; seed++) {
             Random random(~seed);
             Case recipe = choose_shape(random);
@@ -85,6 +112,8 @@ class RandomShapeTest : public DeviceTest {
             recipe.tokens = random_tokens(random);
             choose_types_and_options(random, recipe);
             choose_placement(random, recipe);
+            if (revise)
+                revise(random, recipe);
             check(recipe);
         }
     }
@@ -130,13 +159,28 @@ TEST_P(RandomShapes, Ragged) {
     expect_reached(generic | cublaslt);
 }
 
+TEST_P(RandomShapes, BlockFormats) {
+    const auto linear_or_ffn = [](Random &random) -> Case {
+        return {.intermediate = random.one_in(3)};
+    };
+    check_random(6000, 126, linear_or_ffn, choose_block_formats);
+    expect_reached(all_kernels);
+}
+
 FFK_DEVICE_SUITE(Shapes);
 
 TEST_P(Shapes, EveryTokenCountAroundTheTiles) {
-    for (const int64_t tokens : {1, 2, 4, 5, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 48, 65})
+    for (const int64_t tokens : {1, 2, 4, 5, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 48, 65}) {
         for (const ffk_type type : {BF16, F32, E4M3})
             check(
                 {.tokens = tokens, .inputs = 576, .outputs = 27, .type = type, .norm_type = BF16});
+        for (const QuantizationCase &rounding : {QuantizationCase{}, int8_groups})
+            check({.tokens = tokens,
+                   .inputs = 768,
+                   .outputs = 27,
+                   .type = Q4_0,
+                   .quantize_input = rounding});
+    }
     expect_reached(all_kernels);
 }
 
@@ -218,7 +262,7 @@ TEST_P(Accuracy, F32) {
 }
 
 TEST_P(Accuracy, OtherWeightTypes) {
-    for (const ffk_type type : {F16, E4M3, I8})
+    for (const ffk_type type : {F16, E4M3, I8, Q4_0, Q4_K})
         check_relative_error({.tokens = 17,
                               .inputs = 768,
                               .intermediate = 768,

@@ -84,11 +84,36 @@ TEST_F(BenchCommand, WritesTheFixedColumnsFirst) {
 }
 
 TEST_F(BenchCommand, ChecksEveryFormat) {
-    auto all = rows("ffn --shapes 136x130 --tokens 5 --variants none");
+    auto all = rows(
+        "ffn --shapes 136x130 --tokens 5 --variants none --formats bf16,f16,f32,fp8,w8a16,w8a8");
     EXPECT_THAT(column(all, "format"), ElementsAre("bf16", "f16", "f32", "fp8", "w8a16", "w8a8"));
     for (const Row &row : all) {
         EXPECT_GT(std::stod(row.at("error")), 0);
         EXPECT_LE(std::stod(row.at("error")), std::stod(row.at("tolerance")));
+    }
+}
+
+TEST_F(BenchCommand, ChecksEveryBlockFormat) {
+    const std::string names = "q4_0,q8_0,q4_1,q5_0,q5_1,q4_k,q5_k,q6_k,mxfp4";
+    const std::string with_int8 = names + ",q4_0_a8,q8_0_a8,q4_k_a8";
+    auto layers = rows("ffn --shapes 256x256 --tokens 2 --variants none --formats " + with_int8);
+    EXPECT_EQ(column(layers, "format"), split(with_int8, ','));
+    for (const Row &row : layers)
+        EXPECT_LE(std::stod(row.at("error")), std::stod(row.at("tolerance")));
+    auto decoded = rows("dequant --shapes 5x512 --impl ffk --formats " + with_int8);
+    EXPECT_EQ(column(decoded, "format"), split(names, ','));
+    EXPECT_THAT(column(decoded, "error"), testing::Each("0"));
+}
+
+TEST_F(BenchCommand, TakesTwoBlockFormatsByDefault) {
+    EXPECT_THAT(column(rows("dequant --shapes 5x256 --impl ffk"), "format"),
+                ElementsAre("fp8", "q4_0", "q8_0"));
+}
+
+TEST_F(BenchCommand, RefusesAWidthThatANamedFormatCannotHave) {
+    for (const std::string suite : {"ffn", "dequant"}) {
+        EXPECT_EQ(run(suite + " --shapes 256x96 --formats q4_k"), 1);
+        EXPECT_THAT(err, HasSubstr("96; q4_k needs a multiple of 256"));
     }
 }
 

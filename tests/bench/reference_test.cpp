@@ -49,6 +49,19 @@ TEST(BenchValues, FillsEveryTypeWithTheAskedDeviation) {
     }
 }
 
+TEST(BenchValues, FillsBlockFormatsWithAboutTheAskedDeviation) {
+    const int count = 256 * 40;
+    std::vector<uint16_t> data(count);
+    for (int type = FFK_TYPE_Q4_0; type <= FFK_TYPE_MXFP4; type++) {
+        ffk_bench_fill(data.data(), ffk_type(type), count, 0.02f, 7);
+        double squares = 0;
+        for (int i = 0; i < count; i++)
+            squares += std::pow(ffk_bench_value(data.data(), ffk_type(type), i), 2);
+        // The scales of 40 blocks leave a standard error of 5%, around a mean that is 4% too high.
+        EXPECT_NEAR(std::sqrt(squares / count), 0.02, 0.005) << type;
+    }
+}
+
 TEST(BenchError, IsThatOfTheWorstRowAndKeepsNaN) {
     float y[] = {3, 4, 3, 5, 3, 4};
     const double reference[] = {3, 4, 3, 4, 3, 4};

@@ -1,6 +1,8 @@
 // Every build of the kernels that this processor can run, and the choice between them.
 #include "tests/cpu/cpu.h"
+#include "tests/support/block_format.h"
 #include "tests/support/exact_reference.h"
+#include "tests/support/random.h"
 
 #if defined(__aarch64__)
 #include <sys/auxv.h>
@@ -164,6 +166,51 @@ TEST_P(Isa, QuickInt8TimesInt8) {
                .residual_type = BF16});
 }
 
+TEST_P(Isa, QuickEveryBlockFormat) {
+    for (const ffk_type type : block_types) {
+        const int64_t inputs = 512 + block_values(type);
+        const Matrix weights = Random(type).bytes(type, 40, inputs);
+        EXPECT_TRUE(same_bits(dequantize(weights, F32), dequantized(weights, F32)))
+            << name_of(type);
+        for (const ffk_type x_type : {BF16, I8})
+            for (const int64_t tokens : {1, 7})
+                check({.tokens = tokens,
+                       .inputs = inputs,
+                       .outputs = 19,
+                       .type = type,
+                       .x_type = x_type,
+                       .x_blocks = {1, 32}});
+    }
+}
+
+TEST_P(Isa, BlockFormatsTimesInt8WithAnyScales) {
+    for (const ffk_type type : {Q4_0, Q8_0, Q4_K})
+        for (const Blocks blocks :
+             {per_row, per_tensor, Blocks{2, 96, 1, 32}, Blocks{1, 64, 0, 16}, Blocks{1, 48}})
+            check({.tokens = 34,
+                   .inputs = 1280,
+                   .outputs = 150,
+                   .type = type,
+                   .x_type = I8,
+                   .x_blocks = blocks});
+}
+
+// Multiplies of bytes saturate, and negating -128 overflows.
+TEST_P(Isa, BlockSumsAreExactAtTheirExtremes) {
+    for (const ffk_type type : {Q4_0, Q8_0, Q4_K})
+        for (const uint8_t byte : {0x00, 0x7F, 0x80, 0xFF})
+            for (const double code : {-128, 127}) {
+                Problem problem{.x = Matrix(I8, 2, block_values(type), code), .y_type = F32};
+                problem.x.add_scales(F32, per_tensor);
+                Matrix &weights = problem.layer.up.matrix = Matrix(type, 1, problem.x.cols);
+                weights.bytes.assign(weights.bytes.size(), byte);
+                set_block_scale(type, weights.block(0, 0), 1, 0);
+                Expected exact = reference(problem, Pipeline::fused);
+                exact.bounds.assign(exact.bounds.size(), 0);
+                EXPECT_TRUE(within_bounds(run(device, problem), exact)) << name_of(type);
+            }
+}
+
 TEST_P(Isa, Int8SumsAreExactAtTheirExtremes) {
     for (const double value : {-128, 127}) {
         Problem problem{.x = Matrix(I8, 2, FFK_INT8_MAX_COLS, -128), .y_type = F32};
@@ -183,7 +230,7 @@ TEST_P(Isa, ErrorDoesNotGrowWithTheWidth) {
 
 // Batches of these sizes stream their weights, or decode panels in either of two orders.
 TEST_P(Isa, ATokenHasTheSameBitsInAnyBatch) {
-    for (const ffk_type type : weight_types) {
+    for (const ffk_type type : {F32, F16, BF16, E4M3, I8, Q4_0, Q8_0, Q4_K, Q6_K}) {
         Case c{.tokens = 40,
                .inputs = 1100,
                .intermediate = 70,
@@ -193,6 +240,11 @@ TEST_P(Isa, ATokenHasTheSameBitsInAnyBatch) {
         if (type == I8) {
             c.blocks = per_row;
             c.quantize_input = {I8};
+        }
+        if (is_block_type(type)) {
+            c.inputs = 1280;
+            c.intermediate = 256;
+            c.quantize_input = int8_groups;
         }
         const Problem problem = make_problem(c);
         const Matrix whole = run(device, problem);

@@ -49,7 +49,16 @@ TEST(Threads, QuickResultsDoNotDependOnTheCount) {
     w8a8.type = I8;
     w8a8.blocks = per_row;
     w8a8.quantize_input = w8a8.quantize_intermediate = {I8};
-    for (const Case &c : {shared_ffn, w8a8}) {
+    const Case blocks{.tokens = 9,
+                      .inputs = 768,
+                      .intermediate = 352,
+                      .outputs = 250,
+                      .type = Q4_K,
+                      .down_type = Q8_0,
+                      .y_type = F32,
+                      .quantize_input = int8_groups,
+                      .quantize_intermediate = int8_groups};
+    for (const Case &c : {shared_ffn, w8a8, blocks}) {
         const Problem problem = make_problem(c);
         const Matrix alone = run(open_cpu({.threads = 1}), problem);
         EXPECT_TRUE(within_bounds(alone, reference(problem, Pipeline::fused)));

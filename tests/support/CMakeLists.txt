@@ -1,14 +1,14 @@
 # What tests share: seeded data, the reference, guarded buffers and the fixture. It reaches the
 # library through the public header alone, and links to none: the executable chooses which.
 add_library(ffk_test_support STATIC
-  buffer.cpp call.cpp case.cpp compare.cpp device.cpp exact_reference.cpp fixture.cpp matrix.cpp
-  number.cpp operation.cpp parallel.cpp placed_matrix.cpp random.cpp reference.cpp
-  standalone.cpp text.cpp)
+  block_format.cpp buffer.cpp call.cpp case.cpp compare.cpp device.cpp exact_reference.cpp
+  fixture.cpp matrix.cpp number.cpp operation.cpp parallel.cpp placed_matrix.cpp random.cpp
+  reference.cpp standalone.cpp text.cpp)
 ffk_configure_test_target(ffk_test_support)
 target_include_directories(ffk_test_support PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(ffk_test_support PUBLIC GTest::gtest Threads::Threads)
 
 # These touch every weight. No fused multiply-add may change a bit of the exact reference.
 set_source_files_properties(
-  exact_reference.cpp matrix.cpp number.cpp random.cpp reference.cpp
+  block_format.cpp exact_reference.cpp matrix.cpp number.cpp random.cpp reference.cpp
   PROPERTIES COMPILE_OPTIONS "-O2;-fopenmp-simd;-ffp-contract=off")

@@ -14,6 +14,8 @@ struct QuantizationCase {
     ffk_type smoothing_type = NONE;
 };
 
+inline constexpr QuantizationCase int8_groups{.type = I8, .group_size = 32};
+
 // A part whose type is NONE is left out, unless a comment says otherwise.
 struct Case {
     uint64_t seed = 1;

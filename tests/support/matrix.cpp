@@ -1,5 +1,7 @@
 #include "tests/support/matrix.h"
 
+#include "tests/support/block_format.h"
+
 #include <algorithm>
 
 namespace ffk_test {
@@ -12,7 +14,7 @@ Matrix &Matrix::operator=(Matrix &&other) noexcept = default;
 Matrix::~Matrix() = default;
 
 Matrix::Matrix(ffk_type type, int64_t rows, int64_t cols, double value)
-    : type(type), rows(rows), cols(cols), bytes(rows * cols * size_of(type)) {
+    : type(type), rows(rows), cols(cols), bytes(bytes_of(type, rows * cols)) {
     for (int64_t row = 0; row < rows && value != 0; row++)
         fill_row(row, value);
 }
@@ -31,6 +33,13 @@ void Matrix::set_bits(int64_t row, int64_t col, uint32_t bits) {
     uint8_t *value = &bytes[(row * cols + col) * size];
     for (int64_t i = 0; i < size; i++)
         value[i] = static_cast<uint8_t>(bits >> (8 * i));
+}
+
+double Matrix::at(int64_t row, int64_t col) const {
+    if (!is_block_type(type))
+        return decode(type, bits(row, col));
+    return decode_in_block(type, &bytes[bytes_of(type, row * cols + col)],
+                           static_cast<int>(col % block_values(type)));
 }
 
 void Matrix::fill_row(int64_t row, double value) {

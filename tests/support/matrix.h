@@ -40,13 +40,16 @@ struct Matrix {
     ~Matrix();
 
     explicit operator bool() const { return type != NONE; }
-    int64_t row_bytes() const { return cols * size_of(type); }
+    int64_t row_bytes() const { return bytes_of(type, cols); }
+
+    // The block that holds a value. A block format is written only through this.
+    uint8_t *block(int64_t row, int64_t col) { return &bytes[bytes_of(type, row * cols + col)]; }
 
     uint32_t bits(int64_t row, int64_t col) const;
     void set_bits(int64_t row, int64_t col, uint32_t bits);
 
     // These leave the scales aside.
-    double at(int64_t row, int64_t col) const { return decode(type, bits(row, col)); }
+    double at(int64_t row, int64_t col) const;
     void set(int64_t row, int64_t col, double value) { set_bits(row, col, encode(type, value)); }
     void fill_row(int64_t row, double value);
 

@@ -28,6 +28,15 @@ constexpr Format formats[] = {
     {"i8", 1},
     {"ue8m0", 1},
     {"i32", 4},
+    {"q4_0", 18},
+    {"q4_1", 20},
+    {"q5_0", 22},
+    {"q5_1", 24},
+    {"q8_0", 34},
+    {"q4_k", 144},
+    {"q5_k", 176},
+    {"q6_k", 210},
+    {"mxfp4", 17},
 };
 
 double power_of_two(int exponent) {
@@ -74,6 +83,13 @@ const char *name_of(ffk_type type) {
 
 int64_t size_of(ffk_type type) {
     return formats[type].bytes;
+}
+
+// That of the widest field.
+int64_t alignment_of(ffk_type type) {
+    if (type == MXFP4)
+        return 1;
+    return size_of(is_block_type(type) ? F16 : type);
 }
 
 double decode(ffk_type type, uint32_t bits) {

@@ -64,9 +64,9 @@ void PlacedLayer::pair_gate_and_up(const Layer &layer) {
         both.copy_row(row * row_step + first_up_row, layer.up.matrix, row);
     }
     const auto *data = static_cast<const uint8_t *>(place(both, placement_.layout).view.data);
-    const int64_t stride = up.cols + placement_.layout.padding;
+    const int64_t stride = up.cols + placement_.layout.padding * block_values(up.type);
     gate.data = data;
-    up.data = data + first_up_row * stride * size_of(up.type);
+    up.data = data + bytes_of(up.type, first_up_row * stride);
     gate.row_stride = up.row_stride = row_step * stride;
 }
 

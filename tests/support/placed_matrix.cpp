@@ -55,7 +55,8 @@ PlacedMatrix::PlacedMatrix(const Device &device, const Matrix &matrix, Layout la
             .type = matrix.type,
             .rows = matrix.rows,
             .cols = matrix.cols,
-            .row_stride = layout.padding ? line_values_ + layout.padding : 0};
+            .row_stride =
+                layout.padding ? line_values_ + layout.padding * block_values(matrix.type) : 0};
     write(matrix);
     if (matrix.scales) {
         scale_layout.memory = layout.memory;
@@ -69,7 +70,9 @@ PlacedMatrix::PlacedMatrix(const Device &device, const Matrix &matrix, Layout la
 PlacedMatrix::~PlacedMatrix() = default;
 
 int64_t PlacedMatrix::byte_of(int64_t line) const {
-    return (layout_.offset + line * (line_values_ + layout_.padding)) * size_of(shape_.type);
+    const ffk_type type = shape_.type;
+    const int64_t pitch = bytes_of(type, line_values_) + layout_.padding * size_of(type);
+    return layout_.offset * alignment_of(type) + line * pitch;
 }
 
 ffk_weights PlacedMatrix::weights() const {

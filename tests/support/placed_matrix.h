@@ -7,8 +7,8 @@
 namespace ffk_test {
 
 struct Layout {
-    int64_t offset = 0;  // Values between an aligned address and the first.
-    int64_t padding = 0; // Values between one row and the next.
+    int64_t offset = 0;  // From an aligned address to the data, in the type's own alignment.
+    int64_t padding = 0; // Values, or blocks of them, between one row and the next.
     bool transposed = false;
     ffk_memory memory = FFK_MEMORY_DEVICE;
     bool exact = false; // As in Buffer.

@@ -1,5 +1,6 @@
 #include "tests/support/random.h"
 
+#include "tests/support/block_format.h"
 #include "tests/support/parallel.h"
 
 #include <cmath>
@@ -17,6 +18,17 @@ Matrix generate(uint64_t seed, ffk_type type, int64_t rows, int64_t cols, Draw d
         for (int64_t col = 0; col < cols; col++)
             matrix.set(row, col, draw(random));
     });
+    return matrix;
+}
+
+Matrix scaled_blocks(Random &random, ffk_type type, int64_t rows, int64_t cols, double deviation) {
+    Matrix matrix = random.bytes(type, rows, cols);
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t col = 0; col < cols; col += block_values(type)) {
+            const double size = random.uniform(0.2, 1.6) * deviation / block_deviation(type);
+            const double scale = random.one_in(2) ? size : -size;
+            set_block_scale(type, matrix.block(row, col), scale, random.uniform(0.7, 1.3));
+        }
     return matrix;
 }
 
@@ -58,8 +70,17 @@ Matrix Random::uniform(ffk_type type, int64_t rows, int64_t cols, double lowest,
                     [=](Random &random) { return random.uniform(lowest, highest); });
 }
 
+Matrix Random::bytes(ffk_type type, int64_t rows, int64_t cols) {
+    Matrix matrix(type, rows, cols);
+    for (uint8_t &byte : matrix.bytes)
+        byte = static_cast<uint8_t>(next());
+    return matrix;
+}
+
 Matrix Random::scaled(ffk_type type, int64_t rows, int64_t cols, double deviation, Blocks blocks,
                       ffk_type scale_type) {
+    if (is_block_type(type))
+        return scaled_blocks(*this, type, rows, cols, deviation);
     if (!is_byte_type(type))
         return gaussian(type, rows, cols, deviation);
     const double code_deviation = top_code(type) / 3;

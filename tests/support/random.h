@@ -28,8 +28,12 @@ class Random {
     Matrix gaussian(ffk_type type, int64_t rows, int64_t cols, double deviation = 1);
     Matrix uniform(ffk_type type, int64_t rows, int64_t cols, double lowest, double highest);
 
+    // Any bits at all, so NaN and infinity too.
+    Matrix bytes(ffk_type type, int64_t rows, int64_t cols);
+
     // Gaussian values in any weight type. An 8-bit type gets codes that span its range, and scales
-    // that differ enough for a neighbour's to be noticed.
+    // that differ enough for a neighbour's to be noticed. A block format gets random codes, and
+    // such scales of either sign.
     Matrix scaled(ffk_type type, int64_t rows, int64_t cols, double deviation, Blocks blocks = {},
                   ffk_type scale_type = F32);
 

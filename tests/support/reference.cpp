@@ -92,7 +92,7 @@ void quantize(Token &token, const Quantization &quantization) {
 }
 
 ffk_type operand_type(const Matrix &weights) {
-    return is_byte_type(weights.type) ? BF16 : weights.type;
+    return is_float_type(weights.type) ? weights.type : BF16;
 }
 
 // A value that nothing has touched, and that the type holds exactly, stays exact.
@@ -138,7 +138,8 @@ double summation_roundoff(const Matrix &weights) {
 Batch project(Batch input, const Weights &weights, bool rounds_weights, bool rounds_sums) {
     const Matrix &matrix = weights.matrix;
     const ffk_type operand = operand_type(matrix);
-    const double weight_roundoff = rounds_weights && matrix.scales ? unit_roundoff(operand) : 0;
+    const bool rounded = is_block_type(matrix.type) || (rounds_weights && matrix.scales);
+    const double weight_roundoff = rounded ? unit_roundoff(operand) : 0;
     const double store_roundoff = rounds_sums ? unit_roundoff(operand) : 0;
     const double sum_roundoff = summation_roundoff(matrix);
     for_each_token(input, [&](Token &token, int64_t) { round_operand(token, operand); });
@@ -252,7 +253,7 @@ Batch down(Batch intermediate, const Layer &layer, bool cublaslt) {
 
 Layer as_stored(Layer layer) {
     for (Matrix *matrix : {&layer.gate.matrix, &layer.up.matrix, &layer.down.matrix})
-        if (layer.options.copy_type != NONE && *matrix && !matrix->scales)
+        if (layer.options.copy_type != NONE && is_float_type(matrix->type))
             *matrix = dequantized(*matrix, layer.options.copy_type);
     return layer;
 }

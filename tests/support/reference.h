@@ -7,7 +7,7 @@ namespace ffk_test {
 
 // Every plan may round the input of a product to the operand type of its weights: f32 for f32, 11
 // bits for f16, and bf16 for the rest. Plans that use cuBLASLt may also round decoded 8-bit weights
-// and the sums of gate and up to that type.
+// and the sums of gate and up to that type. Any plan may round a decoded block format to it.
 enum class Pipeline {
     fused,
     cublaslt
