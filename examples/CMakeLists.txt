@@ -2,6 +2,8 @@ add_executable(ffk_minimal minimal.c)
 ffk_configure_target(ffk_minimal)
 target_link_libraries(ffk_minimal PRIVATE ffk::ffk)
 
+add_subdirectory(decoder)
+
 if(FFK_BUILD_TESTS)
   enable_testing()
   add_test(NAME Examples.QuickMinimal COMMAND ffk_minimal)

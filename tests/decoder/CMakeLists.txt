@@ -1,0 +1,9 @@
+# The comparison with transformers runs on request, under pytest.
+if(NOT TARGET ffk_decoder)
+  return()
+endif()
+
+ffk_add_gtest(ffk_decoder_tests
+  SOURCES decoder_test.cpp tiny_llama.cpp ../checkpoint/files.cpp
+  LIBRARIES ffk::checkpoint ffk_test_support)
+add_dependencies(ffk_decoder_tests ffk_decoder)
