@@ -18,11 +18,11 @@
 #ifndef FFK_CPU_FALLBACK_BLOCKS_H
 #define FFK_CPU_FALLBACK_BLOCKS_H
 
+#include "cpu_fallback/kernels.h"
 #include "cpu_fallback/numbers.h"
 #include "cpu_fallback/simd/inline.h"
 
 enum {
-    FFK_GROUP = 32,
     FFK_HALF_GROUP = FFK_GROUP / 2
 };
 

@@ -161,8 +161,14 @@ void ffk_cpu_float_product(const ffk_cpu_share *share, const ffk_cpu_packed *x, 
                      .tile.totals_stride = FFK_CPU_STRIP};
         multiply(&p, m + 1 < matrices ? ffk_cpu_row(&share->weights[m + 1], p.first_row) : NULL);
     }
+    ffk_cpu_finish_totals(share, x->tokens, totals);
+}
+
+void ffk_cpu_finish_totals(const ffk_cpu_share *share, int64_t tokens, const double *totals) {
+    const int matrices = ffk_cpu_matrix_count(share->epilogue);
+    const int64_t matrix_totals = tokens * FFK_CPU_STRIP;
     ffk_cpu_strip strip;
-    for (int64_t token = 0; token < x->tokens; token++) {
+    for (int64_t token = 0; token < tokens; token++) {
         for (int m = 0; m < matrices; m++) {
             for (int64_t r = 0; r < share->rows; r++) {
                 strip.sums[m][r] = (float)totals[m * matrix_totals + token * FFK_CPU_STRIP + r];

@@ -11,7 +11,10 @@ enum {
     FFK_CPU_STEP_COLS = 32,
     /* Columns that are summed in f32 before they join a total, and that a buffer of a row holds. */
     FFK_CPU_BLOCK_COLS = 512,
-    FFK_CPU_COLS_PER_PREFETCH = 8
+    FFK_CPU_COLS_PER_PREFETCH = 8,
+    FFK_GROUP = 32, /* Every block format is made of groups of this many values. */
+    FFK_GROUP_WORDS = FFK_GROUP / 4,
+    FFK_CPU_GROUP_TOKENS = 64 /* The most that share the unpacking of a group tile. */
 };
 
 /* A float tile folds a decoder's power of two into its scales, so they must stay below this. */
@@ -43,6 +46,25 @@ typedef struct ffk_cpu_int8_tile {
     int32_t sums[FFK_CPU_MAX_TILE_TOKENS][FFK_CPU_TILE_ROWS];
 } ffk_cpu_int8_tile;
 
+/* A group of int8 inputs. The sum of the codes is what a weight's offset multiplies. */
+typedef struct ffk_cpu_group {
+    int8_t codes[FFK_GROUP];
+    float scale, sum;
+} ffk_cpu_group;
+
+/* totals[token][row] += the dot product of `bytes` bytes of a row of blocks and a token's groups.
+ * It writes the totals of a full tile, however few `rows` are. */
+typedef struct ffk_cpu_group_tile {
+    ffk_type type;
+    const uint8_t *weights;
+    int64_t rows, row_bytes, bytes;
+    const ffk_cpu_group *x; /* [groups, tokens] */
+    int64_t tokens, x_stride;
+    double *totals;
+    int64_t totals_stride;
+    uintptr_t ahead; /* From here on it prefetches as many bytes as a full tile reads. */
+} ffk_cpu_group_tile;
+
 /* Rows are addressed by their start and a column, since only a format knows where its values are.
  */
 typedef struct ffk_cpu_kernels {
@@ -56,6 +78,8 @@ typedef struct ffk_cpu_kernels {
     void (*encode)(ffk_type type, void *row, int64_t col, int64_t count, const float *values);
     void (*float_tile)(ffk_cpu_float_tile *tile);
     void (*int8_tile)(ffk_cpu_int8_tile *tile);
+    void (*group_tile)(const ffk_cpu_group_tile *tile); /* NULL in the portable build. */
+    int64_t group_rows;                                 /* Of a full group tile. */
 } ffk_cpu_kernels;
 
 /* A build has the portable kernels, and those of its own architecture. */

@@ -14,6 +14,7 @@ typedef struct matmul_job {
     ffk_cpu_share whole;
     int64_t share_rows;
     const ffk_matrix *codes;
+    const ffk_cpu_group *groups;
     const ffk_cpu_packed *packed;
     double *totals;
 } matmul_job;
@@ -36,8 +37,12 @@ static void run_share(const void *argument, int64_t item, int32_t slot) {
     share.rows = ffk_min(job->share_rows, job->whole.rows - share.first_row);
     if (job->codes) {
         ffk_cpu_int8_product(&share, job->codes);
+        return;
+    }
+    double *totals = job->totals + slot * totals_per_thread(share.epilogue->y.rows);
+    if (job->groups) {
+        ffk_cpu_group_product(&share, job->groups, totals);
     } else {
-        double *totals = job->totals + slot * totals_per_thread(job->packed->tokens);
         ffk_cpu_float_product(&share, job->packed, totals);
     }
 }
@@ -48,7 +53,8 @@ static void run_shares(const ffk_cpu *cpu, const ffk_matrix *weights, const ffk_
     const int64_t threads = ffk_cpu_pool_threads(cpu->pool);
     const int64_t even = ffk_ceil_div(rows, threads * SHARES_PER_THREAD);
     job.whole = (ffk_cpu_share){cpu->kernels, weights, epilogue, 0, rows};
-    job.share_rows = ffk_min(ffk_round_up(even, LEAST_SHARE_ROWS), FFK_CPU_STRIP);
+    const int64_t least = ffk_max(LEAST_SHARE_ROWS, job.groups ? cpu->kernels->group_rows : 0);
+    job.share_rows = ffk_min(ffk_round_up(even, least), FFK_CPU_STRIP);
     /* Only small counts matter to the pool, so they are capped to keep the product in range. */
     const int64_t passes = ffk_min(epilogue->y.rows, 256) * ffk_cpu_matrix_count(epilogue);
     const int64_t values = ffk_min(rows * weights->cols, INT64_C(1) << 40) * passes;
@@ -61,9 +67,26 @@ static bool is_int8_by_row(const ffk_matrix *matrix) {
            matrix->cols <= FFK_INT8_MAX_COLS;
 }
 
-/* Rounds the input to int8 with a scale for each token, all in `scratch`. */
-static ffk_matrix quantize_tokens(const ffk_cpu *cpu, const ffk_input *input, void *scratch) {
+/* The inputs that share a scale once the input is int8. 0 if it never is, or if its first scale
+ * block is cut within a group. */
+static int64_t int8_span(const ffk_input *input) {
+    if (input->quant_type != FFK_TYPE_NONE) {
+        const int64_t group =
+            input->quant_group < input->x.cols ? input->quant_group : FFK_BLOCK_WHOLE;
+        return input->quant_type == FFK_TYPE_I8 ? group : 0;
+    }
+    const bool as_it_stands = input->x.type == FFK_TYPE_I8 && input->norm.type == FFK_TYPE_NONE;
+    return as_it_stands && input->x.scales.col_offset % FFK_GROUP == 0 ? input->x.scales.block_cols
+                                                                       : 0;
+}
+
+/* The input as int8. If that takes rounding, the codes and their scales go to `scratch`. */
+static ffk_matrix int8_operand(const ffk_cpu *cpu, const ffk_input *input, void *scratch) {
+    if (input->quant_type == FFK_TYPE_NONE) {
+        return input->x;
+    }
     const int64_t row_bytes = ffk_round_up(input->x.cols, 64);
+    const int64_t span = int8_span(input);
     const ffk_matrix codes = {
         .data = scratch,
         .type = FFK_TYPE_I8,
@@ -73,44 +96,51 @@ static ffk_matrix quantize_tokens(const ffk_cpu *cpu, const ffk_input *input, vo
         .scales = {.data = ffk_advance(scratch, input->x.rows * row_bytes),
                    .type = FFK_TYPE_F32,
                    .block_rows = 1,
-                   .block_cols = FFK_BLOCK_WHOLE,
-                   .row_stride = 1},
+                   .block_cols = span,
+                   .row_stride = ffk_ceil_div(input->x.cols, span),
+                   .col_stride = 1},
     };
     ffk_cpu_prepare(cpu, &(ffk_prepare_step){*input, codes});
     return codes;
 }
 
-/* Whether the sums can be integers. If so, `codes` gets the operand. */
-static bool make_int8_operand(const ffk_cpu *cpu, const ffk_matmul_step *step, ffk_matrix *codes) {
-    const ffk_projection *projection = &step->projection;
-    const ffk_input *input = &projection->input;
+static bool sums_whole_rows_in_int32(const ffk_projection *projection) {
     for (int m = 0; m < ffk_cpu_matrix_count(&projection->epilogue); m++) {
         if (!is_int8_by_row(&projection->weights[m])) {
             return false;
         }
     }
-    if (input->quant_type == FFK_TYPE_I8 && input->quant_group >= input->x.cols) {
-        *codes = quantize_tokens(cpu, input, step->scratch);
-        return true;
-    }
-    *codes = input->x;
-    return input->quant_type == FFK_TYPE_NONE && input->norm.type == FFK_TYPE_NONE &&
-           is_int8_by_row(codes);
+    return int8_span(&projection->input) == FFK_BLOCK_WHOLE;
+}
+
+static bool sums_groups_in_int32(const ffk_cpu *cpu, const ffk_projection *projection) {
+    const int64_t span = int8_span(&projection->input);
+    return span > 0 && span % FFK_GROUP == 0 &&
+           ffk_cpu_has_group_product(cpu->kernels, projection->weights[FFK_UP].type);
 }
 
 void ffk_cpu_matmul(const ffk_cpu *cpu, const ffk_matmul_step *step) {
     const ffk_projection *projection = &step->projection;
+    const ffk_input *input = &projection->input;
+    const ffk_cpu_packed packed = {step->scratch, input->x.rows, input->x.cols};
+    matmul_job job = {
+        .totals = ffk_advance(step->scratch, ffk_cpu_packed_bytes(packed.tokens, packed.cols))};
     ffk_matrix codes;
-    if (make_int8_operand(cpu, step, &codes)) {
-        run_shares(cpu, projection->weights, &projection->epilogue, (matmul_job){.codes = &codes});
-        return;
+    if (sums_whole_rows_in_int32(projection)) {
+        codes = int8_operand(cpu, input, step->scratch);
+        job.codes = &codes;
+    } else if (sums_groups_in_int32(cpu, projection)) {
+        /* Of the 128 bytes that a group has as floats, it takes 40 and its codes at most 68. */
+        ffk_cpu_group *groups = step->scratch;
+        const int64_t bytes = packed.tokens * (packed.cols / FFK_GROUP) * (int64_t)sizeof *groups;
+        codes = int8_operand(cpu, input, ffk_advance(groups, bytes));
+        ffk_cpu_regroup(cpu, &codes, groups);
+        job.groups = groups;
+    } else {
+        ffk_cpu_pack(cpu, input, &packed);
+        job.packed = &packed;
     }
-    const ffk_matrix *x = &projection->input.x;
-    const ffk_cpu_packed packed = {step->scratch, x->rows, x->cols};
-    double *totals = ffk_advance(step->scratch, ffk_cpu_packed_bytes(x->rows, x->cols));
-    ffk_cpu_pack(cpu, &projection->input, &packed);
-    run_shares(cpu, projection->weights, &projection->epilogue,
-               (matmul_job){.packed = &packed, .totals = totals});
+    run_shares(cpu, projection->weights, &projection->epilogue, job);
 }
 
 void ffk_cpu_int8_gemv(const ffk_cpu *cpu, const ffk_int8_gemv_step *step) {

@@ -63,4 +63,22 @@ FFK_INLINE void dots_store_totals(const dots sums[4], int32_t totals[4]) {
     store_int_totals(sums[0], sums[1], sums[2], sums[3], totals);
 }
 
+typedef __m256i ints;
+
+#define X86(name) _mm256_##name
+
+FFK_INLINE ints load_lanes(const uint8_t *const *rows, int64_t at) {
+    return _mm256_set_m128i(load_16_bytes(rows[4] + at), load_16_bytes(rows[0] + at));
+}
+
+#include "cpu_fallback/simd/x86_words.h"
+
+#define words_dot dot_of_nibbles
+
+FFK_INLINE vec vec_from_low_f16(words values) {
+    const ints low = (ints)(values & 0xFFFF);
+    return _mm256_cvtph_ps(
+        _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1)));
+}
+
 #include "cpu_fallback/simd/body.h"

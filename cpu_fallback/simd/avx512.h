@@ -1,4 +1,4 @@
-/* The vector operations of AVX-512, except dots_add(). */
+/* The vector operations of AVX-512, except dots_add() and words_dot(). */
 #ifndef FFK_CPU_FALLBACK_SIMD_AVX512_H
 #define FFK_CPU_FALLBACK_SIMD_AVX512_H
 
@@ -66,6 +66,23 @@ FFK_INLINE __m256i fold_ints(dots a) {
 FFK_INLINE void dots_store_totals(const dots sums[4], int32_t totals[4]) {
     store_int_totals(fold_ints(sums[0]), fold_ints(sums[1]), fold_ints(sums[2]), fold_ints(sums[3]),
                      totals);
+}
+
+typedef __m512i ints;
+
+#define X86(name) _mm512_##name
+
+FFK_INLINE ints load_lanes(const uint8_t *const *rows, int64_t at) {
+    ints lanes = _mm512_castsi128_si512(load_16_bytes(rows[0] + at));
+    lanes = _mm512_inserti32x4(lanes, load_16_bytes(rows[4] + at), 1);
+    lanes = _mm512_inserti32x4(lanes, load_16_bytes(rows[8] + at), 2);
+    return _mm512_inserti32x4(lanes, load_16_bytes(rows[12] + at), 3);
+}
+
+#include "cpu_fallback/simd/x86_words.h"
+
+FFK_INLINE vec vec_from_low_f16(words values) {
+    return _mm512_cvtph_ps(_mm512_cvtepi32_epi16((ints)values));
 }
 
 #endif

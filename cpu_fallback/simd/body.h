@@ -11,6 +11,7 @@
  *     codes, CODE_LANES     a vector of int8 operands, and how many it holds
  *     dots                  a vector of int32 sums
  *     codes_load, dots_zero, dots_add, dots_store_totals
+ *     HAS_WORDS             only if it also has the operations that group_tile.h lists
  */
 #include "cpu_fallback/blocks.h"
 #include "cpu_fallback/kernels.h"
@@ -215,6 +216,10 @@ static void int8_tile(ffk_cpu_int8_tile *tile) {
     }
 }
 
+#ifdef HAS_WORDS
+#include "cpu_fallback/simd/group_tile.h"
+#endif
+
 const ffk_cpu_kernels KERNELS = {
     .features = FEATURES,
     .tile_tokens = TILE_TOKENS,
@@ -223,4 +228,8 @@ const ffk_cpu_kernels KERNELS = {
     .encode = encode,
     .float_tile = float_tile,
     .int8_tile = int8_tile,
+#ifdef HAS_WORDS
+    .group_tile = group_tile,
+    .group_rows = LANES,
+#endif
 };

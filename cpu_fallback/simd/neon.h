@@ -1,7 +1,8 @@
-/* The vector operations of 64-bit Arm, except dots_add(). */
+/* The vector operations of 64-bit Arm, except dots_add() and words_dot(). */
 #ifndef FFK_CPU_FALLBACK_SIMD_NEON_H
 #define FFK_CPU_FALLBACK_SIMD_NEON_H
 
+#include "cpu_fallback/kernels.h"
 #include "cpu_fallback/simd/e4m3.h"
 #include "cpu_fallback/simd/inline.h"
 
@@ -71,6 +72,27 @@ FFK_INLINE dots dots_zero(void) {
 
 FFK_INLINE void dots_store_totals(const dots sums[4], int32_t totals[4]) {
     vst1q_s32(totals, vpaddq_s32(vpaddq_s32(sums[0], sums[1]), vpaddq_s32(sums[2], sums[3])));
+}
+
+#define HAS_WORDS
+
+typedef int32x4_t words;
+
+FFK_INLINE void words_load_rows(const uint8_t *const rows[LANES], int64_t at, words out[4]) {
+    words row[4];
+    FFK_UNROLL for (int r = 0; r < 4; r++) {
+        row[r] = vreinterpretq_s32_u8(vld1q_u8(rows[r] + at));
+    }
+    const int32x4x2_t even = vzipq_s32(row[0], row[2]);
+    const int32x4x2_t odd = vzipq_s32(row[1], row[3]);
+    FFK_UNROLL for (int64_t i = 0; i < 2; i++) {
+        out[2 * i] = vzip1q_s32(even.val[i], odd.val[i]);
+        out[2 * i + 1] = vzip2q_s32(even.val[i], odd.val[i]);
+    }
+}
+
+FFK_INLINE vec vec_from_low_f16(words values) {
+    return vcvt_f32_f16(vreinterpret_f16_s16(vmovn_s32(values)));
 }
 
 #endif
