@@ -121,8 +121,8 @@ FFK_INLINE void add_blocks(ffk_type type, int64_t block_bytes, const ffk_cpu_gro
     const ffk_cpu_group *x = tile->x;
     for (int64_t at = 0; at < tile->bytes; at += block_bytes) {
         for (int64_t line = 0; line < LANES * block_bytes; line += CACHE_LINE) {
-            FFK_PREFETCH(tile->ahead +
-                         (uintptr_t)(LANES * at + line)); /* NOLINT(performance-no-int-to-ptr) */
+            const uintptr_t ahead = tile->ahead + (uintptr_t)(LANES * at + line);
+            FFK_PREFETCH(ahead); /* NOLINT(performance-no-int-to-ptr) */
         }
         if (type == FFK_TYPE_Q4_K) {
             add_q4_k_block(tile, rows, at, x, sums);
