@@ -23,5 +23,5 @@ set(FFK_CUDA_ARCHITECTURES "90a-real;80-virtual" CACHE STRING "GPU code to build
 set(CMAKE_CUDA_ARCHITECTURES ${FFK_CUDA_ARCHITECTURES})
 set(CMAKE_CUDA_RUNTIME_LIBRARY None)
 enable_language(CUDA)
-find_package(CUDAToolkit 12.0 REQUIRED)
+find_package(CUDAToolkit 12.9 REQUIRED)
 message(STATUS "ffk: CUDA ${CUDAToolkit_VERSION}, for ${FFK_CUDA_ARCHITECTURES}")

@@ -7,57 +7,86 @@ namespace {
 
 constexpr int kThreads = 128;
 
-FFK_DEVICE Piece load_optional_piece(const void *row, ffk_type type, int64_t col, int64_t cols) {
-    return type == FFK_TYPE_NONE ? Piece{} : load_piece(row, type, col, cols);
+// Whether a grid of scales for the rows of weights is an aligned vector.
+bool is_vector(const ffk_grid &grid) {
+    return grid.block_rows == 1 && grid.row_stride == 1 && grid.type != FFK_TYPE_UE8M0 &&
+           piece_aligned(grid.data, grid.type);
 }
 
+template <bool kWhole>
+FFK_DEVICE Piece scale_sums(const RawPiece &raw, const ffk_activate_step &step, int matrix,
+                            int64_t token, int64_t col) {
+    const ffk_matrix &sums = step.sums[matrix];
+    const ffk_grid &channels = step.channel_scales[matrix];
+    Piece piece = unpack(raw, sums.type == FFK_TYPE_I32 ? FFK_TYPE_F32 : sums.type);
+    if (sums.type == FFK_TYPE_I32) {
+#pragma unroll
+        for (float &value : piece.v)
+            value = static_cast<float>(__float_as_int(value));
+    }
+    if (kWhole && channels.block_rows == 1) {
+        const Piece scales = load_piece<true>(channels.data, channels.type, col, sums.cols);
+#pragma unroll
+        for (int i = 0; i < kPiece; i++)
+            piece.v[i] = __fmul_rn(piece.v[i], scales.v[i]);
+    } else if (kWhole && channels.type != FFK_TYPE_NONE) {
+        multiply(piece, load_value(channels.data, channels.type, 0));
+    } else if (channels.type != FFK_TYPE_NONE) {
+#pragma unroll
+        for (int i = 0; i < kPiece; i++)
+            piece.v[i] =
+                __fmul_rn(piece.v[i], scale_out_of_line(channels, min(col + i, sums.cols - 1), 0));
+    }
+    if (sums.scales.type != FFK_TYPE_NONE)
+        multiply(piece,
+                 load_value(sums.scales.data, sums.scales.type,
+                            sums.scales.block_rows == 1 ? token * sums.scales.row_stride : 0));
+    return piece;
+}
+
+template <bool kWhole, bool kSimple>
 __global__ void __launch_bounds__(kThreads)
-    activate_any(const __grid_constant__ ffk_activate_step step) {
+    activate_rows(const __grid_constant__ ffk_activate_step step) {
+    const ffk_epilogue &epilogue = step.epilogue;
+    const int64_t col = (int64_t{blockIdx.y} * kThreads + threadIdx.x +
+                         int64_t{blockIdx.z} * gridDim.y * kThreads) *
+                        kPiece;
+    const int64_t token = blockIdx.x, cols = epilogue.y.cols;
     let_next_kernel_start();
     wait_for_previous_kernel();
-    const ffk_epilogue &epilogue = step.epilogue;
-    const int64_t col = (int64_t{blockIdx.x} * kThreads + threadIdx.x) * kPiece,
-                  cols = epilogue.y.cols;
-    const int64_t token = blockIdx.y;
     if (col >= cols)
         return;
-    const auto bias = [&](int i) {
-        return load_optional_piece(epilogue.bias[i].data, epilogue.bias[i].type, col, cols);
+    const auto fetch = [&](int i) {
+        const ffk_type type = step.sums[i].type;
+        return load_raw<kWhole>(row_of(step.sums[i], token),
+                                type == FFK_TYPE_I32 ? FFK_TYPE_F32 : type, col, cols);
     };
-    const Piece up = load_scaled(step.sums[FFK_UP], token, col);
-    const Piece gate = epilogue.gated ? load_scaled(step.sums[FFK_GATE], token, col) : Piece{};
-    const Piece up_bias = bias(FFK_UP), gate_bias = bias(FFK_GATE);
-    Piece y =
-        load_optional_piece(row_of(epilogue.residual, token), epilogue.residual.type, col, cols);
+    const RawPiece raw_up = fetch(FFK_UP), raw_gate = epilogue.gated ? fetch(FFK_GATE) : RawPiece{};
+    Piece y = scale_sums<kWhole>(raw_up, step, FFK_UP, token, col);
+    const Piece gate =
+        epilogue.gated ? scale_sums<kWhole>(raw_gate, step, FFK_GATE, token, col) : Piece{};
+    y = kSimple ? finish_simple(epilogue, y, gate)
+                : finish_piece<kWhole>(epilogue, y, gate, token, col);
+    if (epilogue.y.type == FFK_TYPE_I32) {
 #pragma unroll
-    for (int i = 0; i < kPiece; i++)
-        y.v[i] = finish(epilogue, up.v[i], gate.v[i], {up_bias.v[i], gate_bias.v[i], y.v[i]});
-    store_piece(row_of(epilogue.y, token), epilogue.y.type, col, cols, y);
+        for (float &value : y.v) // The instruction saturates, and turns NaN into 0.
+            value = __int_as_float(__float2int_rz(value));
+    }
+    store_piece<kWhole>(row_of(epilogue.y, token),
+                        epilogue.y.type == FFK_TYPE_I32 ? FFK_TYPE_F32 : epilogue.y.type, col, cols,
+                        y);
 }
 
-// Between the two products of a bf16 layer without biases, where this must keep up with memory.
-__global__ void __launch_bounds__(kThreads)
-    activate_bf16(const __grid_constant__ ffk_activate_step step) {
-    let_next_kernel_start();
-    wait_for_previous_kernel();
-    const int64_t at = (int64_t{blockIdx.x} * kThreads + threadIdx.x) * sizeof(uint4);
-    if (at >= step.epilogue.y.cols * 2)
-        return;
-    const auto load = [&](int i) {
-        return unpack({*reinterpret_cast<const uint4 *>(row_of(step.sums[i], blockIdx.y) + at), {}},
-                      FFK_TYPE_BF16);
-    };
-    const Piece up = load(FFK_UP), gate = load(FFK_GATE);
-    Piece y;
-#pragma unroll
-    for (int i = 0; i < kPiece; i++)
-        y.v[i] = activate(step.epilogue, gate.v[i], up.v[i]);
-    store_aligned(row_of(step.epilogue.y, blockIdx.y) + at, FFK_TYPE_BF16, y);
-}
-
-bool is_plain_bf16(const ffk_matrix &matrix) {
-    return matrix.type == FFK_TYPE_BF16 && matrix.scales.type == FFK_TYPE_NONE &&
-           matrix.cols % kPiece == 0 && ffk_rows_aligned(&matrix, 16);
+bool all_whole(const ffk_activate_step &step) {
+    const ffk_epilogue &epilogue = step.epilogue;
+    for (int i = 0; i <= epilogue.gated; i++) {
+        const ffk_grid &channels = step.channel_scales[i];
+        if (!has_whole_pieces(step.sums[i]) || !has_whole_pieces(epilogue.bias[i]) ||
+            !(channels.type == FFK_TYPE_NONE || channels.block_rows == FFK_BLOCK_WHOLE ||
+              is_vector(channels)))
+            return false;
+    }
+    return has_whole_pieces(epilogue.y) && has_whole_pieces(epilogue.residual);
 }
 
 } // namespace
@@ -65,11 +94,11 @@ bool is_plain_bf16(const ffk_matrix &matrix) {
 
 cudaError_t ffk_launch_activate(const ffk_launch *launch, const ffk_activate_step *step) {
     using namespace ffk;
-    const ffk_epilogue &epilogue = step->epilogue;
-    const bool plain = epilogue.gated && !has_addends(epilogue) && is_plain_bf16(epilogue.y) &&
-                       is_plain_bf16(step->sums[FFK_UP]) && is_plain_bf16(step->sums[FFK_GATE]);
-    const dim3 grid(
-        static_cast<unsigned>(ffk_ceil_div(epilogue.y.cols, int64_t{kThreads} * kPiece)),
-        static_cast<unsigned>(epilogue.y.rows));
-    return launch_kernel(plain ? activate_bf16 : activate_any, *launch, {grid, kThreads}, *step);
+    const auto whole =
+        is_simple(step->epilogue) ? activate_rows<true, true> : activate_rows<true, false>;
+    const auto any =
+        is_simple(step->epilogue) ? activate_rows<false, true> : activate_rows<false, false>;
+    const ffk_matrix &y = step->epilogue.y;
+    const dim3 grid = spread_grid(y.rows, ffk_ceil_div(y.cols, int64_t{kThreads} * kPiece));
+    return launch_kernel(all_whole(*step) ? whole : any, *launch, {grid, kThreads}, *step);
 }

@@ -1,7 +1,7 @@
 // Weights times their scales, rounded once to a float type: ffk_dequantize(), the conversions of a
 // copy, and the first half of a quantised product through cuBLASLt.
+#include "cuda/blocks.cuh"
 #include "cuda/launch.cuh"
-#include "cuda/values.cuh"
 
 namespace ffk {
 namespace {
@@ -67,9 +67,30 @@ __global__ void __launch_bounds__(kThreads)
                 if (col + i < y.cols)
                     piece.v[i] = load_value(row_of(source, col + i), source.type, row);
         } else {
-            piece = load_scaled(source, row, col);
+            piece = blocks::load_weights(source, row, col);
         }
         store_piece(row_of(y, row), y.type, col, y.cols, piece);
+    }
+}
+
+template <class Format>
+__global__ void __launch_bounds__(kThreads)
+    decode_blocks(const __grid_constant__ ffk_decode_step step) {
+    const ffk_matrix &source = step.source, &y = step.y;
+    const int64_t col = own_col();
+    let_next_kernel_start();
+    wait_for_previous_kernel();
+    for (int64_t first = int64_t{blockIdx.y} * kRows; first < y.rows && col < y.cols;
+         first += int64_t{gridDim.y} * kRows) {
+        Piece pieces[kRows];
+#pragma unroll
+        for (int i = 0; i < kRows; i++)
+            pieces[i] = blocks::decode_piece<Format>(row_of(source, min(first + i, y.rows - 1)),
+                                                     static_cast<unsigned>(col));
+#pragma unroll
+        for (int i = 0; i < kRows; i++)
+            if (first + i < y.rows)
+                store_piece<true>(row_of(y, first + i), y.type, col, y.cols, pieces[i]);
     }
 }
 
@@ -80,21 +101,32 @@ template <ffk_type kFrom> auto aligned_kernel(ffk_type to) {
                               : decode_aligned<kFrom, FFK_TYPE_BF16>;
 }
 
+// One of the kernels that take kRows rows at once, or null.
+auto fast_kernel(const ffk_decode_step &step) -> void (*)(ffk_decode_step) {
+    if (!has_whole_pieces(step.y))
+        return nullptr;
+    switch (step.source.type) {
+#define FFK_CASE(id, Format)                                                                       \
+    case id:                                                                                       \
+        return decode_blocks<blocks::Format>;
+        FFK_BLOCK_FORMATS(FFK_CASE)
+#undef FFK_CASE
+    case FFK_TYPE_I8:
+        return has_whole_pieces(step.source) ? aligned_kernel<FFK_TYPE_I8>(step.y.type) : nullptr;
+    case FFK_TYPE_E4M3:
+        return has_whole_pieces(step.source) ? aligned_kernel<FFK_TYPE_E4M3>(step.y.type) : nullptr;
+    default:
+        return nullptr;
+    }
+}
+
 } // namespace
 } // namespace ffk
 
 cudaError_t ffk_launch_decode(const ffk_launch *launch, const ffk_decode_step *step) {
     using namespace ffk;
-    const ffk_matrix &source = step->source, &y = step->y;
-    const auto col_blocks = static_cast<unsigned>(ffk_ceil_div(y.cols, int64_t{kThreads} * kPiece));
-    if (value_bytes(source.type) != 1 || y.cols % kPiece != 0 ||
-        !ffk_rows_aligned(&source, kPiece) || !ffk_rows_aligned(&y, 16) ||
-        !scales_whole_pieces(source.scales))
-        return launch_kernel(decode_any, *launch, {dim3(col_blocks, grid_extent(y.rows)), kThreads},
-                             *step);
-    const auto kernel = source.type == FFK_TYPE_I8 ? aligned_kernel<FFK_TYPE_I8>(y.type)
-                                                   : aligned_kernel<FFK_TYPE_E4M3>(y.type);
-    return launch_kernel(kernel, *launch,
-                         {dim3(col_blocks, grid_extent(ffk_ceil_div(y.rows, kRows))), kThreads},
-                         *step);
+    const auto fast = fast_kernel(*step);
+    const dim3 grid(static_cast<unsigned>(ffk_ceil_div(step->y.cols, int64_t{kThreads} * kPiece)),
+                    grid_extent(ffk_ceil_div(step->y.rows, fast != nullptr ? kRows : 1)));
+    return launch_kernel(fast != nullptr ? fast : decode_any, *launch, {grid, kThreads}, *step);
 }

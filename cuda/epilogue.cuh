@@ -47,9 +47,12 @@ FFK_DEVICE float load_optional(const void *values, ffk_type type, int64_t index)
     return type == FFK_TYPE_NONE ? 0.0f : load_value(values, type, index);
 }
 
-__host__ FFK_DEVICE bool has_addends(const ffk_epilogue &epilogue) {
-    return (epilogue.bias[FFK_UP].type | epilogue.bias[FFK_GATE].type | epilogue.residual.type) !=
-           FFK_TYPE_NONE;
+// SiLU with a gate or nothing without, and no more: the case that has a short path in every kernel.
+inline bool is_simple(const ffk_epilogue &epilogue) {
+    return epilogue.activation ==
+               (epilogue.gated ? FFK_ACTIVATION_SILU : FFK_ACTIVATION_IDENTITY) &&
+           (epilogue.bias[FFK_UP].type | epilogue.bias[FFK_GATE].type | epilogue.residual.type |
+            epilogue.y.scales.type) == FFK_TYPE_NONE;
 }
 
 FFK_DEVICE Addends load_addends(const ffk_epilogue &epilogue, int64_t token, int64_t col) {
@@ -69,6 +72,35 @@ FFK_DEVICE float finish(const ffk_epilogue &epilogue, float up, float gate,
 FFK_DEVICE void store_output(const ffk_epilogue &epilogue, int64_t token, int64_t col,
                              float value) {
     store_value(row_of(epilogue.y, token), epilogue.y.type, col, value);
+}
+
+// ---- A piece at a time
+// ---------------------------------------------------------------------------
+
+FFK_DEVICE Piece finish_simple(const ffk_epilogue &epilogue, Piece up, const Piece &gate) {
+    if (epilogue.gated) {
+#pragma unroll
+        for (int i = 0; i < kPiece; i++)
+            up.v[i] *= silu(gate.v[i]);
+    }
+    return up;
+}
+
+template <bool kWhole>
+FFK_DEVICE Piece finish_piece(const ffk_epilogue &epilogue, Piece up, const Piece &gate,
+                              int64_t token, int64_t col) {
+    const auto load = [&](const void *row, ffk_type type) {
+        return type == FFK_TYPE_NONE ? Piece{}
+                                     : load_piece<kWhole>(row, type, col, epilogue.y.cols);
+    };
+    const Piece up_bias = load(epilogue.bias[FFK_UP].data, epilogue.bias[FFK_UP].type);
+    const Piece gate_bias = load(epilogue.bias[FFK_GATE].data, epilogue.bias[FFK_GATE].type);
+    const Piece residual = load(row_of(epilogue.residual, token), epilogue.residual.type);
+#pragma unroll
+    for (int i = 0; i < kPiece; i++)
+        up.v[i] =
+            finish(epilogue, up.v[i], gate.v[i], {up_bias.v[i], gate_bias.v[i], residual.v[i]});
+    return up;
 }
 
 } // namespace ffk

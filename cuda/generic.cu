@@ -1,5 +1,6 @@
 // The generic matmul kernel: any type, shape, stride, alignment and scale block, so that the other
 // kernels need no such cases. A warp takes one output and a few tokens, and multiplies in f32.
+#include "cuda/blocks.cuh"
 #include "cuda/epilogue.cuh"
 #include "cuda/launch.cuh"
 
@@ -29,9 +30,9 @@ __global__ void __launch_bounds__(kWarps *kWarpSize)
 
     float up[kTokens] = {}, gate[kTokens] = {};
     for (int col = lane_index() * kPiece; col < x.cols; col += kWarpSize * kPiece) {
-        const Piece up_weights = load_scaled(projection.weights[FFK_UP], row, col);
+        const Piece up_weights = blocks::load_weights(projection.weights[FFK_UP], row, col);
         const Piece gate_weights =
-            epilogue.gated ? load_scaled(projection.weights[FFK_GATE], row, col) : Piece{};
+            epilogue.gated ? blocks::load_weights(projection.weights[FFK_GATE], row, col) : Piece{};
 #pragma unroll
         for (int i = 0; i < kTokens; i++) {
             if (first_token + i < x.rows) {

@@ -1,5 +1,5 @@
 // The arithmetic on activations before a product: the norm, smoothing, rounding to 8 bits, and the
-// scaling that keeps f16 in range. The streaming kernel and the prepare kernel share it.
+// scaling that keeps f16 in range.
 #pragma once
 
 #include <cfloat>
@@ -30,19 +30,21 @@ FFK_DEVICE float rms_factor(const ffk_input &input, float squares) {
 }
 
 // Applies what is the same for every token: the norm's weight, and smoothing.
+template <bool kWhole>
 FFK_DEVICE void weigh_columns(Piece &piece, const ffk_input &input, int64_t col) {
     const int64_t cols = input.x.cols;
     if (input.norm.type != FFK_TYPE_NONE) {
-        const Piece weight = load_piece(input.norm.data, input.norm.type, col, cols);
+        const Piece weight = load_piece<kWhole>(input.norm.data, input.norm.type, col, cols);
 #pragma unroll
         for (int i = 0; i < kPiece; i++)
             piece.v[i] *= weight.v[i] + input.norm_offset;
     }
     if (input.smoothing.type != FFK_TYPE_NONE) {
-        const Piece factor = load_piece(input.smoothing.data, input.smoothing.type, col, cols);
+        const Piece factor =
+            load_piece<kWhole>(input.smoothing.data, input.smoothing.type, col, cols);
 #pragma unroll
         for (int i = 0; i < kPiece; i++)
-            piece.v[i] = col + i < cols ? piece.v[i] / factor.v[i] : 0.0f;
+            piece.v[i] = kWhole || col + i < cols ? piece.v[i] / factor.v[i] : 0.0f;
     }
 }
 
@@ -63,8 +65,8 @@ FFK_DEVICE float quantization_scale(const ffk_input &input, float largest) {
 }
 
 // Replaces each value by that of its code. The caller deals with a NaN scale.
-FFK_DEVICE void round_to_codes(Piece &piece, const ffk_input &input, float scale) {
-    multiply(piece, __frcp_rn(scale));
+FFK_DEVICE void round_to_codes(Piece &piece, const ffk_input &input, float inverse_scale) {
+    multiply(piece, inverse_scale);
     if (input.quant_type == FFK_TYPE_E4M3) {
 #pragma unroll
         for (int i = 0; i < kPiece; i += 2) {

@@ -19,6 +19,13 @@ inline unsigned grid_extent(int64_t blocks) {
     return static_cast<unsigned>(std::min<int64_t>(blocks, 65535));
 }
 
+// A grid of `across` by at least `down` blocks, which go on in z past the limit of y.
+inline dim3 spread_grid(int64_t across, int64_t down) {
+    const int64_t layers = ffk_ceil_div(down, grid_extent(down));
+    return {static_cast<unsigned>(across), static_cast<unsigned>(ffk_ceil_div(down, layers)),
+            static_cast<unsigned>(layers)};
+}
+
 template <class Args>
 cudaError_t launch_kernel(void (*kernel)(Args), const ffk_launch &launch, const Shape &shape,
                           const Args &args) {

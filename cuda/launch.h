@@ -13,12 +13,19 @@ extern "C" {
 typedef struct ffk_launch {
     cudaStream_t stream;
     bool dependent; /* The kernel may start before the previous one has ended. */
+    int processors;
+    void *encode_map; /* From ffk_cuda_load_tiled(). */
 } ffk_launch;
 
 /* Fails if the build has no code for the current device. `hopper` says whether the code that it
  * does have was compiled with Hopper's instructions, dependent launch among them. */
 cudaError_t ffk_cuda_probe(bool *hopper);
 
+/* Lets the tiled kernel use `shared_bytes` of shared memory on the current device, and finds the
+ * driver's function that it needs. That is NULL if the loaded code has no tiled kernel. */
+cudaError_t ffk_cuda_load_tiled(int shared_bytes, void **encode_map);
+
+cudaError_t ffk_launch_tiled(const ffk_launch *launch, const ffk_matmul_step *step);
 cudaError_t ffk_launch_streaming(const ffk_launch *launch, const ffk_matmul_step *step);
 cudaError_t ffk_launch_generic(const ffk_launch *launch, const ffk_projection *projection);
 cudaError_t ffk_launch_prepare(const ffk_launch *launch, const ffk_prepare_step *step);

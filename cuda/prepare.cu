@@ -6,175 +6,214 @@
 namespace ffk {
 namespace {
 
-constexpr int kMaxThreads = 1024;
+// With 64 registers each, that leaves half a multiprocessor for the next kernel to start loading
+// in.
+constexpr int kMaxThreads = 512;
+constexpr int kHeldPieces = 4;
 
-FFK_DEVICE int64_t own_col() {
-    return int64_t{threadIdx.x} * kPiece;
-}
-FFK_DEVICE int64_t block_cols() {
-    return int64_t{blockDim.x} * kPiece;
-}
-
-// What must be known of the whole token before any of it can be written.
-struct RowFacts {
-    float norm_factor = 1.0f;
-    float largest = 0.0f; // After the norm and smoothing.
-};
-
-FFK_DEVICE RowFacts scan_row(const ffk_input &input, int64_t token, const Piece &first) {
-    __shared__ float2 of_warp[kMaxThreads / kWarpSize];
-    float squares = 0.0f, largest = 0.0f;
-    for (int64_t col = own_col(); col < input.x.cols; col += block_cols()) {
-        Piece piece = col == own_col() ? first : load_scaled(input.x, token, col);
-        squares += sum_of_squares(piece);
-        weigh_columns(piece, input, col);
-        largest = max_or_nan(largest, largest_magnitude(piece));
-    }
-    const unsigned lane = threadIdx.x % kWarpSize;
-    const float2 mine = {lanes_sum(squares), lanes_max(largest)};
-    if (lane == 0)
-        of_warp[threadIdx.x / kWarpSize] = mine;
-    __syncthreads();
-    const float2 theirs = lane < blockDim.x / kWarpSize ? of_warp[lane] : float2{};
-    const float factor =
-        input.norm.type == FFK_TYPE_NONE ? 1.0f : rms_factor(input, lanes_sum(theirs.x));
-    return {factor, fabsf(lanes_max(theirs.y) * factor)};
-}
-
-FFK_DEVICE void store_scale(const ffk_grid &scales, int64_t token, int64_t col, float scale) {
-    static_cast<float *>(scales.data)[scale_index(scales, token, col)] = scale;
-}
-
-FFK_DEVICE void store_codes(char *row, ffk_type type, int64_t col, int64_t end,
-                            const Piece &codes) {
-    uint64_t bytes = 0;
-#pragma unroll
-    for (int i = 0; i < kPiece; i++) {
-        const uint8_t byte = type == FFK_TYPE_I8
-                                 ? static_cast<uint8_t>(__float2int_rn(codes.v[i]))
-                                 : __nv_cvt_float_to_fp8(codes.v[i], __NV_SATFINITE, __NV_E4M3);
-        bytes |= uint64_t{byte} << (8 * i);
-    }
-    if (col + kPiece <= end && piece_aligned(row + col, type))
-        *reinterpret_cast<uint64_t *>(row + col) = bytes;
-    else
-        for (int i = 0; i < kPiece && col + i < end; i++)
-            row[col + i] = static_cast<char>(bytes >> (8 * i));
-}
-
-class Token {
+// Turns one token's pieces into y's. Every thread of the block makes one.
+template <bool kWhole> class Token {
   public:
-    FFK_DEVICE Token(const ffk_prepare_step &step, int64_t token, const Piece &first)
-        : input_(step.input), y_(step.y), token_(token), keeps_codes_(value_bytes(y_.type) == 1) {
-        const bool has_factor = !keeps_codes_ && y_.scales.type == FFK_TYPE_F32;
-        if (input_.norm.type != FFK_TYPE_NONE || has_factor ||
-            (rounds() && input_.quant_scale == 0.0f && input_.quant_group == FFK_BLOCK_WHOLE))
-            row_ = scan_row(input_, token, first);
-        if (has_factor) {
+    FFK_DEVICE Token(const ffk_prepare_step &step, int64_t token)
+        : input_(step.input), y_(step.y), token_(token) {}
+
+    FFK_DEVICE Piece load(int64_t col) const { return load_scaled<kWhole>(input_.x, token_, col); }
+
+    // Takes note of a loaded piece, and applies all that does not depend on the rest of the row.
+    FFK_DEVICE void scan(Piece &piece, int64_t col) {
+        if (input_.norm.type != FFK_TYPE_NONE)
+            squares_ += sum_of_squares(piece);
+        weigh_columns<kWhole>(piece, input_, col);
+        largest_ = max_or_nan(largest_, largest_magnitude(piece));
+    }
+
+    // Pools what the threads have scanned.
+    FFK_DEVICE void settle() {
+        __shared__ float2 of_warp[kMaxThreads / kWarpSize];
+        const bool normed = input_.norm.type != FFK_TYPE_NONE;
+        const float2 mine = {normed ? lanes_sum(squares_) : 0.0f, lanes_max(largest_)};
+        if (lane_index() == 0)
+            of_warp[warp_index()] = mine;
+        __syncthreads();
+        const float2 theirs = lane_index() < static_cast<int>(blockDim.x / kWarpSize)
+                                  ? of_warp[lane_index()]
+                                  : float2{};
+        norm_factor_ = normed ? rms_factor(input_, lanes_sum(theirs.x)) : 1.0f;
+        const float largest = fabsf(lanes_max(theirs.y) * norm_factor_);
+        if (rounds() && !has_groups())
+            set_scale(largest);
+        if (y_.type == FFK_TYPE_F16 && y_.scales.type == FFK_TYPE_F32) {
             // The headroom covers a static scale, which can round a value up to twice its size.
-            const F16Scale range = f16_scale(row_.largest);
-            inverse_ = range.inverse;
+            const F16Scale range = f16_scale(largest);
+            shrink_ = range.inverse;
             if (threadIdx.x == 0)
-                store_scale(y_.scales, token, 0, range.scale);
+                store_scale(0, range.scale);
         }
     }
 
     FFK_DEVICE bool rounds() const { return input_.quant_type != FFK_TYPE_NONE; }
+    FFK_DEVICE bool has_groups() const { return rounds() && input_.quant_group != FFK_BLOCK_WHOLE; }
 
-    // Threads take the row's pieces in turn. Whole warps stay in the loop for their shuffles.
-    FFK_DEVICE void write_by_pieces(const Piece &first) const {
-        const int64_t cols = input_.x.cols, group = input_.quant_group;
-        for (int64_t base = 0; base < cols; base += block_cols()) {
-            const int64_t col = base + own_col();
-            const Piece piece =
-                weighted(base == 0 ? first : load_scaled(input_.x, token_, col), col, cols);
-            const float largest =
-                rounds() && group != FFK_BLOCK_WHOLE
-                    ? lanes_max(largest_magnitude(piece), static_cast<int>(group) / kPiece)
-                    : row_.largest;
-            if (col < cols)
-                write(piece, col, cols, largest, (col & (group - 1)) == 0);
-        }
+    // For a scanned piece, whose group, if any, lies in neighbouring lanes. All lanes call this.
+    FFK_DEVICE void write_in_turn(Piece piece, int64_t col) {
+        if (input_.norm.type != FFK_TYPE_NONE)
+            multiply(piece, norm_factor_);
+        if (has_groups())
+            set_scale(
+                lanes_max(largest_magnitude(piece), static_cast<int>(input_.quant_group) / kPiece));
+        if (col < y_.cols)
+            write(piece, col, y_.cols, (col & (input_.quant_group - 1)) == 0);
     }
 
     // For groups of any size: a warp takes a group, and reads it twice.
-    FFK_DEVICE void write_by_groups() const {
-        const int64_t cols = input_.x.cols, group = input_.quant_group;
-        const int64_t own = int64_t{lane_index()} * kPiece, stride = int64_t{kWarpSize} * kPiece;
-        for (int64_t start = threadIdx.x / kWarpSize * group; start < cols;
-             start += blockDim.x / kWarpSize * group) {
-            const int64_t end = min(start + group, cols);
-            const auto piece_at = [&](int64_t col) {
-                const Piece piece = load_piece(row_of(input_.x, token_), input_.x.type, col, end);
-                return weighted(piece, col,
-                                end); // x has no scales where it is still to be rounded.
-            };
-            float largest = 0.0f;
-            for (int64_t col = start + own; col < end; col += stride)
-                largest = max_or_nan(largest, largest_magnitude(piece_at(col)));
-            largest = lanes_max(largest);
-            for (int64_t col = start + own; col < end; col += stride)
-                write(piece_at(col), col, end, largest, col == start);
-        }
+    FFK_DEVICE void write_group(int64_t start) {
+        const int64_t end = min(start + input_.quant_group, y_.cols);
+        const int64_t first = start + int64_t{lane_index()} * kPiece,
+                      stride = int64_t{kWarpSize} * kPiece;
+        const auto piece_at = [&](int64_t col) { // x has no scales where it is still to be rounded.
+            Piece piece = load_piece(row_of(input_.x, token_), input_.x.type, col, end);
+            weigh_columns<false>(piece, input_, col);
+#pragma unroll
+            for (int i = 0; i < kPiece; i++)
+                piece.v[i] = col + i < end ? piece.v[i] * norm_factor_ : 0.0f;
+            return piece;
+        };
+        float largest = 0.0f;
+        for (int64_t col = first; col < end; col += stride)
+            largest = max_or_nan(largest, largest_magnitude(piece_at(col)));
+        set_scale(lanes_max(largest));
+        for (int64_t col = first; col < end; col += stride)
+            write(piece_at(col), col, end, col == start);
     }
 
   private:
-    FFK_DEVICE Piece weighted(Piece piece, int64_t col, int64_t end) const {
-        weigh_columns(piece, input_, col);
-#pragma unroll
-        for (int i = 0; i < kPiece; i++)
-            piece.v[i] = col + i < end ? piece.v[i] * row_.norm_factor : 0.0f;
-        return piece;
+    FFK_DEVICE void set_scale(float largest) {
+        scale_ = quantization_scale(input_, largest);
+        inverse_scale_ = __frcp_rn(scale_);
     }
 
-    FFK_DEVICE void write(Piece piece, int64_t col, int64_t end, float largest,
-                          bool leads_group) const {
+    FFK_DEVICE void store_scale(int64_t col, float scale) const {
+        static_cast<float *>(y_.scales.data)[scale_index(y_.scales, token_, col)] = scale;
+    }
+
+    FFK_DEVICE uint32_t code_pair(float low, float high) const {
+        if (y_.type == FFK_TYPE_E4M3)
+            return __nv_cvt_float2_to_fp8x2({low, high}, __NV_SATFINITE, __NV_E4M3);
+        return __byte_perm(__float_as_uint(low + kRounder), __float_as_uint(high + kRounder),
+                           0x0040);
+    }
+
+    FFK_DEVICE void store_codes(const Piece &codes, int64_t col, int64_t end) const {
+        const auto word = [&](int i) {
+            return __byte_perm(code_pair(codes.v[i], codes.v[i + 1]),
+                               code_pair(codes.v[i + 2], codes.v[i + 3]), 0x5410);
+        };
+        const uint64_t bytes = isnan(scale_) ? 0 : bit_cast<uint64_t>(uint2{word(0), word(4)});
+        char *address = row_of(y_, token_) + col;
+        if (kWhole || (col + kPiece <= end && piece_aligned(address, y_.type)))
+            *reinterpret_cast<uint64_t *>(address) = bytes;
+        else
+            for (int i = 0; i < kPiece && col + i < end; i++)
+                address[i] = static_cast<char>(bytes >> (8 * i));
+    }
+
+    FFK_DEVICE void write(Piece piece, int64_t col, int64_t end, bool leads_group) const {
         if (rounds()) {
-            const float scale = quantization_scale(input_, largest);
-            round_to_codes(piece, input_, scale);
-            if (keeps_codes_) {
-                store_codes(row_of(y_, token_), y_.type, col, end, isnan(scale) ? Piece{} : piece);
+            round_to_codes(piece, input_, inverse_scale_);
+            if (value_bytes(y_.type) == 1) {
+                store_codes(piece, col, end);
                 if (leads_group && (token_ == 0 || y_.scales.block_rows != FFK_BLOCK_WHOLE))
-                    store_scale(y_.scales, token_, col, scale);
+                    store_scale(col, scale_);
                 return;
             }
-            multiply(piece, scale);
+            multiply(piece, scale_);
         }
         if (y_.scales.type == FFK_TYPE_UE8M0) {
             static_assert(FFK_F16_GROUP == kPiece);
             const F16Scale range = f16_scale(largest_magnitude(piece));
             multiply(piece, range.inverse);
             store_f16_scale(y_.scales, token_, col, range);
-        } else {
-            multiply(piece, inverse_);
+        } else if (y_.type == FFK_TYPE_F16) {
+            multiply(piece, shrink_);
         }
-        store_piece(row_of(y_, token_), y_.type, col, end, piece);
+        store_piece<kWhole>(row_of(y_, token_), y_.type, col, end, piece);
     }
 
     const ffk_input &input_;
     const ffk_matrix &y_;
     int64_t token_;
-    bool keeps_codes_;
-    RowFacts row_;
-    float inverse_ = 1.0f;
+    float squares_ = 0.0f, largest_ = 0.0f;
+    float norm_factor_ = 1.0f, scale_ = 1.0f, inverse_scale_ = 1.0f, shrink_ = 1.0f;
 };
 
-__global__ void __launch_bounds__(kMaxThreads)
-    prepare(const __grid_constant__ ffk_prepare_step step) {
-    const ffk_input &input = step.input;
+// For rows of whole pieces that fit in the block's registers, which are read once.
+__global__ void __launch_bounds__(kMaxThreads, 2)
+    prepare_held(const __grid_constant__ ffk_prepare_step step) {
+    const auto cols = static_cast<unsigned>(step.y.cols);
+    const auto col_of = [](int i) { return (i * blockDim.x + threadIdx.x) * kPiece; };
+    Token<true> token(step, blockIdx.x);
     let_next_kernel_start();
     wait_for_previous_kernel();
-    for (int64_t index = blockIdx.x; index < input.x.rows; index += gridDim.x) {
-        // Most rows have no more pieces than the block has threads, and so are read only once.
-        const Piece first = load_scaled(input.x, index, own_col());
-        const Token token(step, index, first);
-        if (!token.rounds() || input.quant_group == FFK_BLOCK_WHOLE ||
-            group_fits_warp(input.quant_group))
-            token.write_by_pieces(first);
-        else
-            token.write_by_groups();
-        __syncthreads(); // The next token's scan reuses the shared memory.
+    RawPiece raw[kHeldPieces] = {};
+#pragma unroll
+    for (int i = 0; i < kHeldPieces; i++)
+        if (col_of(i) < cols)
+            raw[i] = load_raw<true>(row_of(step.input.x, blockIdx.x), step.input.x.type, col_of(i),
+                                    cols);
+    Piece pieces[kHeldPieces] = {};
+#pragma unroll
+    for (int i = 0; i < kHeldPieces; i++) {
+        if (col_of(i) < cols) {
+            pieces[i] = unpack(raw[i], step.input.x.type);
+            if (step.input.x.scales.type != FFK_TYPE_NONE)
+                multiply(pieces[i], scale_out_of_line(step.input.x.scales, blockIdx.x, col_of(i)));
+            token.scan(pieces[i], col_of(i));
+        }
     }
+    token.settle();
+#pragma unroll
+    for (int i = 0; i < kHeldPieces; i++)
+        if (i * blockDim.x * kPiece < cols)
+            token.write_in_turn(pieces[i], col_of(i));
+}
+
+__global__ void __launch_bounds__(kMaxThreads)
+    prepare_any(const __grid_constant__ ffk_prepare_step step) {
+    const int64_t cols = step.y.cols, group = step.input.quant_group;
+    const int64_t own = int64_t{threadIdx.x} * kPiece, stride = int64_t{blockDim.x} * kPiece;
+    let_next_kernel_start();
+    wait_for_previous_kernel();
+    for (int64_t index = blockIdx.x; index < step.y.rows; index += gridDim.x) {
+        Token<false> token(step, index);
+        for (int64_t col = own; col < cols; col += stride) {
+            Piece piece = token.load(col);
+            token.scan(piece, col);
+        }
+        token.settle();
+        if (token.has_groups() && !group_fits_warp(group)) {
+            for (int64_t start = warp_index() * group; start < cols;
+                 start += blockDim.x / kWarpSize * group)
+                token.write_group(start);
+        } else {
+            for (int64_t base = 0; base < cols; base += stride) {
+                Piece piece = token.load(base + own);
+                token.scan(piece, base + own);
+                token.write_in_turn(piece, base + own);
+            }
+        }
+        __syncthreads(); // The next token reuses the shared memory.
+    }
+}
+
+bool can_hold(const ffk_prepare_step &step) {
+    const ffk_input &input = step.input;
+    ffk_matrix y = step.y;
+    y.scales = {};
+    return y.cols <= int64_t{kMaxThreads} * kHeldPieces * kPiece && y.rows <= INT32_MAX &&
+           has_whole_pieces(input.x) && has_whole_pieces(y) && has_whole_pieces(input.norm) &&
+           has_whole_pieces(input.smoothing) &&
+           (input.quant_type == FFK_TYPE_NONE || input.quant_group == FFK_BLOCK_WHOLE ||
+            group_fits_warp(input.quant_group));
 }
 
 } // namespace
@@ -183,8 +222,10 @@ __global__ void __launch_bounds__(kMaxThreads)
 cudaError_t ffk_launch_prepare(const ffk_launch *launch, const ffk_prepare_step *step) {
     using namespace ffk;
     // The order of the norm's sum follows from the block's size, so that depends on the row alone.
-    const int64_t threads =
-        ffk_min(ffk_round_up(ffk_ceil_div(step->y.cols, kPiece), kWarpSize), kMaxThreads);
-    return launch_kernel(prepare, *launch,
-                         {grid_extent(step->y.rows), static_cast<unsigned>(threads)}, *step);
+    const auto threads = static_cast<unsigned>(
+        ffk_min(ffk_round_up(ffk_ceil_div(step->y.cols, kPiece), kWarpSize), kMaxThreads));
+    if (can_hold(*step))
+        return launch_kernel(prepare_held, *launch, {static_cast<unsigned>(step->y.rows), threads},
+                             *step);
+    return launch_kernel(prepare_any, *launch, {grid_extent(step->y.rows), threads}, *step);
 }

@@ -1,4 +1,4 @@
-// All the inline PTX of the library, as small wrappers. Hopper instructions sit behind
+// The inline PTX that kernels share, as small wrappers. Hopper instructions sit behind
 // FFK_HOPPER, so the same kernels also build as compute_80 PTX.
 #pragma once
 
@@ -48,6 +48,11 @@ FFK_DEVICE void let_next_kernel_start() {
 #endif
 }
 
+// Like __syncthreads(), for the first `kThreads` threads alone.
+template <int kThreads> FFK_DEVICE void sync_first_threads() {
+    asm volatile("bar.sync 1, %0;" ::"n"(kThreads) : "memory");
+}
+
 // ---- Loads. None is ld.global.nc, which the compiler may move above the wait.
 // --------------------
 
@@ -80,6 +85,22 @@ FFK_DEVICE uint4 load_cached_if(bool inside, const void *address) {
     return v;
 }
 
+FFK_DEVICE uint32_t shared_address(const void *pointer) {
+    return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+// Starts to copy 16 bytes to shared memory, past L1. Those after the first `bytes` become zeros.
+FFK_DEVICE void copy_async(void *shared, const void *global, int bytes = 16) {
+    asm volatile(
+        "cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(shared_address(shared)),
+        "l"(global), "r"(bytes)
+        : "memory");
+}
+
+FFK_DEVICE void wait_for_own_copies() {
+    asm volatile("cp.async.wait_all;" ::: "memory");
+}
+
 // ---- Arithmetic
 // ----------------------------------------------------------------------------------
 
@@ -93,13 +114,6 @@ FFK_DEVICE float max_or_nan(float a, float b) {
 FFK_DEVICE float min_or_nan(float a, float b) {
     float result;
     asm("min.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
-    return result;
-}
-
-// (bits & mask) | extra in one instruction. The compiler uses two when both are constants.
-FFK_DEVICE uint32_t and_or(uint32_t bits, uint32_t mask, uint32_t extra) {
-    uint32_t result;
-    asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(result) : "r"(bits), "r"(mask), "r"(extra));
     return result;
 }
 

@@ -2,12 +2,14 @@
 // whole launch and stay outside the main loops.
 #pragma once
 
+#include <type_traits>
+
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #include <cuda_fp8.h>
 
 #include "cuda/ptx.cuh"
-#include "host/step.h"
+#include "host/matrix.h"
 
 namespace ffk {
 
@@ -182,10 +184,12 @@ __device__ __noinline__ inline RawPiece load_ragged(const char *address, ffk_typ
     return bit_cast<RawPiece>(words);
 }
 
-// Values `col` to `col + 7` of a row of `cols` values, with zeros past its end.
+// Values `col` to `col + 7` of a row of `cols` values, with zeros past its end. kWhole is
+// the caller's promise, here and below, that the piece is aligned and lies inside the row.
+template <bool kWhole = false>
 FFK_DEVICE RawPiece load_raw(const void *row, ffk_type type, int64_t col, int64_t cols) {
     const char *address = static_cast<const char *>(row) + col * value_bytes(type);
-    if (col + kPiece > cols || !piece_aligned(address, type))
+    if (!kWhole && (col + kPiece > cols || !piece_aligned(address, type)))
         return load_ragged(address, type,
                            static_cast<int>(max(min(cols - col, int64_t{kPiece}), int64_t{0})));
     RawPiece raw = {};
@@ -200,8 +204,9 @@ FFK_DEVICE RawPiece load_raw(const void *row, ffk_type type, int64_t col, int64_
     return raw;
 }
 
+template <bool kWhole = false>
 FFK_DEVICE Piece load_piece(const void *row, ffk_type type, int64_t col, int64_t cols) {
-    return unpack(load_raw(row, type, col, cols), type);
+    return unpack(load_raw<kWhole>(row, type, col, cols), type);
 }
 
 FFK_DEVICE void store_aligned(char *address, ffk_type type, const Piece &piece) {
@@ -212,17 +217,18 @@ FFK_DEVICE void store_aligned(char *address, ffk_type type, const Piece &piece) 
 }
 
 // Writes those of the piece's values that lie inside the row. `type` is a float type.
+template <bool kWhole = false>
 FFK_DEVICE void store_piece(void *row, ffk_type type, int64_t col, int64_t cols,
                             const Piece &piece) {
     char *address = static_cast<char *>(row) + col * value_bytes(type);
-    if (col + kPiece <= cols && piece_aligned(address, type)) {
+    if (kWhole || (col + kPiece <= cols && piece_aligned(address, type))) {
         store_aligned(address, type, piece);
-        return;
-    }
+    } else {
 #pragma unroll
-    for (int i = 0; i < kPiece; i++)
-        if (col + i < cols)
-            store_value(address, type, i, piece.v[i]);
+        for (int i = 0; i < kPiece; i++)
+            if (col + i < cols)
+                store_value(address, type, i, piece.v[i]);
+    }
 }
 
 FFK_DEVICE void multiply(Piece &piece, float factor) {
@@ -236,26 +242,39 @@ __host__ FFK_DEVICE bool scales_whole_pieces(const ffk_grid &grid) {
     return (grid.block_cols | grid.col_offset) % kPiece == 0;
 }
 
-__device__ __noinline__ inline Piece scale_each(Piece piece, const ffk_matrix &matrix, int64_t row,
-                                                int64_t col) {
-    for (int i = 0; i < kPiece && col + i < matrix.cols; i++) {
-        const float scale = scale_at(matrix.scales, row, col + i);
+__device__ __noinline__ inline float scale_out_of_line(const ffk_grid &grid, int64_t row,
+                                                       int64_t col) {
+    return scale_at(grid, row, col);
+}
+
+// A piece of any matrix, times its scales, with zeros past the end of the row.
+template <bool kWhole = false>
+FFK_DEVICE Piece load_scaled(const ffk_matrix &matrix, int64_t row, int64_t col) {
+    Piece piece = load_piece<kWhole>(row_of(matrix, row), matrix.type, col, matrix.cols);
+    if (matrix.scales.type == FFK_TYPE_NONE)
+        return piece;
+    if (kWhole || (col + kPiece <= matrix.cols && scales_whole_pieces(matrix.scales))) {
+        multiply(piece, scale_at(matrix.scales, row, col));
+    } else {
+        // Keep this unrolled: nvcc 13.0 ends a rolled loop that selects among the values too early.
 #pragma unroll
-        for (int j = 0; j < kPiece; j++) // A run-time index would move the piece to local memory.
-            piece.v[j] = j == i ? __fmul_rn(piece.v[j], scale) : piece.v[j];
+        for (int i = 0; i < kPiece; i++)
+            if (col + i < matrix.cols)
+                piece.v[i] = __fmul_rn(piece.v[i], scale_out_of_line(matrix.scales, row, col + i));
     }
     return piece;
 }
 
-// A piece of any matrix, times its scales, with zeros past the end of the row.
-FFK_DEVICE Piece load_scaled(const ffk_matrix &matrix, int64_t row, int64_t col) {
-    Piece piece = load_piece(row_of(matrix, row), matrix.type, col, matrix.cols);
-    if (matrix.scales.type == FFK_TYPE_NONE)
-        return piece;
-    if (col + kPiece > matrix.cols || !scales_whole_pieces(matrix.scales))
-        return scale_each(piece, matrix, row, col);
-    multiply(piece, scale_at(matrix.scales, row, col));
-    return piece;
+// Whether the functions above may be told kWhole for this matrix. An absent one is no obstacle.
+inline bool has_whole_pieces(const ffk_matrix &matrix) {
+    return matrix.type == FFK_TYPE_NONE ||
+           (matrix.cols % kPiece == 0 &&
+            ffk_rows_aligned(&matrix, value_bytes(matrix.type) == 1 ? 8 : 16) &&
+            scales_whole_pieces(matrix.scales));
+}
+
+inline bool has_whole_pieces(const ffk_vector &vector) {
+    return vector.type == FFK_TYPE_NONE || piece_aligned(vector.data, vector.type);
 }
 
 // ---- Reductions over `lanes` neighbouring lanes, a power of two. All of them get the result.

@@ -11,6 +11,7 @@ typedef struct ffk_facts {
     int32_t processors;         /* Multiprocessors, or CPU threads. */
     int32_t block_shared_bytes; /* The most shared memory that one block may use. */
     bool hopper;                /* The loaded code has Hopper's instructions. */
+    bool tiled;                 /* It has the tiled kernel too. */
     bool dependent_launch;
     bool cublaslt; /* Allowed; it may still turn out to be missing. */
 } ffk_facts;

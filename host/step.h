@@ -85,23 +85,53 @@ typedef enum ffk_loader {
 
 enum {
     FFK_F16_GROUP = 8,
+    FFK_SECTOR_BYTES = 32,
+    FFK_TILED_MAX_DEPTH = 16,
+    FFK_TILED_BARRIER_BYTES = 2 * FFK_TILED_MAX_DEPTH * 8,
+    FFK_CUBLASLT_ALGORITHMS = 8,
+    FFK_FP8_BLOCK = 128,     /* The one size of block that cuBLASLt scales FP8 in. */
     FFK_STREAMING_ROWS = 16, /* Of a block. With a gate, 8 rows of up and the same 8 of gate. */
     FFK_STREAMING_WARP_GROUP = 4, /* A block has a multiple of this many warps. */
     FFK_STREAMING_MAX_WARPS = 16
 };
 
+#ifdef __cplusplus
+#define FFK_CONSTEXPR constexpr
+#else
+#define FFK_CONSTEXPR inline
+#endif
+
+/* The columns of a block format that the streaming kernel takes at once: 136 to 210 bytes. */
+static FFK_CONSTEXPR int ffk_block_step_cols(int block_values, int block_bytes) {
+    return block_bytes > block_values ? 128 : 256;
+}
+
+/* Shared memory for one row of such a step, wherever in a sector it starts. An odd
+ * number of 16 bytes puts the rows on different banks. */
+static FFK_CONSTEXPR int ffk_block_pitch(int step_bytes) {
+    return ((step_bytes + FFK_SECTOR_BYTES + 15) / 16 | 1) * 16;
+}
+
 /* A matmul kernel and its launch. Fields that a kernel does not use are 0. */
 typedef struct ffk_config {
     ffk_kernel kernel;
     ffk_loader loader;
-    ffk_type prepared;   /* The type in which a prepare step leaves x, if one comes first. */
-    int32_t token_tile;  /* Tokens that a block multiplies at once. */
-    int32_t split;       /* Warps that share out k. This alone fixes the order of the sums. */
-    int32_t depth;       /* Steps whose loads each warp keeps in flight. */
+    ffk_type prepared;  /* The type in which a prepare step leaves x, if one comes first. */
+    int32_t token_tile; /* Tokens that a block multiplies at once. */
+    int32_t split; /* Warps, or tiled blocks, that share out k. This alone fixes the order of the
+                      sums. */
+    int32_t depth; /* Steps or stages whose loads are kept in flight. */
     int32_t decode_rows; /* cuBLASLt: rows of quantised weights that are decoded at once. */
     int32_t row_tile;    /* Tiled kernel: rows of the weights that a block multiplies at once. */
     int32_t algorithm; /* cuBLASLt: a place in its heuristic's list. Past the end means the last. */
 } ffk_config;
+
+/* The ring, which at the end of a tile may hold its sums; room to align it; and the barriers. */
+static inline int32_t ffk_tiled_shared_bytes(const ffk_config *config) {
+    const int32_t ring = config->depth * (config->token_tile + config->row_tile) * 128;
+    const int32_t sums = config->token_tile * (config->row_tile + 8) * 4;
+    return (ring > sums ? ring : sums) + 1024 + FFK_TILED_BARRIER_BYTES;
+}
 
 /* Gate and up have one type. The CPU kernel takes any input and any epilogue. For the others, the
  * planner moves what they cannot do into steps before and after. */

@@ -14,24 +14,31 @@
 
 namespace ffk::streaming {
 
-// Two blocks of 16 warps fit on a multiprocessor at 64 registers a thread. That is worth asking
-// for where the loads in flight leave room for the rest.
-template <class Weights, class Loader, int kGroups, int kDepth> constexpr int min_blocks() {
-    constexpr size_t in_flight =
-        kDepth * (sizeof(typename Weights::Raw) + sizeof(typename Loader::Raw)) / 4;
-    return in_flight + sizeof(Sums<Weights, kGroups>) / 4 <= 44 ? 2 : 1;
+// Registers decide how many warps are resident: 32 at 64 each, 24 at 80, 20 at 96 and 16 at 128.
+// host/plan/streaming.c counts on the result.
+template <class Weights, class Loader, int kGroups, int kDepth> constexpr int register_limit() {
+    constexpr size_t fetched = sizeof(typename Weights::Raw) + sizeof(typename Loader::Raw);
+    constexpr size_t unpacking = Weights::kStageBytes > 0 ? 12 : 0;
+    constexpr size_t held = (kDepth * fetched + sizeof(Sums<Weights, kGroups>)) / 4 + unpacking;
+    return held <= 44 ? 64 : held <= 52 ? 80 : held <= 60 ? 96 : 128;
 }
 
+// A warp's stage, if it has one, and in the end its sums.
+template <class Weights, int kGroups>
+constexpr int kWarpBytes =
+    Weights::kStageBytes > 0 ? Weights::kStageBytes : kGroups * kWarpSize * 16;
+
 template <class Weights, class Loader, int kGroups, int kDepth>
-__global__ void __launch_bounds__(FFK_STREAMING_MAX_WARPS *kWarpSize,
-                                  min_blocks<Weights, Loader, kGroups, kDepth>())
+__global__ void __maxnreg__((register_limit<Weights, Loader, kGroups, kDepth>()))
     kernel(const __grid_constant__ Args args) {
-    extern __shared__ float4 partials[]; // [warp][group][lane], then the loader's notes.
-    auto *notes = reinterpret_cast<float *>(partials + warp_count() * kGroups * kWarpSize);
+    constexpr int kOwnBytes = kWarpBytes<Weights, kGroups>;
+    extern __shared__ float4 memory[]; // Each warp's own bytes, then the loader's notes.
+    float4 *own = memory + warp_index() * (kOwnBytes / 16);
+    auto *notes = reinterpret_cast<float *>(memory + warp_count() * (kOwnBytes / 16));
     let_next_kernel_start();
 
     const Tile tile(args, kGroups * kGroupTokens);
-    const Weights weights(tile);
+    const Weights weights(tile, reinterpret_cast<char *>(own));
     Loader loader(tile);
     const Steps steps(args.cols, Weights::kStepCols);
     Sums<Weights, kGroups> sums;
@@ -40,7 +47,7 @@ __global__ void __launch_bounds__(FFK_STREAMING_MAX_WARPS *kWarpSize,
 #pragma unroll
         for (int group = 0; group < kGroups; group++)
             operands[group] = loader.operands(x, group);
-        sums.add(w, weights.scales(w), operands, tile.tokens);
+        sums.add(weights, w, operands, tile.tokens);
     };
 
     typename Weights::Raw w[kDepth];
@@ -75,21 +82,25 @@ __global__ void __launch_bounds__(FFK_STREAMING_MAX_WARPS *kWarpSize,
     if (steps.has_last())
         multiply(weights.fetch(steps.last), loader.fetch(steps.last));
 
+    __syncwarp(); // Other lanes may still be reading the stage.
 #pragma unroll
     for (int group = 0; group < kGroups; group++)
-        partials[(warp_index() * kGroups + group) * kWarpSize +
-                 partial_index(quad_index(), index_in_quad())] = sums.result(group);
+        own[group * kWarpSize + partial_index(quad_index(), index_in_quad())] = sums.result(group);
     loader.end(notes);
-    const Output<kGroups> output(tile);
+    const Output<kOwnBytes> output(tile);
     __syncthreads();
     if (output.warp_has_work())
-        output.write(partials, loader.factor(notes, output.token()));
+        output.write(memory, loader.factor(notes, output.token()));
 }
 
 template <class Weights, template <class, int> class Loader, int kTokenTile, int kDepth>
 constexpr Variant variant() {
     using Load = Loader<Weights, kTokenTile / kGroupTokens>;
-    return {Load::kType, Load::kKind, kTokenTile, kDepth,
+    return {Load::kType,
+            Load::kKind,
+            kTokenTile,
+            kDepth,
+            kWarpBytes<Weights, kTokenTile / kGroupTokens> + kTokenTile * 4,
             kernel<Weights, Load, kTokenTile / kGroupTokens, kDepth>};
 }
 

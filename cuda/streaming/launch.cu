@@ -7,7 +7,6 @@ namespace ffk::streaming {
 namespace {
 
 const Variant *variants_of(ffk_type weights) {
-    static const Variant kNone = {};
     switch (weights) {
     case FFK_TYPE_BF16:
         return kBf16Variants;
@@ -20,7 +19,7 @@ const Variant *variants_of(ffk_type weights) {
     case FFK_TYPE_I8:
         return kI8Variants;
     default:
-        return &kNone;
+        return block_variants(weights);
     }
 }
 
@@ -48,7 +47,6 @@ Args args_of(const ffk_projection &projection) {
     const ffk_epilogue &epilogue = projection.epilogue;
     const ffk_matrix &x = projection.input.x, &y = epilogue.y, &upper = projection.weights[FFK_UP];
     const ffk_matrix &lower = projection.weights[epilogue.gated ? FFK_GATE : FFK_UP];
-    const ffk_activation usual = epilogue.gated ? FFK_ACTIVATION_SILU : FFK_ACTIVATION_IDENTITY;
     return {{static_cast<const char *>(upper.data), static_cast<const char *>(lower.data)},
             {static_cast<uint32_t>(upper.row_bytes), static_cast<uint32_t>(lower.row_bytes)},
             static_cast<char *>(y.data),
@@ -62,21 +60,18 @@ Args args_of(const ffk_projection &projection) {
             y.type,
             epilogue.gated,
             projection.constant_weights,
-            epilogue.activation == usual && !has_addends(epilogue) &&
-                y.scales.type == FFK_TYPE_NONE,
+            is_simple(epilogue),
             scales_of(upper.scales, lower.scales),
             projection.input,
             epilogue};
 }
 
-Shape shape_of(const Args &args, const ffk_config &config) {
+Shape shape_of(const Args &args, const ffk_config &config, const Variant &variant) {
     const int64_t tiles = ffk_ceil_div(args.rows, args.tile_outputs);
-    // Past the limit of y the tiles go on in z. A block past the last tile writes nothing.
-    const int64_t layers = ffk_ceil_div(tiles, grid_extent(tiles));
-    return {dim3(static_cast<unsigned>(ffk_ceil_div(args.tokens, config.token_tile)),
-                 static_cast<unsigned>(ffk_ceil_div(tiles, layers)), static_cast<unsigned>(layers)),
+    // A block past the last tile writes nothing.
+    return {spread_grid(ffk_ceil_div(args.tokens, config.token_tile), tiles),
             dim3(static_cast<unsigned>(config.split) * 32),
-            sizeof(float) * config.split * config.token_tile * (FFK_STREAMING_ROWS + 1)};
+            static_cast<size_t>(config.split) * variant.warp_bytes};
 }
 
 } // namespace
@@ -88,9 +83,10 @@ cudaError_t ffk_launch_streaming(const ffk_launch *launch, const ffk_matmul_step
     const ffk_config &config = step->config;
     const Args args = args_of(projection);
     for (const Variant *variant = variants_of(projection.weights[FFK_UP].type);
-         variant->x_type != FFK_TYPE_NONE; variant++)
+         variant != nullptr && variant->x_type != FFK_TYPE_NONE; variant++)
         if (variant->x_type == projection.input.x.type && variant->loader == config.loader &&
             variant->token_tile == config.token_tile && variant->depth == config.depth)
-            return ffk::launch_kernel(variant->function, *launch, shape_of(args, config), args);
+            return ffk::launch_kernel(variant->function, *launch, shape_of(args, config, *variant),
+                                      args);
     return cudaErrorInvalidDeviceFunction;
 }

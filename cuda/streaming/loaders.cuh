@@ -65,10 +65,6 @@ template <class Weights, int kGroups, int kParts = 1> class RowLoader {
     const char *rows_[kGroups];
 };
 
-template <class Function> FFK_DEVICE uint4 each_word(uint4 a, uint4 b, Function function) {
-    return {function(a.x, b.x), function(a.y, b.y), function(a.z, b.z), function(a.w, b.w)};
-}
-
 template <class Weights, int kGroups> struct PlainLoader : RowLoader<Weights, kGroups> {
     static constexpr ffk_loader kKind = FFK_LOADER_PLAIN;
     static constexpr ffk_type kType = Weights::kOperand;

@@ -14,7 +14,8 @@ FFK_DEVICE unsigned partial_index(unsigned g, unsigned t) {
     return t * 8 + (g + 2 * t) % 8;
 }
 
-template <int kGroups> class Output {
+// Each warp leaves its sums at the start of its own `kWarpBytes` of shared memory.
+template <int kWarpBytes> class Output {
   public:
     // Issues the loads of biases and residuals, so that they overlap the barrier.
     FFK_DEVICE explicit Output(const Tile &tile)
@@ -54,7 +55,7 @@ template <int kGroups> class Output {
 
     FFK_DEVICE float2 add_up(const float4 *partials) const {
         static_assert(FFK_STREAMING_WARP_GROUP == 4);
-        constexpr int kWarpPairs = kGroups * kWarpSize * 2;
+        constexpr int kWarpPairs = kWarpBytes / sizeof(float2);
         const float2 *own = reinterpret_cast<const float2 *>(
                                 partials + token_ / kGroupTokens * kWarpSize +
                                 partial_index(threadIdx.x % 8, token_ % kGroupTokens / 2)) +

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <initializer_list>
-#include <type_traits>
 
 #include "cuda/streaming/tile.cuh"
 
@@ -13,6 +12,10 @@ template <class Weights> struct Operands {
     uint4 units[Weights::kUnits];
     float2 scales = {1.0f, 1.0f}; // Of tokens 2t and 2t + 1.
 };
+
+template <class Function> FFK_DEVICE uint4 each_word(uint4 a, uint4 b, Function function) {
+    return {function(a.x, b.x), function(a.y, b.y), function(a.z, b.z), function(a.w, b.w)};
+}
 
 // One unit of rows g and g + 8, times one unit of token g.
 template <ffk_type kOperand, class Sum>
@@ -29,11 +32,24 @@ FFK_DEVICE void mma_unit(Sum (&sums)[4], uint4 upper, uint4 lower, uint4 x) {
     mma({upper.z, lower.z, upper.w, lower.w}, x.z, x.w);
 }
 
-// Weights are mma's large operand and tokens its small one, so 8 tokens cost what one does.
-template <class Weights, int kGroups> class TensorSums {
+// Sums in mma's own layout.
+template <int kGroups> class LaneSums {
   public:
-    FFK_DEVICE void add(const typename Weights::Raw &weights, float2 scales,
+    // Rows g and g + 8 of token 2t, then of token 2t + 1.
+    FFK_DEVICE float4 result(int group) const {
+        return {sums_[group][0], sums_[group][2], sums_[group][1], sums_[group][3]};
+    }
+
+  protected:
+    float sums_[kGroups][4] = {};
+};
+
+// Weights are mma's large operand and tokens its small one, so 8 tokens cost what one does.
+template <class Weights, int kGroups> class TensorSums : public LaneSums<kGroups> {
+  public:
+    FFK_DEVICE void add(const Weights &format, const typename Weights::Raw &weights,
                         const Operands<Weights> (&x)[kGroups], int) {
+        const float2 scales = format.scales(weights);
         // Each step starts from zero, so that it can have its own scales, and so that the long sum
         // is rounded to nearest, which the tensor cores do not do.
         std::conditional_t<Weights::kOperand == FFK_TYPE_I8, int32_t, float> products[kGroups][4] =
@@ -50,24 +66,17 @@ template <class Weights, int kGroups> class TensorSums {
         for (int group = 0; group < kGroups; group++)
 #pragma unroll
             for (int i = 0; i < 4; i++)
-                sums_[group][i] = fmaf(static_cast<float>(products[group][i]) *
-                                           (i % 2 == 0 ? x[group].scales.x : x[group].scales.y),
-                                       i < 2 ? scales.x : scales.y, sums_[group][i]);
+                this->sums_[group][i] =
+                    fmaf(static_cast<float>(products[group][i]) *
+                             (i % 2 == 0 ? x[group].scales.x : x[group].scales.y),
+                         i < 2 ? scales.x : scales.y, this->sums_[group][i]);
     }
-
-    // Rows g and g + 8 of token 2t, then of token 2t + 1.
-    FFK_DEVICE float4 result(int group) const {
-        return {sums_[group][0], sums_[group][2], sums_[group][1], sums_[group][3]};
-    }
-
-  private:
-    float sums_[kGroups][4] = {};
 };
 
 // f32 has no tensor-core instruction that keeps all its bits. x goes round by shuffles instead.
 template <class Weights> class FmaSums {
   public:
-    FFK_DEVICE void add(const typename Weights::Raw &weights, float2,
+    FFK_DEVICE void add(const Weights &, const typename Weights::Raw &weights,
                         const Operands<Weights> (&x)[1], int tokens) {
         const Piece own = bit_cast<Piece>(x[0].units);
         const Piece rows[2] = {bit_cast<Piece>(weights.halves[0]),
@@ -105,8 +114,11 @@ template <class Weights> class FmaSums {
     float sums_[kGroupTokens][2] = {};
 };
 
-template <class Weights, int kGroups>
-using Sums = std::conditional_t<Weights::kOperand == FFK_TYPE_F32, FmaSums<Weights>,
-                                TensorSums<Weights, kGroups>>;
+template <class Weights, int kGroups> struct SumsFor {
+    using Type = std::conditional_t<Weights::kOperand == FFK_TYPE_F32, FmaSums<Weights>,
+                                    TensorSums<Weights, kGroups>>;
+};
+
+template <class Weights, int kGroups> using Sums = typename SumsFor<Weights, kGroups>::Type;
 
 } // namespace ffk::streaming

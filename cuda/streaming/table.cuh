@@ -21,7 +21,7 @@ struct Args {
     uint32_t tile_outputs; // 8 with a gate, and otherwise 16.
     ffk_type y_type;
     bool gated, constant_weights;
-    bool simple_epilogue; // SiLU with a gate or nothing without, and no more.
+    bool simple_epilogue;
 
     struct Scales {
         const char *data[2];
@@ -40,10 +40,14 @@ struct Variant {
     ffk_type x_type; // FFK_TYPE_NONE ends a list.
     ffk_loader loader;
     int token_tile, depth;
+    int warp_bytes; // Of shared memory.
     void (*function)(Args);
 };
 
 extern const Variant kBf16Variants[], kF16Variants[], kF32Variants[], kE4m3Variants[],
     kI8Variants[];
+
+// Null unless `weights` is a block format.
+const Variant *block_variants(ffk_type weights);
 
 } // namespace ffk::streaming

@@ -1,6 +1,7 @@
 // How the streaming kernel reads weights. A format is a StepLayout with:
 //
 //   kOperand     the type in which weights and x are multiplied
+//   kStageBytes  shared memory that each warp needs for it
 //   Raw, fetch() a lane's share of one step, as it is stored. Nothing waits for the loads.
 //   decode()     one unit of one of the lane's two rows
 //   scales()     what the step's sums for the two rows are multiplied by
@@ -17,7 +18,9 @@ struct RowBytes {
 
 template <class Layout> class RowReader : public Layout {
   public:
-    FFK_DEVICE explicit RowReader(const Tile &tile) {
+    static constexpr int kStageBytes = 0;
+
+    FFK_DEVICE RowReader(const Tile &tile, char *) {
 #pragma unroll
         for (int half = 0; half < 2; half++)
             rows_[half] = pinned(tile.args.weights[half] + index_in_quad() * 16 +
@@ -68,7 +71,8 @@ class ByteWeights : public RowReader<StepLayout<128, Codes::kOperand == FFK_TYPE
     };
 
     // Even lanes fetch the scale of row g and odd lanes that of row g + 8, which saves registers.
-    FFK_DEVICE explicit ByteWeights(const Tile &tile) : Reader(tile), grid_(tile.args.scales) {
+    FFK_DEVICE ByteWeights(const Tile &tile, char *)
+        : Reader(tile, nullptr), grid_(tile.args.scales) {
         const bool odd = threadIdx.x % 2 == 1;
         const uint32_t block =
             ((odd ? tile.own_row(1) : tile.own_row(0)) + grid_.row_offset) >> grid_.row_shift;

@@ -46,6 +46,8 @@ static ffk_status run_matmul(ffk_gpu *gpu, const ffk_launch *launch, const ffk_m
     switch (step->config.kernel) {
     case FFK_KERNEL_STREAMING:
         return ffk_gpu_check(ffk_launch_streaming(launch, step), "to launch the streaming kernel");
+    case FFK_KERNEL_TILED:
+        return ffk_gpu_check(ffk_launch_tiled(launch, step), "to launch the tiled kernel");
     case FFK_KERNEL_CUBLASLT:
         return run_cublaslt(gpu, launch, step);
     default:
@@ -76,7 +78,8 @@ static ffk_status run_step(ffk_gpu *gpu, const ffk_launch *launch, const ffk_ste
 
 static ffk_status run(void *device, void *queue, const ffk_step *steps, int count) {
     ffk_gpu *gpu = device;
-    const ffk_launch launch = {.stream = queue, .dependent = gpu->dependent_launch};
+    ffk_launch launch = gpu->launch;
+    launch.stream = queue;
     ffk_gpu_visit visit;
     ffk_status status = ffk_gpu_check(ffk_gpu_enter(gpu->ordinal, &visit), "to select the device");
     for (int i = 0; i < count && status == FFK_OK; i++)

@@ -75,7 +75,26 @@ typedef struct problem {
 } problem;
 
 static cudaDataType data_type(ffk_type type) {
-    return type == FFK_TYPE_F32 ? CUDA_R_32F : type == FFK_TYPE_F16 ? CUDA_R_16F : CUDA_R_16BF;
+    static const cudaDataType types[] = {
+        [FFK_TYPE_F32] = CUDA_R_32F,   [FFK_TYPE_F16] = CUDA_R_16F,
+        [FFK_TYPE_BF16] = CUDA_R_16BF, [FFK_TYPE_E4M3] = CUDA_R_8F_E4M3,
+        [FFK_TYPE_I8] = CUDA_R_8I,     [FFK_TYPE_I32] = CUDA_R_32I};
+    return types[type];
+}
+
+static cublasStatus_t attach_block_scales(const ffk_cublaslt *lt, problem *p, const ffk_matrix *x,
+                                          const ffk_matrix *weights) {
+    const int32_t squares = CUBLASLT_MATMUL_MATRIX_SCALE_BLK128x128_32F,
+                  groups = CUBLASLT_MATMUL_MATRIX_SCALE_VEC128_32F;
+    cublasLtMatmulDesc_t operation = &p->operation;
+    LT_TRY(lt->MatmulDescSetAttribute(operation, CUBLASLT_MATMUL_DESC_A_SCALE_MODE, &squares,
+                                      sizeof squares));
+    LT_TRY(lt->MatmulDescSetAttribute(operation, CUBLASLT_MATMUL_DESC_B_SCALE_MODE, &groups,
+                                      sizeof groups));
+    LT_TRY(lt->MatmulDescSetAttribute(operation, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER,
+                                      (const void *)&weights->scales.data, sizeof(void *)));
+    return lt->MatmulDescSetAttribute(operation, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER,
+                                      (const void *)&x->scales.data, sizeof(void *));
 }
 
 static cublasStatus_t lay_out(const ffk_cublaslt *lt, const ffk_matrix *matrix,
@@ -99,8 +118,12 @@ static uint32_t alignment_of(const ffk_matrix *matrix) {
 static cublasStatus_t pose(const ffk_cublaslt *lt, const ffk_matrix *x, const ffk_matrix *weights,
                            const ffk_matrix *y, uint64_t workspace_bytes, problem *p) {
     const cublasOperation_t transpose = CUBLAS_OP_T;
-    LT_TRY(lt->MatmulDescInit_internal(&p->operation, sizeof p->operation, CUBLAS_COMPUTE_32F,
-                                       CUDA_R_32F));
+    const bool integer = y->type == FFK_TYPE_I32;
+    LT_TRY(lt->MatmulDescInit_internal(&p->operation, sizeof p->operation,
+                                       integer ? CUBLAS_COMPUTE_32I : CUBLAS_COMPUTE_32F,
+                                       integer ? CUDA_R_32I : CUDA_R_32F));
+    if (x->scales.type != FFK_TYPE_NONE)
+        LT_TRY(attach_block_scales(lt, p, x, weights));
     LT_TRY(lt->MatmulDescSetAttribute(&p->operation, CUBLASLT_MATMUL_DESC_TRANSA, &transpose,
                                       sizeof transpose));
     LT_TRY(lay_out(lt, weights, &p->weights));
@@ -123,16 +146,18 @@ static cublasStatus_t multiply(const ffk_cublaslt *lt, cudaStream_t stream, cons
                                const ffk_matrix *weights, const ffk_matrix *y,
                                const ffk_matmul_step *step) {
     problem p;
-    cublasLtMatmulHeuristicResult_t best;
+    cublasLtMatmulHeuristicResult_t list[FFK_CUBLASLT_ALGORITHMS];
     int found = 0;
-    const float one = 1, zero = 0;
+    const float float_one = 1;
+    const int32_t integer_one = 1, zero = 0; /* The bits of 0.0f too. */
+    const void *one = y->type == FFK_TYPE_I32 ? (const void *)&integer_one : &float_one;
     LT_TRY(pose(lt, x, weights, y, step->scratch_bytes, &p));
     LT_TRY(lt->MatmulAlgoGetHeuristic(lt->handle, &p.operation, &p.weights, &p.x, &p.y, &p.y,
-                                      &p.preference, 1, &best, &found));
+                                      &p.preference, step->config.algorithm + 1, list, &found));
     if (found == 0)
         return CUBLAS_STATUS_NOT_SUPPORTED;
-    return lt->Matmul(lt->handle, &p.operation, &one, weights->data, &p.weights, x->data, &p.x,
-                      &zero, y->data, &p.y, y->data, &p.y, &best.algo, step->scratch,
+    return lt->Matmul(lt->handle, &p.operation, one, weights->data, &p.weights, x->data, &p.x,
+                      &zero, y->data, &p.y, y->data, &p.y, &list[found - 1].algo, step->scratch,
                       step->scratch_bytes, stream);
 }
 

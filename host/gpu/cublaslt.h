@@ -36,7 +36,9 @@ void ffk_cublaslt_close(ffk_cublaslt *lt);
 /* Only the first call does anything. */
 bool ffk_cublaslt_open(ffk_cublaslt *lt, int ordinal);
 
-/* y = x * weights^T, with the config and the scratch of `step`. */
+/* y = x * weights^T, with the config and the scratch of `step`. x and the weights have one type.
+ * int8 gives int32. e4m3 has either no scales, or f32 blocks of 1 x 128 whose tokens are contiguous
+ * on x and of 128 x 128 on the weights. */
 ffk_status ffk_cublaslt_matmul(const ffk_cublaslt *lt, cudaStream_t stream, const ffk_matrix *x,
                                const ffk_matrix *weights, const ffk_matrix *y,
                                const ffk_matmul_step *step);

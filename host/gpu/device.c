@@ -8,8 +8,7 @@
 
 enum {
     OLDEST_CAPABILITY = 80,
-    /* What the largest block of the streaming kernel takes. */
-    LEAST_SHARED_BYTES = FFK_STREAMING_MAX_WARPS * 16 * (FFK_STREAMING_ROWS + 1) * sizeof(float)
+    LEAST_SHARED_BYTES = 24 << 10 /* Enough for the streaming kernel in every format. */
 };
 
 ffk_status ffk_gpu_check(cudaError_t error, const char *action) {
@@ -88,6 +87,10 @@ static ffk_status start(ffk_gpu *gpu, const struct cudaDeviceProp *card, bool *h
             "%d.%d): %s. Add the card to FFK_CUDA_ARCHITECTURES",
             gpu->ordinal, card->name, card->major, card->minor, cudaGetErrorString(error));
     }
+    gpu->launch.processors = card->multiProcessorCount;
+    FFK_TRY(ffk_gpu_check(
+        ffk_cuda_load_tiled((int)card->sharedMemPerBlockOptin, &gpu->launch.encode_map),
+        "to load the tiled kernel"));
     if (!card->memoryPoolsSupported)
         return FFK_OK;
     const struct cudaMemPoolProps pool = {
@@ -143,14 +146,15 @@ ffk_status ffk_gpu_open(const ffk_context_desc *desc, const ffk_allocator *alloc
     }
 
     /* Code compiled for an older card has no wait in it, so it must not be started early. */
-    gpu->dependent_launch = hopper && !desc->no_dependent_launch;
+    gpu->launch.dependent = hopper && !desc->no_dependent_launch;
     const int64_t shared = (int64_t)card.sharedMemPerBlockOptin, limit = desc->shared_memory_limit;
     *facts =
         (ffk_facts){.gpu = true,
                     .processors = card.multiProcessorCount,
                     .block_shared_bytes = (int32_t)(limit > 0 ? ffk_min(limit, shared) : shared),
                     .hopper = hopper,
-                    .dependent_launch = gpu->dependent_launch,
+                    .tiled = gpu->launch.encode_map != NULL,
+                    .dependent_launch = gpu->launch.dependent,
                     .cublaslt = !desc->no_cublaslt};
     describe(gpu, &card, facts, info);
     *device = gpu;

@@ -4,12 +4,13 @@
 
 #include <cuda_runtime_api.h>
 
+#include "cuda/launch.h"
 #include "host/backend.h"
 #include "host/gpu/cublaslt.h"
 
 typedef struct ffk_gpu {
     int ordinal;
-    bool dependent_launch;
+    ffk_launch launch; /* All but its stream. */
     /* cudaMalloc() and cudaFree() wait for the whole device; a pool on an idle stream does not. */
     cudaMemPool_t pool; /* NULL where the device has no pools. */
     cudaStream_t pool_stream;

@@ -1,1 +1,1 @@
-target_sources(ffk_objects PRIVATE build.c choose.c describe.c products.c streaming.c)
+target_sources(ffk_objects PRIVATE build.c choose.c cublaslt.c describe.c products.c streaming.c tiled.c)

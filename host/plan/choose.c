@@ -2,14 +2,16 @@
 #include <string.h>
 
 #include "host/matrix.h"
+#include "host/plan/cublaslt.h"
 #include "host/plan/products.h"
 #include "host/plan/streaming.h"
+#include "host/plan/tiled.h"
 
 enum {
-    /* Up to here cuBLASLt is worth its scratch only for weights that cannot be streamed. */
+    /* Up to here nothing beats streaming, and cuBLASLt is not worth its scratch. */
     DECODE_TOKENS = 16,
-    /* Quantised weights go to cuBLASLt in pieces of this many bf16 values: 64 MiB. */
-    DECODED_VALUES = 1 << 25,
+    /* Past this, streaming is there only in case nothing else is. */
+    HOPELESS_TOKENS = 128,
     MAX_CONFIGS = FFK_MAX_CHOICES / FFK_MAX_PRODUCTS
 };
 
@@ -30,16 +32,6 @@ static void add(config_list *list, ffk_config config) {
         list->items[list->count++] = config;
 }
 
-static void add_streaming_configs(config_list *list, const ffk_facts *facts,
-                                  const ffk_projection *product, bool invariant) {
-    ffk_config configs[FFK_MAX_STREAMING_CONFIGS];
-    /* All or just the best: repeats would otherwise make a short list differ from a long one. */
-    const int wanted = list->count + 1 == list->capacity ? 1 : FFK_MAX_STREAMING_CONFIGS;
-    const int count = ffk_streaming_configs(facts, product, invariant, configs, wanted);
-    for (int i = 0; i < count; i++)
-        add(list, configs[i]);
-}
-
 static ffk_config generic_config(const ffk_projection *product) {
     const ffk_input *input = &product->input;
     const bool plain = input->norm.type == FFK_TYPE_NONE && input->quant_type == FFK_TYPE_NONE;
@@ -47,36 +39,51 @@ static ffk_config generic_config(const ffk_projection *product) {
                         .prepared = plain ? FFK_TYPE_NONE : FFK_TYPE_F32};
 }
 
-static ffk_config cublaslt_config(const ffk_projection *product) {
-    const ffk_matrix *weights = &product->weights[FFK_UP];
-    const ffk_type operand =
-        ffk_type_describe(weights->type)->is_float ? weights->type : FFK_TYPE_BF16;
-    ffk_config config = {.kernel = FFK_KERNEL_CUBLASLT};
-    if (!ffk_input_is_plain(&product->input) || product->input.x.type != operand)
-        config.prepared = operand;
-    if (weights->type != operand) {
-        const int64_t most = ffk_max(DECODED_VALUES / weights->cols, 1);
-        const int64_t even = ffk_ceil_div(weights->rows, ffk_ceil_div(weights->rows, most));
-        config.decode_rows =
-            (int32_t)ffk_min(most < 256 ? even : ffk_round_up(even, 256), weights->rows);
-    }
-    return config;
-}
-
-/* Not all of cuBLASLt's kernels compute offsets in 64 bits. */
-static bool has_short_stride(const ffk_matrix *matrix) {
-    return matrix->row_bytes <= 1 << 24;
-}
-
 static bool cublaslt_allowed(const ffk_facts *facts, const ffk_layer *layer,
                              const ffk_projection *product) {
-    const int64_t tokens = product->input.x.rows;
-    for (int i = 0; i < ffk_matrix_count(product); i++)
-        if (!has_short_stride(&product->weights[i]))
-            return false;
-    return facts->cublaslt && !layer->batch_invariant && has_short_stride(&product->input.x) &&
-           has_short_stride(&product->epilogue.y) &&
-           tokens > (ffk_streaming_takes_weights(product) ? DECODE_TOKENS : 4);
+    return facts->cublaslt && !layer->batch_invariant && product->input.x.rows > 4 &&
+           (product->input.x.rows > DECODE_TOKENS || !ffk_streaming_takes_weights(product)) &&
+           ffk_cublaslt_takes(product);
+}
+
+/* Adds the kernel's best config, or as many as are worth timing. */
+static void add_kernel(config_list *list, const ffk_facts *facts, const ffk_layer *layer,
+                       const ffk_projection *product, ffk_kernel kernel) {
+    ffk_config configs[FFK_MAX_STREAMING_CONFIGS + FFK_MAX_TILED_CONFIGS];
+    /* Repeats would otherwise make a short list differ from the start of a long one. */
+    const bool all = list->count + 1 < list->capacity;
+    int count = 1;
+    if (is_full(list))
+        return;
+    if (kernel == FFK_KERNEL_STREAMING) {
+        const bool worth_timing = all && product->input.x.rows <= HOPELESS_TOKENS;
+        count = ffk_streaming_configs(facts, product, layer->batch_invariant, configs,
+                                      worth_timing ? FFK_MAX_STREAMING_CONFIGS : 1);
+    } else if (kernel == FFK_KERNEL_TILED) {
+        count = ffk_tiled_configs(facts, product, layer->batch_invariant, configs,
+                                  all ? FFK_MAX_TILED_CONFIGS : 1);
+    } else if (kernel == FFK_KERNEL_CUBLASLT) {
+        const bool in_bytes = ffk_cublaslt_byte_config(facts, product, &configs[0]);
+        if (!in_bytes)
+            configs[0] = ffk_cublaslt_float_config(product);
+        for (; count < FFK_CUBLASLT_ALGORITHMS; count++) {
+            configs[count] = configs[0];
+            configs[count].algorithm = count;
+        }
+        if (in_bytes)
+            configs[count++] = ffk_cublaslt_float_config(product);
+    } else {
+        configs[0] = generic_config(product);
+    }
+    for (int i = 0; i < count; i++)
+        add(list, configs[i]);
+}
+
+/* The most tokens for which streaming, which reads the weights again for every 16, is the best. */
+static int64_t streaming_tokens(const ffk_projection *product, bool tiled) {
+    if (tiled)
+        return 32;
+    return ffk_type_describe(product->weights[FFK_UP].type)->is_float ? 16 : 64;
 }
 
 static void list_configs(const ffk_facts *facts, const ffk_layer *layer,
@@ -85,16 +92,27 @@ static void list_configs(const ffk_facts *facts, const ffk_layer *layer,
         add(list, (ffk_config){.kernel = FFK_KERNEL_CPU});
         return;
     }
-    const bool streams = ffk_streaming_takes_weights(product);
-    const bool cublaslt = cublaslt_allowed(facts, layer, product);
-    if (cublaslt && (!streams || product->input.x.rows > 32))
-        add(list, cublaslt_config(product));
-    if (streams && !is_full(list))
-        add_streaming_configs(list, facts, product, layer->batch_invariant);
-    if (cublaslt)
-        add(list, cublaslt_config(product));
-    if (list->count == 0 || !layer->batch_invariant)
-        add(list, generic_config(product));
+    const int64_t tokens = product->input.x.rows;
+    const bool invariant = layer->batch_invariant, streams = ffk_streaming_takes_weights(product);
+    const bool tiled =
+        (invariant || tokens > DECODE_TOKENS) && ffk_tiled_takes_weights(facts, product);
+    ffk_kernel order[4];
+    int count = 0;
+    const bool streams_first =
+        streams && !(invariant && tiled) && tokens <= streaming_tokens(product, tiled);
+    if (streams_first)
+        order[count++] = FFK_KERNEL_STREAMING;
+    if (tiled)
+        order[count++] = FFK_KERNEL_TILED;
+    if (cublaslt_allowed(facts, layer, product))
+        order[count++] = FFK_KERNEL_CUBLASLT;
+    if (streams && !streams_first && (!tiled || tokens <= HOPELESS_TOKENS))
+        order[count++] = FFK_KERNEL_STREAMING;
+    if (!(streams || tiled) || tokens <= DECODE_TOKENS)
+        order[count++] = FFK_KERNEL_GENERIC;
+    /* Each kernel sums in its own order, so batch invariance allows only the first. */
+    for (int i = 0; i < (invariant ? 1 : count); i++)
+        add_kernel(list, facts, layer, product, order[i]);
 }
 
 /* Products barely affect each other's time, so after the best guess each choice changes one. */
@@ -165,25 +183,36 @@ size_t ffk_plan_workspace_bound(const ffk_facts *facts, const ffk_layer *layer, 
         return 0;
     tokens = ffk_min(tokens, chunk_limit(facts, layer));
     ffk_call call = ffk_typical_call(layer, tokens);
-    call.residual = call.y;
     ffk_products products;
     typical_products(facts, layer, tokens, &products);
 
     /* No form of x is larger than f32, but for its scales. */
     const ffk_config prepared = {
         .kernel = FFK_KERNEL_GENERIC, .loader = FFK_LOADER_SCALED, .prepared = FFK_TYPE_F32};
-    ffk_choice own = {0}, library = {0};
+    ffk_choice hungry[3] = {0};
     for (int i = 0; i < products.count && facts->gpu; i++) {
-        own.configs[i] = library.configs[i] = prepared;
-        products.items[i].input.quant_type = FFK_TYPE_I8; /* So that it is prepared. */
-        if (cublaslt_allowed(facts, layer, &products.items[i]))
-            library.configs[i] = cublaslt_config(&products.items[i]);
+        ffk_projection *product = &products.items[i];
+        hungry[0].configs[i] = hungry[1].configs[i] = hungry[2].configs[i] = prepared;
+        if (!cublaslt_allowed(facts, layer, product))
+            continue;
+        product->input.x.type = FFK_TYPE_NONE; /* So that it is prepared. */
+        hungry[1].configs[i] = ffk_cublaslt_float_config(product);
+        /* Larger than 8-bit x with its scales, and with sums of 32 bits too. */
+        if (ffk_type_describe(product->weights[FFK_UP].type)->needs_scales)
+            hungry[2].configs[i] =
+                (ffk_config){.kernel = FFK_KERNEL_CUBLASLT, .prepared = FFK_TYPE_F16};
     }
-    ffk_plan plan;
-    ffk_plan_build(facts, layer, &call, &own, NULL, &plan);
-    const size_t own_bytes = plan.workspace_bytes;
-    ffk_plan_build(facts, layer, &call, &library, NULL, &plan);
-    return own_bytes > plan.workspace_bytes ? own_bytes : plan.workspace_bytes;
+    /* FP8 in blocks pads the batch. */
+    if (ffk_choice_uses_cublaslt(&hungry[2]))
+        call = ffk_typical_call(layer, ffk_round_up(tokens, 4));
+    call.residual = call.y;
+    size_t bound = 0;
+    for (int i = 0; i < 3; i++) {
+        ffk_plan plan;
+        ffk_plan_build(facts, layer, &call, &hungry[i], NULL, &plan);
+        bound = plan.workspace_bytes > bound ? plan.workspace_bytes : bound;
+    }
+    return bound;
 }
 
 ffk_support ffk_plan_support(const ffk_facts *facts, const ffk_layer *layer) {

@@ -16,8 +16,8 @@ static int describe_matmul(const ffk_matmul_step *step, char *text, size_t size)
         return snprintf(text, size, "streaming %s%s%s (tokens %d, split %d, depth %d)", type, gated,
                         loaders[config->loader], config->token_tile, config->split, config->depth);
     case FFK_KERNEL_CUBLASLT:
-        return snprintf(text, size, "cublaslt %s%s", type,
-                        config->decode_rows > 0 ? " decoded" : "");
+        return snprintf(text, size, "cublaslt %s%s (algorithm %d)", type,
+                        config->decode_rows > 0 ? " decoded" : "", config->algorithm);
     case FFK_KERNEL_TILED:
         return snprintf(text, size, "tiled %s%s (tokens %d, rows %d, split %d, depth %d)", type,
                         gated, config->token_tile, config->row_tile, config->split, config->depth);

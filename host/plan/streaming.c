@@ -7,11 +7,18 @@
 enum {
     STEP_BYTES = 128,
     /* Every block rounds all of x again, which beats a prepare step up to this many values. */
-    ROUNDING_VALUES = 32768
+    ROUNDING_VALUES = 32768,
+    SHARED_BYTES = 48 << 10 /* What a kernel has without asking. */
 };
 
-static int64_t step_cols(const ffk_matrix *weights) {
-    return STEP_BYTES / ffk_type_describe(weights->type)->block_bytes;
+static bool is_block_format(ffk_type type) {
+    return ffk_type_describe(type)->block_values > 1;
+}
+
+static int step_cols(const ffk_matrix *weights) {
+    const ffk_type_info *type = ffk_type_describe(weights->type);
+    return type->block_values > 1 ? ffk_block_step_cols(type->block_values, type->block_bytes)
+                                  : STEP_BYTES / type->block_bytes;
 }
 
 /* The kernel has 16-byte loads, and 32-bit pitches. */
@@ -36,13 +43,21 @@ static bool takes_scales(const ffk_matrix *weights, const ffk_grid *first) {
             (scales->block_cols | scales->col_offset) % step_cols(weights) == 0);
 }
 
+static bool takes_matrix(const ffk_matrix *weights, const ffk_grid *first_scales) {
+    const ffk_type_info *type = ffk_type_describe(weights->type);
+    /* Whole sectors are read, so rows may start anywhere as long as the first starts one. */
+    if (type->block_values > 1)
+        return (uintptr_t)weights->data % FFK_SECTOR_BYTES == 0 &&
+               weights->row_bytes <= UINT32_MAX &&
+               (type->block_bytes % 16 != 0 || takes_rows(weights));
+    return weights->cols * type->block_bytes % 16 == 0 && takes_rows(weights) &&
+           takes_scales(weights, first_scales);
+}
+
 bool ffk_streaming_takes_weights(const ffk_projection *product) {
-    for (int i = 0; i < ffk_matrix_count(product); i++) {
-        const ffk_matrix *weights = &product->weights[i];
-        if (ffk_bytes_of(weights->type, weights->cols) % 16 != 0 || !takes_rows(weights) ||
-            !takes_scales(weights, &product->weights[FFK_UP].scales))
+    for (int i = 0; i < ffk_matrix_count(product); i++)
+        if (!takes_matrix(&product->weights[i], &product->weights[FFK_UP].scales))
             return false;
-    }
     return true;
 }
 
@@ -53,7 +68,7 @@ bool ffk_streaming_takes_weights(const ffk_projection *product) {
 static bool is_operand(ffk_type x, ffk_type weights) {
     if (ffk_type_describe(weights)->is_float)
         return x == weights;
-    return x == FFK_TYPE_BF16 || x == FFK_TYPE_F16;
+    return x == FFK_TYPE_BF16 || (x == FFK_TYPE_F16 && !is_block_format(weights));
 }
 
 static bool norm_is_cheap(const ffk_input *input) {
@@ -82,7 +97,8 @@ static ffk_config take_input(const ffk_projection *product) {
     const bool normed = input->norm.type != FFK_TYPE_NONE;
     ffk_config config = {.kernel = FFK_KERNEL_STREAMING};
     if (takes_rows(&input->x) && input->quant_type == FFK_TYPE_NONE) {
-        if (is_operand(x, weights) && (!normed || norm_is_cheap(input))) {
+        if (is_operand(x, weights) &&
+            (!normed || (norm_is_cheap(input) && !is_block_format(weights)))) {
             config.loader = normed ? FFK_LOADER_NORMED : FFK_LOADER_PLAIN;
             return config;
         }
@@ -109,17 +125,28 @@ static int32_t most_depth(const ffk_projection *product, const ffk_config *confi
     return is_float && (config->loader != FFK_LOADER_NORMED || config->token_tile == 8) ? 2 : 1;
 }
 
-/* How many warps of the variant fit on a multiprocessor, by their registers. */
+/* How many warps of the variant fit on a multiprocessor: register_limit() in the kernel's source.
+ */
 static int64_t resident_warps(const ffk_projection *product, const ffk_config *config) {
-    const ffk_type weights = product->weights[FFK_UP].type;
-    const bool decodes = !ffk_type_describe(weights)->is_float;
-    if (config->depth > 1)
-        return 16;
-    if (config->loader == FFK_LOADER_NORMED)
-        return config->token_tile == 8 && !decodes && weights != FFK_TYPE_F32 ? 32 : 16;
-    const bool wide_x =
-        decodes && (config->loader == FFK_LOADER_ROUNDING || !rounds_for_int8(product));
-    return config->token_tile == 16 && wide_x ? 16 : 32;
+    const ffk_matrix *weights = &product->weights[FFK_UP];
+    const ffk_type x = config->prepared != FFK_TYPE_NONE ? config->prepared : product->input.x.type;
+    const int64_t groups = config->token_tile / 8, row = ffk_bytes_of(x, step_cols(weights)) / 16;
+    const int64_t raw = weights->scales.type != FFK_TYPE_NONE ? 20 : 16;
+    const int64_t loader = groups * row + (config->loader == FFK_LOADER_NORMED   ? row
+                                           : config->loader == FFK_LOADER_SCALED ? 4
+                                                                                 : 0);
+    const int64_t held =
+        config->depth * (raw + loader) + (weights->type == FFK_TYPE_F32 ? 16 : 4 * groups);
+    return held <= 44 ? 32 : held <= 52 ? 24 : held <= 60 ? 20 : 16;
+}
+
+static int64_t most_split(const ffk_facts *facts, const ffk_matrix *weights) {
+    if (!is_block_format(weights->type))
+        return FFK_STREAMING_MAX_WARPS;
+    const int pitch = ffk_block_pitch((int)ffk_bytes_of(weights->type, step_cols(weights)));
+    return ffk_min(ffk_min(facts->block_shared_bytes, SHARED_BYTES) /
+                       (FFK_STREAMING_ROWS * pitch + 64),
+                   FFK_STREAMING_MAX_WARPS);
 }
 
 static int64_t step_count(const ffk_projection *product) {
@@ -127,7 +154,8 @@ static int64_t step_count(const ffk_projection *product) {
 }
 
 /* The fewest warps that need no more rounds than `most` do. */
-static int32_t even_split(const ffk_projection *product, int64_t most) {
+static int32_t even_split(const ffk_facts *facts, const ffk_projection *product, int64_t most) {
+    most = ffk_min(most, most_split(facts, &product->weights[FFK_UP]));
     const int64_t steps = step_count(product), group = FFK_STREAMING_WARP_GROUP;
     return (int32_t)ffk_round_up(ffk_ceil_div(steps, ffk_ceil_div(steps, most / group * group)),
                                  group);
@@ -139,20 +167,20 @@ static int64_t block_count(const ffk_projection *product, const ffk_config *conf
     return ffk_ceil_div(rows, FFK_STREAMING_ROWS) * ffk_ceil_div(tokens, config->token_tile);
 }
 
-/* Fitted on an H100. If all blocks can be resident at once, they are as large as that allows. */
+/* Fitted on an H100. If all blocks can be resident at once, they are as large as that allows. If
+ * not, they are small, because a block's registers do nothing while it adds up and stores. */
 static void guess_launch(const ffk_facts *facts, const ffk_projection *product, int64_t tokens,
                          ffk_config *config) {
     config->token_tile = token_tile(product, tokens);
-    const int64_t blocks = block_count(product, config, tokens), steps = step_count(product);
-    config->depth = blocks <= facts->processors && steps > FFK_STREAMING_MAX_WARPS
-                        ? most_depth(product, config)
-                        : 1;
-    const int64_t resident = resident_warps(product, config);
-    int64_t most =
-        ffk_min(resident / ffk_ceil_div(blocks, facts->processors), FFK_STREAMING_MAX_WARPS);
+    config->depth = 1;
+    const int64_t rounds = ffk_ceil_div(block_count(product, config, tokens), facts->processors);
+    int64_t most = resident_warps(product, config) / rounds;
+    if (most < FFK_STREAMING_WARP_GROUP ||
+        (rounds == 1 && step_count(product) > FFK_STREAMING_MAX_WARPS))
+        config->depth = most_depth(product, config);
     if (most < FFK_STREAMING_WARP_GROUP)
-        most = resident < 32 ? 4 : steps >= 32 ? 16 : 8;
-    config->split = even_split(product, most);
+        most = config->depth == 2 && config->token_tile == 16 ? 8 : 4;
+    config->split = even_split(facts, product, most);
 }
 
 int ffk_streaming_configs(const ffk_facts *facts, const ffk_projection *product, bool invariant,
@@ -179,7 +207,7 @@ int ffk_streaming_configs(const ffk_facts *facts, const ffk_projection *product,
         for (config.depth = most_depth(product, &config); config.depth > 0; config.depth--) {
             static const int32_t splits[] = {16, 12, 8, 4};
             for (size_t j = 0; j < sizeof splits / sizeof splits[0] && count < capacity; j++) {
-                config.split = invariant ? fixed.split : even_split(product, splits[j]);
+                config.split = invariant ? fixed.split : even_split(facts, product, splits[j]);
                 configs[count++] = config;
             }
         }

@@ -1,0 +1,181 @@
+// How the streaming kernel reads block formats. Blocks are neither aligned nor a power of two long,
+// so each warp copies the sectors that hold a step into shared memory, and picks its bytes from
+// there.
+//
+// A unit is piece t of a group of 32, so that a quad works on one group and its scale can multiply
+// the sums, in f32. The operands are then the bare codes, which bf16 holds exactly.
+#pragma once
+
+#include "cuda/blocks.cuh"
+#include "cuda/streaming/codes.cuh"
+#include "cuda/streaming/sums.cuh"
+
+namespace ffk::streaming {
+
+// A block in shared memory, `offset` bytes after `start`. The offset is a constant, so that what
+// depends on the alignment is worked out once for a step.
+template <bool kAligned> struct SharedBlock {
+    const uint8_t *start;
+    int offset;
+
+    FFK_DEVICE uint32_t one(int at) const { return start[offset + at]; }
+    FFK_DEVICE uint16_t two(int at) const {
+        return *reinterpret_cast<const uint16_t *>(start + offset + at);
+    }
+
+    FFK_DEVICE uint2 eight(int at, int lane_at, int shift) const {
+        at += offset;
+        if constexpr (kAligned) {
+            const uint2 words = *reinterpret_cast<const uint2 *>(start + lane_at + at);
+            return {words.x >> shift, words.y >> shift};
+        } else {
+            const uint8_t *near = start + lane_at + at % 4;
+            const uint32_t skew = shared_address(near) % 4;
+            const uint32_t *words = reinterpret_cast<const uint32_t *>(near - skew) + at / 4;
+            return {__funnelshift_r(words[0], words[1], skew * 8 + shift),
+                    __funnelshift_r(words[1], words[2], skew * 8 + shift)};
+        }
+    }
+};
+
+template <class Format> class BlockWeights {
+  public:
+    static constexpr ffk_type kOperand = FFK_TYPE_BF16;
+    static constexpr int kStepCols = ffk_block_step_cols(Format::kValues, Format::kBytes);
+    static constexpr int kUnits = kStepCols / blocks::kGroupValues;
+    static constexpr int kStepBytes = kStepCols / Format::kValues * Format::kBytes;
+    static constexpr int kPitch = ffk_block_pitch(kStepBytes);
+    static constexpr int kStageBytes = FFK_STREAMING_ROWS * kPitch;
+    static constexpr bool kHasOffset = Format::kHasOffset;
+
+    static FFK_DEVICE int lane_col() { return index_in_quad() * kPiece; }
+    static constexpr FFK_DEVICE int unit_col(int unit) { return unit * blocks::kGroupValues; }
+    static FFK_DEVICE bool inside(WholeStep, int) { return true; }
+    static FFK_DEVICE bool inside(LastStep step, int unit) { return unit_col(unit) < step.cols; }
+
+    // Where each of the lane's two rows starts in the stage.
+    struct Raw {
+        const uint8_t *rows[2];
+    };
+
+    FFK_DEVICE BlockWeights(const Tile &tile, char *stage) : slot_(stage + quad_index() * kPitch) {
+#pragma unroll
+        for (int half = 0; half < 2; half++)
+            rows_[half] = pinned(tile.args.weights[half] +
+                                 uint64_t{tile.own_row(half)} * tile.args.weight_pitch[half]);
+    }
+
+    // Never reads past the step's end. The rest of a short step becomes zeros, which decode as
+    // zeros.
+    template <class Step> FFK_DEVICE Raw fetch(Step step) const {
+        constexpr bool kWhole = std::is_same_v<Step, WholeStep>;
+        int bytes = kStepBytes;
+        if constexpr (!kWhole)
+            bytes = step.cols / Format::kValues * Format::kBytes;
+        __syncwarp(); // Other lanes may still be reading the stage.
+        Raw raw;
+#pragma unroll
+        for (int half = 0; half < 2; half++) {
+            const char *source = rows_[half] + size_t{step.col / kStepCols} * kStepBytes;
+            const int lead =
+                static_cast<int>(reinterpret_cast<uintptr_t>(source) % FFK_SECTOR_BYTES);
+            char *slot = slot_ + half * 8 * kPitch;
+            raw.rows[half] = reinterpret_cast<const uint8_t *>(slot) + lead;
+#pragma unroll
+            for (int first = 0; first < kStepBytes + FFK_SECTOR_BYTES - 1; first += 64) {
+                const int at = first + index_in_quad() * 16;
+                if (kWhole && first + 64 <= kStepBytes)
+                    copy_async(slot + at, source - lead + at);
+                else if (at < lead + kStepBytes)
+                    copy_async(slot + at, at < lead + bytes ? source - lead + at : source - lead,
+                               min(max(lead + bytes - at, 0), 16));
+            }
+        }
+        return raw;
+    }
+
+    static FFK_DEVICE void await() {
+        wait_for_own_copies();
+        __syncwarp();
+    }
+
+    static FFK_DEVICE uint4 decode(const Raw &raw, int half, int unit) {
+        const auto block = block_of_unit(raw, half, unit);
+        const uint2 codes = Format::codes(block, unit % kBlockUnits, index_in_quad());
+        const uint2 low = to_bf16(codes.x), high = to_bf16(codes.y);
+        const uint4 operands = {low.x, low.y, high.x, high.y};
+        if constexpr (std::is_same_v<Format, blocks::Q6_K>) { // The one product that is rounded.
+            const __nv_bfloat162 scale =
+                __float2bfloat162_rn(Format::piece_scale(block, unit, index_in_quad()));
+            return each_word(operands, {}, [&](uint32_t word, uint32_t) {
+                return bit_cast<uint32_t>(__hmul2(bit_cast<__nv_bfloat162>(word), scale));
+            });
+        } else {
+            return operands;
+        }
+    }
+
+    static FFK_DEVICE blocks::Factors factors(const Raw &raw, int half, int unit) {
+        return Format::factors(block_of_unit(raw, half, unit), unit % kBlockUnits);
+    }
+
+  private:
+    static constexpr int kBlockUnits = Format::kValues / blocks::kGroupValues;
+
+    // The planner asks for aligned rows where the blocks' length makes that natural.
+    static FFK_DEVICE SharedBlock<Format::kBytes % 16 == 0> block_of_unit(const Raw &raw, int half,
+                                                                          int unit) {
+        return {raw.rows[half], unit / kBlockUnits * Format::kBytes};
+    }
+
+    static FFK_DEVICE uint2 to_bf16(uint32_t codes) {
+        if constexpr (std::is_same_v<Format, blocks::Q8_0>)
+            return I8Codes<FFK_TYPE_BF16>::decode(codes);
+        else if constexpr (std::is_same_v<Format, blocks::Mxfp4>)
+            return decode_e2m1(codes);
+        else
+            return decode_small<Format::kZero>(codes);
+    }
+
+    const char *rows_[2];
+    char *slot_;
+};
+
+// As TensorSums, but with scales, and perhaps offsets, for every unit.
+template <class Weights, int kGroups> class BlockSums : public LaneSums<kGroups> {
+  public:
+    FFK_DEVICE void add(const Weights &, const typename Weights::Raw &raw,
+                        const Operands<Weights> (&x)[kGroups], int) {
+        Weights::await();
+#pragma unroll
+        for (int unit = 0; unit < Weights::kUnits; unit++) {
+            const uint4 upper = Weights::decode(raw, 0, unit),
+                        lower = Weights::decode(raw, 1, unit);
+            const blocks::Factors factors[2] = {Weights::factors(raw, 0, unit),
+                                                Weights::factors(raw, 1, unit)};
+#pragma unroll
+            for (int group = 0; group < kGroups; group++) {
+                float products[4] = {}, totals[4] = {};
+                mma_unit<FFK_TYPE_BF16>(products, upper, lower, x[group].units[unit]);
+                if constexpr (Weights::kHasOffset) { // An offset multiplies the sum of x.
+                    constexpr uint32_t kOnes = 0x3f803f80;
+                    const uint4 ones = {kOnes, kOnes, kOnes, kOnes};
+                    mma_unit<FFK_TYPE_BF16>(totals, ones, ones, x[group].units[unit]);
+                }
+#pragma unroll
+                for (int i = 0; i < 4; i++) {
+                    float &sum = this->sums_[group][i];
+                    sum = fmaf(products[i], factors[i / 2].scale, sum);
+                    if constexpr (Weights::kHasOffset)
+                        sum = fmaf(totals[i], factors[i / 2].offset, sum);
+                }
+            }
+        }
+    }
+};
+
+template <class Format, int kGroups> struct SumsFor<BlockWeights<Format>, kGroups> {
+    using Type = BlockSums<BlockWeights<Format>, kGroups>;
+};
+
+} // namespace ffk::streaming

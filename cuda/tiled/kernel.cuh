@@ -1,0 +1,176 @@
+// The tiled kernel, for middle and large batches of bf16 and f16 on Hopper.
+//
+// One thread feeds a ring in shared memory through the copy engine. One or two warpgroups, with 64
+// tokens each, multiply it with wgmma. Where there are too few tiles to fill the card, the blocks
+// of a cluster share out k.
+#pragma once
+
+#include "cuda/tiled/tile.cuh"
+
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
+#include "cuda/tiled/output.cuh"
+
+namespace ffk::tiled {
+
+template <bool kBf16, int kTokens, int kRows> class Block {
+  public:
+    static constexpr int kMultipliers = kTokens / kGroupTokens * kGroupThreads;
+
+    FFK_DEVICE Block(const Args &args, uint64_t *barriers, char *ring)
+        : args_(args), filled_(barriers), drained_(barriers + FFK_TILED_MAX_DEPTH), ring_(ring),
+          rank_(blockIdx.x), first_stage_(rank_ * args.rank_stages),
+          stages_(min(args.rank_stages, args.stage_count - first_stage_)) {
+        if (threadIdx.x < args.depth) {
+            barrier_init(filled_ + threadIdx.x, 1);
+            barrier_init(drained_ + threadIdx.x, kMultipliers / kWarpSize);
+            publish_barriers();
+        }
+        __syncthreads();
+    }
+
+    // One thread. It runs ahead into the next tile while the others write this one's outputs.
+    FFK_DEVICE void feed() const {
+        prefetch_map(&args_.x);
+        const unsigned early =
+            args_.constant_weights && first_tile() < tile_count() ? min(stages_, args_.depth) : 0;
+        for (unsigned i = 0; i < early; i++)
+            copy_weights(tile(first_tile()), i, i);
+        wait_for_previous_kernel();
+        Cursor cursor;
+        for (unsigned index = first_tile(); index < tile_count(); index += block_count()) {
+            const Tile current = tile(index);
+            for (unsigned i = 0; i < stages_; i++, cursor.advance(args_.depth)) {
+                if (index != first_tile() || i >= early) {
+                    // On the first lap this asks for the phase before the first, and passes at
+                    // once.
+                    barrier_wait(drained_ + cursor.stage, cursor.lap ^ 1);
+                    copy_weights(current, i, cursor.stage);
+                }
+                copy_box(x_of(cursor.stage), &args_.x, current.first_token, col_of(i),
+                         filled_ + cursor.stage);
+            }
+        }
+    }
+
+    FFK_DEVICE void multiply() const {
+        wait_for_previous_kernel();
+        Cursor cursor;
+        for (unsigned index = first_tile(); index < tile_count(); index += block_count()) {
+            float sums[kRows / 2] = {};
+            multiply_tile(sums, cursor);
+            if (!args_.direct) {
+                sync_first_threads<kMultipliers>(); // The other warpgroup may still read the ring.
+                spill_sums(reinterpret_cast<float *>(ring_), sums);
+            } else if (args_.epilogue.gated) {
+                write_direct<true>(args_, tile(index), sums);
+            } else {
+                write_direct<false>(args_, tile(index), sums);
+            }
+        }
+    }
+
+    // Every thread, where the sums were spilled.
+    FFK_DEVICE void finish() const {
+        if (first_tile() >= tile_count())
+            return;
+        sync_ranks();
+        write_spilled<kTokens, kRows>(args_, tile(first_tile()),
+                                      reinterpret_cast<const float *>(ring_), rank_);
+        if (args_.split > 1)
+            sync_cluster(); // A block's shared memory must outlast the others' reads of it.
+    }
+
+  private:
+    static constexpr int kRowBytes = kStageCols * 2, kStageBytes = (kTokens + kRows) * kRowBytes;
+
+    static FFK_DEVICE unsigned first_tile() { return blockIdx.z * gridDim.y + blockIdx.y; }
+    static FFK_DEVICE unsigned block_count() { return gridDim.y * gridDim.z; }
+    FFK_DEVICE unsigned tile_count() const { return args_.token_tiles * args_.row_tiles; }
+    FFK_DEVICE Tile tile(unsigned index) const { return tile_at(args_, index, kTokens); }
+    FFK_DEVICE unsigned col_of(unsigned i) const { return (first_stage_ + i) * kStageCols; }
+    FFK_DEVICE char *x_of(unsigned stage) const { return ring_ + stage * kStageBytes; }
+    FFK_DEVICE char *weights_of(unsigned stage) const { return x_of(stage) + kTokens * kRowBytes; }
+
+    FFK_DEVICE void sync_ranks() const {
+        if (args_.split > 1)
+            sync_cluster();
+        else
+            __syncthreads();
+    }
+
+    FFK_DEVICE void copy_weights(const Tile &current, unsigned i, unsigned stage) const {
+        barrier_arrive_expecting(filled_ + stage, kStageBytes);
+        copy_box(weights_of(stage), &args_.weights[0], current.first_output, col_of(i),
+                 filled_ + stage);
+        copy_box(weights_of(stage) + kRows / 2 * kRowBytes, &args_.weights[1],
+                 current.first_output + args_.tile_outputs - kRows / 2, col_of(i), filled_ + stage);
+    }
+
+    FFK_DEVICE void release(unsigned stage) const {
+        if (lane_index() == 0)
+            barrier_arrive(drained_ + stage);
+    }
+
+    // Each stage's products are still running while the next stage's are queued.
+    FFK_DEVICE void multiply_tile(float (&sums)[kRows / 2], Cursor &cursor) const {
+        const int group = uniform(static_cast<int>(threadIdx.x / kGroupThreads));
+        unsigned previous = 0;
+        pin_sums(sums);
+#pragma unroll 1
+        for (unsigned i = 0; i < stages_; i++, cursor.advance(args_.depth)) {
+            const uint64_t x =
+                describe_operand(x_of(cursor.stage) + group * kGroupTokens * kRowBytes);
+            const uint64_t weights = describe_operand(weights_of(cursor.stage));
+            barrier_wait(filled_ + cursor.stage, cursor.lap);
+            wgmma_begin();
+#pragma unroll
+            for (int k = 0; k < kStageCols / 16; k++)
+                wgmma<kBf16>(sums, x + 2 * k, weights + 2 * k);
+            wgmma_commit();
+            wgmma_wait<1>();
+            if (i > 0)
+                release(previous);
+            previous = cursor.stage;
+        }
+        wgmma_wait<0>();
+        pin_sums(sums);
+        release(previous);
+    }
+
+    const Args &args_;
+    uint64_t *filled_, *drained_;
+    char *ring_;
+    unsigned rank_, first_stage_, stages_;
+};
+
+} // namespace ffk::tiled
+#endif
+
+namespace ffk::tiled {
+
+// Elsewhere than on sm_90a the kernel is empty, which ffk_cuda_load_tiled() tells by its having no
+// shared memory. Small tiles leave room for the next kernel's block beside them.
+template <bool kBf16, int kTokens, int kRows>
+__global__ void __launch_bounds__(kTokens / kGroupTokens * kGroupThreads + kWarpSize,
+                                  kRows < 256 ? 2 : 1)
+    kernel([[maybe_unused]] const __grid_constant__ Args args) {
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
+    using ThisBlock = Block<kBf16, kTokens, kRows>;
+    __shared__ uint64_t barriers[2 * FFK_TILED_MAX_DEPTH];
+    extern __shared__ char memory[];
+    let_next_kernel_start();
+    // The swizzle repeats every 1024 bytes, and the stages must start where it does.
+    const ThisBlock block(args, barriers, memory + (-shared_address(memory) & 1023));
+    if (uniform(static_cast<int>(threadIdx.x)) < ThisBlock::kMultipliers)
+        block.multiply();
+    else if (lane_index() == 0)
+        block.feed();
+    __syncwarp();
+    if (!args.direct) {
+        wait_for_previous_kernel();
+        block.finish();
+    }
+#endif
+}
+
+} // namespace ffk::tiled

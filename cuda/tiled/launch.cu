@@ -1,0 +1,100 @@
+// The instantiations of the tiled kernel, which host/plan/tiled.c knows, and their launch.
+#include <cudaTypedefs.h>
+
+#include "cuda/epilogue.cuh"
+#include "cuda/launch.cuh"
+#include "cuda/tiled/kernel.cuh"
+
+namespace ffk::tiled {
+namespace {
+
+struct Variant {
+    int token_tile, row_tile;
+    void (*bf16)(Args), (*f16)(Args);
+};
+
+template <int kTokens, int kRows> constexpr Variant variant() {
+    return {kTokens, kRows, kernel<true, kTokens, kRows>, kernel<false, kTokens, kRows>};
+}
+
+constexpr Variant kVariants[] = {
+    variant<64, 32>(),  variant<64, 64>(),  variant<64, 128>(),  variant<64, 256>(),
+    variant<128, 32>(), variant<128, 64>(), variant<128, 128>(), variant<128, 256>(),
+};
+
+bool encode_map(const ffk_launch &launch, CUtensorMap *map, const ffk_matrix &matrix,
+                int box_rows) {
+    const cuuint64_t size[2] = {static_cast<cuuint64_t>(matrix.cols),
+                                static_cast<cuuint64_t>(matrix.rows)};
+    const cuuint64_t pitch = matrix.row_bytes;
+    const cuuint32_t box[2] = {kStageCols, static_cast<cuuint32_t>(box_rows)}, dense[2] = {1, 1};
+    return reinterpret_cast<PFN_cuTensorMapEncodeTiled_v12000>(launch.encode_map)(
+               map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 2, matrix.data, size, &pitch, box, dense,
+               CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+               CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+               CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
+}
+
+bool fill_args(const ffk_launch &launch, const ffk_matmul_step &step, Args &args) {
+    const ffk_projection &projection = step.projection;
+    const ffk_epilogue &epilogue = projection.epilogue;
+    const ffk_matrix &x = projection.input.x;
+    const ffk_config &config = step.config;
+    args.tile_outputs = config.row_tile / (epilogue.gated ? 2 : 1);
+    args.token_tiles = static_cast<uint32_t>(ffk_ceil_div(x.rows, config.token_tile));
+    args.row_tiles = static_cast<uint32_t>(ffk_ceil_div(epilogue.y.cols, args.tile_outputs));
+    args.stage_count = static_cast<uint32_t>(ffk_ceil_div(x.cols, kStageCols));
+    args.split = config.split;
+    args.rank_stages = static_cast<uint32_t>(ffk_ceil_div(args.stage_count, config.split));
+    args.depth = config.depth;
+    args.constant_weights = projection.constant_weights;
+    args.simple_epilogue = is_simple(epilogue);
+    args.direct = args.simple_epilogue && config.split == 1 && has_whole_pieces(epilogue.y);
+    args.token_factors = static_cast<const float *>(x.scales.data);
+    args.epilogue = epilogue;
+    return encode_map(launch, &args.x, x, config.token_tile) &&
+           encode_map(launch, &args.weights[0], projection.weights[FFK_UP], config.row_tile / 2) &&
+           encode_map(launch, &args.weights[1],
+                      projection.weights[epilogue.gated ? FFK_GATE : FFK_UP], config.row_tile / 2);
+}
+
+} // namespace
+} // namespace ffk::tiled
+
+cudaError_t ffk_cuda_load_tiled(int shared_bytes, void **encode_map) {
+    using namespace ffk::tiled;
+    cudaFuncAttributes attributes;
+    *encode_map = nullptr;
+    cudaError_t error = cudaFuncGetAttributes(&attributes, kVariants[0].bf16);
+    if (error != cudaSuccess || attributes.sharedSizeBytes == 0)
+        return error;
+    for (const Variant &variant : kVariants)
+        for (const auto function : {variant.bf16, variant.f16})
+            if (error == cudaSuccess)
+                error = cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                             shared_bytes -
+                                                 static_cast<int>(attributes.sharedSizeBytes));
+    if (error != cudaSuccess)
+        return error;
+    return cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", encode_map, 12000,
+                                            cudaEnableDefault);
+}
+
+cudaError_t ffk_launch_tiled(const ffk_launch *launch, const ffk_matmul_step *step) {
+    using namespace ffk::tiled;
+    const ffk_config &config = step->config;
+    Args args;
+    if (!fill_args(*launch, *step, args))
+        return cudaErrorInvalidValue;
+    const int64_t tiles = int64_t{args.token_tiles} * args.row_tiles;
+    const ffk::Shape shape = {
+        ffk::spread_grid(config.split, args.direct ? ffk_min(tiles, launch->processors) : tiles),
+        static_cast<unsigned>(config.token_tile / kGroupTokens * kGroupThreads + ffk::kWarpSize),
+        static_cast<size_t>(ffk_tiled_shared_bytes(&config) - FFK_TILED_BARRIER_BYTES),
+        static_cast<unsigned>(config.split)};
+    const bool bf16 = step->projection.weights[FFK_UP].type == FFK_TYPE_BF16;
+    for (const Variant &variant : kVariants)
+        if (variant.token_tile == config.token_tile && variant.row_tile == config.row_tile)
+            return ffk::launch_kernel(bf16 ? variant.bf16 : variant.f16, *launch, shape, args);
+    return cudaErrorInvalidDeviceFunction;
+}

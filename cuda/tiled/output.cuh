@@ -1,0 +1,131 @@
+// How the tiled kernel's sums become outputs. Lane 4g + t of warp w holds tokens 16w + g and
+// 16w + g + 8, and of every 8 rows the pair 2t and 2t + 1. With a gate, up has the first half of
+// the rows and gate the second, so a thread has both sums of its outputs and neither reaches
+// memory.
+#pragma once
+
+#include "cuda/epilogue.cuh"
+#include "cuda/tiled/hopper.cuh"
+#include "cuda/tiled/tile.cuh"
+
+namespace ffk::tiled {
+
+FFK_DEVICE unsigned own_token() {
+    return threadIdx.x / kWarpSize * 16 + threadIdx.x % kWarpSize / 4;
+}
+
+FFK_DEVICE float token_factor(const Args &args, unsigned token) {
+    return args.token_factors != nullptr && token < args.epilogue.y.rows ? args.token_factors[token]
+                                                                         : 1.0f;
+}
+
+// Word i of lane t of a quad becomes word t of lane i.
+FFK_DEVICE void transpose_quad(uint32_t (&words)[4]) {
+#pragma unroll
+    for (int bit = 1; bit <= 2; bit *= 2) {
+        const bool high = (threadIdx.x & bit) != 0;
+#pragma unroll
+        for (int i = 0; i < 4; i++) {
+            if ((i & bit) == 0) {
+                const uint32_t got =
+                    __shfl_xor_sync(kAllLanes, high ? words[i] : words[i + bit], bit);
+                words[i] = high ? got : words[i];
+                words[i + bit] = high ? words[i + bit] : got;
+            }
+        }
+    }
+}
+
+// Stores 16 outputs of a lane's two tokens, in whole sectors.
+FFK_DEVICE void store_sixteen(const ffk_matrix &y, unsigned token, unsigned col,
+                              const Piece &values) {
+    const unsigned t = threadIdx.x % 4;
+    if (y.type == FFK_TYPE_F32) {
+#pragma unroll
+        for (int i = 0; i < 4; i++)
+            if (token + i % 2 * 8 < y.rows && col + i / 2 * 8 < y.cols)
+                reinterpret_cast<float2 *>(
+                    row_of(y, token + i % 2 * 8))[(col + i / 2 * 8) / 2 + t] = {
+                    values.v[2 * i], values.v[2 * i + 1]};
+        return;
+    }
+    const uint4 packed = pack(values, y.type).low;
+    uint32_t words[4] = {packed.x, packed.y, packed.z, packed.w};
+    transpose_quad(words);
+    if (token + t % 2 * 8 < y.rows && col + t / 2 * 8 < y.cols)
+        reinterpret_cast<uint4 *>(row_of(y, token + t % 2 * 8))[col / 8 + t / 2] =
+            bit_cast<uint4>(words);
+}
+
+template <bool kGated, int kCount>
+FFK_DEVICE void write_direct(const Args &args, const Tile &tile, const float (&sums)[kCount]) {
+    const unsigned token = tile.first_token + own_token();
+    const float factors[2] = {token_factor(args, token), token_factor(args, token + 8)};
+#pragma unroll
+    for (int first = 0; first < (kGated ? kCount / 2 : kCount); first += kPiece) {
+        Piece values;
+#pragma unroll
+        for (int i = 0; i < kPiece; i++) {
+            values.v[i] = __fmul_rn(sums[first + i], factors[i / 2 % 2]);
+            if constexpr (kGated)
+                values.v[i] *= silu(__fmul_rn(sums[kCount / 2 + first + i], factors[i / 2 % 2]));
+        }
+        store_sixteen(args.epilogue.y, token, tile.first_output + first * 2, values);
+    }
+}
+
+// The padding puts the rows that a warp writes at once on different banks.
+constexpr __host__ FFK_DEVICE int spill_pitch(int rows) {
+    return rows + 8;
+}
+
+template <int kCount> FFK_DEVICE void spill_sums(float *spilled, const float (&sums)[kCount]) {
+    float *own = spilled + own_token() * spill_pitch(2 * kCount) + threadIdx.x % 4 * 2;
+#pragma unroll
+    for (int i = 0; i < kCount; i += 2)
+        *reinterpret_cast<float2 *>(own + i / 2 % 2 * 8 * spill_pitch(2 * kCount) +
+                                    i / 4 * 8) = {sums[i], sums[i + 1]};
+}
+
+// Adds up the blocks of the cluster, in the order of their ranks.
+FFK_DEVICE Piece gather_sums(const float *spilled, unsigned split, float factor) {
+    Piece total = {};
+#pragma unroll 2
+    for (unsigned rank = 0; rank < split; rank++) {
+        const float4 halves[2] = {load_from_block(spilled, rank),
+                                  load_from_block(spilled + 4, rank)};
+        const Piece part = bit_cast<Piece>(halves);
+#pragma unroll
+        for (int i = 0; i < kPiece; i++)
+            total.v[i] += part.v[i];
+    }
+    multiply(total, factor);
+    return total;
+}
+
+// The blocks of a cluster take the tile's pieces in turn.
+template <int kTokens, int kRows>
+FFK_DEVICE void write_spilled(const Args &args, const Tile &tile, const float *spilled,
+                              unsigned rank) {
+    const ffk_epilogue &epilogue = args.epilogue;
+    const unsigned pieces = args.tile_outputs / kPiece, shift = __ffs(static_cast<int>(pieces)) - 1;
+    const unsigned tokens =
+        min(unsigned{kTokens}, static_cast<unsigned>(epilogue.y.rows) - tile.first_token);
+    for (unsigned i = threadIdx.x; (i >> shift) * args.split + rank < tokens; i += blockDim.x) {
+        const unsigned token = (i >> shift) * args.split + rank, col = (i & (pieces - 1)) * kPiece;
+        if (tile.first_output + col >= epilogue.y.cols)
+            continue;
+        const float *own = spilled + token * spill_pitch(kRows) + col;
+        const float factor = token_factor(args, tile.first_token + token);
+        const Piece up = gather_sums(own, args.split, factor);
+        const Piece gate =
+            epilogue.gated ? gather_sums(own + kRows / 2, args.split, factor) : Piece{};
+        const int64_t y_row = tile.first_token + token, y_col = tile.first_output + col;
+        const Piece y = args.simple_epilogue
+                            ? finish_simple(epilogue, up, gate)
+                            : finish_piece<false>(epilogue, up, gate, y_row, y_col);
+        store_piece(row_of(epilogue.y, y_row), epilogue.y.type, y_col, epilogue.y.cols, y);
+    }
+}
+
+} // namespace ffk::tiled

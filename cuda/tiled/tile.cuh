@@ -1,0 +1,56 @@
+// What a launch of the tiled kernel is told, and which tiles each of its blocks takes.
+#pragma once
+
+#include <cuda.h>
+
+#include "cuda/values.cuh"
+
+namespace ffk::tiled {
+
+constexpr int kStageCols = 64;   // 128 bytes, the width of the swizzle.
+constexpr int kGroupTokens = 64; // Of a warpgroup.
+constexpr int kGroupThreads = 128;
+
+struct Args {
+    // A tile's rows come as two boxes: up and gate, or two runs of the same matrix.
+    CUtensorMap weights[2], x;
+    uint32_t token_tiles, row_tiles, tile_outputs;
+    uint32_t stage_count, split,
+        rank_stages; // k has stage_count stages, rank_stages for each rank.
+    uint32_t depth;
+    bool constant_weights;
+    bool simple_epilogue;
+    // Sums go from registers to y. Otherwise they pass through the ring, and a block takes one
+    // tile.
+    bool direct;
+    const float *token_factors; // For f16 that was scaled into range; or null.
+    ffk_epilogue epilogue;
+};
+
+struct Tile {
+    unsigned first_token, first_output;
+};
+
+// The blocks that run at once take a patch of 8 token tiles by 16 or so row tiles, so that what
+// they read between them stays in L2.
+FFK_DEVICE Tile tile_at(const Args &args, unsigned index, unsigned token_tile) {
+    constexpr unsigned kBand = 8;
+    const unsigned band = index / (kBand * args.row_tiles),
+                   inside = index % (kBand * args.row_tiles);
+    const unsigned height = min(kBand, args.token_tiles - band * kBand);
+    return {(band * kBand + inside % height) * token_tile, inside / height * args.tile_outputs};
+}
+
+// A position in the ring of stages, and how often it has gone round, modulo 2.
+struct Cursor {
+    unsigned stage = 0, lap = 0;
+
+    FFK_DEVICE void advance(unsigned depth) {
+        if (++stage == depth) {
+            stage = 0;
+            lap ^= 1;
+        }
+    }
+};
+
+} // namespace ffk::tiled
