@@ -1,37 +1,10 @@
-/* Writes safetensors. The header comes first in the file and holds every offset, so all tensors are
- * added before any data is written. After that, each piece goes straight to its place. */
-#include "host/checkpoint/bounds.h"
-#include "host/checkpoint/dtype.h"
-#include "host/checkpoint/json.h"
-#include "host/checkpoint/output.h"
+/* Writes safetensors or GGUF. The header comes first in the file and holds every offset, so all
+ * tensors are added before any data is written. After that, each piece goes straight to its place.
+ */
+#include "host/checkpoint/writer.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-typedef struct slot {
-    const char *name;
-    const ffk_dtype *dtype;
-    json_t *shape;
-    const void *data; /* Or NULL if it arrives through ffk_writer_write(). */
-    int64_t bytes, written, offset;
-} slot;
-
-typedef enum stage {
-    ADDING,
-    WRITING,
-    FINISHED
-} stage;
-
-struct ffk_writer {
-    ffk_output *output; /* NULL for a writer to memory. */
-    char *memory;
-    slot *slots;
-    size_t count, capacity;
-    json_t *slot_numbers; /* A hash table from names to indices. It owns the names. */
-    json_t *metadata;
-    int64_t data_start, data_bytes;
-    stage stage;
-};
 
 /* Leaves room for the header within an int64. */
 static const int64_t max_data_bytes = INT64_MAX / 2;
@@ -56,6 +29,23 @@ ffk_status ffk_writer_create(const char *path, ffk_writer **writer) {
     return status;
 }
 
+ffk_status ffk_writer_create_gguf(const char *path, const ffk_checkpoint *keys,
+                                  ffk_writer **writer) {
+    FFK_NEED(writer);
+    *writer = NULL;
+    if (keys && !keys->config.gguf)
+        return FFK_REFUSE(FFK_ERROR_INVALID, "keys is %s, which is not GGUF", keys->path);
+    ffk_writer *created = NULL;
+    FFK_PASS(ffk_writer_create(path, &created));
+    created->gguf = true;
+    const ffk_status status = keys ? ffk_gguf_copy_keys(created, keys->files) : FFK_OK;
+    if (status == FFK_OK)
+        *writer = created;
+    else
+        ffk_writer_destroy(created);
+    return status;
+}
+
 void ffk_writer_destroy(ffk_writer *writer) {
     if (!writer)
         return;
@@ -69,11 +59,11 @@ void ffk_writer_destroy(ffk_writer *writer) {
     free(writer);
 }
 
-static ffk_status check_stage(const ffk_writer *writer, stage latest) {
+static ffk_status check_stage(const ffk_writer *writer, ffk_stage latest) {
     FFK_NEED(writer);
     if (writer->stage > latest)
         return FFK_REFUSE(FFK_ERROR_INVALID, "%s",
-                          writer->stage == FINISHED
+                          writer->stage == FFK_FINISHED
                               ? "the writer has finished"
                               : "the writer has written data, so nothing more can be added");
     return FFK_OK;
@@ -93,12 +83,32 @@ static ffk_status check_text(const char *text, const char *argument) {
 }
 
 ffk_status ffk_writer_set_metadata(ffk_writer *writer, const char *key, const char *value) {
-    FFK_PASS(check_stage(writer, ADDING));
+    FFK_PASS(check_stage(writer, FFK_ADDING));
     FFK_PASS(check_text(key, "key"));
     FFK_PASS(check_text(value, "value"));
+    if (writer->gguf)
+        return ffk_gguf_set_key(writer, key, FFK_GGUF_STRING, value, strlen(value));
     if (json_object_set_new(writer->metadata, key, json_string(value)) != 0)
         return FFK_REFUSE_MEMORY("metadata");
     return FFK_OK;
+}
+
+static ffk_status set_number(ffk_writer *writer, const char *key, ffk_gguf_kind kind,
+                             const void *value) {
+    FFK_PASS(check_stage(writer, FFK_ADDING));
+    FFK_PASS(check_text(key, "key"));
+    if (!writer->gguf)
+        return FFK_REFUSE(FFK_ERROR_INVALID, "key \"%s\" is a number; safetensors holds only text",
+                          key);
+    return ffk_gguf_set_key(writer, key, kind, value, sizeof(uint32_t));
+}
+
+ffk_status ffk_writer_set_uint32(ffk_writer *writer, const char *key, uint32_t value) {
+    return set_number(writer, key, FFK_GGUF_U32, &value);
+}
+
+ffk_status ffk_writer_set_float(ffk_writer *writer, const char *key, float value) {
+    return set_number(writer, key, FFK_GGUF_F32, &value);
 }
 
 static ffk_status check_name(const ffk_writer *writer, const char *name) {
@@ -106,6 +116,8 @@ static ffk_status check_name(const ffk_writer *writer, const char *name) {
     if (strlen(name) > FFK_MAX_NAME_BYTES)
         return FFK_REFUSE(FFK_ERROR_INVALID, "tensor.name has %zu bytes; the limit is %d",
                           strlen(name), FFK_MAX_NAME_BYTES);
+    if (writer->gguf && name[0] == '\0')
+        return FFK_REFUSE(FFK_ERROR_INVALID, "tensor.name is empty, which GGUF does not allow");
     if (strcmp(name, "__metadata__") == 0 || json_object_get(writer->slot_numbers, name))
         return FFK_REFUSE(FFK_ERROR_INVALID, "tensor.name is \"%s\", which is taken", name);
     if (writer->count == FFK_MAX_TENSORS)
@@ -114,14 +126,19 @@ static ffk_status check_name(const ffk_writer *writer, const char *name) {
     return FFK_OK;
 }
 
-static ffk_status measure(const ffk_writer *writer, const ffk_tensor *tensor, slot *added) {
+static ffk_status measure(const ffk_writer *writer, const ffk_tensor *tensor, ffk_slot *added) {
     const char *name = tensor->name;
-    added->dtype = ffk_dtype_find(false, tensor->dtype, tensor->type);
+    added->dtype = ffk_dtype_find(writer->gguf, tensor->dtype, tensor->type);
     if (!added->dtype || (tensor->type != FFK_TYPE_NONE && tensor->type != added->dtype->type))
         return FFK_REFUSE(FFK_ERROR_INVALID,
                           "tensor \"%s\" has the dtype %s and the type %d; they must name one "
-                          "safetensors type",
-                          name, tensor->dtype ? tensor->dtype : "NULL", (int)tensor->type);
+                          "%s type",
+                          name, tensor->dtype ? tensor->dtype : "NULL", (int)tensor->type,
+                          writer->gguf ? "GGUF" : "safetensors");
+    if (writer->gguf && tensor->rank > FFK_GGUF_MAX_RANK)
+        return FFK_REFUSE(FFK_ERROR_INVALID,
+                          "tensor \"%s\" has a rank of %" PRId32 "; GGUF allows %d", name,
+                          tensor->rank, FFK_GGUF_MAX_RANK);
     if (tensor->rank < 0 || (tensor->rank > 0 && !tensor->shape))
         return FFK_REFUSE(FFK_ERROR_INVALID, "tensor \"%s\" has a rank of %" PRId32 "%s", name,
                           tensor->rank, tensor->rank < 0 ? "" : " and a NULL shape");
@@ -129,7 +146,7 @@ static ffk_status measure(const ffk_writer *writer, const ffk_tensor *tensor, sl
     if (added->bytes < 0 || added->bytes > max_data_bytes - writer->data_bytes)
         return FFK_REFUSE(FFK_ERROR_INVALID,
                           "tensor \"%s\" has a shape that is negative, overflows or ends inside a "
-                          "byte",
+                          "byte or a block",
                           name);
     if (tensor->data && tensor->bytes != added->bytes)
         return FFK_REFUSE(FFK_ERROR_INVALID,
@@ -142,7 +159,7 @@ static bool make_room(ffk_writer *writer) {
     if (writer->count < writer->capacity)
         return true;
     const size_t capacity = 2 * writer->capacity + 16;
-    slot *slots = realloc(writer->slots, capacity * sizeof *slots);
+    ffk_slot *slots = realloc(writer->slots, capacity * sizeof *slots);
     if (!slots)
         return false;
     writer->slots = slots;
@@ -151,12 +168,12 @@ static bool make_room(ffk_writer *writer) {
 }
 
 ffk_status ffk_writer_add_tensor(ffk_writer *writer, const ffk_tensor *tensor) {
-    FFK_PASS(check_stage(writer, ADDING));
+    FFK_PASS(check_stage(writer, FFK_ADDING));
     ffk_tensor accepted;
     FFK_PASS(ffk_accept_struct(FFK_SIZED_TYPE(ffk_tensor), tensor, "tensor", &accepted));
     tensor = &accepted;
     FFK_PASS(check_name(writer, tensor->name));
-    slot added = {.data = tensor->data};
+    ffk_slot added = {.data = tensor->data};
     FFK_PASS(measure(writer, tensor, &added));
 
     json_t *numbers = writer->slot_numbers;
@@ -170,8 +187,9 @@ ffk_status ffk_writer_add_tensor(ffk_writer *writer, const ffk_tensor *tensor) {
         return FFK_REFUSE_MEMORY("a tensor");
     }
     added.name = json_object_iter_key(json_object_iter_at(numbers, tensor->name));
+    added.offset = writer->data_bytes;
     writer->slots[writer->count++] = added;
-    writer->data_bytes += added.bytes;
+    writer->data_bytes += writer->gguf ? ffk_gguf_padded(added.bytes) : added.bytes;
     return FFK_OK;
 }
 
@@ -189,7 +207,7 @@ static ffk_status put(ffk_writer *writer, int64_t offset, const void *data, size
 static void place_tensors(ffk_writer *writer) {
     int64_t offset = 0;
     for (int bits = 64; bits >= 8; bits /= 2)
-        for (slot *at = writer->slots; at != writer->slots + writer->count; at++)
+        for (ffk_slot *at = writer->slots; at != writer->slots + writer->count; at++)
             if (at->dtype->bits == bits || (bits == 8 && at->dtype->bits < 8)) {
                 at->offset = offset;
                 offset += at->bytes;
@@ -202,7 +220,7 @@ static char *format_header(const ffk_writer *writer) {
     bool built = header && (json_object_size(writer->metadata) == 0 ||
                             json_object_set(header, "__metadata__", writer->metadata) == 0);
     for (size_t i = 0; i < writer->count && built; i++) {
-        const slot *at = &writer->slots[i];
+        const ffk_slot *at = &writer->slots[i];
         json_t *record =
             json_pack("{s:s, s:O, s:[I,I]}", "dtype", at->dtype->name, "shape", at->shape,
                       "data_offsets", (json_int_t)at->offset, (json_int_t)at->offset + at->bytes);
@@ -218,6 +236,16 @@ static char *format_header(const ffk_writer *writer) {
     return text;
 }
 
+/* GGUF's padding is never written, so the file starts as zeros of its full length. */
+static ffk_status reserve(ffk_writer *writer, size_t header_bytes) {
+    writer->data_start = (int64_t)header_bytes;
+    const int64_t bytes = writer->data_start + writer->data_bytes;
+    if (writer->output)
+        return writer->gguf ? ffk_output_write(writer->output, bytes - 1, "", 1) : FFK_OK;
+    writer->memory = calloc((size_t)bytes, 1);
+    return writer->memory ? FFK_OK : FFK_REFUSE_MEMORY("the file");
+}
+
 static ffk_status put_header(ffk_writer *writer, const char *text) {
     const size_t bytes = strlen(text);
     const uint64_t padded = (bytes + 7) / 8 * 8;
@@ -225,43 +253,53 @@ static ffk_status put_header(ffk_writer *writer, const char *text) {
         return FFK_REFUSE(FFK_ERROR_UNSUPPORTED, "the header takes %zu bytes; the limit is %d",
                           bytes, FFK_MAX_HEADER_BYTES);
     FFK_PASS(ffk_json_check_limits("the header", text, bytes));
-    writer->data_start = (int64_t)(sizeof padded + padded);
-    if (!writer->output) {
-        writer->memory = malloc((size_t)(writer->data_start + writer->data_bytes));
-        if (!writer->memory)
-            return FFK_REFUSE_MEMORY("the file");
-    }
+    FFK_PASS(reserve(writer, sizeof padded + padded));
     FFK_PASS(put(writer, 0, &padded, sizeof padded));
     FFK_PASS(put(writer, sizeof padded, text, bytes));
     return put(writer, (int64_t)(sizeof padded + bytes), "       ", padded - bytes);
 }
 
-static ffk_status start_writing(ffk_writer *writer) {
-    if (writer->stage != ADDING)
-        return FFK_OK;
+static ffk_status start_safetensors(ffk_writer *writer) {
     if (writer->count > 0)
         place_tensors(writer);
     char *text = format_header(writer);
     const ffk_status status = text ? put_header(writer, text) : FFK_REFUSE_MEMORY("the header");
     free(text);
-    if (status == FFK_OK)
-        writer->stage = WRITING;
     return status;
 }
 
-static ffk_status append(ffk_writer *writer, slot *to, const void *data, size_t bytes) {
+static ffk_status start_gguf(ffk_writer *writer) {
+    char *header = NULL;
+    size_t bytes = 0;
+    ffk_status status = ffk_gguf_format_header(writer, &header, &bytes);
+    if (status == FFK_OK)
+        status = reserve(writer, bytes);
+    if (status == FFK_OK)
+        status = put(writer, 0, header, bytes);
+    free(header);
+    return status;
+}
+
+static ffk_status start_writing(ffk_writer *writer) {
+    if (writer->stage == FFK_ADDING)
+        FFK_PASS(writer->gguf ? start_gguf(writer) : start_safetensors(writer));
+    writer->stage = FFK_WRITING;
+    return FFK_OK;
+}
+
+static ffk_status append(ffk_writer *writer, ffk_slot *to, const void *data, size_t bytes) {
     FFK_PASS(put(writer, writer->data_start + to->offset + to->written, data, bytes));
     to->written += (int64_t)bytes;
     return FFK_OK;
 }
 
 ffk_status ffk_writer_write(ffk_writer *writer, const char *name, const void *data, size_t bytes) {
-    FFK_PASS(check_stage(writer, WRITING));
+    FFK_PASS(check_stage(writer, FFK_WRITING));
     FFK_NEED(name);
     if (bytes > 0)
         FFK_NEED(data);
     const json_t *number = json_object_get(writer->slot_numbers, name);
-    slot *to = number ? &writer->slots[json_integer_value(number)] : NULL;
+    ffk_slot *to = number ? &writer->slots[json_integer_value(number)] : NULL;
     if (!to || to->data)
         return FFK_REFUSE(FFK_ERROR_INVALID, "tensor \"%s\" %s", name,
                           to ? "was added with its data" : "was not added");
@@ -274,9 +312,9 @@ ffk_status ffk_writer_write(ffk_writer *writer, const char *name, const void *da
 }
 
 ffk_status ffk_writer_finish(ffk_writer *writer, const void **data, size_t *bytes) {
-    FFK_PASS(check_stage(writer, WRITING));
+    FFK_PASS(check_stage(writer, FFK_WRITING));
     for (size_t i = 0; i < writer->count; i++) {
-        const slot *at = &writer->slots[i];
+        const ffk_slot *at = &writer->slots[i];
         if (!at->data && at->written != at->bytes)
             return FFK_REFUSE(FFK_ERROR_INVALID,
                               "tensor \"%s\" has been given %" PRId64 " of its %" PRId64 " bytes",
@@ -284,13 +322,13 @@ ffk_status ffk_writer_finish(ffk_writer *writer, const void **data, size_t *byte
     }
     FFK_PASS(start_writing(writer));
     for (size_t i = 0; i < writer->count; i++) {
-        slot *at = &writer->slots[i];
+        ffk_slot *at = &writer->slots[i];
         if (at->written != at->bytes)
             FFK_PASS(append(writer, at, at->data, (size_t)at->bytes));
     }
     if (writer->output)
         FFK_PASS(ffk_output_commit(writer->output));
-    writer->stage = FINISHED;
+    writer->stage = FFK_FINISHED;
     if (data)
         *data = writer->memory;
     if (bytes)

@@ -161,18 +161,27 @@ FFK_API void ffk_checkpoint_release_ffn(const ffk_ffn_desc *desc);
 
 /* ---- Writing --------------------------------------------------------------------------------- */
 
-/* Writes one safetensors file. Add every tensor and all metadata, then write the data that was not
+/* Writes one file. Add every tensor and all metadata, then write the data that was not
  * given, then finish. Data goes straight to the file, so a model need not fit in memory. */
 typedef struct ffk_writer ffk_writer;
 
-/* Nothing appears at `path`, and a file that is there stays as it is, until the writer finishes.
- * With a NULL path the file is built in memory. */
+/* For safetensors. Nothing appears at `path`, and a file that is there stays as it is, until the
+ * writer finishes. With a NULL path the file is built in memory. */
 FFK_API ffk_status ffk_writer_create(const char *path, ffk_writer **writer);
+
+/* The same for GGUF v3, with tensors in the order in which they are added. `keys` is NULL, or a
+ * GGUF checkpoint whose keys the file starts with, arrays included. Its split.* and
+ * general.alignment describe its own files, so they are left out, and they cannot be set. */
+FFK_API ffk_status ffk_writer_create_gguf(const char *path, const ffk_checkpoint *keys,
+                                          ffk_writer **writer);
 
 /* A writer that has not finished leaves nothing behind. */
 FFK_API void ffk_writer_destroy(ffk_writer *writer);
 
+/* Each replaces what the key held. Only GGUF has numbers. */
 FFK_API ffk_status ffk_writer_set_metadata(ffk_writer *writer, const char *key, const char *value);
+FFK_API ffk_status ffk_writer_set_uint32(ffk_writer *writer, const char *key, uint32_t value);
+FFK_API ffk_status ffk_writer_set_float(ffk_writer *writer, const char *key, float value);
 
 /* Uses the tensor's name, shape and dtype, or its type if dtype is NULL. If it has data, `bytes`
  * must be its size, and the data must last until the writer finishes. So a checkpoint's tensor can
