@@ -29,6 +29,7 @@ target_link_libraries(ffk_objects PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
 
 add_subdirectory(host)
 add_subdirectory(host/plan)
+add_subdirectory(host/tune)
 add_subdirectory(cpu_fallback)
 if(FFK_WITH_CUDA)
   add_subdirectory(host/gpu)

@@ -5,6 +5,14 @@
 
 #include "host/step.h"
 
+/* Raise it when the fields of ffk_config, their meaning or a kernel's speed change. Tuning results
+ * of other versions are then misses. */
+#define FFK_KERNEL_VERSION 1
+
+enum {
+    FFK_MAX_TIMINGS = 15
+};
+
 /* All that the planner may know of a device. */
 typedef struct ffk_facts {
     bool gpu;
@@ -45,6 +53,10 @@ typedef struct ffk_backend {
     ffk_status (*queue_is_capturing)(void *device, void *queue, bool *capturing);
     ffk_status (*queue_wait_event)(void *device, void *queue, void *event);
     ffk_status (*queue_call)(void *device, void *queue, ffk_host_function *function, void *user);
+    /* Has work() queue its work `count` times, at most FFK_MAX_TIMINGS, and waits. `us` gets how
+     * many microseconds each took on the device. */
+    ffk_status (*queue_time)(void *device, void *queue, ffk_status (*work)(void *user), void *user,
+                             int count, double *us);
 
     /* graph_end() ends the capture even if it fails, and drops the result if `graph` is NULL. */
     ffk_status (*graph_begin)(void *device, void *queue);
@@ -61,6 +73,7 @@ typedef struct ffk_backend {
     /* Opens cuBLASLt if no thread has tried yet, and says whether it can be used. Only the first
      * call is slow, and that one must not happen during capture. */
     bool (*open_cublaslt)(void *device);
+    int64_t (*cublaslt_version)(void *device); /* Positive, once it is open. */
 } ffk_backend;
 
 extern const ffk_backend ffk_cpu_backend;

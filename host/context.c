@@ -4,6 +4,7 @@
 #include "host/memory.h"
 #include "host/sized.h"
 #include "host/trace.h"
+#include "host/tune/table.h"
 
 #include <inttypes.h>
 
@@ -98,19 +99,24 @@ ffk_status ffk_context_create(const ffk_context_desc *desc, ffk_context **contex
 
     ffk_context *made = memory;
     *made = draft;
-    const ffk_status status = open_device(made, &options);
+    ffk_status status = open_device(made, &options);
     if (status != FFK_OK) {
         ffk_object_release(&draft, made, sizeof *made);
         return status;
     }
     made->trace_domain = ffk_trace_domain();
-    *context = made;
-    return FFK_OK;
+    status = ffk_table_create(made);
+    if (status == FFK_OK)
+        *context = made;
+    else
+        ffk_context_destroy(made);
+    return status;
 }
 
 void ffk_context_destroy(ffk_context *context) {
     if (!context)
         return;
+    ffk_table_destroy(context);
     context->backend->close(context->device);
     ffk_object_release(context, context, sizeof *context);
 }

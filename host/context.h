@@ -3,7 +3,7 @@
 
 #include "host/backend.h"
 
-/* Nothing in it changes after creation, which is why threads may share it. */
+/* Threads may share it: nothing in it changes after creation, but for what `tuning` points to. */
 struct ffk_context {
     const ffk_backend *backend;
     void *device;
@@ -12,6 +12,7 @@ struct ffk_context {
     ffk_allocator allocator; /* The caller's hooks, or else the C library's. */
     bool hooked;
     void *trace_domain;
+    struct ffk_table *tuning;
 };
 
 #endif

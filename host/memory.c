@@ -31,6 +31,18 @@ ffk_status ffk_check_memory_kind(ffk_memory memory) {
     return FFK_OK;
 }
 
+ffk_status ffk_check_workspace(const void *workspace, size_t bytes, bool unread) {
+    if (!workspace && bytes > 0 && !unread)
+        return ffk_fail(FFK_ERROR_INVALID, "workspace is NULL, but workspace_bytes is %zu", bytes);
+    if ((uintptr_t)workspace % FFK_ALIGNMENT != 0)
+        return ffk_fail(FFK_ERROR_INVALID, "workspace is %p; it must be aligned to %d bytes",
+                        workspace, FFK_ALIGNMENT);
+    if (bytes > FFK_MAX_BYTES)
+        return ffk_fail(FFK_ERROR_INVALID,
+                        "workspace_bytes is %zu, more than a process can address", bytes);
+    return FFK_OK;
+}
+
 static ffk_status out_of_memory(ffk_block block, const char *purpose) {
     static const char *const kinds[] = {
         [FFK_MEMORY_DEVICE] = "device", [FFK_MEMORY_HOST] = "host", [FFK_MEMORY_PINNED] = "pinned"};

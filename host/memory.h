@@ -18,6 +18,9 @@ extern const ffk_allocator ffk_host_allocator;
 /* Refuses a value that is no ffk_memory, under the name "memory". */
 ffk_status ffk_check_memory_kind(ffk_memory memory);
 
+/* Checks a caller's workspace. One that is `unread` may have a size and no pointer. */
+ffk_status ffk_check_workspace(const void *workspace, size_t bytes, bool unread);
+
 typedef struct ffk_block {
     void *data; /* NULL if it has no bytes. */
     size_t bytes;

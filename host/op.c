@@ -3,6 +3,7 @@
 
 #include "host/sized.h"
 #include "host/trace.h"
+#include "host/tune/subject.h"
 #include "host/weight_copy.h"
 
 #include <inttypes.h>
@@ -91,6 +92,7 @@ static ffk_status create(ffk_stream *stream, const ffk_blueprint *blueprint, ffk
         return status;
     }
     made->context = context;
+    made->layer_key = ffk_layer_key(&made->layer);
     list_regions(made);
     atomic_init(&made->cublaslt_tokens, 0);
     *op = made;

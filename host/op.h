@@ -15,6 +15,7 @@ enum {
 struct ffk_op {
     const ffk_context *context;
     ffk_layer layer;
+    uint64_t layer_key;
     ffk_op_info info;
     ffk_block copy; /* Empty if the weights are borrowed. */
     int region_count;

@@ -6,6 +6,8 @@
 #include "host/sized.h"
 #include "host/stream.h"
 #include "host/trace.h"
+#include "host/tune/table.h"
+#include "host/tune/tune.h"
 #include "host/view.h"
 
 #include <inttypes.h>
@@ -25,20 +27,6 @@ static ffk_status read_views(const ffk_op *op, const ffk_args *args, ffk_access 
     }
     FFK_TRY(ffk_read_view(args->residual, "residual", FFK_TYPES_FLOAT, access, &batch->residual));
     return ffk_check_shape(&batch->residual, "residual", tokens, op->info.outputs);
-}
-
-static ffk_status check_workspace(const ffk_args *args, ffk_access access) {
-    if (!args->workspace && args->workspace_bytes > 0 && !access.unread)
-        return ffk_fail(FFK_ERROR_INVALID, "workspace is NULL, but workspace_bytes is %zu",
-                        args->workspace_bytes);
-    if ((uintptr_t)args->workspace % FFK_ALIGNMENT != 0)
-        return ffk_fail(FFK_ERROR_INVALID, "workspace is %p; it must be aligned to %d bytes",
-                        args->workspace, FFK_ALIGNMENT);
-    if (args->workspace_bytes > FFK_MAX_BYTES)
-        return ffk_fail(FFK_ERROR_INVALID,
-                        "workspace_bytes is %zu, more than a process can address",
-                        args->workspace_bytes);
-    return FFK_OK;
 }
 
 static ffk_status check_overlaps(const ffk_op *op, const ffk_args *args, const ffk_call *batch) {
@@ -70,7 +58,7 @@ static ffk_status read_args(const ffk_op *op, const ffk_args *given, bool unread
         return ffk_fail(FFK_ERROR_INVALID, "plan is %" PRId32 "; it must not be negative",
                         args->plan);
     FFK_TRY(read_views(op, args, access, batch));
-    FFK_TRY(check_workspace(args, access));
+    FFK_TRY(ffk_check_workspace(args->workspace, args->workspace_bytes, unread));
     return check_overlaps(op, args, batch);
 }
 
@@ -83,7 +71,14 @@ typedef struct schedule {
     ffk_facts facts;
     int64_t chunk_tokens;
     ffk_choice choice;
+    bool tuned; /* Plan 0 is a tuned choice, and the planner's follow it. */
 } schedule;
+
+static schedule start_schedule(const ffk_op *op, const ffk_call *batch) {
+    const ffk_facts *facts = &op->context->facts;
+    return (schedule){&op->layer, batch, *facts,
+                      ffk_plan_chunk_tokens(facts, &op->layer, batch->x.rows), .tuned = false};
+}
 
 /* The chunk from token `first` on: the batch itself if it is not cut, and otherwise `slice`. */
 static const ffk_call *chunk_at(const schedule *run, int64_t first, ffk_call *slice) {
@@ -99,10 +94,28 @@ static const ffk_call *chunk_at(const schedule *run, int64_t first, ffk_call *sl
     return slice;
 }
 
-static int list_choices(schedule *run, ffk_choice *choices, int capacity) {
+static int list_choices(const schedule *run, ffk_choice *choices, int capacity) {
     ffk_call slice;
-    run->chunk_tokens = ffk_plan_chunk_tokens(&run->facts, run->layer, run->batch->x.rows);
     return ffk_plan_list(&run->facts, run->layer, chunk_at(run, 0, &slice), choices, capacity);
+}
+
+static ffk_subject subject_of(const ffk_op *op, const ffk_call *chunk) {
+    static const ffk_planner planner = {ffk_plan_list, ffk_plan_build, .exact = false};
+    return (ffk_subject){op->info.name, &planner, op->context->facts,
+                         &op->layer,    chunk,    op->layer_key};
+}
+
+static const ffk_choice *find_tuned(const ffk_op *op, const schedule *run) {
+    ffk_call slice;
+    const ffk_subject subject = subject_of(op, chunk_at(run, 0, &slice));
+    const ffk_entry *entry = ffk_table_find(op->context, &subject);
+    if (!entry)
+        return NULL;
+    /* Below the planner's threshold, neither workspaces nor ffk_op_prepare() provide for it. */
+    if (entry->tokens > run->chunk_tokens && ffk_choice_uses_cublaslt(&entry->choice) &&
+        !ffk_plan_may_use_cublaslt(&run->facts, run->layer, run->chunk_tokens))
+        return NULL;
+    return &entry->choice;
 }
 
 static bool open_cublaslt(const ffk_context *context) {
@@ -124,18 +137,26 @@ static ffk_status find_cublaslt_obstacle(const ffk_op *op, const ffk_stream *str
     return FFK_OK;
 }
 
-static ffk_status choose(const ffk_op *op, const ffk_stream *stream, int32_t plan,
-                         const ffk_call *batch, schedule *run) {
+static ffk_status pick(int32_t plan, const ffk_choice *tuned, schedule *run) {
     ffk_choice choices[FFK_MAX_CHOICES];
-    run->layer = &op->layer;
-    run->batch = batch;
-    run->facts = op->context->facts;
-    const int count = list_choices(run, choices, (int)ffk_min(plan, FFK_MAX_CHOICES - 1) + 1);
-    if (plan >= count)
+    run->tuned = tuned != NULL;
+    if (tuned && plan == 0) {
+        run->choice = *tuned;
+        return FFK_OK;
+    }
+    const int32_t place = plan - run->tuned;
+    const int count = list_choices(run, choices, (int)ffk_min(place, FFK_MAX_CHOICES - 1) + 1);
+    if (place >= count)
         return ffk_fail(FFK_ERROR_INVALID, "plan is %" PRId32 "; this call has plans 0 to %d", plan,
-                        count - 1);
-    run->choice = choices[plan];
+                        count - 1 + run->tuned);
+    run->choice = choices[place];
+    return FFK_OK;
+}
 
+static ffk_status choose(const ffk_op *op, const ffk_stream *stream, int32_t plan,
+                         const ffk_call *batch, bool may_be_tuned, schedule *run) {
+    *run = start_schedule(op, batch);
+    FFK_TRY(pick(plan, may_be_tuned ? find_tuned(op, run) : NULL, run));
     const char *obstacle = NULL;
     if (ffk_choice_uses_cublaslt(&run->choice))
         FFK_TRY(find_cublaslt_obstacle(op, stream, batch->x.rows, &obstacle));
@@ -145,6 +166,7 @@ static ffk_status choose(const ffk_op *op, const ffk_stream *stream, int32_t pla
         return ffk_fail(FFK_ERROR_UNSUPPORTED, "plan %" PRId32 " needs cuBLASLt, which %s", plan,
                         obstacle);
     run->facts.cublaslt = false;
+    run->chunk_tokens = ffk_plan_chunk_tokens(&run->facts, run->layer, batch->x.rows);
     list_choices(run, &run->choice, 1);
     return FFK_OK;
 }
@@ -169,14 +191,27 @@ static size_t build_first_chunk(const schedule *run, void *workspace, ffk_plan *
     return plan->workspace_bytes > last_bytes ? plan->workspace_bytes : last_bytes;
 }
 
+static bool has_room(ffk_stream *stream, const ffk_args *args, size_t needed) {
+    bool capturing = false;
+    if (args->workspace)
+        return needed <= args->workspace_bytes;
+    return needed <= stream->workspace.bytes ||
+           (ffk_stream_is_capturing(stream, &capturing) == FFK_OK && !capturing);
+}
+
 static ffk_status run_batch(const ffk_op *op, ffk_stream *stream, const ffk_args *args,
                             const ffk_call *batch) {
     schedule run;
     ffk_plan plan;
-    FFK_TRY(choose(op, stream, args->plan, batch, &run));
+    FFK_TRY(choose(op, stream, args->plan, batch, true, &run));
 
     void *workspace = args->workspace ? args->workspace : stream->workspace.data;
-    const size_t needed = build_first_chunk(&run, workspace, &plan);
+    size_t needed = build_first_chunk(&run, workspace, &plan);
+    /* The workspace may have been sized before the tuning. */
+    if (run.tuned && args->plan == 0 && !has_room(stream, args, needed)) {
+        FFK_TRY(choose(op, stream, 0, batch, false, &run));
+        needed = build_first_chunk(&run, workspace, &plan);
+    }
     if (args->workspace && needed > args->workspace_bytes)
         return ffk_fail(FFK_ERROR_INVALID,
                         "workspace_bytes is %zu; this call needs %zu (see "
@@ -214,21 +249,22 @@ ffk_status ffk_run(const ffk_op *op, ffk_stream *stream, const ffk_args *args) {
     return status;
 }
 
-/* ---- Asking and preparing -------------------------------------------------------------------- */
+/* ---- Asking, tuning and preparing ------------------------------------------------------------ */
 
 static ffk_status explain_batch(const ffk_op *op, int32_t index, const ffk_call *batch,
                                 ffk_plan_info *info) {
     schedule run;
     ffk_plan plan;
     ffk_choice choices[FFK_MAX_CHOICES];
-    FFK_TRY(choose(op, NULL, index, batch, &run));
+    FFK_TRY(choose(op, NULL, index, batch, true, &run));
     info->workspace_bytes = build_first_chunk(&run, NULL, &plan);
     info->steps = plan.step_count;
     info->chunk_tokens = run.chunk_tokens;
     ffk_plan_describe(&plan, info->kernels, sizeof info->kernels);
     /* Plans keep their numbers whether or not cuBLASLt turns out to be there. */
-    run.facts = op->context->facts;
-    info->plan_count = list_choices(&run, choices, FFK_MAX_CHOICES);
+    const schedule listed = start_schedule(op, batch);
+    info->tuned = run.tuned;
+    info->plan_count = run.tuned + list_choices(&listed, choices, FFK_MAX_CHOICES);
     return FFK_OK;
 }
 
@@ -241,6 +277,18 @@ ffk_status ffk_op_explain(const ffk_op *op, const ffk_args *args, ffk_plan_info 
     if (batch.x.rows > 0)
         FFK_TRY(explain_batch(op, checked.plan, &batch, &answer));
     return ffk_sized_write(FFK_SIZED_TYPE(ffk_plan_info), &answer, "info", info);
+}
+
+ffk_status ffk_op_tune(const ffk_op *op, ffk_stream *stream, const ffk_args *args,
+                       ffk_tune_result *result) {
+    ffk_args checked;
+    ffk_call batch, slice;
+    FFK_TRY(ffk_require(op, "op"));
+    FFK_TRY(ffk_stream_check(stream, op->context, "op"));
+    FFK_TRY(read_args(op, args, true, &checked, &batch));
+    const schedule run = start_schedule(op, &batch);
+    const ffk_subject subject = subject_of(op, chunk_at(&run, 0, &slice));
+    return ffk_tune(stream, &subject, result);
 }
 
 ffk_status ffk_op_workspace_bytes(const ffk_op *op, int64_t max_tokens, size_t *bytes) {

@@ -26,6 +26,8 @@ enum {
     ffk_quantization_first_size = FFK_SIZE_UP_TO(ffk_quantization, smoothing),
     ffk_rms_norm_first_size = FFK_SIZE_UP_TO(ffk_rms_norm, weight_offset),
     ffk_scales_first_size = FFK_SIZE_UP_TO(ffk_scales, col_offset),
+    ffk_tune_result_first_size = FFK_SIZE_UP_TO(ffk_tune_result, kernels),
+    ffk_tuning_counts_first_size = FFK_SIZE_UP_TO(ffk_tuning_counts, damaged),
     ffk_view_first_size = FFK_SIZE_UP_TO(ffk_view, scales),
     ffk_weights_first_size = FFK_SIZE_UP_TO(ffk_weights, transposed)
 };

@@ -1,4 +1,4 @@
-/* The kernels that need no operation. Each is one step. */
+/* ffk_dequantize() and ffk_quantize(), which need no operation. Each is one step. */
 #include "host/blueprint.h"
 #include "host/overlap.h"
 #include "host/sized.h"
@@ -111,53 +111,4 @@ ffk_status ffk_quantize(ffk_stream *stream, const ffk_quantization *quantization
     FFK_TRY(check_written_scales(prepare, y->scales));
     FFK_TRY(check_quantize_overlaps(prepare));
     return run_step(stream, &step, "quantize", &input->x, &prepare->y);
-}
-
-/* ---- The int8 GEMV --------------------------------------------------------------------------- */
-
-static ffk_status check_row_scales(const ffk_matrix *matrix, const char *name) {
-    const ffk_grid *grid = &matrix->scales;
-    if (grid->block_cols == FFK_BLOCK_WHOLE &&
-        (grid->block_rows == 1 || grid->block_rows == FFK_BLOCK_WHOLE))
-        return FFK_OK;
-    return ffk_fail(FFK_ERROR_INVALID,
-                    "%s.scales has blocks of %" PRId64 " x %" PRId64 "; ffk_int8_gemv() takes "
-                    "block_rows of 1 or FFK_WHOLE, and block_cols of FFK_WHOLE",
-                    name, ffk_min(grid->block_rows, matrix->rows),
-                    ffk_min(grid->block_cols, matrix->cols));
-}
-
-static ffk_status read_gemv_weights(const ffk_weights *given, ffk_access access,
-                                    ffk_matrix *matrix) {
-    ffk_weights weights;
-    FFK_TRY(ffk_read_weights_in_place(given, "weights", access, &weights, matrix));
-    FFK_TRY(ffk_inside("weights", ffk_check_type(weights.type, FFK_TYPES_I8)));
-    if (weights.bias)
-        return ffk_fail(FFK_ERROR_INVALID, "weights.bias is set; ffk_int8_gemv() takes none");
-    if (weights.cols > FFK_INT8_MAX_COLS)
-        return ffk_fail(FFK_ERROR_INVALID,
-                        "weights.cols is %" PRId64 "; the int32 sums could overflow above "
-                        "FFK_INT8_MAX_COLS, %d",
-                        weights.cols, FFK_INT8_MAX_COLS);
-    return check_row_scales(matrix, "weights");
-}
-
-ffk_status ffk_int8_gemv(ffk_stream *stream, const ffk_int8_gemv_args *args) {
-    ffk_int8_gemv_args checked;
-    FFK_TRY(ffk_require(stream, "stream"));
-    FFK_TRY(ffk_sized_read(FFK_SIZED_TYPE(ffk_int8_gemv_args), args, "args", &checked));
-    const ffk_access access = ffk_access_in_place(stream->context);
-    ffk_step step;
-    step.kind = FFK_STEP_INT8_GEMV;
-    ffk_int8_gemv_step *gemv = &step.int8_gemv;
-    *gemv = (ffk_int8_gemv_step){.constant_weights = checked.constant_weights};
-    FFK_TRY(read_gemv_weights(checked.weights, access, &gemv->weights));
-    FFK_TRY(ffk_read_view(checked.x, "x", FFK_TYPES_I8, access, &gemv->x));
-    FFK_TRY(ffk_check_shape(&gemv->x, "x", gemv->x.rows, gemv->weights.cols));
-    FFK_TRY(check_row_scales(&gemv->x, "x"));
-    FFK_TRY(ffk_read_view(checked.y, "y", FFK_TYPES_FLOAT_OR_I32, access, &gemv->y));
-    FFK_TRY(ffk_check_shape(&gemv->y, "y", gemv->x.rows, gemv->weights.rows));
-    FFK_TRY(check_y_apart(&gemv->y, &gemv->x, "x", "x.scales"));
-    FFK_TRY(check_y_apart(&gemv->y, &gemv->weights, "weights", "weights.scales"));
-    return run_step(stream, &step, "int8_gemv", &gemv->weights, &gemv->y);
 }

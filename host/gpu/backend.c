@@ -1,5 +1,7 @@
 /* The GPU's table of functions: each is a CUDA call or a launch, made with the device current. */
+#include <dlfcn.h>
 #include <limits.h>
+#include <string.h>
 
 #include "cuda/launch.h"
 #include "host/error.h"
@@ -91,6 +93,23 @@ static ffk_status run(void *device, void *queue, const ffk_step *steps, int coun
 static bool open_cublaslt(void *device) {
     ffk_gpu *gpu = device;
     return ffk_cublaslt_open(&gpu->cublaslt, gpu->ordinal);
+}
+
+/* Asks the library that the open handle came from. */
+static int64_t cublaslt_version(void *device) {
+    const ffk_gpu *gpu = device;
+    void *symbol = NULL;
+    size_t (*get_version)(void) = NULL;
+    Dl_info found;
+    memcpy((void *)&symbol, (const void *)&gpu->cublaslt.Create, sizeof symbol);
+    void *library =
+        dladdr(symbol, &found) ? dlopen(found.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    if (library) {
+        symbol = dlsym(library, "cublasLtGetVersion");
+        memcpy((void *)&get_version, (const void *)&symbol, sizeof symbol);
+        (void)dlclose(library);
+    }
+    return get_version ? (int64_t)get_version() : CUBLAS_VERSION;
 }
 
 /* ---- Memory ---------------------------------------------------------------------------------- */
@@ -228,6 +247,44 @@ static ffk_status event_synchronize(void *device, void *event) {
     return ffk_gpu_check(error, "while waiting for an event");
 }
 
+/* ---- Timing ---------------------------------------------------------------------------------- */
+
+/* With the device current. The caller destroys the marks that are not NULL. */
+static ffk_status time_between(cudaEvent_t *marks, cudaStream_t stream,
+                               ffk_status (*work)(void *user), void *user, int count, double *us) {
+    for (int i = 0; i <= count; i++)
+        FFK_TRY(ffk_gpu_check(cudaEventCreate(&marks[i]), "to create an event"));
+    for (int i = 0; i <= count; i++) {
+        if (i > 0)
+            FFK_TRY(work(user));
+        FFK_TRY(ffk_gpu_check(cudaEventRecord(marks[i], stream), "to record an event"));
+    }
+    FFK_TRY(ffk_gpu_check(cudaEventSynchronize(marks[count]), "while timing a plan"));
+    for (int i = 0; i < count; i++) {
+        float milliseconds = 0;
+        FFK_TRY(ffk_gpu_check(cudaEventElapsedTime(&milliseconds, marks[i], marks[i + 1]),
+                              "to read a time"));
+        us[i] = 1000.0 * milliseconds;
+    }
+    return FFK_OK;
+}
+
+static ffk_status queue_time(void *device, void *queue, ffk_status (*work)(void *user), void *user,
+                             int count, double *us) {
+    const ffk_gpu *gpu = device;
+    cudaEvent_t marks[FFK_MAX_TIMINGS + 1] = {0};
+    ffk_gpu_visit visit;
+    const enum cudaStreamCaptureMode mode = ffk_gpu_ignore_captures();
+    ffk_status status = ffk_gpu_check(ffk_gpu_enter(gpu->ordinal, &visit), "to select the device");
+    if (status == FFK_OK)
+        status = time_between(marks, queue, work, user, count, us);
+    for (int i = 0; i <= count && marks[i]; i++)
+        (void)cudaEventDestroy(marks[i]);
+    ffk_gpu_leave(&visit);
+    ffk_gpu_heed_captures(mode);
+    return status;
+}
+
 /* ---- Graphs ---------------------------------------------------------------------------------- */
 
 /* The relaxed mode forbids nothing to other threads, and lets any thread end the capture. */
@@ -285,6 +342,7 @@ const ffk_backend ffk_gpu_backend = {
     .queue_is_capturing = queue_is_capturing,
     .queue_wait_event = queue_wait_event,
     .queue_call = queue_call,
+    .queue_time = queue_time,
     .graph_begin = graph_begin,
     .graph_end = graph_end,
     .graph_launch = graph_launch,
@@ -295,4 +353,5 @@ const ffk_backend ffk_gpu_backend = {
     .event_poll = event_poll,
     .event_synchronize = event_synchronize,
     .open_cublaslt = open_cublaslt,
+    .cublaslt_version = cublaslt_version,
 };

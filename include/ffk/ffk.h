@@ -484,6 +484,7 @@ typedef struct ffk_plan_info {
     int64_t chunk_tokens;   /* The batch runs in chunks of this many tokens. */
     size_t workspace_bytes; /* That this plan needs for this call. */
     char kernels[512];      /* The steps in order, joined by " + ". For people: it may change. */
+    bool tuned;             /* Plan 0 is a tuned choice, and plan 1 is what it replaced. */
 } ffk_plan_info;
 
 /* What ffk_run() would do with `args` outside a capture. Data pointers may be NULL, which counts as
@@ -505,6 +506,9 @@ FFK_API ffk_status ffk_dequantize(ffk_stream *stream, const ffk_weights *weights
 FFK_API ffk_status ffk_quantize(ffk_stream *stream, const ffk_quantization *quantization,
                                 const ffk_view *x, const ffk_view *y);
 
+/* A workspace with which ffk_int8_gemv_tune() may choose cuBLASLt. */
+#define FFK_INT8_GEMV_WORKSPACE_BYTES(m, n) ((size_t)4 * (size_t)(m) * (size_t)(n) + (4u << 20))
+
 /* The longest row whose int8 products cannot overflow int32. */
 #define FFK_INT8_MAX_COLS 131071
 
@@ -514,12 +518,80 @@ typedef struct ffk_int8_gemv_args {
     const ffk_weights *weights; /* int8 [n, k], with a scale per channel or per tensor; no bias. */
     const ffk_view *y;          /* [m, n] of a float type or FFK_TYPE_I32. */
     bool constant_weights;      /* The promise of FFK_STORAGE_BORROW_CONSTANT. */
+    /* Optional, as in ffk_args. One below FFK_INT8_GEMV_WORKSPACE_BYTES() goes unused. */
+    void *workspace;
+    size_t workspace_bytes;
 } ffk_int8_gemv_args;
 
 /* y = float(sum of x * weights in int32) * channel scale * token scale, multiplied in that order in
  * f32. An int32 output is truncated toward zero and saturates, and NaN becomes 0. Scales may be
  * negative. It is tuned for m from 1 to 4 and right for any m. */
 FFK_API ffk_status ffk_int8_gemv(ffk_stream *stream, const ffk_int8_gemv_args *args);
+
+/* ---- Tuning ---------------------------------------------------------------------------------- */
+/* A context keeps the fastest plan for each kind of call that was tuned, and only these functions
+ * change that. They are safe while other threads run, but none may be called during capture.
+ *
+ * A result for m tokens serves every call of more than m / 2 and at most m tokens, by any operation
+ * of the context with the same shapes, types, options, strides and alignment. It becomes plan 0,
+ * whose last bits may then differ, unless the operation is batch-invariant. Where it cannot run,
+ * for want of workspace or of ffk_op_prepare(), the untuned plan does. Graphs keep their plans. */
+
+typedef enum ffk_tune_source {
+    FFK_TUNE_ONE_PLAN =
+        0, /* There is nothing to choose, as always on a CPU, so nothing was timed. */
+    FFK_TUNE_MEASURED = 1,
+    FFK_TUNE_KNOWN = 2 /* The context had the result already. */
+} ffk_tune_source;
+
+typedef struct ffk_tune_result {
+    size_t struct_size;
+    ffk_tune_source source;
+    int32_t timed, rejected; /* Plans that were timed now, and those that failed or were wrong. */
+    int64_t tokens;          /* Of the call or, if it runs in chunks, of one chunk. */
+    /* Microseconds for that many tokens on cold weights, or 0 where there is no such plan. The last
+     * is the best plan that leaves every product to cuBLASLt. */
+    double best_us, runner_up_us, untuned_us, cublaslt_us;
+    char kernels[512]; /* Of the best, as in ffk_plan_info. */
+} ffk_tune_result;
+
+/* Checks and times the plans of the call, and keeps the fastest. It waits for `stream`, and then
+ * works on seeded activations in memory of its own, so data pointers in `args` may be NULL, which
+ * counts as aligned. Copies of the weights take about 8 times the L2 cache meanwhile. Other work on
+ * the card distorts the times. `result` may be NULL. */
+FFK_API ffk_status ffk_op_tune(const ffk_op *op, ffk_stream *stream, const ffk_args *args,
+                               ffk_tune_result *result);
+
+/* The same for ffk_int8_gemv(). Of its data, only the weights and their scales are read. */
+FFK_API ffk_status ffk_int8_gemv_tune(ffk_stream *stream, const ffk_int8_gemv_args *args,
+                                      ffk_tune_result *result);
+
+/* What became of the entries of a text. Those that were not taken are misses, not errors. */
+typedef struct ffk_tuning_counts {
+    size_t struct_size;
+    int64_t taken;
+    int64_t foreign; /* For another card, or other options of the context. */
+    int64_t stale;   /* For another version of ffk's kernels or of cuBLASLt. */
+    int64_t damaged;
+} ffk_tuning_counts;
+
+/* Writes the context's results as lines of text, without a final zero, and sets `bytes` to their
+ * size. `text` may be NULL to learn it; too small a capacity is an error. Texts may be joined. */
+FFK_API ffk_status ffk_tuning_export(const ffk_context *context, char *text, size_t capacity,
+                                     size_t *bytes);
+
+/* Adds results, in place of any for the same calls. A plan that is not valid for its call is never
+ * run, whatever the text says. It may open cuBLASLt. `counts` may be NULL. */
+FFK_API ffk_status ffk_tuning_import(ffk_context *context, const char *text, size_t bytes,
+                                     ffk_tuning_counts *counts);
+
+/* Imports a file. One that does not exist counts as empty. */
+FFK_API ffk_status ffk_tuning_load(ffk_context *context, const char *path,
+                                   ffk_tuning_counts *counts);
+
+/* Merges the context's results into a file, atomically, and keeps its other intact entries. Any
+ * number of processes may do so at once. A file that is no tuning cache is refused. */
+FFK_API ffk_status ffk_tuning_save(const ffk_context *context, const char *path);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,130 @@
+/* Moving tuned choices into and out of a context, as text in memory or in a file. */
+#include "host/sized.h"
+#include "host/tune/file.h"
+#include "host/tune/table.h"
+
+static ffk_status import_line(const ffk_context *context, ffk_line line,
+                              ffk_tuning_counts *counts) {
+    ffk_entry entry;
+    ffk_line_kind kind = ffk_entry_parse(line, ffk_table_card(context), &entry);
+    if (kind == FFK_LINE_USABLE && entry.cublaslt_version != FFK_CUBLASLT_NOT_OFFERED &&
+        entry.cublaslt_version != ffk_cublaslt_version(context))
+        kind = FFK_LINE_STALE;
+    counts->taken += kind == FFK_LINE_USABLE;
+    counts->foreign += kind == FFK_LINE_FOREIGN;
+    counts->stale += kind == FFK_LINE_STALE;
+    counts->damaged += kind == FFK_LINE_DAMAGED;
+    return kind == FFK_LINE_USABLE ? ffk_table_add(context, &entry, line) : FFK_OK;
+}
+
+static ffk_status report(const ffk_tuning_counts *found, ffk_tuning_counts *counts) {
+    return counts ? ffk_sized_write(FFK_SIZED_TYPE(ffk_tuning_counts), found, "counts", counts)
+                  : FFK_OK;
+}
+
+ffk_status ffk_tuning_import(ffk_context *context, const char *text, size_t bytes,
+                             ffk_tuning_counts *counts) {
+    ffk_tuning_counts found = {FFK_SIZED(ffk_tuning_counts)};
+    FFK_TRY(ffk_require(context, "context"));
+    if (bytes > 0)
+        FFK_TRY(ffk_require(text, "text"));
+    FFK_TRY(report(&found, counts)); /* So that a bad struct is refused before anything changes. */
+    for (ffk_line rest = {text, bytes}, line; ffk_next_line(&rest, &line);)
+        FFK_TRY(import_line(context, line, &found));
+    return report(&found, counts);
+}
+
+ffk_status ffk_tuning_export(const ffk_context *context, char *text, size_t capacity,
+                             size_t *bytes) {
+    FFK_TRY(ffk_require(context, "context"));
+    FFK_TRY(ffk_require(bytes, "bytes"));
+    *bytes = ffk_table_write(context, NULL, 0);
+    if (text && *bytes <= capacity)
+        *bytes = ffk_table_write(context, text, capacity);
+    if (text && *bytes > capacity)
+        return ffk_fail(FFK_ERROR_INVALID, "capacity is %zu; the text needs %zu bytes", capacity,
+                        *bytes);
+    return FFK_OK;
+}
+
+ffk_status ffk_tuning_load(ffk_context *context, const char *path, ffk_tuning_counts *counts) {
+    ffk_file file;
+    FFK_TRY(ffk_require(context, "context"));
+    FFK_TRY(ffk_require(path, "path"));
+    ffk_status status = ffk_file_open(context, path, false, &file);
+    if (status == FFK_OK || status == FFK_ERROR_NOT_FOUND)
+        status = ffk_tuning_import(context, file.text.data, file.text.bytes, counts);
+    ffk_file_close(&file);
+    return status;
+}
+
+/* ---- Saving ---------------------------------------------------------------------------------- */
+
+typedef struct merger {
+    ffk_line theirs, ours; /* Whole texts. */
+} merger;
+
+static bool has_key_of(ffk_line text, ffk_line wanted) {
+    for (ffk_line line; ffk_next_line(&text, &line);)
+        if (ffk_same_line_key(line, wanted))
+            return true;
+    return false;
+}
+
+static void write_merged(FILE *to, const void *user) {
+    const merger *texts = user;
+    for (ffk_line rest = texts->theirs, line; ffk_next_line(&rest, &line);) {
+        if (ffk_line_is_intact(line) && !has_key_of(texts->ours, line)) {
+            (void)fwrite(line.start, 1, line.bytes, to);
+            (void)fputc('\n', to);
+        }
+    }
+    if (texts->ours.bytes > 0)
+        (void)fwrite(texts->ours.start, 1, texts->ours.bytes, to);
+}
+
+/* Whether the text is blank or any line starts as an entry does, however soon it is cut. */
+static bool may_be_cache(ffk_line text) {
+    const size_t start = strlen(FFK_LINE_START);
+    bool blank = true;
+    for (ffk_line line; ffk_next_line(&text, &line); blank = false)
+        if ((line.bytes >= start || (blank && text.bytes == 0)) &&
+            memcmp(line.start, FFK_LINE_START, line.bytes < start ? line.bytes : start) == 0)
+            return true;
+    return blank;
+}
+
+/* Another thread may add entries between the measuring and the writing. */
+static ffk_status export_all(const ffk_context *context, ffk_block *room, size_t *bytes) {
+    while ((*bytes = ffk_table_write(context, room->data, room->bytes)) > room->bytes) {
+        ffk_block_release(context, *room);
+        *room = (ffk_block){0};
+        FFK_TRY(
+            ffk_block_allocate(context, FFK_MEMORY_HOST, *bytes, NULL, "the tuning cache", room));
+    }
+    return FFK_OK;
+}
+
+static ffk_status merge_into(const ffk_file *file, ffk_block *room) {
+    merger texts = {.theirs = {file->text.data, file->text.bytes}};
+    if (!may_be_cache(texts.theirs))
+        return ffk_fail(FFK_ERROR_CORRUPT,
+                        "%s is no tuning cache, so it is left as it is; remove it or name another",
+                        file->path);
+    FFK_TRY(export_all(file->context, room, &texts.ours.bytes));
+    texts.ours.start = room->data;
+    return ffk_file_replace(file, write_merged, &texts);
+}
+
+ffk_status ffk_tuning_save(const ffk_context *context, const char *path) {
+    ffk_file file;
+    ffk_block room = {0};
+    FFK_TRY(ffk_require(context, "context"));
+    FFK_TRY(ffk_require(path, "path"));
+    ffk_status status = ffk_file_open(context, path, true, &file);
+    if (status == FFK_OK)
+        status = merge_into(&file, &room);
+    ffk_file_close(&file);
+    ffk_block_release(context, room);
+    return status;
+}

@@ -1,0 +1,10 @@
+#ifndef FFK_HOST_TUNE_TUNE_H
+#define FFK_HOST_TUNE_TUNE_H
+
+#include "host/tune/subject.h"
+
+/* Gives the context an entry for the subject at just its number of tokens, unless it has one or
+ * there is nothing to choose. `result` is the caller's struct, or NULL. */
+ffk_status ffk_tune(ffk_stream *stream, const ffk_subject *subject, ffk_tune_result *result);
+
+#endif
