@@ -23,6 +23,7 @@ static const char usage[] =
     "  inspect MODEL    show a model's layers, shapes, formats and bytes\n"
     "  run [MODEL]      apply one layer's FFN, check it and time it\n"
     "  quantize MODEL   write a model with its FFN weights in fp8 or int8\n"
+    "  tune [MODEL]     find the fastest kernels on this GPU, and save them\n"
     "  bench [SUITE]    time the kernels beside their peers and the memory floor\n"
     "\n"
     "MODEL is a Hugging Face folder or a .safetensors file. Every command takes\n"
@@ -31,7 +32,8 @@ static const char usage[] =
     "exit status: 0 success; 1 a failed check or a device error; 2 bad input\n";
 
 static const cli_command *const commands[] = {&cli_info_command, &cli_inspect_command,
-                                              &cli_run_command, &cli_quantize_command};
+                                              &cli_run_command, &cli_quantize_command,
+                                              &cli_tune_command};
 
 static int report_failure(ffk_status status) {
     fflush(stdout);

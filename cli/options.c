@@ -41,6 +41,21 @@ static ffk_status parse_integer(const char *flag, const char *text, int64_t leas
     return FFK_OK;
 }
 
+static ffk_status parse_counts(const char *flag, const char *text, cli_counts *counts) {
+    char *end = NULL;
+    for (const char *at = text; counts->count < CLI_MAX_COUNTS; at = end + 1) {
+        const int64_t value = strtoll(at, &end, 10);
+        if (!isdigit((unsigned char)*at) || (*end && *end != ',') || value < 1 || value > INT32_MAX)
+            break;
+        counts->values[counts->count++] = value;
+        if (!*end)
+            return FFK_OK;
+    }
+    return CLI_FAIL(FFK_ERROR_INVALID,
+                    "--%s is '%s'; it must list up to %d numbers from 1 to %d, between commas",
+                    flag, text, CLI_MAX_COUNTS, INT32_MAX);
+}
+
 static ffk_status parse_fraction(const char *flag, const char *text, double *value) {
     char *end = NULL;
     *value = strtod(text, &end);
@@ -104,20 +119,24 @@ static ffk_status set_flag(const cli_flag *flag, const char *text, cli_options *
     switch (flag->id) {
     case CLI_FLAG_ACTIVATION:  return parse_activation(text, &options->activation);
     case CLI_FLAG_ALPHA:       return parse_fraction(name, text, &options->alpha);
+    case CLI_FLAG_CACHE:       return set_text(name, text, &options->cache);
     case CLI_FLAG_CALIBRATION: return set_text(name, text, &options->calibration);
     case CLI_FLAG_CHECK:       return set_true(&options->check);
     case CLI_FLAG_DEVICE:      return parse_device(text, &options->context);
     case CLI_FLAG_EXPECT:      return set_text(name, text, &options->expect);
     case CLI_FLAG_EXPERT:      return parse_integer(name, text, 0, INT32_MAX, &options->expert);
+    case CLI_FLAG_FORCE:       return set_true(&options->force);
     case CLI_FLAG_HELP:        return set_true(&options->help);
     case CLI_FLAG_INPUT:       return set_text(name, text, &options->input);
     case CLI_FLAG_LAYER:       return parse_integer(name, text, 0, INT32_MAX, &options->layer);
     case CLI_FLAG_NORM:        return set_true(&options->norm);
     case CLI_FLAG_OUTPUT:      return set_text(name, text, &options->output);
+    case CLI_FLAG_RESIDUAL:    return set_true(&options->residual);
     case CLI_FLAG_TENSORS:     return set_true(&options->tensors);
     case CLI_FLAG_THREADS:     return parse_threads(text, &options->context);
     case CLI_FLAG_TIME:        return set_true(&options->time);
     case CLI_FLAG_TO:          return set_text(name, text, &options->to);
+    case CLI_FLAG_TOKEN_LIST:  return parse_counts(name, text, &options->token_list);
     case CLI_FLAG_TOKENS:      return parse_integer(name, text, 0, INT32_MAX, &options->tokens);
     case CLI_FLAG_TOLERANCE:   return parse_fraction(name, text, &options->tolerance);
     case CLI_FLAG_QUANTIZE_ACTIVATIONS: return set_true(&options->quantize_activations);

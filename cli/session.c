@@ -2,6 +2,7 @@
 
 #include "bench/bench.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 ffk_status cli_session_open(const ffk_context_desc *desc, cli_session *session) {
@@ -22,6 +23,27 @@ cli_text cli_session_device(const cli_session *session) {
     if (session->info.device == FFK_DEVICE_CUDA)
         snprintf(result.text, sizeof result.text, "cuda:%d", (int)session->info.ordinal);
     return result;
+}
+
+bool cli_default_cache(char *path, size_t size) {
+    /* NOLINTNEXTLINE(concurrency-mt-unsafe): nothing changes the environment. */
+    const char *caches = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+    if (caches && *caches == '/')
+        return (size_t)snprintf(path, size, "%s/ffk/tuning.txt", caches) < size;
+    return home && *home && (size_t)snprintf(path, size, "%s/.cache/ffk/tuning.txt", home) < size;
+}
+
+/* A run does not need the cache, so trouble with it is only mentioned. */
+static void load_tuning(const cli_session *session) {
+    char path[PATH_MAX];
+    ffk_tuning_counts counts = {FFK_SIZED(ffk_tuning_counts)};
+    if (session->info.device == FFK_DEVICE_CPU || !cli_default_cache(path, sizeof path))
+        return;
+    if (ffk_tuning_load(session->context, path, &counts) != FFK_OK)
+        cli_line(stderr, "ffk: running untuned: %s", ffk_last_error());
+    else if (counts.damaged > 0)
+        cli_line(stderr, "ffk: %s has %s; 'ffk tune' repairs it", path,
+                 cli_count(counts.damaged, "damaged line").text);
 }
 
 /* Makes room on the device for a matrix like `host`. */
@@ -50,6 +72,8 @@ static ffk_status queue_run(const cli_session *session, const ffk_op *op, const 
 ffk_status cli_session_apply(const cli_session *session, const ffk_op *op, const ffk_view *x,
                              const ffk_view *y, ffk_plan_info *plan) {
     ffk_buffer *buffers[2] = {NULL, NULL};
+    if (plan)
+        load_tuning(session);
     ffk_status queued = queue_run(session, op, x, y, buffers, plan);
     /* Even after a failure, queued work may be using the buffers. */
     ffk_status finished = ffk_stream_synchronize(session->stream);

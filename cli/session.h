@@ -17,7 +17,11 @@ void cli_session_close(cli_session *session);
 /* "cpu" or "cuda:N", as --device spells it. */
 cli_text cli_session_device(const cli_session *session);
 
-/* Runs the operation on dense x and y in host memory, and waits for it. `plan` may be NULL. */
+/* The path of the user's tuning cache. False if the environment names no folder for it. */
+bool cli_default_cache(char *path, size_t size);
+
+/* Runs the operation on dense x and y in host memory, and waits for it. Only a caller that asks for
+ * the `plan` gets one from the user's tuning cache, so that the others' results never vary. */
 ffk_status cli_session_apply(const cli_session *session, const ffk_op *op, const ffk_view *x,
                              const ffk_view *y, ffk_plan_info *plan);
 
