@@ -18,21 +18,27 @@ const char bench_usage[] =
     "  --device auto|cpu|cuda[:N]\n"
     "  --threads N      CPU threads (default: all that may run)\n"
     "  --shapes LIST    such as 2048x768: hidden x intermediate for ffn, else outputs x inputs\n"
-    "  --formats LIST   for ffn: bf16, f16, f32, fp8, w8a16, w8a8 (default: all)\n"
+    "  --formats LIST   bf16, f16, f32, fp8, w8a16, w8a8, q4_0 and q8_0, which are the default;\n"
+    "                   q4_1, q5_0, q5_1, q4_k, q5_k, q6_k, mxfp4; and with int8 activations\n"
+    "                   q4_0_a8, q8_0_a8, q4_k_a8\n"
     "  --tokens LIST    default: 1,4,8,16 for ffn (1,8 on a CPU), and 1,2,4 for int8\n"
     "  --modes LIST     chained: calls back to back; on a GPU also isolated: another kernel\n"
     "                   between calls, and host: the caller's time for an uncaptured ffn\n"
     "  --impl LIST      ffk, copy, and on a GPU cublaslt and dp4a (default: all)\n"
     "  --variants none|some|all\n"
     "                   at which token counts to add borrowed weights, a fused norm and\n"
-    "                   residual, host time, and every scale mode and output type of int8\n"
+    "                   residual, batch-invariant mode, host time, and every scale mode and\n"
+    "                   output type of int8\n"
     "                   (default: some, the smallest and for ffn the largest)\n"
-    "  --plans best|all add a row for each plan that an ffn call could take\n"
+    "  --plans best|all add a row for each plan of an ffn call, but for those that are\n"
+    "                   hopeless at its batch size\n"
+    "  --tune           tune ffn and int8 first; an ffn's untuned plan becomes a variant\n"
     "  --repeats N      samples behind each median (default: 11)\n"
     "  --csv FILE, --json FILE\n"
     "                   write every row, with more columns than the table has\n"
     "\n"
-    "MISS marks a time above its target, and LOSS one above the best peer's. The exit status\n"
+    "MISS marks a time above its target, and LOSS one above the best peer's. DIP marks a\n"
+    "batch that takes noticeably less time on a GPU than a smaller one. The exit status\n"
     "is 1 if ffk fails or gives a wrong answer, and 2 for bad input.\n";
 
 const char *const bench_mode_names[BENCH_MODE_COUNT] = {"chained", "isolated", "host"};
@@ -73,7 +79,7 @@ static ffk_status parse_number(const char *flag, const char *text, int most, int
 
 static ffk_status find_name(const char *what, const char *text, size_t length,
                             const char *const *names, int count, int *index) {
-    char choices[128] = "";
+    char choices[256] = "";
     for (*index = 0; *index < count; ++*index) {
         if (strlen(names[*index]) == length && memcmp(names[*index], text, length) == 0)
             return FFK_OK;
@@ -166,13 +172,21 @@ static ffk_status parse_device(const char *text, ffk_context_desc *context) {
 }
 
 static const struct option flags[] = {
-    {"csv", required_argument, NULL, 'c'},      {"device", required_argument, NULL, 'd'},
-    {"formats", required_argument, NULL, 'f'},  {"help", no_argument, NULL, 'h'},
-    {"impl", required_argument, NULL, 'i'},     {"json", required_argument, NULL, 'j'},
-    {"modes", required_argument, NULL, 'm'},    {"plans", required_argument, NULL, 'p'},
-    {"repeats", required_argument, NULL, 'r'},  {"shapes", required_argument, NULL, 's'},
-    {"threads", required_argument, NULL, 'T'},  {"tokens", required_argument, NULL, 't'},
-    {"variants", required_argument, NULL, 'v'}, {0},
+    {"csv", required_argument, NULL, 'c'},
+    {"device", required_argument, NULL, 'd'},
+    {"formats", required_argument, NULL, 'f'},
+    {"help", no_argument, NULL, 'h'},
+    {"impl", required_argument, NULL, 'i'},
+    {"json", required_argument, NULL, 'j'},
+    {"modes", required_argument, NULL, 'm'},
+    {"plans", required_argument, NULL, 'p'},
+    {"repeats", required_argument, NULL, 'r'},
+    {"shapes", required_argument, NULL, 's'},
+    {"threads", required_argument, NULL, 'T'},
+    {"tokens", required_argument, NULL, 't'},
+    {"tune", no_argument, NULL, 'u'},
+    {"variants", required_argument, NULL, 'v'},
+    {0},
 };
 
 enum {
@@ -212,6 +226,9 @@ static ffk_status apply_flag(int flag, const char *text, bench_options *options)
         return parse_number("--threads", text, 1024, &options->context.threads);
     case 't':
         return parse_tokens(text, &options->tokens);
+    case 'u':
+        options->tune = true;
+        return FFK_OK;
     case 'v':
         BENCH_TRY(find_name("--variants", text, strlen(text), variants_names,
                             BENCH_COUNT(variants_names), &index));

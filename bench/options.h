@@ -45,7 +45,7 @@ typedef enum bench_variants {
 } bench_variants;
 
 typedef struct bench_options {
-    bool help, all_plans;
+    bool help, all_plans, tune;
     ffk_context_desc context;
     const char *csv_path, *json_path;
     unsigned suites, formats, modes, impls; /* A bit for each one chosen; 0 for the default. */

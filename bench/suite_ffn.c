@@ -5,22 +5,29 @@
 #include "runner.h"
 #include "status.h"
 
+#include <inttypes.h>
+#include <string.h>
+
 typedef enum variant_id {
     COPIED,
     CONSTANT,
     BORROWED,
     NORM,
+    INVARIANT,
     VARIANT_COUNT
 } variant_id;
 
 static const struct {
     const char *name;
     ffk_storage storage;
+    bool gpu_only;
+    bool tuned; /* By --tune: those whose targets are relative to each other. */
 } variants[VARIANT_COUNT] = {
-    [COPIED] = {"", FFK_STORAGE_COPY},
-    [CONSTANT] = {"constant", FFK_STORAGE_BORROW_CONSTANT},
-    [BORROWED] = {"borrowed", FFK_STORAGE_BORROW},
-    [NORM] = {"norm+residual", FFK_STORAGE_COPY},
+    [COPIED] = {"", FFK_STORAGE_COPY, .tuned = true},
+    [CONSTANT] = {"constant", FFK_STORAGE_BORROW_CONSTANT, .gpu_only = true, .tuned = true},
+    [BORROWED] = {"borrowed", .storage = FFK_STORAGE_BORROW},
+    [NORM] = {"norm+residual", FFK_STORAGE_COPY, .tuned = true},
+    [INVARIANT] = {"batch-invariant", FFK_STORAGE_COPY, .gpu_only = true},
 };
 
 /* One layer, kept across token counts and modes. */
@@ -31,6 +38,9 @@ typedef struct ffn_bench {
     bench_pipelines pipelines;
     ffk_view x, y;
     bench_runner runners[BENCH_MAX_TRIALS];
+    /* The slowest batch so far in the mode in hand. */
+    int64_t peak_tokens;
+    double peak_us;
 } ffn_bench;
 
 static ffk_status create_ops(ffn_bench *self, variant_id variant, int64_t max_tokens) {
@@ -42,6 +52,7 @@ static ffk_status create_ops(ffn_bench *self, variant_id variant, int64_t max_to
         bench_layer_describe(layer, bench_pool_copy(pool, ops->count),
                              variant == NORM ? layer->norm_weight.device : NULL, &storage);
         storage.options.storage = variants[variant].storage;
+        storage.options.batch_invariant = variant == INVARIANT;
         ffk_status status = bench_ops_add(layer->rig, &storage.desc, max_tokens, ops);
         if (status != FFK_OK) {
             bench_ops_destroy(ops);
@@ -64,6 +75,8 @@ static ffk_plan_info add_ffk(ffn_bench *self, bench_case *target, bench_role rol
     };
     ffk_plan_info info = {FFK_SIZED(ffk_plan_info)};
     ffk_status status = create_ops(self, variant, max_tokens);
+    if (status == FFK_OK && self->session->options->tune && variants[variant].tuned && plan == 0)
+        status = ffk_op_tune(runner->ops->ops[0], runner->stream, &runner->args, NULL);
     if (status == FFK_OK)
         status = ffk_op_explain(runner->ops->ops[0], &runner->args, &info);
     bench_answer answer = bench_layer_answer(layer, target->tokens, variant == NORM,
@@ -74,7 +87,19 @@ static ffk_plan_info add_ffk(ffn_bench *self, bench_case *target, bench_role rol
     snprintf(trial->kernels, sizeof trial->kernels, "%s", info.kernels);
     if (role == BENCH_PLAN)
         snprintf(trial->variant, sizeof trial->variant, "plan %d", plan);
+    else if (plan > 0)
+        snprintf(trial->variant, sizeof trial->variant, "untuned");
     return info;
+}
+
+/* Such a plan takes up to seconds, and is there only for shapes that nothing else takes. */
+static bool is_hopeless(const ffn_bench *self, int64_t tokens, int plan) {
+    const ffk_args args = {FFK_SIZED(ffk_args), .x = &self->x, .y = &self->y, .plan = plan};
+    ffk_plan_info info = {FFK_SIZED(ffk_plan_info)};
+    if (plan == 0 || ffk_op_explain(self->ops[COPIED].ops[0], &args, &info) != FFK_OK)
+        return false;
+    return (tokens > 16 && strstr(info.kernels, "generic")) ||
+           (tokens > 512 && strstr(info.kernels, "streaming"));
 }
 
 static void add_ffk_trials(ffn_bench *self, bench_case *target, bool with_variants,
@@ -82,27 +107,26 @@ static void add_ffk_trials(ffn_bench *self, bench_case *target, bool with_varian
     ffk_plan_info info = add_ffk(self, target, BENCH_MAIN, COPIED, 0, max_tokens);
     if (info.chunk_tokens > 0)
         target->launches = info.steps * (int)((target->tokens - 1) / info.chunk_tokens + 1);
+    if (info.tuned && target->mode == BENCH_CHAINED)
+        add_ffk(self, target, BENCH_VARIANT, COPIED, 1, max_tokens);
     for (int variant = CONSTANT; with_variants && variant < VARIANT_COUNT; variant++)
-        if (target->mode == BENCH_CHAINED && (variant != CONSTANT || self->layer.rig->gpu))
+        if (target->mode == BENCH_CHAINED && (!variants[variant].gpu_only || self->layer.rig->gpu))
             add_ffk(self, target, BENCH_VARIANT, (variant_id)variant, 0, max_tokens);
     if (self->session->options->all_plans && target->mode != BENCH_HOST)
         for (int plan = 0; plan < info.plan_count && plan < BENCH_MAX_PLANS; plan++)
-            add_ffk(self, target, BENCH_PLAN, COPIED, plan, max_tokens);
+            if (!is_hopeless(self, target->tokens, plan))
+                add_ffk(self, target, BENCH_PLAN, COPIED, plan, max_tokens);
 }
 
 static bool is_format(const ffn_bench *self, bench_format_id format) {
     return self->layer.format == &bench_formats[format];
 }
 
-/* The most tokens at which reading the weights should be all that a GPU call costs. */
-static int64_t streaming_tokens(const ffn_bench *self) {
-    return is_format(self, BENCH_F32) ? 4 : 16;
-}
-
 static double gpu_target(const ffn_bench *self, const bench_case *result) {
-    if (result->tokens <= streaming_tokens(self) && !is_format(self, BENCH_W8A16))
-        return self->layer.format->block_rows ? 1.12 * result->floor_us + 3
-                                              : 1.08 * result->floor_us + 2;
+    double from_floor =
+        bench_target_from_floor(self->layer.format, result->tokens, result->floor_us);
+    if (from_floor > 0)
+        return from_floor;
     const bench_trial *peer = bench_case_best(result, BENCH_PEER);
     if (!peer)
         return 0;
@@ -117,21 +141,40 @@ static double cpu_target(const ffn_bench *self, const bench_case *result, varian
     const bench_format *format = self->layer.format;
     if (result->tokens > 1 || variant == NORM)
         return 0;
-    bool decodes_to_floats = format->block_rows && !format->rounds_activations;
+    bool decodes_to_floats = bench_is_quantized(format) && !format->rounds_activations;
     return (variant == BORROWED || decodes_to_floats ? 2 : 1.25) * result->floor_us;
 }
 
-static double target_of(const ffn_bench *self, const bench_case *result, variant_id variant) {
+static double target_of(const ffn_bench *self, const bench_case *result, int trial) {
+    const variant_id variant = (variant_id)(self->runners[trial].ops - self->ops);
     if (result->mode != BENCH_CHAINED)
         return result->mode == BENCH_HOST ? result->floor_us + 2 : 0;
     if (!self->layer.rig->gpu)
         return cpu_target(self, result, variant);
-    if (variant == COPIED)
+    if (result->trials[trial].role == BENCH_MAIN)
         return gpu_target(self, result);
     const bench_trial *copied = bench_case_best(result, BENCH_MAIN);
+    if (copied && variant == COPIED) /* The untuned plan. */
+        return 1.10 * copied->median_us;
     if (copied && variant == CONSTANT)
         return 1.05 * copied->median_us;
     return copied && variant == NORM && result->tokens <= 16 ? copied->median_us + 1.5 : 0;
+}
+
+/* A batch that beats a smaller one shows a bad plan for that one. A CPU's times vary too much. */
+static bool note_dip(ffn_bench *self, bench_case *result) {
+    const bench_trial *main = bench_case_best(result, BENCH_MAIN);
+    if (!main || !self->layer.rig->gpu || result->mode == BENCH_HOST)
+        return false;
+    if (main->median_us > self->peak_us) {
+        self->peak_us = main->median_us;
+        self->peak_tokens = result->tokens;
+    }
+    if (main->median_us >= 0.97 * self->peak_us - 0.2)
+        return false;
+    snprintf(result->trials[0].note, sizeof main->note, "DIP: %" PRId64 " tokens took %.2f us",
+             self->peak_tokens, self->peak_us);
+    return true;
 }
 
 static ffk_status run_case(ffn_bench *self, int64_t tokens, bench_mode mode, bool with_variants,
@@ -158,9 +201,12 @@ static ffk_status run_case(ffn_bench *self, int64_t tokens, bench_mode mode, boo
     BENCH_TRY(bench_case_measure(session->rig, &result));
     for (int i = 0; i < result.trial_count; i++)
         if (result.trials[i].role == BENCH_MAIN || result.trials[i].role == BENCH_VARIANT)
-            result.trials[i].target_us =
-                target_of(self, &result, (variant_id)(self->runners[i].ops - self->ops));
-    return bench_report_case(session->report, &result);
+            result.trials[i].target_us = target_of(self, &result, i);
+    const bool dips = note_dip(self, &result);
+    BENCH_TRY(bench_report_case(session->report, &result));
+    if (dips)
+        printf("    %s\n", result.trials[0].note);
+    return FFK_OK;
 }
 
 static bench_counts token_counts(const ffn_bench *self) {
@@ -168,7 +214,7 @@ static bench_counts token_counts(const ffn_bench *self) {
         return self->session->options->tokens;
     if (!self->session->rig->gpu)
         return (bench_counts){2, {1, 8}};
-    return (bench_counts){streaming_tokens(self) == 4 ? 2 : 4, {1, 4, 8, 16}};
+    return (bench_counts){is_format(self, BENCH_F32) ? 2 : 4, {1, 4, 8, 16}};
 }
 
 static ffk_status run_layer(ffn_bench *self, bench_shape shape) {
@@ -177,6 +223,7 @@ static ffk_status run_layer(ffn_bench *self, bench_shape shape) {
     BENCH_TRY(bench_layer_create(session->rig, self->layer.format, shape, &tokens,
                                  bench_wants_variants(session, true), &self->layer));
     for (bench_mode mode = 0; mode < BENCH_MODE_COUNT; mode++) {
+        self->peak_us = 0;
         for (int i = 0; bench_wants_mode(session, mode) && i < tokens.count; i++) {
             /* Host time hardly depends on the batch, so unless it is named it runs once. */
             if (mode == BENCH_HOST && !session->options->modes &&
@@ -195,7 +242,9 @@ static ffk_status run_shape(const bench_session *session, bench_shape shape) {
         !bench_wants_impl(session, BENCH_IMPL_CUBLASLT))
         return FFK_OK;
     for (int format = 0; format < BENCH_FORMAT_COUNT; format++) {
-        if (!bench_chosen(session->options->formats, format))
+        unsigned named = session->options->formats;
+        if (!bench_wants_format(named, (bench_format_id)format, shape.first) ||
+            !bench_wants_format(named, (bench_format_id)format, shape.second))
             continue;
         ffn_bench self = {.session = session, .layer.format = &bench_formats[format]};
         self.pipelines.layer = &self.layer;

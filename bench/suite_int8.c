@@ -28,7 +28,8 @@ typedef struct int8_bench {
     bench_pool pool;
     char *block; /* The host's copy of the weights. */
     bench_mirror x, token_scales;
-    void *y, *sums;
+    void *y, *sums, *workspace;
+    size_t workspace_bytes;
     bench_rows checked;
     double *exact_sums, *expected; /* [checked.count, rows] */
 
@@ -56,8 +57,8 @@ static ffk_scales describe_scales(const float *data, bool per_row, int64_t rows)
     };
 }
 
-static ffk_status call_ffk(const void *user, int copy) {
-    const int8_bench *self = user;
+/* Tunes the call if there is a place for the result, and otherwise makes it. */
+static ffk_status run_or_tune(const int8_bench *self, int copy, ffk_tune_result *tuned) {
     const char *block = bench_pool_copy(&self->pool, copy);
     bench_sum_scales scales = scales_of(self, block, self->token_scales.device);
     bench_weights storage;
@@ -67,9 +68,25 @@ static ffk_status call_ffk(const void *user, int copy) {
     ffk_view x = bench_view(self->x.device, FFK_TYPE_I8, self->tokens, weights->cols);
     ffk_view y = bench_view(self->y, self->output, self->tokens, weights->rows);
     x.scales = &x_scales;
-    ffk_int8_gemv_args args = {FFK_SIZED(ffk_int8_gemv_args), .x = &x, .weights = weights, .y = &y,
-                               .constant_weights = true};
-    return ffk_int8_gemv(self->rig->stream, &args);
+    ffk_int8_gemv_args args = {FFK_SIZED(ffk_int8_gemv_args),
+                               .x = &x,
+                               .weights = weights,
+                               .y = &y,
+                               .constant_weights = true,
+                               .workspace = self->workspace,
+                               .workspace_bytes = self->workspace_bytes};
+    return tuned ? ffk_int8_gemv_tune(self->rig->stream, &args, tuned)
+                 : ffk_int8_gemv(self->rig->stream, &args);
+}
+
+static ffk_status call_ffk(const void *self, int copy) {
+    return run_or_tune(self, copy, NULL);
+}
+
+static void tune(const int8_bench *self, bench_trial *trial) {
+    ffk_tune_result result = {FFK_SIZED(ffk_tune_result)};
+    bench_trial_set_status(trial, run_or_tune(self, 0, &result));
+    snprintf(trial->kernels, sizeof trial->kernels, "%s", result.kernels);
 }
 
 static ffk_status run_dp4a(const int8_bench *self, int copy, bool dependent) {
@@ -151,7 +168,9 @@ static ffk_status set_up(int8_bench *self, bench_shape shape, const bench_counts
     self->block = bench_staging(rig, bytes);
     self->y = bench_allocate(rig, FFK_MEMORY_DEVICE, y_bytes);
     self->sums = bench_allocate(rig, FFK_MEMORY_DEVICE, y_bytes);
-    if (!self->block || !self->y || !self->sums)
+    self->workspace_bytes = FFK_INT8_GEMV_WORKSPACE_BYTES(capacity, shape.first);
+    self->workspace = bench_allocate(rig, FFK_MEMORY_DEVICE, self->workspace_bytes);
+    if (!self->block || !self->y || !self->sums || !self->workspace)
         return FFK_ERROR_OUT_OF_MEMORY;
     bench_matrix_fill(&self->matrix, self->block, 3);
     BENCH_TRY(bench_pool_fill(rig, &self->pool, self->block));
@@ -207,6 +226,8 @@ static ffk_status run_case(const bench_session *session, int8_bench *self, bench
     if (bench_wants_impl(session, BENCH_IMPL_FFK))
         ffk = bench_case_add(&result, BENCH_MAIN, "ffk", "", (bench_work){call_ffk, self, copies},
                              answer);
+    if (ffk && session->options->tune)
+        tune(self, ffk);
     if (bench_wants_impl(session, BENCH_IMPL_DP4A) && few_tokens) {
         bench_case_add(&result, BENCH_PEER, "dp4a", "", (bench_work){call_dp4a, self, copies},
                        answer);
