@@ -128,6 +128,22 @@ TEST_P(Decoder, RunsWithBf16Activations) {
     expect_right(model, "model --activations bf16", bf16_tolerance);
 }
 
+TEST_P(Decoder, TakesGgufWithAndWithoutPermutedRows) {
+    for (const char *family : {"llama", "qwen2"}) {
+        const TinyLlama model({.family = family});
+        model.save_gguf(folder / "model.gguf");
+        expect_right(model, "model.gguf", f32_tolerance);
+    }
+}
+
+TEST_P(Decoder, TakesQuantizedGgufWithTiedEmbeddings) {
+    for (const ffk_type type : {FFK_TYPE_Q4_0, FFK_TYPE_Q8_0}) {
+        const TinyLlama model({.type = type, .tied = true});
+        model.save_gguf(folder / "model.gguf");
+        expect_right(model, "model.gguf", device.is_gpu() ? bf16_tolerance : f32_tolerance);
+    }
+}
+
 TEST_P(DecoderOnGpu, GivesTheLogitsOfTheCpu) {
     Tokens prompt;
     for (int i = 0; i < 70; i++)
@@ -162,6 +178,11 @@ TEST_P(DecoderInput, NamesWhatItDoesNotImplement) {
     EXPECT_TRUE(refuses("model 1", "\"qwen3\""));
     save(TinyLlama({.heads = 1, .kv_heads = 1, .head_size = 514}));
     EXPECT_TRUE(refuses("model 1", "head_dim is 514"));
+
+    TinyLlama llama3({});
+    llama3.weights.set(checkpoint::filled("rope_freqs.weight", F32, {8}, 1));
+    llama3.save_gguf(folder / "model.gguf");
+    EXPECT_TRUE(refuses("model.gguf 1", "rope_freqs.weight"));
 }
 
 TEST_P(DecoderInput, NamesWhatIsWrongWithAModel) {

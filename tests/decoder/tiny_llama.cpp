@@ -29,15 +29,25 @@ double dot(const double *a, const double *b, int64_t count) {
 
 void TinyLlama::add(const std::string &name, const checkpoint::Shape &shape, double mean,
                     double deviation) {
-    checkpoint::Tensor added = checkpoint::filled(name, recipe.type, shape, 0);
-    Random random(weights.tensors.size());
-    added.bytes.clear();
-    for (double &value : added.values) {
-        const uint32_t bits = encode(recipe.type, mean + deviation * random.gaussian());
-        added.bytes.append(reinterpret_cast<const char *>(&bits), size_of(recipe.type));
-        value = decode(recipe.type, bits);
+    const ffk_type type = type_of(shape);
+    Matrix matrix = Random(weights.tensors.size())
+                        .scaled(type, shape.size() == 1 ? 1 : shape[0], shape.back(), deviation);
+    checkpoint::Tensor added{name, name_of(type), shape};
+    for (char &letter : added.dtype)
+        letter = char(std::toupper(letter));
+    for (int64_t row = 0; row < matrix.rows; row++) {
+        for (int64_t col = 0; col < matrix.cols; col++) {
+            if (mean != 0)
+                matrix.set(row, col, mean + matrix.at(row, col));
+            added.values.push_back(matrix.at(row, col));
+        }
     }
+    added.bytes.assign(matrix.bytes.begin(), matrix.bytes.end());
     weights.set(added);
+}
+
+ffk_type TinyLlama::type_of(const checkpoint::Shape &shape) const {
+    return shape.size() == 2 || recipe.type == BF16 ? recipe.type : F32;
 }
 
 void TinyLlama::add_projection(const std::string &name, int64_t outputs, int64_t inputs,

@@ -11,7 +11,7 @@ using Tokens = std::vector<int>;
 
 struct Recipe {
     std::string family = "llama"; // qwen2 has biases on q, k and v.
-    ffk_type type = F32;
+    ffk_type type = F32; // A block format is for GGUF alone, and leaves the vectors in f32.
     bool tied = false;
     int64_t heads = 6, kv_heads = 2, head_size = 16;
 };
@@ -27,6 +27,9 @@ class TinyLlama {
     // `more` is further members of the object.
     std::string config(const std::string &more = "") const;
 
+    // The same model as llama.cpp's converter would write it.
+    void save_gguf(const std::string &path) const;
+
     // At every position. It works on whole sequences, and shares nothing with the example.
     Rows logits(const Tokens &tokens) const;
 
@@ -34,6 +37,7 @@ class TinyLlama {
     checkpoint::Model weights;
 
   private:
+    ffk_type type_of(const checkpoint::Shape &shape) const;
     void add(const std::string &name, const checkpoint::Shape &shape, double mean,
              double deviation);
     void add_projection(const std::string &name, int64_t outputs, int64_t inputs, bool bias);
