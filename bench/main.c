@@ -12,6 +12,7 @@ static const bench_suite *const suites[BENCH_SUITE_COUNT] = {
     [BENCH_SUITE_FFN] = &bench_ffn_suite,
     [BENCH_SUITE_DEQUANT] = &bench_dequant_suite,
     [BENCH_SUITE_INT8] = &bench_int8_suite,
+    [BENCH_SUITE_PIPELINE] = &bench_pipeline_suite,
 };
 
 static int complain(int exit_status) {

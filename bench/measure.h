@@ -56,6 +56,7 @@ typedef struct bench_trial {
 
 typedef struct bench_case {
     const char *suite, *op, *format;
+    const char *label; /* For the table, where a suite has several kinds of case. */
     bench_shape shape; /* As --shapes spells it. */
     int64_t hidden, intermediate, tokens;
     const char *scales, *output; /* NULL where the format says it all. */

@@ -10,7 +10,7 @@
 #include <string.h>
 
 const char bench_usage[] =
-    "usage: ffk bench [ffn] [dequant] [int8] [options]\n"
+    "usage: ffk bench [ffn] [dequant] [int8] [pipeline] [options]\n"
     "\n"
     "Times ffk with cold weights beside a plain read of them (the floor) and its peers, and\n"
     "checks every answer. With no suite named, all run. Lists are separated by commas.\n"
@@ -24,7 +24,7 @@ const char bench_usage[] =
     "  --tokens LIST    default: 1,4,8,16 for ffn (1,8 on a CPU), and 1,2,4 for int8\n"
     "  --modes LIST     chained: calls back to back; on a GPU also isolated: another kernel\n"
     "                   between calls, and host: the caller's time for an uncaptured ffn\n"
-    "  --impl LIST      ffk, copy, and on a GPU cublaslt and dp4a (default: all)\n"
+    "  --impl LIST      ffk, copy, openblas, and on a GPU cublaslt and dp4a (default: all)\n"
     "  --variants none|some|all\n"
     "                   at which token counts to add borrowed weights, a fused norm and\n"
     "                   residual, batch-invariant mode, host time, and every scale mode and\n"
@@ -37,13 +37,19 @@ const char bench_usage[] =
     "  --csv FILE, --json FILE\n"
     "                   write every row, with more columns than the table has\n"
     "\n"
+    "pipeline times a stack of 21 FFNs and one matrix at each of --tokens (default: 1,6,16,32;\n"
+    "1,6 on a CPU). At 6 tokens it times one FFN, a full layer with attention, and one f32 FFN\n"
+    "on BLAS. A GPU adds the CPU's times, and host rows, which here include waiting for it.\n"
+    "It takes --shapes as ffn does, and --formats f32 or in blocks (default: f32,q4_0_a8).\n"
+    "\n"
     "MISS marks a time above its target, and LOSS one above the best peer's. DIP marks a\n"
     "batch that takes noticeably less time on a GPU than a smaller one. The exit status\n"
     "is 1 if ffk fails or gives a wrong answer, and 2 for bad input.\n";
 
 const char *const bench_mode_names[BENCH_MODE_COUNT] = {"chained", "isolated", "host"};
-static const char *const suite_names[BENCH_SUITE_COUNT] = {"ffn", "dequant", "int8"};
-static const char *const impl_names[BENCH_IMPL_COUNT] = {"ffk", "cublaslt", "dp4a", "copy"};
+static const char *const suite_names[BENCH_SUITE_COUNT] = {"ffn", "dequant", "int8", "pipeline"};
+static const char *const impl_names[BENCH_IMPL_COUNT] = {"ffk", "cublaslt", "dp4a", "copy",
+                                                         "openblas"};
 static const char *const variants_names[] = {"some", "none", "all"};
 static const char *const plans_names[] = {"best", "all"};
 

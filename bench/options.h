@@ -27,6 +27,7 @@ typedef enum bench_suite_id {
     BENCH_SUITE_FFN,
     BENCH_SUITE_DEQUANT,
     BENCH_SUITE_INT8,
+    BENCH_SUITE_PIPELINE,
     BENCH_SUITE_COUNT
 } bench_suite_id;
 
@@ -35,6 +36,7 @@ typedef enum bench_impl {
     BENCH_IMPL_CUBLASLT,
     BENCH_IMPL_DP4A,
     BENCH_IMPL_COPY,
+    BENCH_IMPL_OPENBLAS,
     BENCH_IMPL_COUNT
 } bench_impl;
 

@@ -7,11 +7,18 @@
 #include <math.h>
 #include <string.h>
 
-ffk_status bench_report_open(const bench_rig *rig, const bench_options *options,
-                             bench_report *report) {
-    *report = (bench_report){.rig = rig, .device = "cpu", .start_us = bench_now_us()};
+void bench_report_set_rig(bench_report *report, const bench_rig *rig) {
+    report->rig = rig;
     if (rig->gpu)
         snprintf(report->device, sizeof report->device, "cuda:%d", rig->info.ordinal);
+    else
+        snprintf(report->device, sizeof report->device, "cpu");
+}
+
+ffk_status bench_report_open(const bench_rig *rig, const bench_options *options,
+                             bench_report *report) {
+    *report = (bench_report){.start_us = bench_now_us()};
+    bench_report_set_rig(report, rig);
     BENCH_TRY(bench_records_open(options->csv_path, false, &report->csv));
     return bench_records_open(options->json_path, true, &report->json);
 }
@@ -82,7 +89,7 @@ static void print_heading(const bench_report *report) {
     printf("%s: %s (%s: %d). Microseconds per call, median of %d.\n", report->device,
            rig->info.name, rig->gpu ? "multiprocessors" : "threads", rig->info.processors,
            rig->repeats);
-    printf("%-7s %-6s %-11s %6s %-8s %8s %8s %6s %8s  %-8s %8s %7s %7s\n", "suite", "format",
+    printf("%-8s %-7s %-11s %6s %-8s %8s %8s %6s %8s  %-8s %8s %7s %7s\n", "suite", "format",
            "shape", "tokens", "mode", "ffk", "floor", "/floor", "target", "peer", "time", "speedup",
            "error");
 }
@@ -125,7 +132,7 @@ static void print_columns(const bench_case *result, const bench_trial *main,
     snprintf(shape, sizeof shape, "%" PRId64 "x%" PRId64, result->shape.first,
              result->shape.second);
     double main_us = main ? main->median_us : 0, peer_us = peer ? peer->median_us : 0;
-    printf("%-7s %-6s %-11s %6" PRId64 " %-8s", result->suite, result->format, shape,
+    printf("%-8s %-7s %-11s %6" PRId64 " %-8s", result->suite, result->format, shape,
            result->tokens, bench_mode_names[result->mode]);
     print_figure(main_us, 8);
     print_figure(result->floor_us, 8);
@@ -148,6 +155,8 @@ static void print_case(const bench_report *report, const bench_case *result) {
     const bench_trial *peer = bench_case_best(result, BENCH_PEER);
     const bench_trial *shown = peer ? peer : bench_case_best(result, BENCH_YARDSTICK);
     print_columns(result, main, shown);
+    if (result->label)
+        printf(" %s: %s", report->device, result->label);
     if (main)
         print_verdict(result, main);
     for (const bench_trial *trial = trials; trial < end; trial++)

@@ -19,6 +19,8 @@ typedef struct bench_report {
 /* Close the report even if opening failed. */
 ffk_status bench_report_open(const bench_rig *rig, const bench_options *options,
                              bench_report *report);
+/* Later cases are this rig's. */
+void bench_report_set_rig(bench_report *report, const bench_rig *rig);
 ffk_status bench_report_case(bench_report *report, const bench_case *result);
 ffk_status bench_report_close(bench_report *report);
 

@@ -17,7 +17,8 @@ typedef struct bench_suite {
     ffk_status (*run)(const bench_session *session, bench_shape shape);
 } bench_suite;
 
-extern const bench_suite bench_ffn_suite, bench_dequant_suite, bench_int8_suite;
+extern const bench_suite bench_ffn_suite, bench_dequant_suite, bench_int8_suite,
+    bench_pipeline_suite;
 
 static inline bool bench_wants_impl(const bench_session *session, bench_impl impl) {
     bool needs_gpu = impl == BENCH_IMPL_CUBLASLT || impl == BENCH_IMPL_DP4A;

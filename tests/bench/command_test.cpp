@@ -141,6 +141,29 @@ TEST_F(BenchCommand, StandAloneKernelsAreExact) {
               "int8_gemv tensor i32");
 }
 
+TEST_F(BenchCommand, ChecksEveryPartOfThePipeline) {
+    auto all = rows("pipeline --shapes 64x96 --tokens 1,7 --impl ffk");
+    EXPECT_THAT(column(all, "op"),
+                ElementsAre("stack", "stack", "ffn", "linear", "linear", "layer"));
+    EXPECT_THAT(column(all, "tokens"), ElementsAre("1", "7", "6", "1", "7", "6"));
+    for (const Row &row : all) {
+        EXPECT_EQ(row.at("format"), "q4_0_a8");
+        EXPECT_GT(std::stod(row.at("error")), 0);
+        EXPECT_LE(std::stod(row.at("error")), std::stod(row.at("tolerance")));
+    }
+    EXPECT_NE(run("pipeline --shapes 64x40"), 0);
+    EXPECT_THAT(err, HasSubstr("multiple of 32"));
+}
+
+TEST_F(BenchCommand, ChecksOpenBlasOrSaysThatItIsMissing) {
+    auto all = rows("pipeline --shapes 64x96 --impl openblas");
+    ASSERT_THAT(column(all, "impl"), ElementsAre("openblas"));
+    if (all[0].at("verdict") == "MISSING")
+        EXPECT_THAT(err, HasSubstr("libopenblas.so.0"));
+    else
+        EXPECT_EQ(all[0].at("verdict"), "ok");
+}
+
 TEST_F(BenchCommand, WritesJson) {
     ASSERT_EQ(run("dequant --shapes 8x8 --json " + path), 0);
     EXPECT_THAT(file(), AllOf(StartsWith("[\n  {\"suite\": \"dequant\", "), HasSubstr("},\n  {"),
