@@ -18,6 +18,10 @@ static cli_text number(int64_t value) {
     return result;
 }
 
+static bool is_gguf(const ffk_checkpoint_info *info) {
+    return strcmp(info->format, "gguf") == 0;
+}
+
 static void print_summary(const char *path, const ffk_checkpoint_info *info) {
     cli_field("model", "%s", path);
     cli_field("format", "%s, %s in %s, %s", info->format, cli_count(info->tensors, "tensor").text,
@@ -25,9 +29,7 @@ static void print_summary(const char *path, const ffk_checkpoint_info *info) {
     if (info->architecture)
         cli_field("config", "%s", info->architecture);
     else
-        cli_field("config", "%s",
-                  info->config || strcmp(info->format, "gguf") == 0 ? "names no architecture"
-                                                                    : "none");
+        cli_field("config", "%s", info->config || is_gguf(info) ? "names no architecture" : "none");
     if (info->quantization)
         cli_field("scheme", "%s", info->quantization);
 }
@@ -69,8 +71,9 @@ static void print_rows(int64_t first, int64_t last, const char *row) {
         cli_line(stdout, "%-8s %s", range, row);
 }
 
-/* Neighbours that look alike share a row. */
-static ffk_status print_layers(const ffk_checkpoint *checkpoint, int64_t layers) {
+/* Neighbours that look alike share a row. A GGUF file mixes types, so a layer of a type that ffk
+ * lacks gets the reason as its row, and the others are still shown. */
+static ffk_status print_layers(const ffk_checkpoint *checkpoint, int64_t layers, bool gguf) {
     cli_line(stdout, "%-8s " ROW_FORMAT, "layers", "experts", "hidden", "intermediate", "weights",
              "activation", "per layer");
     char previous[ROW_BYTES] = "";
@@ -84,6 +87,8 @@ static ffk_status print_layers(const ffk_checkpoint *checkpoint, int64_t layers)
             CLI_TRY(format_layer(checkpoint, index, layer, row, &total));
             assumed |= layer.activation_assumed;
             found++;
+        } else if (status == FFK_ERROR_UNSUPPORTED && gguf) {
+            snprintf(row, sizeof row, "%s", ffk_last_error());
         } else if (status != FFK_ERROR_NOT_FOUND) {
             return status;
         }
@@ -131,7 +136,7 @@ static ffk_status print_checkpoint(const ffk_checkpoint *checkpoint, const cli_o
     if (info.layers == 0)
         return FFK_OK;
     putchar('\n');
-    return print_layers(checkpoint, info.layers);
+    return print_layers(checkpoint, info.layers, is_gguf(&info));
 }
 
 static ffk_status inspect(const cli_options *options, bool *check_failed) {

@@ -22,12 +22,12 @@ static const char usage[] =
     "  info             show the devices, CPU features and versions\n"
     "  inspect MODEL    show a model's layers, shapes, formats and bytes\n"
     "  run [MODEL]      apply one layer's FFN, check it and time it\n"
-    "  quantize MODEL   write a model with its FFN weights in fp8 or int8\n"
+    "  quantize MODEL   write a model with its FFN weights in fp8, int8, q8_0 or q4_0\n"
     "  tune [MODEL]     find the fastest kernels on this GPU, and save them\n"
     "  bench [SUITE]    time the kernels beside their peers and the memory floor\n"
     "\n"
-    "MODEL is a Hugging Face folder or a .safetensors file. Every command takes\n"
-    "--device auto|cpu|cuda[:N], --threads N and --help.\n"
+    "MODEL is a Hugging Face folder or a .safetensors or .gguf file. Every command\n"
+    "takes --device auto|cpu|cuda[:N], --threads N and --help.\n"
     "\n"
     "exit status: 0 success; 1 a failed check or a device error; 2 bad input\n";
 

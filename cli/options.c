@@ -165,7 +165,7 @@ static ffk_status take_model(const cli_command *command, int count, char **words
                         words[allowed], command->name);
     if (count == 0 && command->model == CLI_MODEL_REQUIRED)
         return CLI_FAIL(FFK_ERROR_INVALID,
-                        "%s needs a MODEL: a Hugging Face folder or a .safetensors file",
+                        "%s needs a MODEL: a Hugging Face folder or a .safetensors or .gguf file",
                         command->name);
     options->model = count ? words[0] : NULL;
     return FFK_OK;

@@ -179,7 +179,7 @@ static const cli_flag flags[] = {
     {CLI_FLAG_ACTIVATION, "activation", "NAME", "such as silu, gelu_tanh or relu (the config's)"},
     {CLI_FLAG_NORM, "norm", NULL, "apply the layer's RMSNorm to the input first"},
     {CLI_FLAG_QUANTIZE_ACTIVATIONS, "quantize-activations", NULL,
-     "round activations as a W8A8 checkpoint says"},
+     "round activations as W8A8 or ggml's blocks do"},
     {CLI_FLAG_INPUT, "input", "FILE[:TENSOR]", "read [tokens, hidden] from safetensors (x)"},
     {CLI_FLAG_TOKENS, "tokens", "M", "use M seeded tokens instead (1)"},
     {CLI_FLAG_OUTPUT, "output", "FILE", "write the tensor y, in the input's type"},

@@ -80,8 +80,8 @@ static ffk_status load_layer(const cli_options *options, cli_run_source *source)
                         options->model, source->layer, layer.experts);
     if (options->quantize_activations && layer.quantized_input_type == FFK_TYPE_NONE)
         return CLI_FAIL(FFK_ERROR_INVALID,
-                        "%s: --quantize-activations needs a W8A8 checkpoint, but its config does "
-                        "not round the activations of layer %" PRId64,
+                        "%s: --quantize-activations needs a W8A8 checkpoint or ggml's blocks, but "
+                        "its config does not round the activations of layer %" PRId64,
                         options->model, source->layer);
     source->activation_assumed = layer.activation_assumed && !options->activation;
     return ffk_checkpoint_get_ffn(source->model, source->layer, &load, &source->desc);

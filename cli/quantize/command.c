@@ -3,6 +3,7 @@
 #include "bench/bench.h"
 #include "cli/options.h"
 #include "cli/quantize/convert.h"
+#include "cli/quantize/gguf.h"
 #include "cli/quantize/side_files.h"
 
 #include <math.h>
@@ -150,6 +151,10 @@ static ffk_status open_inputs(quantize_state *state) {
         return CLI_FAIL(FFK_ERROR_INVALID, "--alpha needs --calibration");
     CLI_TRY(ffk_checkpoint_open(options->model, &state->model));
     CLI_TRY(ffk_checkpoint_get_info(state->model, &state->info));
+    if (strcmp(state->info.format, "gguf") == 0 || cli_ends_with(options->output, ".gguf"))
+        return CLI_FAIL(FFK_ERROR_UNSUPPORTED,
+                        "--to %s reads and writes safetensors; GGUF takes --to q8_0 or q4_0",
+                        options->to);
     if (state->info.quantization)
         return CLI_FAIL(FFK_ERROR_UNSUPPORTED,
                         "%s is already quantised (%s); start from the original model",
@@ -170,7 +175,8 @@ static ffk_status lay_out(quantize_state *state) {
     if (!converter->replaced || !state->ignored)
         return CLI_OUT_OF_MEMORY();
 
-    CLI_TRY(cli_staging_open(options->output, &state->staging));
+    CLI_TRY(cli_staging_open(options->output, cli_ends_with(options->output, ".safetensors"),
+                             &state->staging));
     CLI_TRY(cli_shards_open(state->model, &state->staging, &converter->shards));
     CLI_TRY(for_each_layer(state, declare_layer));
     if (state->ffns == 0)
@@ -231,6 +237,9 @@ static ffk_status quantize_model(quantize_state *state) {
 
 static ffk_status quantize(const cli_options *options, bool *check_failed) {
     (void)check_failed;
+    const cli_block_format *blocks = cli_block_format_find(options->to);
+    if (blocks)
+        return cli_quantize_to_gguf(options, blocks);
     quantize_state state = {.options = options, .info = {FFK_SIZED(ffk_checkpoint_info)}};
     ffk_status status = quantize_model(&state);
     json_decref(state.ignored);
@@ -245,8 +254,8 @@ static ffk_status quantize(const cli_options *options, bool *check_failed) {
 }
 
 static const cli_flag flags[] = {
-    {CLI_FLAG_TO, "to", "fp8|int8", "the format of the FFN weights"},
-    {CLI_FLAG_OUTPUT, "output", "PATH", "a new folder, or a new .safetensors file"},
+    {CLI_FLAG_TO, "to", "fp8|int8|q8_0|q4_0", "the format of the FFN weights"},
+    {CLI_FLAG_OUTPUT, "output", "PATH", "a new folder, .safetensors file or .gguf file"},
     {CLI_FLAG_CALIBRATION, "calibration", "FILE", "smooth with the FFN inputs in layers.N.x"},
     {CLI_FLAG_ALPHA, "alpha", "X", "SmoothQuant's strength, from 0 to 1 (0.5)"},
     {CLI_FLAG_ACTIVATION, "activation", "NAME", "such as silu, gelu_tanh or relu (the config's)"},
@@ -255,14 +264,16 @@ static const cli_flag flags[] = {
 
 const cli_command cli_quantize_command = {
     .name = "quantize",
-    .usage = "quantize MODEL --to fp8|int8 --output PATH [OPTION]...",
-    .description =
-        "Writes MODEL with its FFN weights in 8 bits, and prints each layer's error.\n"
-        "Other tensors, and files such as the tokenizer, are copied. The output appears\n"
-        "only when it is complete, and never replaces anything.\n"
-        "\n"
-        "  fp8    e4m3 with a scale per 128 x 128 block, as DeepSeek and Qwen store it\n"
-        "  int8   a scale per output channel, as compressed-tensors stores W8A8",
+    .usage = "quantize MODEL --to FORMAT --output PATH [OPTION]...",
+    .description = "Writes MODEL with its FFN weights quantised, and prints each layer's error.\n"
+                   "Other tensors are copied. The output appears only when it is complete, and\n"
+                   "never replaces anything.\n"
+                   "\n"
+                   "  fp8    e4m3 with a scale per 128 x 128 block, as DeepSeek and Qwen store it\n"
+                   "  int8   a scale per output channel, as compressed-tensors stores W8A8\n"
+                   "  q8_0   ggml's 8-bit blocks in a GGUF file, which has a tokenizer only if\n"
+                   "         MODEL is a GGUF file with one\n"
+                   "  q4_0   the same with ggml's 4-bit blocks",
     .model = CLI_MODEL_REQUIRED,
     .flags = flags,
     .run = quantize,

@@ -7,10 +7,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* A whole number of every scheme's blocks. */
-enum {
-    BAND_ROWS = 128
-};
 #define E4M3_LARGEST 448.0f
 
 ffk_weights cli_as_weights(const ffk_view *view) {
@@ -18,15 +14,15 @@ ffk_weights cli_as_weights(const ffk_view *view) {
                          .type = view->type,     .rows = view->rows, .cols = view->cols};
 }
 
-/* Converts the band that starts at `first_row` to f32, and sets band->rows. */
-static ffk_status load_band(ffk_stream *stream, const ffk_weights *weights, int64_t first_row,
-                            ffk_view *band) {
+ffk_status cli_load_band(ffk_stream *stream, const ffk_weights *weights, int64_t first_row,
+                         ffk_view *band) {
     CLI_TRY(cli_staging_poll());
     int64_t stride = weights->row_stride ? weights->row_stride : weights->cols;
     ffk_weights part = *weights;
     part.data = (const char *)weights->data +
                 first_row * stride * ffk_type_describe(weights->type)->block_bytes;
-    part.rows = weights->rows - first_row < BAND_ROWS ? weights->rows - first_row : BAND_ROWS;
+    part.rows =
+        weights->rows - first_row < CLI_BAND_ROWS ? weights->rows - first_row : CLI_BAND_ROWS;
     part.bias = NULL;
     band->rows = part.rows;
     return ffk_dequantize(stream, &part, band);
@@ -34,9 +30,9 @@ static ffk_status load_band(ffk_stream *stream, const ffk_weights *weights, int6
 
 ffk_status cli_column_peaks(ffk_stream *stream, const ffk_weights *weights, float *peaks) {
     ffk_view band;
-    ffk_status status = cli_matrix_create(FFK_TYPE_F32, BAND_ROWS, weights->cols, &band);
-    for (int64_t first = 0; status == FFK_OK && first < weights->rows; first += BAND_ROWS) {
-        status = load_band(stream, weights, first, &band);
+    ffk_status status = cli_matrix_create(FFK_TYPE_F32, CLI_BAND_ROWS, weights->cols, &band);
+    for (int64_t first = 0; status == FFK_OK && first < weights->rows; first += CLI_BAND_ROWS) {
+        status = cli_load_band(stream, weights, first, &band);
         const float *row = band.data;
         for (int64_t r = 0; status == FFK_OK && r < band.rows; r++, row += band.cols)
             for (int64_t c = 0; c < band.cols; c++)
@@ -115,8 +111,8 @@ static ffk_status round_band(ffk_stream *stream, const cli_scheme *scheme, int64
 static ffk_status round_bands(ffk_stream *stream, const cli_scheme *scheme,
                               const cli_rounding_source *source, ffk_view *band,
                               const cli_rounded *rounded) {
-    for (int64_t first = 0; first < source->weights.rows; first += BAND_ROWS) {
-        CLI_TRY(load_band(stream, &source->weights, first, band));
+    for (int64_t first = 0; first < source->weights.rows; first += CLI_BAND_ROWS) {
+        CLI_TRY(cli_load_band(stream, &source->weights, first, band));
         CLI_TRY(smooth_band(source, first, band));
         CLI_TRY(round_band(stream, scheme, first, band, rounded));
     }
@@ -130,7 +126,7 @@ ffk_status cli_round_weights(ffk_stream *stream, const cli_scheme *scheme,
     CLI_TRY(cli_matrix_create(scheme->type, rows, cols, &rounded->codes));
     CLI_TRY(cli_matrix_create(FFK_TYPE_F32, grid[0], grid[1], &rounded->scales));
     ffk_view band;
-    CLI_TRY(cli_matrix_create(FFK_TYPE_F32, BAND_ROWS, cols, &band));
+    CLI_TRY(cli_matrix_create(FFK_TYPE_F32, CLI_BAND_ROWS, cols, &band));
     ffk_status status = round_bands(stream, scheme, source, &band, rounded);
     free(band.data);
     return status;

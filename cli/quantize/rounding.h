@@ -5,6 +5,15 @@
 
 #include "cli/quantize/scheme.h"
 
+/* A whole number of every scheme's blocks. */
+enum {
+    CLI_BAND_ROWS = 128
+};
+
+/* Converts the band that starts at `first_row` to the band's type, and sets band->rows. */
+ffk_status cli_load_band(ffk_stream *stream, const ffk_weights *weights, int64_t first_row,
+                         ffk_view *band);
+
 /* A matrix of a float type, and what smoothing does to it before it is rounded. */
 typedef struct cli_rounding_source {
     const char *name;

@@ -49,14 +49,14 @@ static const cli_scheme schemes[] = {
 
 ffk_status cli_scheme_find(const char *name, const cli_scheme **scheme) {
     if (!name)
-        return CLI_FAIL(FFK_ERROR_INVALID, "quantize needs --to fp8 or --to int8");
+        return CLI_FAIL(FFK_ERROR_INVALID, "quantize needs --to fp8, int8, q8_0 or q4_0");
     for (size_t i = 0; i < sizeof schemes / sizeof schemes[0]; i++) {
         if (strcmp(name, schemes[i].name) == 0) {
             *scheme = &schemes[i];
             return FFK_OK;
         }
     }
-    return CLI_FAIL(FFK_ERROR_INVALID, "--to is '%s'; it must be fp8 or int8", name);
+    return CLI_FAIL(FFK_ERROR_INVALID, "--to is '%s'; it must be fp8, int8, q8_0 or q4_0", name);
 }
 
 static int64_t blocks(int64_t size, int64_t block) {

@@ -84,8 +84,8 @@ static ffk_status set_destination(const char *path, cli_staging *staging) {
     return FFK_OK;
 }
 
-ffk_status cli_staging_open(const char *path, cli_staging *staging) {
-    *staging = (cli_staging){.is_file = cli_ends_with(path, ".safetensors")};
+ffk_status cli_staging_open(const char *path, bool is_file, cli_staging *staging) {
+    *staging = (cli_staging){.is_file = is_file};
     CLI_TRY(set_destination(path, staging));
     CLI_TRY(require_vacant(staging));
 

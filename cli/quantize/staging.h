@@ -8,15 +8,15 @@
 #include <limits.h>
 
 typedef struct cli_staging {
-    bool is_file; /* The path ends in .safetensors. */
+    bool is_file;
     char destination[PATH_MAX];
     char temporary[PATH_MAX]; /* Empty until it exists. */
     char staged[PATH_MAX];    /* Where to write: a new folder, or the name for the file. */
 } cli_staging;
 
-/* Refuses a path where anything but an empty folder is. From here on, a signal that would end the
- * program is held until cli_staging_close(). */
-ffk_status cli_staging_open(const char *path, cli_staging *staging);
+/* Refuses a path that is taken; a folder may replace an empty one. From here on, a signal that
+ * would end the program is held until cli_staging_close(). */
+ffk_status cli_staging_open(const char *path, bool is_file, cli_staging *staging);
 
 /* Fails if such a signal has arrived. Long work calls this often. */
 ffk_status cli_staging_poll(void);

@@ -4,6 +4,7 @@ if(NOT TARGET ffk_cli)
 endif()
 
 ffk_add_gtest(ffk_cli_tests
-  SOURCES program.cpp quantize_test.cpp run_test.cpp ../checkpoint/files.cpp
+  SOURCES gguf_test.cpp program.cpp quantize_test.cpp run_test.cpp ../checkpoint/files.cpp
+          ../checkpoint/gguf_file.cpp
   LIBRARIES ffk::checkpoint ffk_test_support)
 add_dependencies(ffk_cli_tests ffk_cli)

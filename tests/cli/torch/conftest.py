@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from binding import Library
 
 ROOT = Path(__file__).resolve().parents[3]
 
@@ -18,6 +19,13 @@ def build():
 @pytest.fixture(scope="session")
 def device():
     return os.environ.get("FFK_DEVICE", "cpu")
+
+
+@pytest.fixture(scope="module")
+def library(build, device):
+    opened = Library(build, device)
+    yield opened
+    opened.close()
 
 
 @pytest.fixture(scope="session")

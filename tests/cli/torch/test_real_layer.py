@@ -28,6 +28,11 @@ def errors(ffk, layer_error, real_layer, tmp_path_factory):
             ffk("quantize", real_layer / "model", "--to", to, "--output", output, *flags)
             table[weights_only + suffix] = measure(output)
             table[both + suffix] = measure(output, "--quantize-activations")
+    for to in ("q8_0", "q4_0"):
+        output = tmp_path_factory.mktemp(to) / "layer.gguf"
+        ffk("quantize", real_layer / "model", "--to", to, "--output", output)
+        table[to] = measure(output)
+        table[f"{to}, int8"] = measure(output, "--quantize-activations")
     print("", *(f"{name:20} {error:.2e}" for name, error in table.items()), sep="\n")
     return table
 
@@ -35,6 +40,7 @@ def errors(ffk, layer_error, real_layer, tmp_path_factory):
 def test_errors_follow_the_precision(errors):
     assert errors["bf16"] < 1e-2
     assert errors["bf16"] < errors["w8a16"] < errors["fp8"] < 0.1
+    assert errors["bf16"] < errors["q8_0"] < errors["w8a16"] < errors["q4_0"]
 
 
 def test_smoothing_lowers_the_w8a8_error(errors):

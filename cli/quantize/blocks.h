@@ -1,0 +1,36 @@
+/* Rounds weights to ggml's Q8_0 and Q4_0, to the same bits as ggml does without an importance
+ * matrix. A block is an f16 scale and the codes of 32 values. */
+#ifndef FFK_CLI_QUANTIZE_BLOCKS_H
+#define FFK_CLI_QUANTIZE_BLOCKS_H
+
+#include <ffk/checkpoint.h>
+
+enum {
+    CLI_BLOCK_VALUES = 32
+};
+
+typedef struct cli_block_format {
+    ffk_type type;
+    uint32_t file_type;         /* GGUF's general.file_type. */
+    float (*scale)(float peak); /* From the value of the largest magnitude, with its sign. */
+    void (*encode)(const float *scaled, uint8_t *codes);
+} cli_block_format;
+
+/* NULL if `name` is NULL or names neither. */
+const cli_block_format *cli_block_format_find(const char *name);
+
+/* A matrix of a float type on its way into a file. */
+typedef struct cli_block_job {
+    ffk_stream *stream; /* The CPU's. */
+    ffk_writer *writer;
+    const char *source, *target; /* The names of the tensors. */
+    const ffk_weights *weights;
+} cli_block_job;
+
+/* Appends the rows to the target in blocks. Refuses weights that the format cannot hold. */
+ffk_status cli_append_blocks(const cli_block_job *job, const cli_block_format *format);
+
+/* Appends them in a float type. */
+ffk_status cli_append_floats(const cli_block_job *job, ffk_type type);
+
+#endif
