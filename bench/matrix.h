@@ -50,7 +50,7 @@ static inline bool bench_is_quantized(const bench_format *format) {
 }
 
 /* Whether to measure a format on rows of `cols` values. `named` is the set given to --formats. A
- * default format is left out where its blocks do not fit; one that was named is refused later. */
+ * default format is left out where its blocks do not fit. */
 bool bench_wants_format(unsigned named, bench_format_id id, int64_t cols);
 
 /* Refuses a width that is not whole blocks. */

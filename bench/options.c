@@ -245,6 +245,21 @@ static ffk_status apply_flag(int flag, const char *text, bench_options *options)
     }
 }
 
+/* Default formats are left out where they do not fit, but a named one must. */
+static ffk_status check_widths(const bench_options *options) {
+    bool ffn = bench_chosen(options->suites, BENCH_SUITE_FFN);
+    bool dequant = bench_chosen(options->suites, BENCH_SUITE_DEQUANT);
+    for (int id = 0; id < BENCH_FORMAT_COUNT; id++) {
+        for (int i = 0; options->formats >> id & 1 && i < options->shapes.count; i++) {
+            if (ffn)
+                BENCH_TRY(bench_check_width(&bench_formats[id], options->shapes.values[i].first));
+            if (ffn || dequant)
+                BENCH_TRY(bench_check_width(&bench_formats[id], options->shapes.values[i].second));
+        }
+    }
+    return FFK_OK;
+}
+
 ffk_status bench_parse_options(int argc, char **argv, bench_options *options) {
     *options =
         (bench_options){.context = {FFK_SIZED(ffk_context_desc)}, .repeats = BENCH_DEFAULT_REPEATS};
@@ -264,5 +279,5 @@ ffk_status bench_parse_options(int argc, char **argv, bench_options *options) {
     if (options->csv_path && options->json_path && !strcmp(options->csv_path, options->json_path))
         return bench_fail(FFK_ERROR_INVALID, "--csv and --json are both '%s'; they must differ",
                           options->csv_path);
-    return FFK_OK;
+    return check_widths(options);
 }

@@ -43,7 +43,6 @@ static ffk_status call_copy_kernel(const void *user, int copy) {
 static ffk_status set_up_dequant(dequant_bench *self, const bench_format *format, int64_t rows,
                                  int64_t cols) {
     bench_rig *rig = self->rig;
-    BENCH_TRY(bench_check_width(format, cols));
     self->matrix = bench_matrix_place(format, rows, cols, 1, 0);
     self->checked = bench_sample_rows(&(bench_counts){2, {(rows + 2) / 3, rows}});
     int copies = bench_cold_copies(rig, self->matrix.end);

@@ -84,8 +84,7 @@ TEST_F(BenchCommand, WritesTheFixedColumnsFirst) {
 }
 
 TEST_F(BenchCommand, ChecksEveryFormat) {
-    auto all = rows(
-        "ffn --shapes 136x130 --tokens 5 --variants none --formats bf16,f16,f32,fp8,w8a16,w8a8");
+    auto all = rows("ffn --shapes 136x130 --tokens 5 --variants none");
     EXPECT_THAT(column(all, "format"), ElementsAre("bf16", "f16", "f32", "fp8", "w8a16", "w8a8"));
     for (const Row &row : all) {
         EXPECT_GT(std::stod(row.at("error")), 0);
@@ -106,15 +105,10 @@ TEST_F(BenchCommand, ChecksEveryBlockFormat) {
 }
 
 TEST_F(BenchCommand, TakesTwoBlockFormatsByDefault) {
+    EXPECT_THAT(column(rows("ffn --shapes 256x256 --tokens 1 --variants none"), "format"),
+                ElementsAre("bf16", "f16", "f32", "fp8", "w8a16", "w8a8", "q4_0", "q8_0"));
     EXPECT_THAT(column(rows("dequant --shapes 5x256 --impl ffk"), "format"),
                 ElementsAre("fp8", "q4_0", "q8_0"));
-}
-
-TEST_F(BenchCommand, RefusesAWidthThatANamedFormatCannotHave) {
-    for (const std::string suite : {"ffn", "dequant"}) {
-        EXPECT_EQ(run(suite + " --shapes 256x96 --formats q4_k"), 1);
-        EXPECT_THAT(err, HasSubstr("96; q4_k needs a multiple of 256"));
-    }
 }
 
 TEST_F(BenchCommand, AddsVariantsAtTheEndsOfTheTokenList) {
@@ -189,6 +183,8 @@ TEST_F(BenchCommand, NamesBadInput) {
         {"--shapes 2048", "'2048'"},
         {"--shapes 0x8", "'0x8'"},
         {"--shapes 8x99999999999999999999", "'8x99999999999999999999'"},
+        {"ffn --shapes 96x256 --formats q4_k", "96; q4_k needs a multiple of 256"},
+        {"dequant --shapes 8x48 --formats q8_0", "48; q8_0 needs a multiple of 32"},
         {"--tokens 1,-2", "'1,-2'"},
         {"--repeats 0", "--repeats is '0'"},
         {"--threads 2.5", "--threads is '2.5'"},
