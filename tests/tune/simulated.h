@@ -22,7 +22,7 @@ class SimulatedGpu {
 
     ffk_tune_result tune(const Operation &op, const ffk_args &args) const;
     std::string exported() const;
-    ffk_tuning_counts import(const std::string &text) const;
+    ffk_tuning_counts import(const std::string &lines) const;
 
     Device device{{.device = FFK_DEVICE_CPU, .threads = 1}};
 
