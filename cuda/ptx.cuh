@@ -85,6 +85,10 @@ FFK_DEVICE uint4 load_cached_if(bool inside, const void *address) {
     return v;
 }
 
+FFK_DEVICE void prefetch_to_l2(const void *address) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 FFK_DEVICE uint32_t shared_address(const void *pointer) {
     return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }

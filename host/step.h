@@ -121,6 +121,7 @@ typedef struct ffk_config {
     int32_t split; /* Warps, or tiled blocks, that share out k. This alone fixes the order of the
                       sums. */
     int32_t depth; /* Steps or stages whose loads are kept in flight. */
+    int32_t ahead; /* Streaming kernel: further steps that each warp has L2 fetch. */
     int32_t decode_rows; /* cuBLASLt: rows of quantised weights that are decoded at once. */
     int32_t row_tile;    /* Tiled kernel: rows of the weights that a block multiplies at once. */
     int32_t algorithm; /* cuBLASLt: a place in its heuristic's list. Past the end means the last. */

@@ -94,6 +94,13 @@ template <class Format> class BlockWeights {
         return raw;
     }
 
+    FFK_DEVICE void prefetch(WholeStep step) const {
+#pragma unroll
+        for (const char *row : rows_)
+            prefetch_to_l2(row + size_t{step.col / kStepCols} * kStepBytes +
+                           index_in_quad() * ((kStepBytes - 1) / 3));
+    }
+
     static FFK_DEVICE void await() {
         wait_for_own_copies();
         __syncwarp();

@@ -43,7 +43,7 @@ Args::Scales scales_of(const ffk_grid &upper, const ffk_grid &lower) {
             bytes};
 }
 
-Args args_of(const ffk_projection &projection) {
+Args args_of(const ffk_projection &projection, const ffk_config &config) {
     const ffk_epilogue &epilogue = projection.epilogue;
     const ffk_matrix &x = projection.input.x, &y = epilogue.y, &upper = projection.weights[FFK_UP];
     const ffk_matrix &lower = projection.weights[epilogue.gated ? FFK_GATE : FFK_UP];
@@ -57,6 +57,7 @@ Args args_of(const ffk_projection &projection) {
             static_cast<uint32_t>(upper.cols),
             static_cast<uint32_t>(x.rows),
             FFK_STREAMING_ROWS / (epilogue.gated ? 2u : 1u),
+            static_cast<uint32_t>(config.ahead),
             y.type,
             epilogue.gated,
             projection.constant_weights,
@@ -81,7 +82,7 @@ cudaError_t ffk_launch_streaming(const ffk_launch *launch, const ffk_matmul_step
     using namespace ffk::streaming;
     const ffk_projection &projection = step->projection;
     const ffk_config &config = step->config;
-    const Args args = args_of(projection);
+    const Args args = args_of(projection, config);
     for (const Variant *variant = variants_of(projection.weights[FFK_UP].type);
          variant != nullptr && variant->x_type != FFK_TYPE_NONE; variant++)
         if (variant->x_type == projection.input.x.type && variant->loader == config.loader &&

@@ -19,6 +19,7 @@ struct Args {
     uint32_t x_pitch;
     uint32_t rows, cols, tokens;
     uint32_t tile_outputs; // 8 with a gate, and otherwise 16.
+    uint32_t ahead;
     ffk_type y_type;
     bool gated, constant_weights;
     bool simple_epilogue;

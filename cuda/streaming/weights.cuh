@@ -39,6 +39,13 @@ template <class Layout> class RowReader : public Layout {
         return bytes;
     }
 
+    FFK_DEVICE void prefetch(WholeStep step) const {
+#pragma unroll
+        for (const char *row : rows_)
+            prefetch_to_l2(row + size_t{step.col} * (128 / Layout::kStepCols) +
+                           index_in_quad() * 16);
+    }
+
   private:
     const char *rows_[2];
 };

@@ -74,8 +74,8 @@ template <bool kBf16, int kTokens, int kRows> class Block {
         if (first_tile() >= tile_count())
             return;
         sync_ranks();
-        write_spilled<kTokens, kRows>(args_, tile(first_tile()),
-                                      reinterpret_cast<const float *>(ring_), rank_);
+        write_spilled<kRows>(args_, tile(first_tile()), reinterpret_cast<const float *>(ring_),
+                             rank_);
         if (args_.split > 1)
             sync_cluster(); // A block's shared memory must outlast the others' reads of it.
     }
@@ -86,7 +86,7 @@ template <bool kBf16, int kTokens, int kRows> class Block {
     static FFK_DEVICE unsigned first_tile() { return blockIdx.z * gridDim.y + blockIdx.y; }
     static FFK_DEVICE unsigned block_count() { return gridDim.y * gridDim.z; }
     FFK_DEVICE unsigned tile_count() const { return args_.token_tiles * args_.row_tiles; }
-    FFK_DEVICE Tile tile(unsigned index) const { return tile_at(args_, index, kTokens); }
+    FFK_DEVICE Tile tile(unsigned index) const { return tile_at(args_, index); }
     FFK_DEVICE unsigned col_of(unsigned i) const { return (first_stage_ + i) * kStageCols; }
     FFK_DEVICE char *x_of(unsigned stage) const { return ring_ + stage * kStageBytes; }
     FFK_DEVICE char *weights_of(unsigned stage) const { return x_of(stage) + kTokens * kRowBytes; }
@@ -99,7 +99,7 @@ template <bool kBf16, int kTokens, int kRows> class Block {
     }
 
     FFK_DEVICE void copy_weights(const Tile &current, unsigned i, unsigned stage) const {
-        barrier_arrive_expecting(filled_ + stage, kStageBytes);
+        barrier_arrive_expecting(filled_ + stage, (args_.tile_tokens + kRows) * kRowBytes);
         copy_box(weights_of(stage), &args_.weights[0], current.first_output, col_of(i),
                  filled_ + stage);
         copy_box(weights_of(stage) + kRows / 2 * kRowBytes, &args_.weights[1],

@@ -42,6 +42,7 @@ bool fill_args(const ffk_launch &launch, const ffk_matmul_step &step, Args &args
     const ffk_config &config = step.config;
     args.tile_outputs = config.row_tile / (epilogue.gated ? 2 : 1);
     args.token_tiles = static_cast<uint32_t>(ffk_ceil_div(x.rows, config.token_tile));
+    args.tile_tokens = static_cast<uint32_t>(ffk_ceil_div(x.rows, args.token_tiles));
     args.row_tiles = static_cast<uint32_t>(ffk_ceil_div(epilogue.y.cols, args.tile_outputs));
     args.stage_count = static_cast<uint32_t>(ffk_ceil_div(x.cols, kStageCols));
     args.split = config.split;
@@ -52,7 +53,7 @@ bool fill_args(const ffk_launch &launch, const ffk_matmul_step &step, Args &args
     args.direct = args.simple_epilogue && config.split == 1 && has_whole_pieces(epilogue.y);
     args.token_factors = static_cast<const float *>(x.scales.data);
     args.epilogue = epilogue;
-    return encode_map(launch, &args.x, x, config.token_tile) &&
+    return encode_map(launch, &args.x, x, static_cast<int>(args.tile_tokens)) &&
            encode_map(launch, &args.weights[0], projection.weights[FFK_UP], config.row_tile / 2) &&
            encode_map(launch, &args.weights[1],
                       projection.weights[epilogue.gated ? FFK_GATE : FFK_UP], config.row_tile / 2);

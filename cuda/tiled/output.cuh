@@ -37,13 +37,13 @@ FFK_DEVICE void transpose_quad(uint32_t (&words)[4]) {
 }
 
 // Stores 16 outputs of a lane's two tokens, in whole sectors.
-FFK_DEVICE void store_sixteen(const ffk_matrix &y, unsigned token, unsigned col,
+FFK_DEVICE void store_sixteen(const ffk_matrix &y, unsigned token, unsigned end_token, unsigned col,
                               const Piece &values) {
     const unsigned t = threadIdx.x % 4;
     if (y.type == FFK_TYPE_F32) {
 #pragma unroll
         for (int i = 0; i < 4; i++)
-            if (token + i % 2 * 8 < y.rows && col + i / 2 * 8 < y.cols)
+            if (token + i % 2 * 8 < end_token && col + i / 2 * 8 < y.cols)
                 reinterpret_cast<float2 *>(
                     row_of(y, token + i % 2 * 8))[(col + i / 2 * 8) / 2 + t] = {
                     values.v[2 * i], values.v[2 * i + 1]};
@@ -52,7 +52,7 @@ FFK_DEVICE void store_sixteen(const ffk_matrix &y, unsigned token, unsigned col,
     const uint4 packed = pack(values, y.type).low;
     uint32_t words[4] = {packed.x, packed.y, packed.z, packed.w};
     transpose_quad(words);
-    if (token + t % 2 * 8 < y.rows && col + t / 2 * 8 < y.cols)
+    if (token + t % 2 * 8 < end_token && col + t / 2 * 8 < y.cols)
         reinterpret_cast<uint4 *>(row_of(y, token + t % 2 * 8))[col / 8 + t / 2] =
             bit_cast<uint4>(words);
 }
@@ -70,7 +70,8 @@ FFK_DEVICE void write_direct(const Args &args, const Tile &tile, const float (&s
             if constexpr (kGated)
                 values.v[i] *= silu(__fmul_rn(sums[kCount / 2 + first + i], factors[i / 2 % 2]));
         }
-        store_sixteen(args.epilogue.y, token, tile.first_output + first * 2, values);
+        store_sixteen(args.epilogue.y, token, tile.end_token, tile.first_output + first * 2,
+                      values);
     }
 }
 
@@ -104,13 +105,12 @@ FFK_DEVICE Piece gather_sums(const float *spilled, unsigned split, float factor)
 }
 
 // The blocks of a cluster take the tile's pieces in turn.
-template <int kTokens, int kRows>
+template <int kRows>
 FFK_DEVICE void write_spilled(const Args &args, const Tile &tile, const float *spilled,
                               unsigned rank) {
     const ffk_epilogue &epilogue = args.epilogue;
     const unsigned pieces = args.tile_outputs / kPiece, shift = __ffs(static_cast<int>(pieces)) - 1;
-    const unsigned tokens =
-        min(unsigned{kTokens}, static_cast<unsigned>(epilogue.y.rows) - tile.first_token);
+    const unsigned tokens = tile.end_token - tile.first_token;
     for (unsigned i = threadIdx.x; (i >> shift) * args.split + rank < tokens; i += blockDim.x) {
         const unsigned token = (i >> shift) * args.split + rank, col = (i & (pieces - 1)) * kPiece;
         if (tile.first_output + col >= epilogue.y.cols)

@@ -15,6 +15,9 @@ struct Args {
     // A tile's rows come as two boxes: up and gate, or two runs of the same matrix.
     CUtensorMap weights[2], x;
     uint32_t token_tiles, row_tiles, tile_outputs;
+    // The batch is shared out evenly, because the copy engine is slow to fill a box with zeros. The
+    // rest of a stage holds leftovers, whose sums are dropped.
+    uint32_t tile_tokens;
     uint32_t stage_count, split,
         rank_stages; // k has stage_count stages, rank_stages for each rank.
     uint32_t depth;
@@ -28,17 +31,19 @@ struct Args {
 };
 
 struct Tile {
-    unsigned first_token, first_output;
+    unsigned first_token, end_token, first_output;
 };
 
 // The blocks that run at once take a patch of 8 token tiles by 16 or so row tiles, so that what
 // they read between them stays in L2.
-FFK_DEVICE Tile tile_at(const Args &args, unsigned index, unsigned token_tile) {
+FFK_DEVICE Tile tile_at(const Args &args, unsigned index) {
     constexpr unsigned kBand = 8;
     const unsigned band = index / (kBand * args.row_tiles),
                    inside = index % (kBand * args.row_tiles);
     const unsigned height = min(kBand, args.token_tiles - band * kBand);
-    return {(band * kBand + inside % height) * token_tile, inside / height * args.tile_outputs};
+    const unsigned first = (band * kBand + inside % height) * args.tile_tokens;
+    return {first, min(first + args.tile_tokens, static_cast<unsigned>(args.epilogue.y.rows)),
+            inside / height * args.tile_outputs};
 }
 
 // A position in the ring of stages, and how often it has gone round, modulo 2.

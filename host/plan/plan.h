@@ -22,7 +22,7 @@ typedef struct ffk_call {
 
 enum {
     FFK_MAX_PRODUCTS = 3, /* Gate and up are two products when they cannot be fused. */
-    FFK_MAX_CHOICES = 128,
+    FFK_MAX_CHOICES = 192,
     FFK_MAX_STEPS = 16
 };
 

@@ -44,7 +44,7 @@ static bool fusable(const ffk_projection *projection) {
 /* Turns the first product into two plain ones, and moves its epilogue to the join. */
 static void unfuse(ffk_products *products, ffk_arena *arena) {
     products->items[1] = products->items[0];
-    products->join.epilogue = products->items[0].epilogue;
+    products->join = (ffk_activate_step){.epilogue = products->items[0].epilogue};
     const ffk_matrix *y = &products->join.epilogue.y;
     for (int i = FFK_UP; i <= FFK_GATE; i++) {
         ffk_projection *product = &products->items[i];

@@ -7,7 +7,7 @@
 enum {
     STEP_BYTES = 128,
     /* Every block rounds all of x again, which beats a prepare step up to this many values. */
-    ROUNDING_VALUES = 32768,
+    ROUNDING_VALUES = 16384,
     SHARED_BYTES = 48 << 10 /* What a kernel has without asking. */
 };
 
@@ -179,7 +179,7 @@ static void guess_launch(const ffk_facts *facts, const ffk_projection *product, 
         (rounds == 1 && step_count(product) > FFK_STREAMING_MAX_WARPS))
         config->depth = most_depth(product, config);
     if (most < FFK_STREAMING_WARP_GROUP)
-        most = config->depth == 2 && config->token_tile == 16 ? 8 : 4;
+        most = config->depth == 1 && config->token_tile == 16 ? 4 : 8;
     config->split = even_split(facts, product, most);
 }
 
@@ -205,10 +205,12 @@ int ffk_streaming_configs(const ffk_facts *facts, const ffk_projection *product,
             config.split = fixed.split;
         configs[count++] = config;
         for (config.depth = most_depth(product, &config); config.depth > 0; config.depth--) {
-            static const int32_t splits[] = {16, 12, 8, 4};
-            for (size_t j = 0; j < sizeof splits / sizeof splits[0] && count < capacity; j++) {
-                config.split = invariant ? fixed.split : even_split(facts, product, splits[j]);
-                configs[count++] = config;
+            for (config.ahead = 0; config.ahead <= 2; config.ahead++) {
+                for (int most = FFK_STREAMING_MAX_WARPS; most > 0 && count < capacity;
+                     most -= FFK_STREAMING_WARP_GROUP) {
+                    config.split = invariant ? fixed.split : even_split(facts, product, most);
+                    configs[count++] = config;
+                }
             }
         }
     }

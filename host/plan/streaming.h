@@ -5,7 +5,7 @@
 #include "host/plan/plan.h"
 
 enum {
-    FFK_MAX_STREAMING_CONFIGS = 20
+    FFK_MAX_STREAMING_CONFIGS = 60
 };
 
 bool ffk_streaming_takes_weights(const ffk_projection *product);
