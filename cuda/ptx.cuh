@@ -79,7 +79,7 @@ FFK_DEVICE uint4 load_weights_if(bool inside, const void *address) {
 FFK_DEVICE uint4 load_cached_if(bool inside, const void *address) {
     uint4 v = {};
     if (inside)
-        asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+        asm volatile("ld.global.L1::evict_last.v4.u32 {%0, %1, %2, %3}, [%4];"
                      : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
                      : "l"(address));
     return v;
@@ -103,6 +103,29 @@ FFK_DEVICE void copy_async(void *shared, const void *global, int bytes = 16) {
 
 FFK_DEVICE void wait_for_own_copies() {
     asm volatile("cp.async.wait_all;" ::: "memory");
+}
+
+// ---- Clusters. Before Hopper the planner never asks for one.
+// -------------------------------------
+
+// Orders shared memory alone, which spares it the fence on global memory: half a microsecond.
+// Threads that have exited count as having arrived.
+FFK_DEVICE void sync_cluster() {
+#if FFK_HOPPER
+    asm volatile("fence.release.sync_restrict::shared::cta.cluster;\n"
+                 "barrier.cluster.arrive.relaxed;\n"
+                 "barrier.cluster.wait;" ::
+                     : "memory");
+#endif
+}
+
+// The same place in the shared memory of block `rank` of this cluster.
+template <class T> FFK_DEVICE T load_from_block(const T *shared, [[maybe_unused]] unsigned rank) {
+#if FFK_HOPPER
+    return *static_cast<const T *>(__cluster_map_shared_rank(shared, rank));
+#else
+    return *shared;
+#endif
 }
 
 // ---- Arithmetic

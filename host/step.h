@@ -91,7 +91,8 @@ enum {
     FFK_CUBLASLT_ALGORITHMS = 8,
     FFK_FP8_BLOCK = 128,     /* The one size of block that cuBLASLt scales FP8 in. */
     FFK_STREAMING_ROWS = 16, /* Of a block. With a gate, 8 rows of up and the same 8 of gate. */
-    FFK_STREAMING_WARP_GROUP = 4, /* A block has a multiple of this many warps. */
+    FFK_STREAMING_WARP_GROUP = 2, /* A block has a multiple of this many warps. */
+    FFK_STREAMING_MAX_CLUSTER = 4,
     FFK_STREAMING_MAX_WARPS = 16
 };
 
@@ -100,6 +101,17 @@ enum {
 #else
 #define FFK_CONSTEXPR inline
 #endif
+
+/* The registers that a thread of the streaming kernel gets, from those that hold its loads in
+ * flight and its sums. 64 let a multiprocessor keep 32 warps, which one group of tokens just
+ * allows. */
+static FFK_CONSTEXPR int ffk_streaming_registers(int held, int groups) {
+    return held <= 40 && groups == 1 ? 64
+           : held <= 42              ? 72
+           : held <= 50              ? 80
+           : held <= 60              ? 96
+                                     : 128;
+}
 
 /* The columns of a block format that the streaming kernel takes at once: 136 to 210 bytes. */
 static FFK_CONSTEXPR int ffk_block_step_cols(int block_values, int block_bytes) {
@@ -118,10 +130,11 @@ typedef struct ffk_config {
     ffk_loader loader;
     ffk_type prepared;  /* The type in which a prepare step leaves x, if one comes first. */
     int32_t token_tile; /* Tokens that a block multiplies at once. */
-    int32_t split; /* Warps, or tiled blocks, that share out k. This alone fixes the order of the
-                      sums. */
-    int32_t depth; /* Steps or stages whose loads are kept in flight. */
-    int32_t ahead; /* Streaming kernel: further steps that each warp has L2 fetch. */
+    int32_t split;   /* Warps, or tiled blocks, that share out k. This alone fixes the order of the
+                        sums. */
+    int32_t depth;   /* Steps or stages whose loads are kept in flight. */
+    int32_t cluster; /* Streaming kernel: blocks of `split` warps that share out k, if not 0. */
+    int32_t ahead;   /* Streaming kernel: further steps that each warp has L2 fetch. */
     int32_t decode_rows; /* cuBLASLt: rows of quantised weights that are decoded at once. */
     int32_t row_tile;    /* Tiled kernel: rows of the weights that a block multiplies at once. */
     int32_t algorithm; /* cuBLASLt: a place in its heuristic's list. Past the end means the last. */

@@ -142,7 +142,10 @@ TEST_P(Batches, InvariantAtAnySizeAndPosition) {
         check_invariance(recipe, windows);
     }
     expect_reached(streaming);
-    check_invariance({.tokens = 70, .inputs = 333, .intermediate = 45, .y_type = F32}, windows);
+    for (const ffk_type type : {BF16, F32})
+        check_invariance(
+            {.tokens = 70, .inputs = 333, .intermediate = 45, .type = type, .y_type = F32},
+            windows);
     expect_reached(generic);
 }
 

@@ -46,6 +46,7 @@ template <class Format> class BlockWeights {
     static constexpr int kStepBytes = kStepCols / Format::kValues * Format::kBytes;
     static constexpr int kPitch = ffk_block_pitch(kStepBytes);
     static constexpr int kStageBytes = FFK_STREAMING_ROWS * kPitch;
+    static constexpr int kUnpacking = Format::kValues == 256 ? 18 : 10;
     static constexpr bool kHasOffset = Format::kHasOffset;
 
     static FFK_DEVICE int lane_col() { return index_in_quad() * kPiece; }
@@ -60,46 +61,45 @@ template <class Format> class BlockWeights {
 
     FFK_DEVICE BlockWeights(const Tile &tile, char *stage) : slot_(stage + quad_index() * kPitch) {
 #pragma unroll
-        for (int half = 0; half < 2; half++)
-            rows_[half] = pinned(tile.args.weights[half] +
-                                 uint64_t{tile.own_row(half)} * tile.args.weight_pitch[half]);
+        for (int half = 0; half < 2; half++) {
+            const char *row = tile.args.weights[half] +
+                              uint64_t{tile.own_row(half)} * tile.args.weight_pitch[half];
+            leads_[half] = reinterpret_cast<uintptr_t>(row) % FFK_SECTOR_BYTES;
+            sectors_[half] = pinned(row - leads_[half] + index_in_quad() * 16);
+        }
     }
 
-    // Never reads past the step's end. The rest of a short step becomes zeros, which decode as
-    // zeros.
+    // A whole step is copied up to the next multiple of 16 bytes, which the launcher allows for.
+    // The last is copied exactly, and the rest of it becomes zeros, which decode as zeros.
     template <class Step> FFK_DEVICE Raw fetch(Step step) const {
-        constexpr bool kWhole = std::is_same_v<Step, WholeStep>;
-        int bytes = kStepBytes;
-        if constexpr (!kWhole)
-            bytes = step.cols / Format::kValues * Format::kBytes;
         __syncwarp(); // Other lanes may still be reading the stage.
         Raw raw;
 #pragma unroll
         for (int half = 0; half < 2; half++) {
-            const char *source = rows_[half] + size_t{step.col / kStepCols} * kStepBytes;
-            const int lead =
-                static_cast<int>(reinterpret_cast<uintptr_t>(source) % FFK_SECTOR_BYTES);
+            const uint32_t start = leads_[half] + step.col / kStepCols * kStepBytes;
+            const int lead = static_cast<int>(start % FFK_SECTOR_BYTES);
+            const char *source = sectors_[half] + (start - lead);
             char *slot = slot_ + half * 8 * kPitch;
             raw.rows[half] = reinterpret_cast<const uint8_t *>(slot) + lead;
 #pragma unroll
             for (int first = 0; first < kStepBytes + FFK_SECTOR_BYTES - 1; first += 64) {
                 const int at = first + index_in_quad() * 16;
-                if (kWhole && first + 64 <= kStepBytes)
-                    copy_async(slot + at, source - lead + at);
-                else if (at < lead + kStepBytes)
-                    copy_async(slot + at, at < lead + bytes ? source - lead + at : source - lead,
-                               min(max(lead + bytes - at, 0), 16));
+                if (first + 64 > kStepBytes && at >= lead + kStepBytes)
+                    continue;
+                if constexpr (std::is_same_v<Step, WholeStep>) {
+                    copy_async(slot + at, source + first);
+                } else {
+                    const int left = lead + step.cols / Format::kValues * Format::kBytes - at;
+                    copy_async(slot + at, source + (left > 0 ? first : first - at),
+                               min(max(left, 0), 16));
+                }
             }
         }
         return raw;
     }
 
-    FFK_DEVICE void prefetch(WholeStep step) const {
-#pragma unroll
-        for (const char *row : rows_)
-            prefetch_to_l2(row + size_t{step.col / kStepCols} * kStepBytes +
-                           index_in_quad() * ((kStepBytes - 1) / 3));
-    }
+    // Block formats are limited by their arithmetic, and gain nothing from it.
+    FFK_DEVICE void prefetch(WholeStep) const {}
 
     static FFK_DEVICE void await() {
         wait_for_own_copies();
@@ -144,7 +144,8 @@ template <class Format> class BlockWeights {
             return decode_small<Format::kZero>(codes);
     }
 
-    const char *rows_[2];
+    const char *sectors_[2]; // Where this lane copies from, in the sector in which its row starts.
+    uint32_t leads_[2];
     char *slot_;
 };
 

@@ -14,13 +14,15 @@
 
 namespace ffk::streaming {
 
-// Registers decide how many warps are resident: 32 at 64 each, 24 at 80, 20 at 96 and 16 at 128.
-// host/plan/streaming.c counts on the result.
+// host/plan/streaming.c works out the same, to know how many warps are resident.
 template <class Weights, class Loader, int kGroups, int kDepth> constexpr int register_limit() {
     constexpr size_t fetched = sizeof(typename Weights::Raw) + sizeof(typename Loader::Raw);
-    constexpr size_t unpacking = Weights::kStageBytes > 0 ? 12 : 0;
-    constexpr size_t held = (kDepth * fetched + sizeof(Sums<Weights, kGroups>)) / 4 + unpacking;
-    return held <= 44 ? 64 : held <= 52 ? 80 : held <= 60 ? 96 : 128;
+    constexpr int unpacking = Weights::kUnpacking;
+    constexpr int converting = Loader::kKind == FFK_LOADER_PLAIN   ? 0
+                               : Weights::kOperand == FFK_TYPE_F16 ? 5 * kGroups
+                                                                   : 4 * kGroups - 4;
+    return ffk_streaming_registers(
+        (kDepth * fetched + sizeof(Sums<Weights, kGroups>)) / 4 + unpacking + converting, kGroups);
 }
 
 // A warp's stage, if it has one, and in the end its sums.
@@ -40,7 +42,7 @@ __global__ void __maxnreg__((register_limit<Weights, Loader, kGroups, kDepth>())
     const Tile tile(args, kGroups * kGroupTokens);
     const Weights weights(tile, reinterpret_cast<char *>(own));
     Loader loader(tile);
-    const Steps steps(args.cols, Weights::kStepCols);
+    const Steps steps(args, Weights::kStepCols);
     Sums<Weights, kGroups> sums;
     const auto multiply = [&](const typename Weights::Raw &w, const typename Loader::Raw &x) {
         Operands<Weights> operands[kGroups];
@@ -106,6 +108,7 @@ constexpr Variant variant() {
             Load::kKind,
             kTokenTile,
             kDepth,
+            Weights::kStepCols,
             kWarpBytes<Weights, kTokenTile / kGroupTokens> + kTokenTile * 4,
             kernel<Weights, Load, kTokenTile / kGroupTokens, kDepth>};
 }

@@ -43,7 +43,15 @@ Args::Scales scales_of(const ffk_grid &upper, const ffk_grid &lower) {
             bytes};
 }
 
-Args args_of(const ffk_projection &projection, const ffk_config &config) {
+// Whole steps read in multiples of 16 bytes, so they must stop short of a row that ends between
+// two.
+uint32_t whole_cols(const ffk_matrix &upper, const ffk_matrix &lower, int step_cols) {
+    const bool ragged =
+        (ffk_bytes_of(upper.type, upper.cols) | upper.row_bytes | lower.row_bytes) % 16 != 0;
+    return static_cast<uint32_t>((upper.cols - ragged) / step_cols * step_cols);
+}
+
+Args args_of(const ffk_projection &projection, const ffk_config &config, const Variant &variant) {
     const ffk_epilogue &epilogue = projection.epilogue;
     const ffk_matrix &x = projection.input.x, &y = epilogue.y, &upper = projection.weights[FFK_UP];
     const ffk_matrix &lower = projection.weights[epilogue.gated ? FFK_GATE : FFK_UP];
@@ -57,7 +65,9 @@ Args args_of(const ffk_projection &projection, const ffk_config &config) {
             static_cast<uint32_t>(upper.cols),
             static_cast<uint32_t>(x.rows),
             FFK_STREAMING_ROWS / (epilogue.gated ? 2u : 1u),
+            whole_cols(upper, lower, variant.step_cols),
             static_cast<uint32_t>(config.ahead),
+            config.cluster > 0 ? shift_of(config.cluster) : 0,
             y.type,
             epilogue.gated,
             projection.constant_weights,
@@ -67,12 +77,18 @@ Args args_of(const ffk_projection &projection, const ffk_config &config) {
             epilogue};
 }
 
-Shape shape_of(const Args &args, const ffk_config &config, const Variant &variant) {
-    const int64_t tiles = ffk_ceil_div(args.rows, args.tile_outputs);
+cudaError_t launch_variant(const ffk_launch &launch, const ffk_matmul_step &step,
+                           const Variant &variant) {
+    const ffk_config &config = step.config;
+    const Args args = args_of(step.projection, config, variant);
     // A block past the last tile writes nothing.
-    return {spread_grid(ffk_ceil_div(args.tokens, config.token_tile), tiles),
-            dim3(static_cast<unsigned>(config.split) * 32),
-            static_cast<size_t>(config.split) * variant.warp_bytes};
+    const dim3 grid =
+        spread_grid(ffk_ceil_div(args.tokens, config.token_tile) << args.cluster_shift,
+                    ffk_ceil_div(args.rows, args.tile_outputs));
+    const Shape shape = {grid, static_cast<unsigned>(config.split) * kWarpSize,
+                         static_cast<size_t>(config.split) * variant.warp_bytes,
+                         1u << args.cluster_shift};
+    return launch_kernel(variant.function, launch, shape, args);
 }
 
 } // namespace
@@ -82,12 +98,10 @@ cudaError_t ffk_launch_streaming(const ffk_launch *launch, const ffk_matmul_step
     using namespace ffk::streaming;
     const ffk_projection &projection = step->projection;
     const ffk_config &config = step->config;
-    const Args args = args_of(projection, config);
     for (const Variant *variant = variants_of(projection.weights[FFK_UP].type);
          variant != nullptr && variant->x_type != FFK_TYPE_NONE; variant++)
         if (variant->x_type == projection.input.x.type && variant->loader == config.loader &&
             variant->token_tile == config.token_tile && variant->depth == config.depth)
-            return ffk::launch_kernel(variant->function, *launch, shape_of(args, config, *variant),
-                                      args);
+            return launch_variant(*launch, *step, *variant);
     return cudaErrorInvalidDeviceFunction;
 }

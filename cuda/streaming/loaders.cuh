@@ -65,6 +65,12 @@ template <class Weights, int kGroups, int kParts = 1> class RowLoader {
     const char *rows_[kGroups];
 };
 
+// A lane loads token g, but holds the sums of tokens 2t and 2t + 1.
+FFK_DEVICE float2 of_own_sums(float of_own_token) {
+    return {__shfl_sync(kAllLanes, of_own_token, index_in_quad() * 8),
+            __shfl_sync(kAllLanes, of_own_token, index_in_quad() * 8 + 4)};
+}
+
 template <class Weights, int kGroups> struct PlainLoader : RowLoader<Weights, kGroups> {
     static constexpr ffk_loader kKind = FFK_LOADER_PLAIN;
     static constexpr ffk_type kType = Weights::kOperand;
@@ -112,17 +118,24 @@ template <class Weights, int kGroups> class NormedLoader : public RowLoader<Weig
 
     FFK_DEVICE Operands<Weights> operands(const Raw &raw, int group) {
         Operands<Weights> x;
-        float shrink = 1.0f;
+        float shrink = 1.0f, boost = 1.0f;
         if constexpr (kType == FFK_TYPE_F16) {
-            const float bound = weight_bound(raw);
-            shrink = 1.0f / bound;
-            x.scales = {bound, bound};
+            // Weights go just below 1 and x near the top of the range, by powers of two, so that
+            // their products neither overflow nor lose bits as subnormals.
+            const float bound = power_above(largest_f16(raw.weights) + this->input_.norm_offset);
+            shrink = inverse_of_power(bound);
+            boost = fminf(
+                fmaxf(0x1p15f * inverse_of_power(power_above(largest_f16(raw.x.units[group]))),
+                      1.0f),
+                0x1p15f);
+            x.scales = of_own_sums(bound * inverse_of_power(boost));
         }
 #pragma unroll
         for (int unit = 0; unit < Weights::kUnits; unit++) {
             add_squares(squares_[group], raw.x.units[group][unit]);
-            x.units[unit] = each_word(raw.x.units[group][unit], raw.weights[unit],
-                                      [&](uint32_t a, uint32_t b) { return weigh(a, b, shrink); });
+            x.units[unit] =
+                each_word(raw.x.units[group][unit], raw.weights[unit],
+                          [&](uint32_t a, uint32_t b) { return weigh(a, b, boost, shrink); });
         }
         return x;
     }
@@ -142,7 +155,7 @@ template <class Weights, int kGroups> class NormedLoader : public RowLoader<Weig
         float squares = 0.0f;
 #pragma unroll
         for (int first = 0; first < FFK_STREAMING_MAX_WARPS; first += 4)
-            if (first < warp_count())
+            if (first + index_in_quad() < warp_count())
                 squares += notes[Base::note_index(first + index_in_quad(), token)];
         return rms_factor(this->input_, lanes_sum(squares, 4));
     }
@@ -158,21 +171,27 @@ template <class Weights, int kGroups> class NormedLoader : public RowLoader<Weig
         }
     }
 
-    // A power of two above every |weight + offset| of the step, so that f16 products stay finite.
-    FFK_DEVICE float weight_bound(const Raw &raw) const {
+    // Over the whole quad's share of the step.
+    static FFK_DEVICE float largest_f16(const uint4 (&units)[Weights::kUnits]) {
         __half2 largest = {};
 #pragma unroll
-        for (const uint4 unit : raw.weights)
+        for (const uint4 unit : units)
             for (const uint32_t word : {unit.x, unit.y, unit.z, unit.w})
                 largest = __hmax2(largest, __habs2(bit_cast<__half2>(word)));
-        const float most =
-            lanes_max(__half2float(__hmax(largest.x, largest.y)), 4) + this->input_.norm_offset;
-        return __uint_as_float((__float_as_uint(fmaxf(most, 0x1p-15f)) & 0x7f800000u) +
-                               0x00800000u);
+        return lanes_max(__half2float(__hmax(largest.x, largest.y)), 4);
+    }
+
+    // From 2^-14 to 2^17, so that the inverse is an f16 too.
+    static FFK_DEVICE float power_above(float value) {
+        return __uint_as_float(
+            (__float_as_uint(fminf(fmaxf(value, 0x1p-15f), 0x1p16f)) & 0x7f800000u) + 0x00800000u);
+    }
+    static FFK_DEVICE float inverse_of_power(float power) {
+        return __uint_as_float(0x7f000000u - __float_as_uint(power));
     }
 
     // x * offset is exact, so x * (weight + offset) is rounded once.
-    FFK_DEVICE uint32_t weigh(uint32_t x, uint32_t weight, float shrink) const {
+    FFK_DEVICE uint32_t weigh(uint32_t x, uint32_t weight, float boost, float shrink) const {
         const float offset = this->input_.norm_offset;
         if constexpr (kType == FFK_TYPE_F32) {
             return __float_as_uint(__uint_as_float(x) * (__uint_as_float(weight) + offset));
@@ -181,7 +200,7 @@ template <class Weights, int kGroups> class NormedLoader : public RowLoader<Weig
                                               bit_cast<__nv_bfloat162>(weight),
                                               bit_cast<__nv_bfloat162>(offset != 0.0f ? x : 0u)));
         } else {
-            const __half2 value = bit_cast<__half2>(x);
+            const __half2 value = __hmul2(bit_cast<__half2>(x), __float2half2_rn(boost));
             return bit_cast<uint32_t>(
                 __hfma2(value, __hmul2(bit_cast<__half2>(weight), __float2half2_rn(shrink)),
                         __hmul2(value, __float2half2_rn(offset * shrink))));
@@ -243,9 +262,7 @@ template <class Weights, int kGroups> class ScaledLoader : public RowLoader<Weig
                 return bit_cast<uint32_t>(__hmul2(bit_cast<__half2>(word), ratio));
             });
         }
-        // This lane loads token g, but holds the sums of tokens 2t and 2t + 1.
-        x.scales = {__int_as_float(__shfl_sync(kAllLanes, top, index_in_quad() * 8) << 23),
-                    __int_as_float(__shfl_sync(kAllLanes, top, index_in_quad() * 8 + 4) << 23)};
+        x.scales = of_own_sums(__int_as_float(top << 23));
         return x;
     }
 
@@ -310,7 +327,7 @@ template <class Weights, int kGroups> class RoundingLoader : public RowLoader<We
         float largest = 0.0f;
 #pragma unroll
         for (int first = 0; first < FFK_STREAMING_MAX_WARPS; first += 4)
-            if (first < warp_count())
+            if (first + index_in_quad() < warp_count())
                 largest =
                     max_or_nan(largest, notes[Base::note_index(first + index_in_quad(), token)]);
         return dynamic_scale(FFK_TYPE_I8, lanes_max(largest, 4));

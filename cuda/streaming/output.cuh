@@ -35,8 +35,10 @@ template <int kWarpBytes> class Output {
     // Whole warps take part, for the sake of shuffles.
     FFK_DEVICE bool warp_has_work() const { return token_ / 4 * 4 < tile_.tokens; }
 
-    FFK_DEVICE void write(const float4 *partials, float factor) const {
+    FFK_DEVICE void write(float4 *partials, float factor) const {
         const float2 sum = add_up(partials);
+        if (cluster_rank(args_) > 0)
+            return;
         const float upper = __fmul_rn(sum.x, factor), lower = __fmul_rn(sum.y, factor);
         if (args_.simple_epilogue) {
             store(0, args_.gated ? silu(lower) * upper : upper);
@@ -53,21 +55,33 @@ template <int kWarpBytes> class Output {
         return token_ < tile_.tokens && col_ + 8 * half < args_.rows && (half == 0 || !args_.gated);
     }
 
-    FFK_DEVICE float2 add_up(const float4 *partials) const {
-        static_assert(FFK_STREAMING_WARP_GROUP == 4);
+    FFK_DEVICE float2 add_up(float4 *partials) const {
+        static_assert(FFK_STREAMING_WARP_GROUP == 2);
         constexpr int kWarpPairs = kWarpBytes / sizeof(float2);
-        const float2 *own = reinterpret_cast<const float2 *>(
-                                partials + token_ / kGroupTokens * kWarpSize +
-                                partial_index(threadIdx.x % 8, token_ % kGroupTokens / 2)) +
-                            token_ % 2;
+        float2 *own =
+            reinterpret_cast<float2 *>(partials + token_ / kGroupTokens * kWarpSize +
+                                       partial_index(threadIdx.x % 8, token_ % kGroupTokens / 2)) +
+            token_ % 2;
         float2 sum = {};
-#pragma unroll 2
-        for (int warp = 0; warp < warp_count(); warp += 4, own += 4 * kWarpPairs) {
-            const float2 a = own[0], b = own[kWarpPairs], c = own[2 * kWarpPairs],
-                         d = own[3 * kWarpPairs];
-            sum.x += (a.x + b.x) + (c.x + d.x);
-            sum.y += (a.y + b.y) + (c.y + d.y);
+#pragma unroll
+        for (int warp = 0; warp < FFK_STREAMING_MAX_WARPS; warp += 2) {
+            if (warp == 0 || warp < warp_count()) {
+                const float2 a = own[warp * kWarpPairs], b = own[(warp + 1) * kWarpPairs];
+                sum = {sum.x + (a.x + b.x), sum.y + (a.y + b.y)};
+            }
         }
+        if (args_.cluster_shift == 0)
+            return sum;
+        *own = sum;
+        sync_cluster();
+#pragma unroll
+        for (unsigned rank = 1; rank < FFK_STREAMING_MAX_CLUSTER; rank++) {
+            if (cluster_rank(args_) == 0 && rank < 1u << args_.cluster_shift) {
+                const float2 theirs = load_from_block(own, rank);
+                sum = {sum.x + theirs.x, sum.y + theirs.y};
+            }
+        }
+        sync_cluster(); // A block's shared memory must outlast the first block's reads of it.
         return sum;
     }
 

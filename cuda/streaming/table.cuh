@@ -19,7 +19,8 @@ struct Args {
     uint32_t x_pitch;
     uint32_t rows, cols, tokens;
     uint32_t tile_outputs; // 8 with a gate, and otherwise 16.
-    uint32_t ahead;
+    uint32_t whole_cols;   // Those that steps without checks may take.
+    uint32_t ahead, cluster_shift;
     ffk_type y_type;
     bool gated, constant_weights;
     bool simple_epilogue;
@@ -40,7 +41,7 @@ struct Args {
 struct Variant {
     ffk_type x_type; // FFK_TYPE_NONE ends a list.
     ffk_loader loader;
-    int token_tile, depth;
+    int token_tile, depth, step_cols;
     int warp_bytes; // Of shared memory.
     void (*function)(Args);
 };

@@ -23,6 +23,11 @@ FFK_DEVICE int warp_count() {
     return static_cast<int>(blockDim.x / kWarpSize);
 }
 
+// Of this block among those of its cluster, which share out k.
+FFK_DEVICE unsigned cluster_rank(const Args &args) {
+    return blockIdx.x & ((1u << args.cluster_shift) - 1);
+}
+
 struct Tile {
     const Args &args;
     unsigned first_row; // Counts outputs.
@@ -31,7 +36,8 @@ struct Tile {
     // Blocks that read the same weights for other tokens are neighbours, so that they meet in L2.
     FFK_DEVICE Tile(const Args &all, unsigned token_tile)
         : args(all), first_row((blockIdx.z * gridDim.y + blockIdx.y) * all.tile_outputs),
-          first_token(blockIdx.x * token_tile), tokens(min(token_tile, all.tokens - first_token)) {}
+          first_token((blockIdx.x >> all.cluster_shift) * token_tile),
+          tokens(min(token_tile, all.tokens - first_token)) {}
 
     // Half 0 is this lane's row g, and half 1 its row g + 8. Lanes past the last row or token
     // repeat it, and their sums are dropped.
@@ -59,11 +65,16 @@ struct Steps {
     unsigned first, stride, end;
     LastStep last;
 
-    FFK_DEVICE Steps(unsigned cols, unsigned step_cols)
-        : first(uniform(warp_index()) * step_cols), stride(warp_count() * step_cols),
-          end(cols / step_cols * step_cols), last{end, static_cast<int>(cols % step_cols)} {}
+    FFK_DEVICE Steps(const Args &args, unsigned step_cols)
+        : first((cluster_rank(args) * warp_count() + uniform(warp_index())) * step_cols),
+          stride((warp_count() << args.cluster_shift) * step_cols), end(args.whole_cols),
+          last{end, static_cast<int>(args.cols - end)}, is_last_warp_(first + step_cols == stride) {
+    }
 
-    FFK_DEVICE bool has_last() const { return last.cols > 0 && warp_index() == warp_count() - 1; }
+    FFK_DEVICE bool has_last() const { return last.cols > 0 && is_last_warp_; }
+
+  private:
+    bool is_last_warp_;
 };
 
 // Where a lane's units lie in a step of `kCols` columns, of which a unit covers `kUnitCols`.

@@ -2,6 +2,7 @@
 //
 //   kOperand     the type in which weights and x are multiplied
 //   kStageBytes  shared memory that each warp needs for it
+//   kUnpacking   registers that decoding takes, beyond a few
 //   Raw, fetch() a lane's share of one step, as it is stored. Nothing waits for the loads.
 //   decode()     one unit of one of the lane's two rows
 //   scales()     what the step's sums for the two rows are multiplied by
@@ -18,7 +19,7 @@ struct RowBytes {
 
 template <class Layout> class RowReader : public Layout {
   public:
-    static constexpr int kStageBytes = 0;
+    static constexpr int kStageBytes = 0, kUnpacking = 0;
 
     FFK_DEVICE RowReader(const Tile &tile, char *) {
 #pragma unroll

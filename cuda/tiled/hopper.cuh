@@ -1,5 +1,5 @@
 // The inline PTX that only the tiled kernel uses: barriers in shared memory, the tensor copy
-// engine, clusters and wgmma. It compiles for sm_90a alone.
+// engine, and wgmma. It compiles for sm_90a alone.
 #pragma once
 
 #include <cuda.h>
@@ -38,27 +38,16 @@ FFK_DEVICE void barrier_wait(uint64_t *barrier, uint32_t parity) {
                  : "memory");
 }
 
-// Orders shared memory alone, which spares it the fence on global memory: half a microsecond.
-FFK_DEVICE void sync_cluster() {
-    asm volatile("fence.release.sync_restrict::shared::cta.cluster;\n"
-                 "barrier.cluster.arrive.relaxed;\n"
-                 "barrier.cluster.wait;" ::
-                     : "memory");
-}
-
-// The same place in the shared memory of block `rank` of this cluster.
-FFK_DEVICE float4 load_from_block(const float *shared, unsigned rank) {
-    float4 v;
-    asm volatile("{ .reg .b32 there; mapa.shared::cluster.u32 there, %4, %5; "
-                 "ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [there]; }"
-                 : "=f"(v.x), "=f"(v.y), "=f"(v.z), "=f"(v.w)
-                 : "r"(shared_address(shared)), "r"(rank)
-                 : "memory");
-    return v;
-}
-
 // ---- The copy engine
 // -----------------------------------------------------------------------------
+
+// True in one lane, in a way that lets the compiler keep a copy's operands in uniform registers.
+FFK_DEVICE bool elect_one() {
+    uint32_t elected;
+    asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }"
+                 : "=r"(elected));
+    return elected != 0;
+}
 
 FFK_DEVICE void prefetch_map(const CUtensorMap *map) {
     asm volatile("prefetch.tensormap [%0];" ::"l"(map));

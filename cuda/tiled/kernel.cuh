@@ -1,6 +1,6 @@
 // The tiled kernel, for middle and large batches of bf16 and f16 on Hopper.
 //
-// One thread feeds a ring in shared memory through the copy engine. One or two warpgroups, with 64
+// Two warps feed a ring in shared memory through the copy engine. One or two warpgroups, with 64
 // tokens each, multiply it with wgmma. Where there are too few tiles to fill the card, the blocks
 // of a cluster share out k.
 #pragma once
@@ -21,33 +21,31 @@ template <bool kBf16, int kTokens, int kRows> class Block {
           rank_(blockIdx.x), first_stage_(rank_ * args.rank_stages),
           stages_(min(args.rank_stages, args.stage_count - first_stage_)) {
         if (threadIdx.x < args.depth) {
-            barrier_init(filled_ + threadIdx.x, 1);
+            barrier_init(filled_ + threadIdx.x, kFeeders);
             barrier_init(drained_ + threadIdx.x, kMultipliers / kWarpSize);
             publish_barriers();
         }
         __syncthreads();
     }
 
-    // One thread. It runs ahead into the next tile while the others write this one's outputs.
-    FFK_DEVICE void feed() const {
-        prefetch_map(&args_.x);
-        const unsigned early =
-            args_.constant_weights && first_tile() < tile_count() ? min(stages_, args_.depth) : 0;
-        for (unsigned i = 0; i < early; i++)
-            copy_weights(tile(first_tile()), i, i);
-        wait_for_previous_kernel();
+    // One warp feeds weights and another x, because starting a copy takes about 100 cycles. They
+    // run ahead into the next tile while the others write this one's outputs.
+    template <bool kWeights> FFK_DEVICE void feed() const {
+        if (!kWeights)
+            prefetch_map(&args_.x);
+        if (!kWeights || !args_.constant_weights)
+            wait_for_previous_kernel();
         Cursor cursor;
         for (unsigned index = first_tile(); index < tile_count(); index += block_count()) {
             const Tile current = tile(index);
+#pragma unroll 1
             for (unsigned i = 0; i < stages_; i++, cursor.advance(args_.depth)) {
-                if (index != first_tile() || i >= early) {
-                    // On the first lap this asks for the phase before the first, and passes at
-                    // once.
-                    barrier_wait(drained_ + cursor.stage, cursor.lap ^ 1);
-                    copy_weights(current, i, cursor.stage);
-                }
-                copy_box(x_of(cursor.stage), &args_.x, current.first_token, col_of(i),
-                         filled_ + cursor.stage);
+                // On the first lap this asks for the phase before the first, and passes at once.
+                barrier_wait(drained_ + cursor.stage, cursor.lap ^ 1);
+                if (elect_one())
+                    kWeights ? copy_weights(current, i, cursor.stage)
+                             : copy_x(current, i, cursor.stage);
+                __syncwarp();
             }
         }
     }
@@ -99,11 +97,16 @@ template <bool kBf16, int kTokens, int kRows> class Block {
     }
 
     FFK_DEVICE void copy_weights(const Tile &current, unsigned i, unsigned stage) const {
-        barrier_arrive_expecting(filled_ + stage, (args_.tile_tokens + kRows) * kRowBytes);
+        barrier_arrive_expecting(filled_ + stage, kRows * kRowBytes);
         copy_box(weights_of(stage), &args_.weights[0], current.first_output, col_of(i),
                  filled_ + stage);
         copy_box(weights_of(stage) + kRows / 2 * kRowBytes, &args_.weights[1],
                  current.first_output + args_.tile_outputs - kRows / 2, col_of(i), filled_ + stage);
+    }
+
+    FFK_DEVICE void copy_x(const Tile &current, unsigned i, unsigned stage) const {
+        barrier_arrive_expecting(filled_ + stage, args_.tile_tokens * kRowBytes);
+        copy_box(x_of(stage), &args_.x, current.first_token, col_of(i), filled_ + stage);
     }
 
     FFK_DEVICE void release(unsigned stage) const {
@@ -151,8 +154,7 @@ namespace ffk::tiled {
 // Elsewhere than on sm_90a the kernel is empty, which ffk_cuda_load_tiled() tells by its having no
 // shared memory. Small tiles leave room for the next kernel's block beside them.
 template <bool kBf16, int kTokens, int kRows>
-__global__ void __launch_bounds__(kTokens / kGroupTokens * kGroupThreads + kWarpSize,
-                                  kRows < 256 ? 2 : 1)
+__global__ void __launch_bounds__(block_threads(kTokens), kRows < 256 ? 2 : 1)
     kernel([[maybe_unused]] const __grid_constant__ Args args) {
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL)
     using ThisBlock = Block<kBf16, kTokens, kRows>;
@@ -161,11 +163,13 @@ __global__ void __launch_bounds__(kTokens / kGroupTokens * kGroupThreads + kWarp
     let_next_kernel_start();
     // The swizzle repeats every 1024 bytes, and the stages must start where it does.
     const ThisBlock block(args, barriers, memory + (-shared_address(memory) & 1023));
-    if (uniform(static_cast<int>(threadIdx.x)) < ThisBlock::kMultipliers)
+    const int feeder = uniform(warp_index()) - ThisBlock::kMultipliers / kWarpSize;
+    if (feeder < 0)
         block.multiply();
-    else if (lane_index() == 0)
-        block.feed();
-    __syncwarp();
+    else if (feeder == 0)
+        block.template feed<true>();
+    else
+        block.template feed<false>();
     if (!args.direct) {
         wait_for_previous_kernel();
         block.finish();

@@ -90,7 +90,7 @@ cudaError_t ffk_launch_tiled(const ffk_launch *launch, const ffk_matmul_step *st
     const int64_t tiles = int64_t{args.token_tiles} * args.row_tiles;
     const ffk::Shape shape = {
         ffk::spread_grid(config.split, args.direct ? ffk_min(tiles, launch->processors) : tiles),
-        static_cast<unsigned>(config.token_tile / kGroupTokens * kGroupThreads + ffk::kWarpSize),
+        static_cast<unsigned>(block_threads(config.token_tile)),
         static_cast<size_t>(ffk_tiled_shared_bytes(&config) - FFK_TILED_BARRIER_BYTES),
         static_cast<unsigned>(config.split)};
     const bool bf16 = step->projection.weights[FFK_UP].type == FFK_TYPE_BF16;

@@ -93,8 +93,8 @@ FFK_DEVICE Piece gather_sums(const float *spilled, unsigned split, float factor)
     Piece total = {};
 #pragma unroll 2
     for (unsigned rank = 0; rank < split; rank++) {
-        const float4 halves[2] = {load_from_block(spilled, rank),
-                                  load_from_block(spilled + 4, rank)};
+        const auto *own = reinterpret_cast<const float4 *>(spilled);
+        const float4 halves[2] = {load_from_block(own, rank), load_from_block(own + 1, rank)};
         const Piece part = bit_cast<Piece>(halves);
 #pragma unroll
         for (int i = 0; i < kPiece; i++)

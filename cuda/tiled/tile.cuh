@@ -11,6 +11,12 @@ constexpr int kStageCols = 64;   // 128 bytes, the width of the swizzle.
 constexpr int kGroupTokens = 64; // Of a warpgroup.
 constexpr int kGroupThreads = 128;
 
+constexpr int kFeeders = 2; // Warps.
+
+constexpr int block_threads(int tokens) {
+    return tokens / kGroupTokens * kGroupThreads + kFeeders * kWarpSize;
+}
+
 struct Args {
     // A tile's rows come as two boxes: up and gate, or two runs of the same matrix.
     CUtensorMap weights[2], x;

@@ -80,17 +80,17 @@ static void add_kernel(config_list *list, const ffk_facts *facts, const ffk_laye
 }
 
 /* The most tokens for which streaming, which reads the weights again for every 16, is the best. */
-static int64_t streaming_tokens(const ffk_projection *product, bool tiled) {
-    if (tiled)
-        return 16;
-    return ffk_type_describe(product->weights[FFK_UP].type)->is_float ? 16 : 64;
+static int64_t streaming_tokens(const ffk_projection *product) {
+    const ffk_matrix *weights = &product->weights[FFK_UP];
+    if (!ffk_type_describe(weights->type)->is_float)
+        return 64;
+    return weights->rows * weights->cols <= 1 << 22 ? 32 : 16;
 }
 
-/* So little work that even the generic kernel might win. */
-static bool is_tiny(const ffk_projection *product) {
+/* So little work that the generic kernel can at least be timed. */
+static bool is_small(const ffk_projection *product) {
     const ffk_matrix *weights = &product->weights[FFK_UP];
-    return weights->rows * weights->cols <=
-           (INT64_C(1) << 27) / ffk_max(product->input.x.rows, 128);
+    return weights->rows * weights->cols <= (INT64_C(1) << 28) / product->input.x.rows;
 }
 
 static void list_configs(const ffk_facts *facts, const ffk_layer *layer,
@@ -101,11 +101,12 @@ static void list_configs(const ffk_facts *facts, const ffk_layer *layer,
     }
     const int64_t tokens = product->input.x.rows;
     const bool invariant = layer->batch_invariant, streams = ffk_streaming_takes_weights(product);
-    const bool tiled = (invariant || tokens > 8) && ffk_tiled_takes_weights(facts, product);
+    const bool tiled =
+        (invariant || tokens > DECODE_TOKENS) && ffk_tiled_takes_weights(facts, product);
     ffk_kernel order[4];
     int count = 0;
     const bool streams_first =
-        streams && !(invariant && tiled) && tokens <= streaming_tokens(product, tiled);
+        streams && !(invariant && tiled) && tokens <= streaming_tokens(product);
     if (streams_first)
         order[count++] = FFK_KERNEL_STREAMING;
     if (tiled)
@@ -114,7 +115,7 @@ static void list_configs(const ffk_facts *facts, const ffk_layer *layer,
         order[count++] = FFK_KERNEL_CUBLASLT;
     if (streams && !streams_first && (!tiled || tokens <= HOPELESS_TOKENS))
         order[count++] = FFK_KERNEL_STREAMING;
-    if (!(streams || tiled) || is_tiny(product))
+    if (!(streams || tiled) || is_small(product))
         order[count++] = FFK_KERNEL_GENERIC;
     /* Each kernel sums in its own order, so batch invariance allows only the first. */
     for (int i = 0; i < (invariant ? 1 : count); i++)

@@ -13,9 +13,10 @@ static int describe_matmul(const ffk_matmul_step *step, char *text, size_t size)
     const char *gated = step->projection.epilogue.gated ? " gated" : "";
     switch (config->kernel) {
     case FFK_KERNEL_STREAMING:
-        return snprintf(text, size, "streaming %s%s%s (tokens %d, split %d, depth %d, ahead %d)",
+        return snprintf(text, size,
+                        "streaming %s%s%s (tokens %d, split %d, depth %d, ahead %d, cluster %d)",
                         type, gated, loaders[config->loader], config->token_tile, config->split,
-                        config->depth, config->ahead);
+                        config->depth, config->ahead, config->cluster);
     case FFK_KERNEL_CUBLASLT:
         return snprintf(text, size, "cublaslt %s%s (algorithm %d)", type,
                         config->decode_rows > 0 ? " decoded" : "", config->algorithm);

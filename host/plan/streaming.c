@@ -7,7 +7,7 @@
 enum {
     STEP_BYTES = 128,
     /* Every block rounds all of x again, which beats a prepare step up to this many values. */
-    ROUNDING_VALUES = 16384,
+    ROUNDING_VALUES = 65536,
     SHARED_BYTES = 48 << 10 /* What a kernel has without asking. */
 };
 
@@ -131,13 +131,20 @@ static int64_t resident_warps(const ffk_projection *product, const ffk_config *c
     const ffk_matrix *weights = &product->weights[FFK_UP];
     const ffk_type x = config->prepared != FFK_TYPE_NONE ? config->prepared : product->input.x.type;
     const int64_t groups = config->token_tile / 8, row = ffk_bytes_of(x, step_cols(weights)) / 16;
-    const int64_t raw = weights->scales.type != FFK_TYPE_NONE ? 20 : 16;
+    const int64_t raw = is_block_format(weights->type)
+                            ? (ffk_type_describe(weights->type)->block_values == 256 ? 22 : 14)
+                        : weights->scales.type != FFK_TYPE_NONE ? 20
+                                                                : 16;
     const int64_t loader = groups * row + (config->loader == FFK_LOADER_NORMED   ? row
                                            : config->loader == FFK_LOADER_SCALED ? 4
                                                                                  : 0);
-    const int64_t held =
-        config->depth * (raw + loader) + (weights->type == FFK_TYPE_F32 ? 16 : 4 * groups);
-    return held <= 44 ? 32 : held <= 52 ? 24 : held <= 60 ? 20 : 16;
+    const int64_t converting = config->loader == FFK_LOADER_PLAIN ? 0
+                               : config->loader == FFK_LOADER_SCALED || x == FFK_TYPE_F16
+                                   ? 5 * groups
+                                   : 4 * groups - 4;
+    const int64_t held = config->depth * (raw + loader) + converting +
+                         (weights->type == FFK_TYPE_F32 ? 16 : 4 * groups);
+    return INT64_C(4) * (512 / ffk_streaming_registers((int)held, (int)groups));
 }
 
 static int64_t most_split(const ffk_facts *facts, const ffk_matrix *weights) {
@@ -153,18 +160,31 @@ static int64_t step_count(const ffk_projection *product) {
     return ffk_ceil_div(product->weights[FFK_UP].cols, step_cols(&product->weights[FFK_UP]));
 }
 
-/* The fewest warps that need no more rounds than `most` do. */
-static int32_t even_split(const ffk_facts *facts, const ffk_projection *product, int64_t most) {
-    most = ffk_min(most, most_split(facts, &product->weights[FFK_UP]));
-    const int64_t steps = step_count(product), group = FFK_STREAMING_WARP_GROUP;
-    return (int32_t)ffk_round_up(ffk_ceil_div(steps, ffk_ceil_div(steps, most / group * group)),
-                                 group);
+/* The fewest warps that need no more rounds than `most` do. It takes a warp to finish four tokens.
+ */
+static int32_t even_split(const ffk_facts *facts, const ffk_projection *product,
+                          const ffk_config *config, int64_t most) {
+    const int64_t group = FFK_STREAMING_WARP_GROUP, least = config->token_tile / 4;
+    const int64_t steps = ffk_ceil_div(step_count(product), ffk_max(config->cluster, 1));
+    most =
+        ffk_max(ffk_min(most, most_split(facts, &product->weights[FFK_UP])) / group * group, least);
+    return (int32_t)ffk_max(ffk_round_up(ffk_ceil_div(steps, ffk_ceil_div(steps, most)), group),
+                            least);
 }
 
 static int64_t block_count(const ffk_projection *product, const ffk_config *config,
                            int64_t tokens) {
     const int64_t rows = product->weights[FFK_UP].rows * ffk_matrix_count(product);
     return ffk_ceil_div(rows, FFK_STREAMING_ROWS) * ffk_ceil_div(tokens, config->token_tile);
+}
+
+/* Only sums cross between the blocks of a cluster, not what a loader finds out about a token. */
+static bool may_cluster(const ffk_facts *facts, const ffk_projection *product,
+                        const ffk_config *config) {
+    return facts->hopper &&
+           (config->loader == FFK_LOADER_PLAIN || config->loader == FFK_LOADER_SCALED) &&
+           step_count(product) >= 32 &&
+           block_count(product, config, 1) < INT64_C(3) * facts->processors;
 }
 
 /* Fitted on an H100. If all blocks can be resident at once, they are as large as that allows. If
@@ -174,13 +194,39 @@ static void guess_launch(const ffk_facts *facts, const ffk_projection *product, 
     config->token_tile = token_tile(product, tokens);
     config->depth = 1;
     const int64_t rounds = ffk_ceil_div(block_count(product, config, tokens), facts->processors);
-    int64_t most = resident_warps(product, config) / rounds;
-    if (most < FFK_STREAMING_WARP_GROUP ||
-        (rounds == 1 && step_count(product) > FFK_STREAMING_MAX_WARPS))
+    if (rounds == 1)
         config->depth = most_depth(product, config);
-    if (most < FFK_STREAMING_WARP_GROUP)
-        most = config->depth == 1 && config->token_tile == 16 ? 4 : 8;
-    config->split = even_split(facts, product, most);
+    const int64_t most = resident_warps(product, config) / rounds;
+    config->split = even_split(
+        facts, product, config,
+        most >= 4                                                                    ? most
+        : is_block_format(product->weights[FFK_UP].type) || config->token_tile == 16 ? 4
+                                                                                     : 8);
+    config->ahead = config->token_tile == 16 && !is_block_format(product->weights[FFK_UP].type) &&
+                    step_count(product) > (int64_t)config->split * config->depth;
+}
+
+/* Every variant and block size for the loader of `config`. */
+static int list_launches(const ffk_facts *facts, const ffk_projection *product, ffk_config config,
+                         ffk_config *configs, int capacity) {
+    static const struct {
+        int32_t cluster, warps;
+    } blocks[] = {{0, 16}, {0, 14}, {0, 10}, {0, 8}, {0, 6}, {0, 4},
+                  {0, 2},  {2, 10}, {2, 8},  {2, 4}, {4, 6}, {4, 4}};
+    const bool clusters = may_cluster(facts, product, &config);
+    int count = 0;
+    for (size_t i = 0; i < sizeof blocks / sizeof blocks[0] && (clusters || blocks[i].cluster == 0);
+         i++) {
+        config.cluster = blocks[i].cluster;
+        config.split = even_split(facts, product, &config, blocks[i].warps);
+        for (config.depth = 1; config.depth <= most_depth(product, &config); config.depth++) {
+            const bool is_long = step_count(product) > (int64_t)config.split * config.depth &&
+                                 !is_block_format(product->weights[FFK_UP].type);
+            for (config.ahead = 0; config.ahead <= is_long && count < capacity; config.ahead++)
+                configs[count++] = config;
+        }
+    }
+    return count;
 }
 
 int ffk_streaming_configs(const ffk_facts *facts, const ffk_projection *product, bool invariant,
@@ -189,30 +235,22 @@ int ffk_streaming_configs(const ffk_facts *facts, const ffk_projection *product,
     ffk_config forms[2] = {take_input(product)};
     int form_count = 1;
     if (can_round_on_the_way(product)) {
-        const int place = tokens * product->input.x.cols <= ROUNDING_VALUES ? 0 : 1;
         forms[form_count++] = forms[0];
-        forms[place] = (ffk_config){.kernel = FFK_KERNEL_STREAMING, .loader = FFK_LOADER_ROUNDING};
+        forms[tokens * product->input.x.cols <= ROUNDING_VALUES ? 0 : 1] =
+            (ffk_config){.kernel = FFK_KERNEL_STREAMING, .loader = FFK_LOADER_ROUNDING};
     }
-    ffk_config fixed = {0};
-    if (invariant)
-        guess_launch(facts, product, 1, &fixed);
-
     int count = 0;
     for (int i = 0; i < form_count && count < capacity; i++) {
-        ffk_config config = forms[i];
-        guess_launch(facts, product, tokens, &config);
-        if (invariant)
-            config.split = fixed.split;
-        configs[count++] = config;
-        for (config.depth = most_depth(product, &config); config.depth > 0; config.depth--) {
-            for (config.ahead = 0; config.ahead <= 2; config.ahead++) {
-                for (int most = FFK_STREAMING_MAX_WARPS; most > 0 && count < capacity;
-                     most -= FFK_STREAMING_WARP_GROUP) {
-                    config.split = invariant ? fixed.split : even_split(facts, product, most);
-                    configs[count++] = config;
-                }
-            }
+        guess_launch(facts, product, tokens, &forms[i]);
+        if (invariant) { /* A split that suits every token tile, and that no form of x sways. */
+            const int64_t few_blocks =
+                block_count(product, &forms[i], 1) <= INT64_C(2) * facts->processors;
+            forms[i].split =
+                even_split(facts, product, &(ffk_config){.token_tile = 16}, few_blocks ? 12 : 8);
         }
+        configs[count++] = forms[i];
+        if (!invariant)
+            count += list_launches(facts, product, forms[i], configs + count, capacity - count);
     }
     return count;
 }

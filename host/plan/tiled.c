@@ -42,17 +42,32 @@ static bool fit(const ffk_projection *product, int64_t shared_bytes, ffk_config 
            rank_stages(product, config->split) * (config->split - 1) < rank_stages(product, 1);
 }
 
-/* In cycles, roughly: the slowest of the tensor cores, a block's intake from L2, and memory. */
-static int64_t estimate(const ffk_facts *facts, const ffk_projection *product,
-                        const ffk_config *config) {
-    const int64_t tokens = config->token_tile, rows = config->row_tile;
-    const int64_t blocks = tile_count(product, config) * config->split,
-                  waves = ffk_ceil_div(blocks, facts->processors);
-    const int64_t live = ffk_min(tokens, product->input.x.rows);
-    const int64_t multiply = tokens * ffk_max(rows, 32 + rows / 2) / 64,
-                  intake = (live + rows) * 128 / 40;
-    const int64_t ending = config->split > 1 ? 1500 + tokens * rows / 8 : 500 + tokens * rows / 16;
-    return waves * (rank_stages(product, config->split) * ffk_max(multiply, intake) + ending);
+static double larger(double a, double b) {
+    return a > b ? a : b;
+}
+
+/* Cycles: the slowest of the blocks' own work, memory and L2, and a little of the others. The
+ * constants were fitted to an H100 on layers from 2048 x 768 to 4096 x 14336. */
+static double estimate(const ffk_facts *facts, const ffk_projection *product,
+                       const ffk_config *config) {
+    const ffk_matrix *weights = &product->weights[FFK_UP];
+    const int64_t tokens = product->input.x.rows,
+                  blocks = tile_count(product, config) * config->split;
+    const bool leaves_room = ffk_tiled_shared_bytes(config) <= facts->block_shared_bytes / 2;
+    /* Clusters of four do not go evenly into the groups of multiprocessors. */
+    const int64_t at_once =
+        config->split < 4 || leaves_room ? facts->processors : facts->processors * 10 / 11;
+    const double live = (double)ffk_ceil_div(tokens, ffk_ceil_div(tokens, config->token_tile));
+    const double rows = config->row_tile, stages = (double)rank_stages(product, config->split);
+
+    const double stage = larger(larger(config->token_tile * rows * 1.5 / 64, (live + rows) * 1.5),
+                                larger(200, 2000.0 / config->depth));
+    const double ending = config->split > 1 ? 1500 + live * rows * 0.5 : live * rows * 0.15;
+    const double own = (double)ffk_ceil_div(blocks, at_once) * (stages * stage + ending);
+    const double memory =
+        (double)(weights->rows * weights->cols) * ffk_matrix_count(product) / 875 + ending * 0.5;
+    const double l2 = (double)blocks * stages * (live + rows) * 128 / 8000 + ending * 0.5;
+    return larger(own, larger(memory, l2)) + 0.08 * (own + l2) + (leaves_room ? 0 : 300);
 }
 
 int ffk_tiled_configs(const ffk_facts *facts, const ffk_projection *product, bool invariant,
@@ -60,7 +75,7 @@ int ffk_tiled_configs(const ffk_facts *facts, const ffk_projection *product, boo
     const ffk_input *input = &product->input;
     const ffk_type type = product->weights[FFK_UP].type;
     const bool ready = ffk_input_is_plain(input) && input->x.type == type && takes_rows(&input->x);
-    int64_t costs[FFK_MAX_TILED_CONFIGS];
+    double costs[FFK_MAX_TILED_CONFIGS];
     int count = 0;
     ffk_config config = {.kernel = FFK_KERNEL_TILED, .prepared = ready ? FFK_TYPE_NONE : type};
     for (config.token_tile = 64; config.token_tile <= (input->x.rows > 64 ? 128 : 64);
@@ -71,7 +86,7 @@ int ffk_tiled_configs(const ffk_facts *facts, const ffk_projection *product, boo
                     if (!fit(product, facts->block_shared_bytes / share - 512 * (share - 1),
                              &config))
                         continue;
-                    const int64_t cost = estimate(facts, product, &config);
+                    const double cost = estimate(facts, product, &config);
                     int at = count < capacity ? count++ : count;
                     for (; at > 0 && costs[at - 1] > cost; at--)
                         if (at < capacity)
