@@ -49,10 +49,8 @@ class QuickPretendGpu : public testing::Test {
             return record.has_cublaslt;
         };
         context->backend = &backend;
-        context->facts = {.gpu = true,
-                          .processors = 132,
-                          .block_shared_bytes = 227 << 10,
-                          .cublaslt = true};
+        context->facts = {
+            .gpu = true, .processors = 132, .block_shared_bytes = 227 << 10, .cublaslt = true};
         ASSERT_EQ(ffk_stream_create(context, &stream), FFK_OK);
         ASSERT_EQ(create(weights, FFK_STORAGE_BORROW, &op), FFK_OK) << ffk_last_error();
     }
