@@ -9,7 +9,7 @@
 
 enum {
     MAX_FLAGS = 24,
-    MAX_THREADS = 4096,
+    MAX_THREADS = 1024,
     FIRST_FLAG_CODE = 256
 };
 
