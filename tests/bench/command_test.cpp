@@ -152,10 +152,11 @@ TEST_F(BenchCommand, ChecksEveryPartOfThePipeline) {
 TEST_F(BenchCommand, ChecksOpenBlasOrSaysThatItIsMissing) {
     auto all = rows("pipeline --shapes 64x96 --impl openblas");
     ASSERT_THAT(column(all, "impl"), ElementsAre("openblas"));
-    if (all[0].at("verdict") == "MISSING")
-        EXPECT_THAT(err, HasSubstr("libopenblas.so.0"));
-    else
-        EXPECT_EQ(all[0].at("verdict"), "ok");
+    if (all[0].at("verdict") == "MISSING") {
+        ASSERT_THAT(err, HasSubstr("libopenblas.so.0"));
+        GTEST_SKIP() << "OpenBLAS is not installed.";
+    }
+    EXPECT_EQ(all[0].at("verdict"), "ok");
 }
 
 TEST_F(BenchCommand, WritesJson) {

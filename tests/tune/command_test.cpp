@@ -3,6 +3,8 @@
 
 #include <gmock/gmock.h>
 
+#include <cstdlib>
+
 namespace ffk_test::cli {
 namespace {
 
@@ -27,8 +29,10 @@ TEST_F(TuneCommand, NamesBadInput) {
 }
 
 TEST_F(TuneCommand, AGpuMeasuresEachShapeOnce) {
-    if (ffk_cuda_device_count() == 0)
+    if (ffk_cuda_device_count() == 0) {
+        ASSERT_STRNE(std::getenv("FFK_REQUIRE_GPU"), "1") << "There is no GPU.";
         GTEST_SKIP() << "There is no GPU, or the build has no CUDA.";
+    }
     write_model(dense_model(2));
     const Words words{"tune", "model", "--device", "cuda", "--tokens", "2", "--cache", "cache"};
     const Outcome first = ffk(words), second = ffk(words);
