@@ -4,7 +4,6 @@ if(NOT TARGET ffk_cli)
 endif()
 
 ffk_add_gtest(ffk_cli_tests
-  SOURCES gguf_test.cpp program.cpp quantize_test.cpp run_test.cpp ../checkpoint/files.cpp
-          ../checkpoint/gguf_file.cpp
-  LIBRARIES ffk::checkpoint ffk_test_support)
+  SOURCES gguf_test.cpp program.cpp quantize_test.cpp run_test.cpp
+  LIBRARIES ffk_test_files)
 add_dependencies(ffk_cli_tests ffk_cli)

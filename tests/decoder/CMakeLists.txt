@@ -4,6 +4,6 @@ if(NOT TARGET ffk_decoder)
 endif()
 
 ffk_add_gtest(ffk_decoder_tests
-  SOURCES decoder_test.cpp tiny_llama.cpp tiny_llama_gguf.cpp ../checkpoint/files.cpp
-  LIBRARIES ffk::checkpoint ffk_test_support)
+  SOURCES decoder_test.cpp tiny_llama.cpp tiny_llama_gguf.cpp
+  LIBRARIES ffk_test_files)
 add_dependencies(ffk_decoder_tests ffk_decoder)
