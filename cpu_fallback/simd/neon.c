@@ -14,7 +14,7 @@ FFK_INLINE dots dots_add(codes a, codes b, dots sum) {
 FFK_INLINE words words_dot(const words weights[FFK_GROUP_WORDS], const int8_t *x) {
     int16x8_t low = vdupq_n_s16(0);
     int16x8_t high = low;
-    FFK_UNROLL for (int i = 0; i < FFK_GROUP_WORDS; i++) {
+    FFK_UNROLL for (int64_t i = 0; i < FFK_GROUP_WORDS; i++) {
         const words inputs = vreinterpretq_s32_s8(vld1q_s8(x + i / 4 * 16));
         const codes a = vreinterpretq_s8_s32(weights[i]);
         const codes b = vreinterpretq_s8_s32(vdupq_n_s32(inputs[i % 4]));
