@@ -17,8 +17,10 @@ void bench_layer_describe(const bench_layer *layer, const char *block, void *nor
                           bench_layer_desc *storage) {
     const ffk_quantization *rounding =
         layer->format->rounds_activations ? &storage->quantization : NULL;
-    storage->quantization = (ffk_quantization){FFK_SIZED(ffk_quantization), .type = FFK_TYPE_I8,
-                                               .group_size = layer->format->group_size};
+    storage->quantization = (ffk_quantization){
+        FFK_SIZED(ffk_quantization),
+        .type = layer->format->weight_type == FFK_TYPE_E4M3 ? FFK_TYPE_E4M3 : FFK_TYPE_I8,
+        .group_size = layer->format->group_size};
     storage->norm_weight = bench_view(norm_weight, layer->format->x_type, 1, layer->hidden);
     storage->norm = (ffk_rms_norm){FFK_SIZED(ffk_rms_norm), .weight = &storage->norm_weight};
     storage->options = (ffk_op_options){
@@ -85,7 +87,7 @@ static double tolerance(const bench_layer *layer, bool rounds_activations) {
     /* The reference does not round. e4m3 costs 2.7% at each of gate, up and down, or 5% in all, and
      * int8 with one scale for a token's long-tailed intermediate costs up to about as much. With
      * a scale for every 32 values it costs about 1%. */
-    double rounded = layer->format->group_size ? 2e-2 : 1e-1;
+    double rounded = layer->format->group_size == 32 ? 2e-2 : 1e-1;
     double wide = rounds_activations                      ? rounded
                   : layer->format->x_type == FFK_TYPE_F32 ? 1e-5
                                                           : 1e-2;

@@ -20,6 +20,7 @@ typedef enum bench_format_id {
     BENCH_Q5_K,
     BENCH_Q6_K,
     BENCH_MXFP4,
+    BENCH_FP8_A8,
     BENCH_Q4_0_A8,
     BENCH_Q8_0_A8,
     BENCH_Q4_K_A8,

@@ -10,6 +10,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    SAMPLES_IN_A_TURN = 3,
+    MOST_TRIALS_IN_TURNS = 12
+};
+
 /* The gap between two replays, a few microseconds, is lost in one of this length. */
 static const double least_replay_us = 500;
 static const double least_cpu_sample_us = 2000;
@@ -124,17 +129,44 @@ static ffk_status measure_spacer(bench_rig *rig) {
     return FFK_OK;
 }
 
-static ffk_status replay_trial(bench_rig *rig, bench_mode mode, bench_trial *trial) {
-    double samples[BENCH_MAX_REPEATS], replayed_error;
+/* Takes `count` more samples, and checks the answer before and after. */
+static ffk_status replay_some(bench_rig *rig, bench_mode mode, bench_trial *trial, double *samples,
+                              int count) {
+    const double earlier_error = trial->error;
+    double replayed_error;
     bool spaced = mode == BENCH_ISOLATED;
     BENCH_TRY(call_and_check(rig, trial));
-    BENCH_TRY(bench_gpu_replay(rig, &trial->work, spaced, least_replay_us, samples, rig->repeats));
-    for (int i = 0; spaced && i < rig->repeats; i++)
+    BENCH_TRY(bench_gpu_replay(rig, &trial->work, spaced, least_replay_us, samples, count));
+    for (int i = 0; spaced && i < count; i++)
         samples[i] -= rig->spacer_us;
-    summarize(trial, samples, rig->repeats);
     BENCH_TRY(take_answer(rig, &trial->answer, &replayed_error));
-    trial->error = bench_worse(trial->error, replayed_error);
+    trial->error = bench_worse(bench_worse(trial->error, replayed_error), earlier_error);
     return FFK_OK;
+}
+
+static ffk_status replay_trial(bench_rig *rig, bench_mode mode, bench_trial *trial) {
+    double samples[BENCH_MAX_REPEATS];
+    BENCH_TRY(replay_some(rig, mode, trial, samples, rig->repeats));
+    summarize(trial, samples, rig->repeats);
+    return FFK_OK;
+}
+
+/* Large products run into the card's power limit, which lowers its clock for whatever comes next.
+ * Taking turns spreads that evenly over the trials. */
+static void replay_in_turns(bench_rig *rig, bench_case *self) {
+    double samples[MOST_TRIALS_IN_TURNS][BENCH_MAX_REPEATS];
+    for (int taken = 0; taken < rig->repeats; taken += SAMPLES_IN_A_TURN) {
+        const int left = rig->repeats - taken,
+                  count = left < SAMPLES_IN_A_TURN ? left : SAMPLES_IN_A_TURN;
+        for (int i = 0; i < self->trial_count; i++)
+            if (self->trials[i].status == FFK_OK)
+                bench_trial_set_status(
+                    &self->trials[i],
+                    replay_some(rig, self->mode, &self->trials[i], samples[i] + taken, count));
+    }
+    for (int i = 0; i < self->trial_count; i++)
+        if (self->trials[i].status == FFK_OK)
+            summarize(&self->trials[i], samples[i], rig->repeats);
 }
 
 typedef struct reader {
@@ -167,6 +199,10 @@ static ffk_status replay_case(bench_rig *rig, bench_case *self) {
     if (self->pool->floor_us[self->mode] == 0)
         BENCH_TRY(replay_floor(rig, self->mode, self->pool));
     self->floor_us = self->pool->floor_us[self->mode];
+    if (self->tokens >= 64 && self->trial_count <= MOST_TRIALS_IN_TURNS) {
+        replay_in_turns(rig, self);
+        return FFK_OK;
+    }
     for (bench_trial *trial = self->trials; trial < self->trials + self->trial_count; trial++)
         if (trial->status == FFK_OK)
             bench_trial_set_status(trial, replay_trial(rig, self->mode, trial));

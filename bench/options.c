@@ -20,7 +20,7 @@ const char bench_usage[] =
     "  --shapes LIST    such as 2048x768: hidden x intermediate for ffn, else outputs x inputs\n"
     "  --formats LIST   bf16, f16, f32, fp8, w8a16, w8a8, q4_0 and q8_0, which are the default;\n"
     "                   q4_1, q5_0, q5_1, q4_k, q5_k, q6_k, mxfp4; and with int8 activations\n"
-    "                   q4_0_a8, q8_0_a8, q4_k_a8\n"
+    "                   q4_0_a8, q8_0_a8, q4_k_a8; with FP8 activations fp8_a8\n"
     "  --tokens LIST    default: 1,4,8,16 for ffn (1,8 on a CPU), and 1,2,4 for int8\n"
     "  --modes LIST     chained: calls back to back; on a GPU also isolated: another kernel\n"
     "                   between calls, and host: the caller's time for an uncaptured ffn\n"

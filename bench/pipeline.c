@@ -170,10 +170,12 @@ static void add_pipeline(bench_pipelines *shared, bench_pipeline_kind kind, benc
     ffk_status status = set_up(shared, self);
     bool other_weights = kind == BENCH_PIPELINE_BF16;
     const bench_pool *pool = other_weights ? &shared->bf16.pool : &layer->weights.pool;
+    /* Rounding activations changes the answer, so it is a rival only where that was asked for. */
+    bool other_answer = rounds_activations(self) && !layer->format->rounds_activations;
+    const char *impl = other_weights ? "cublaslt-bf16" : other_answer ? "cublaslt-a8" : "cublaslt";
     bench_trial *trial =
-        bench_case_add(target, other_weights ? BENCH_YARDSTICK : BENCH_PEER,
-                       other_weights ? "cublaslt-bf16" : "cublaslt", variants[kind],
-                       (bench_work){call_pipeline, self, pool->copies},
+        bench_case_add(target, other_weights || other_answer ? BENCH_YARDSTICK : BENCH_PEER, impl,
+                       variants[kind], (bench_work){call_pipeline, self, pool->copies},
                        bench_layer_answer(layer, target->tokens, false, rounds_activations(self)));
     bench_trial_set_status(trial, status);
     if (status == FFK_OK)

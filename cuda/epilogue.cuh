@@ -48,11 +48,12 @@ FFK_DEVICE float load_optional(const void *values, ffk_type type, int64_t index)
 }
 
 // SiLU with a gate or nothing without, and no more: the case that has a short path in every kernel.
-inline bool is_simple(const ffk_epilogue &epilogue) {
+inline bool is_simple(const ffk_epilogue &epilogue, bool ignore_residual = false) {
     return epilogue.activation ==
                (epilogue.gated ? FFK_ACTIVATION_SILU : FFK_ACTIVATION_IDENTITY) &&
-           (epilogue.bias[FFK_UP].type | epilogue.bias[FFK_GATE].type | epilogue.residual.type |
-            epilogue.y.scales.type) == FFK_TYPE_NONE;
+           (epilogue.bias[FFK_UP].type | epilogue.bias[FFK_GATE].type | epilogue.y.scales.type) ==
+               FFK_TYPE_NONE &&
+           (ignore_residual || epilogue.residual.type == FFK_TYPE_NONE);
 }
 
 FFK_DEVICE Addends load_addends(const ffk_epilogue &epilogue, int64_t token, int64_t col) {

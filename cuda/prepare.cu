@@ -221,9 +221,12 @@ bool can_hold(const ffk_prepare_step &step) {
 
 cudaError_t ffk_launch_prepare(const ffk_launch *launch, const ffk_prepare_step *step) {
     using namespace ffk;
-    // The order of the norm's sum follows from the block's size, so that depends on the row alone.
+    // A few tokens want many threads, for latency. Many want few, because most of a thread's work
+    // does not depend on its share. But the norm's sum must keep its order whatever the batch.
+    const bool many = step->y.rows >= launch->processors;
+    const int64_t share = step->input.norm.type != FFK_TYPE_NONE ? 2 : many ? kHeldPieces : 1;
     const auto threads = static_cast<unsigned>(
-        ffk_min(ffk_round_up(ffk_ceil_div(step->y.cols, kPiece), kWarpSize), kMaxThreads));
+        ffk_min(ffk_round_up(ffk_ceil_div(step->y.cols, share * kPiece), kWarpSize), kMaxThreads));
     if (can_hold(*step))
         return launch_kernel(prepare_held, *launch, {static_cast<unsigned>(step->y.rows), threads},
                              *step);

@@ -134,7 +134,7 @@ typedef struct ffk_config {
                         sums. */
     int32_t depth;   /* Steps or stages whose loads are kept in flight. */
     int32_t cluster; /* Streaming kernel: blocks of `split` warps that share out k, if not 0. */
-    int32_t ahead;   /* Streaming kernel: further steps that each warp has L2 fetch. */
+    int32_t ahead;   /* Streaming kernel: 1 if each warp has L2 fetch one step more. */
     int32_t decode_rows; /* cuBLASLt: rows of quantised weights that are decoded at once. */
     int32_t row_tile;    /* Tiled kernel: rows of the weights that a block multiplies at once. */
     int32_t algorithm; /* cuBLASLt: a place in its heuristic's list. Past the end means the last. */

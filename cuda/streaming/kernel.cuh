@@ -60,10 +60,8 @@ __global__ void __maxnreg__((register_limit<Weights, Loader, kGroups, kDepth>())
     for (int d = 0; d < kDepth; d++)
         if (steps.first + d * steps.stride < steps.end)
             w[d] = weights.fetch(WholeStep{steps.first + d * steps.stride});
-#pragma unroll 1
-    for (unsigned d = kDepth; d < kDepth + args.ahead && steps.first + d * steps.stride < steps.end;
-         d++)
-        weights.prefetch(WholeStep{steps.first + d * steps.stride});
+    if (args.ahead > 0 && steps.first + kDepth * steps.stride < steps.end)
+        weights.prefetch(WholeStep{steps.first + kDepth * steps.stride});
     wait_for_previous_kernel();
 #pragma unroll
     for (int d = 0; d < kDepth; d++)
@@ -81,8 +79,8 @@ __global__ void __maxnreg__((register_limit<Weights, Loader, kGroups, kDepth>())
                 if (next < steps.end) {
                     w[d] = weights.fetch(WholeStep{next});
                     x[d] = loader.fetch(WholeStep{next});
-                    if (args.ahead > 0 && next + args.ahead * steps.stride < steps.end)
-                        weights.prefetch(WholeStep{next + args.ahead * steps.stride});
+                    if (args.ahead > 0 && next + steps.stride < steps.end)
+                        weights.prefetch(WholeStep{next + steps.stride});
                 }
             }
         }

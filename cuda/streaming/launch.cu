@@ -71,7 +71,8 @@ Args args_of(const ffk_projection &projection, const ffk_config &config, const V
             y.type,
             epilogue.gated,
             projection.constant_weights,
-            is_simple(epilogue),
+            is_simple(epilogue, true),
+            epilogue.residual.type != FFK_TYPE_NONE,
             scales_of(upper.scales, lower.scales),
             projection.input,
             epilogue};

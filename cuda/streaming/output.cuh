@@ -21,13 +21,18 @@ template <int kWarpBytes> class Output {
     FFK_DEVICE explicit Output(const Tile &tile)
         : args_(tile.args), tile_(tile), token_(threadIdx.x / 8),
           col_(tile.first_row + threadIdx.x % 8) {
-        if (args_.simple_epilogue)
+        const ffk_matrix &residual = args_.epilogue.residual;
+        const unsigned token = tile.first_token + token_;
+        if (args_.simple_epilogue && !args_.has_residual)
             return;
 #pragma unroll
-        for (int half = 0; half < 2; half++)
-            if (inside(half))
-                addends_[half] =
-                    load_addends(args_.epilogue, tile.first_token + token_, col_ + 8 * half);
+        for (int half = 0; half < 2; half++) {
+            if (inside(half) && args_.simple_epilogue)
+                addends_[half].residual =
+                    load_value(row_of(residual, token), residual.type, col_ + 8 * half);
+            else if (inside(half))
+                addends_[half] = load_addends(args_.epilogue, token, col_ + 8 * half);
+        }
     }
 
     FFK_DEVICE int token() const { return static_cast<int>(min(token_, tile_.tokens - 1)); }
@@ -41,8 +46,8 @@ template <int kWarpBytes> class Output {
             return;
         const float upper = __fmul_rn(sum.x, factor), lower = __fmul_rn(sum.y, factor);
         if (args_.simple_epilogue) {
-            store(0, args_.gated ? silu(lower) * upper : upper);
-            store(1, lower);
+            store(0, __fadd_rn(args_.gated ? silu(lower) * upper : upper, addends_[0].residual));
+            store(1, lower + addends_[1].residual);
             return;
         }
         store(0, keep_in_range(0, finish(args_.epilogue, upper, lower, addends_[0])));

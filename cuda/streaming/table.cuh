@@ -23,7 +23,7 @@ struct Args {
     uint32_t ahead, cluster_shift;
     ffk_type y_type;
     bool gated, constant_weights;
-    bool simple_epilogue;
+    bool simple_epilogue, has_residual; // Simple but for the residual.
 
     struct Scales {
         const char *data[2];

@@ -80,11 +80,15 @@ static void add_kernel(config_list *list, const ffk_facts *facts, const ffk_laye
 }
 
 /* The most tokens for which streaming, which reads the weights again for every 16, is the best. */
-static int64_t streaming_tokens(const ffk_projection *product) {
+static int64_t streaming_tokens(const ffk_facts *facts, const ffk_projection *product) {
     const ffk_matrix *weights = &product->weights[FFK_UP];
-    if (!ffk_type_describe(weights->type)->is_float)
-        return 64;
-    return weights->rows * weights->cols <= 1 << 22 ? 32 : 16;
+    const bool small = weights->rows * weights->cols <= 1 << 22;
+    ffk_config in_bytes;
+    if (ffk_type_describe(weights->type)->is_float)
+        return small ? 32 : DECODE_TOKENS;
+    if (ffk_cublaslt_byte_config(facts, product, &in_bytes))
+        return small ? 96 : DECODE_TOKENS;
+    return small ? 128 : 80; /* The rival has to decode the weights to memory first. */
 }
 
 /* So little work that the generic kernel can at least be timed. */
@@ -106,7 +110,8 @@ static void list_configs(const ffk_facts *facts, const ffk_layer *layer,
     ffk_kernel order[4];
     int count = 0;
     const bool streams_first =
-        streams && !(invariant && tiled) && tokens <= streaming_tokens(product);
+        streams && !(invariant && tiled) &&
+        (tokens <= DECODE_TOKENS || tokens <= streaming_tokens(facts, product));
     if (streams_first)
         order[count++] = FFK_KERNEL_STREAMING;
     if (tiled)

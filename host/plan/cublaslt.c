@@ -30,9 +30,9 @@ ffk_config ffk_cublaslt_float_config(const ffk_projection *product) {
         config.prepared = operand;
     if (weights->type != operand) {
         const int64_t most = ffk_max(DECODED_VALUES / weights->cols, 1);
-        const int64_t even = ffk_ceil_div(weights->rows, ffk_ceil_div(weights->rows, most));
-        config.decode_rows =
-            (int32_t)ffk_min(most < 256 ? even : ffk_round_up(even, 256), weights->rows);
+        const int64_t rows = weights->rows * ffk_matrix_count(product); /* They may run as one. */
+        const int64_t even = ffk_ceil_div(rows, ffk_ceil_div(rows, most));
+        config.decode_rows = (int32_t)ffk_min(most < 256 ? even : ffk_round_up(even, 256), rows);
     }
     return config;
 }

@@ -6,8 +6,6 @@
 
 enum {
     STEP_BYTES = 128,
-    /* Every block rounds all of x again, which beats a prepare step up to this many values. */
-    ROUNDING_VALUES = 65536,
     SHARED_BYTES = 48 << 10 /* What a kernel has without asking. */
 };
 
@@ -91,14 +89,14 @@ static bool can_round_on_the_way(const ffk_projection *product) {
 }
 
 /* The config's loader and prepare step. */
-static ffk_config take_input(const ffk_projection *product) {
+static ffk_config take_input(const ffk_projection *product, bool may_norm) {
     const ffk_input *input = &product->input;
     const ffk_type weights = product->weights[FFK_UP].type, x = input->x.type;
     const bool normed = input->norm.type != FFK_TYPE_NONE;
     ffk_config config = {.kernel = FFK_KERNEL_STREAMING};
     if (takes_rows(&input->x) && input->quant_type == FFK_TYPE_NONE) {
         if (is_operand(x, weights) &&
-            (!normed || (norm_is_cheap(input) && !is_block_format(weights)))) {
+            (!normed || (may_norm && norm_is_cheap(input) && !is_block_format(weights)))) {
             config.loader = normed ? FFK_LOADER_NORMED : FFK_LOADER_PLAIN;
             return config;
         }
@@ -121,8 +119,10 @@ static int32_t token_tile(const ffk_projection *product, int64_t tokens) {
 
 /* The others would spill registers. */
 static int32_t most_depth(const ffk_projection *product, const ffk_config *config) {
-    const bool is_float = ffk_type_describe(product->weights[FFK_UP].type)->is_float;
-    return is_float && (config->loader != FFK_LOADER_NORMED || config->token_tile == 8) ? 2 : 1;
+    return ffk_type_describe(product->weights[FFK_UP].type)->is_float &&
+                   (config->loader != FFK_LOADER_NORMED || config->token_tile == 8)
+               ? 2
+               : 1;
 }
 
 /* How many warps of the variant fit on a multiprocessor: register_limit() in the kernel's source.
@@ -187,23 +187,44 @@ static bool may_cluster(const ffk_facts *facts, const ffk_projection *product,
            block_count(product, config, 1) < INT64_C(3) * facts->processors;
 }
 
-/* Fitted on an H100. If all blocks can be resident at once, they are as large as that allows. If
- * not, they are small, because a block's registers do nothing while it adds up and stores. */
+/* With more blocks than fit at once, every warp should have two steps or more and all the same, and
+ * the blocks should fill the registers. Those for 16 tokens take longest to finish, so stay small.
+ */
+static int64_t warps_for_many_blocks(const ffk_projection *product, const ffk_config *config) {
+    const int64_t steps = step_count(product), resident = resident_warps(product, config);
+    for (int64_t warps = resident / 2; warps > 4 && config->token_tile == 8; warps -= 2)
+        if (steps % warps == 0 && steps >= 2 * warps && resident % warps <= 2)
+            return warps;
+    /* Too few steps for that: every block is resident at once, and has the least to add up. */
+    return config->token_tile == 8 && resident <= 20 && steps < 12 ? 2 : 4;
+}
+
+/* Fitted on an H100. If all blocks can be resident at once, they are as large as that allows. */
 static void guess_launch(const ffk_facts *facts, const ffk_projection *product, int64_t tokens,
                          ffk_config *config) {
+    const ffk_type_info *type = ffk_type_describe(product->weights[FFK_UP].type);
     config->token_tile = token_tile(product, tokens);
     config->depth = 1;
-    const int64_t rounds = ffk_ceil_div(block_count(product, config, tokens), facts->processors);
-    if (rounds == 1)
+    const int64_t blocks = block_count(product, config, tokens), steps = step_count(product);
+    int64_t rounds = ffk_ceil_div(blocks, facts->processors);
+    /* Halved blocks spread better where the busiest multiprocessor has half as much again as most.
+     */
+    if (may_cluster(facts, product, config) && 2 * rounds * facts->processors >= 3 * blocks) {
+        config->cluster = 2;
+        rounds = ffk_ceil_div(2 * blocks, facts->processors);
+    }
+    if (rounds == 1 && type->is_float &&
+        (config->token_tile == 8 || steps > FFK_STREAMING_MAX_WARPS))
         config->depth = most_depth(product, config);
     const int64_t most = resident_warps(product, config) / rounds;
-    config->split = even_split(
-        facts, product, config,
-        most >= 4                                                                    ? most
-        : is_block_format(product->weights[FFK_UP].type) || config->token_tile == 16 ? 4
-                                                                                     : 8);
-    config->ahead = config->token_tile == 16 && !is_block_format(product->weights[FFK_UP].type) &&
-                    step_count(product) > (int64_t)config->split * config->depth;
+    config->split = even_split(facts, product, config,
+                               most >= 4 ? most : warps_for_many_blocks(product, config));
+    if (rounds == 1 &&
+        config->split == 6) /* Smaller blocks bunch up on the first free processors. */
+        config->split = (int32_t)ffk_min(8, most_split(facts, &product->weights[FFK_UP]) / 2 * 2);
+    /* These have the fewest bytes in flight for their registers. */
+    config->ahead = most >= 4 && steps > 2 * (int64_t)config->split && type->needs_scales &&
+                    (config->token_tile == 16 || config->loader == FFK_LOADER_ROUNDING);
 }
 
 /* Every variant and block size for the loader of `config`. */
@@ -218,8 +239,8 @@ static int list_launches(const ffk_facts *facts, const ffk_projection *product, 
     for (size_t i = 0; i < sizeof blocks / sizeof blocks[0] && (clusters || blocks[i].cluster == 0);
          i++) {
         config.cluster = blocks[i].cluster;
-        config.split = even_split(facts, product, &config, blocks[i].warps);
         for (config.depth = 1; config.depth <= most_depth(product, &config); config.depth++) {
+            config.split = even_split(facts, product, &config, blocks[i].warps);
             const bool is_long = step_count(product) > (int64_t)config.split * config.depth &&
                                  !is_block_format(product->weights[FFK_UP].type);
             for (config.ahead = 0; config.ahead <= is_long && count < capacity; config.ahead++)
@@ -229,16 +250,36 @@ static int list_launches(const ffk_facts *facts, const ffk_projection *product, 
     return count;
 }
 
+/* The ways in which x can come in, best first. A loader that works on x does so again in every
+ * block, which beats a prepare step only if there are few blocks or the work is slight. */
+static int list_forms(const ffk_facts *facts, const ffk_projection *product, bool invariant,
+                      ffk_config forms[2]) {
+    const int64_t tokens = product->input.x.rows,
+                  blocks = block_count(product, &(ffk_config){.token_tile = 16}, tokens);
+    const ffk_type weights = product->weights[FFK_UP].type;
+    ffk_config fused = take_input(product, true);
+    bool fused_first = blocks <= facts->processors;
+    if (can_round_on_the_way(product)) {
+        fused = (ffk_config){.kernel = FFK_KERNEL_STREAMING, .loader = FFK_LOADER_ROUNDING};
+        fused_first |= tokens <= 8 && blocks <= INT64_C(4) * facts->processors;
+    } else if (fused.loader != FFK_LOADER_NORMED ||
+               invariant) { /* The two norms round differently. */
+        forms[0] = fused;
+        return 1;
+    } else {
+        fused_first |= tokens <= 8 ? ffk_type_describe(weights)->is_float
+                                   : weights == FFK_TYPE_BF16 && tokens <= 16;
+    }
+    forms[fused_first ? 0 : 1] = fused;
+    forms[fused_first ? 1 : 0] = take_input(product, false);
+    return 2;
+}
+
 int ffk_streaming_configs(const ffk_facts *facts, const ffk_projection *product, bool invariant,
                           ffk_config *configs, int capacity) {
     const int64_t tokens = product->input.x.rows;
-    ffk_config forms[2] = {take_input(product)};
-    int form_count = 1;
-    if (can_round_on_the_way(product)) {
-        forms[form_count++] = forms[0];
-        forms[tokens * product->input.x.cols <= ROUNDING_VALUES ? 0 : 1] =
-            (ffk_config){.kernel = FFK_KERNEL_STREAMING, .loader = FFK_LOADER_ROUNDING};
-    }
+    ffk_config forms[2];
+    const int form_count = list_forms(facts, product, invariant, forms);
     int count = 0;
     for (int i = 0; i < form_count && count < capacity; i++) {
         guess_launch(facts, product, tokens, &forms[i]);
@@ -249,7 +290,7 @@ int ffk_streaming_configs(const ffk_facts *facts, const ffk_projection *product,
                 even_split(facts, product, &(ffk_config){.token_tile = 16}, few_blocks ? 12 : 8);
         }
         configs[count++] = forms[i];
-        if (!invariant)
+        if (!invariant && count < capacity)
             count += list_launches(facts, product, forms[i], configs + count, capacity - count);
     }
     return count;

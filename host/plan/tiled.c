@@ -60,14 +60,15 @@ static double estimate(const ffk_facts *facts, const ffk_projection *product,
     const double live = (double)ffk_ceil_div(tokens, ffk_ceil_div(tokens, config->token_tile));
     const double rows = config->row_tile, stages = (double)rank_stages(product, config->split);
 
-    const double stage = larger(larger(config->token_tile * rows * 1.5 / 64, (live + rows) * 1.5),
-                                larger(200, 2000.0 / config->depth));
-    const double ending = config->split > 1 ? 1500 + live * rows * 0.5 : live * rows * 0.15;
+    const double stage = larger(larger(config->token_tile * rows / 32, (live + 1.2 * rows) * 1.5),
+                                larger(170, 1900.0 / config->depth));
+    const double ending = config->split > 1 ? 900 + live * rows * 0.45 : live * rows * 0.18;
     const double own = (double)ffk_ceil_div(blocks, at_once) * (stages * stage + ending);
     const double memory =
-        (double)(weights->rows * weights->cols) * ffk_matrix_count(product) / 875 + ending * 0.5;
-    const double l2 = (double)blocks * stages * (live + rows) * 128 / 8000 + ending * 0.5;
-    return larger(own, larger(memory, l2)) + 0.08 * (own + l2) + (leaves_room ? 0 : 300);
+        (double)(weights->rows * weights->cols) * ffk_matrix_count(product) / 875 + ending * 0.55;
+    const double l2 = (double)blocks * stages * (live + rows) * 128 / 7500 + ending * 0.55;
+    /* Blocks that leave room for another may find it taken by their own kind. */
+    return larger(own, larger(memory, l2)) + 0.12 * (own + l2) + (leaves_room ? 100 : 0);
 }
 
 int ffk_tiled_configs(const ffk_facts *facts, const ffk_projection *product, bool invariant,

@@ -5,7 +5,7 @@
 #include "host/plan/plan.h"
 
 enum {
-    FFK_MAX_TILED_CONFIGS = 30
+    FFK_MAX_TILED_CONFIGS = 14
 };
 
 bool ffk_tiled_takes_weights(const ffk_facts *facts, const ffk_projection *product);
