@@ -153,6 +153,11 @@ __global__ void __launch_bounds__(kMaxThreads, 2)
     const auto col_of = [](int i) { return (i * blockDim.x + threadIdx.x) * kPiece; };
     Token<true> token(step, blockIdx.x);
     let_next_kernel_start();
+    // They would otherwise come from memory, one after the other, once x is here.
+    for (const ffk_vector &vector : {step.input.norm, step.input.smoothing})
+        for (int i = 0; vector.type != FFK_TYPE_NONE && col_of(i) < cols; i++)
+            prefetch_to_l2(static_cast<const char *>(vector.data) +
+                           col_of(i) * value_bytes(vector.type));
     wait_for_previous_kernel();
     RawPiece raw[kHeldPieces] = {};
 #pragma unroll

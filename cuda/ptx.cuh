@@ -93,12 +93,11 @@ FFK_DEVICE uint32_t shared_address(const void *pointer) {
     return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
-// Starts to copy 16 bytes to shared memory, past L1. Those after the first `bytes` become zeros.
-FFK_DEVICE void copy_async(void *shared, const void *global, int bytes = 16) {
-    asm volatile(
-        "cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(shared_address(shared)),
-        "l"(global), "r"(bytes)
-        : "memory");
+// Starts to copy 16 bytes to shared memory, past L1.
+FFK_DEVICE void copy_async(void *shared, const void *global) {
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(shared_address(shared)),
+                 "l"(global)
+                 : "memory");
 }
 
 FFK_DEVICE void wait_for_own_copies() {

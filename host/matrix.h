@@ -17,9 +17,22 @@ static inline int64_t ffk_round_up(int64_t a, int64_t b) {
     return ffk_ceil_div(a, b) * b;
 }
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+extern const ffk_type_info ffk_type_table[];
+#ifdef __cplusplus
+}
+#endif
+
+/* ffk_type_describe() for a type that is known to exist. A run asks dozens of times. */
+static inline const ffk_type_info *ffk_info_of(ffk_type type) {
+    return &ffk_type_table[type];
+}
+
 /* The bytes of `values` values, which are a whole number of the type's blocks. */
 static inline int64_t ffk_bytes_of(ffk_type type, int64_t values) {
-    const ffk_type_info *info = ffk_type_describe(type);
+    const ffk_type_info *info = ffk_info_of(type);
     return (info->block_values == 1 ? values : values / info->block_values) * info->block_bytes;
 }
 

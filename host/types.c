@@ -1,8 +1,8 @@
 /* The tables of types and activations. */
-#include <ffk/ffk.h>
+#include "host/matrix.h"
 
 /* clang-format off */
-static const ffk_type_info types[] = {
+const ffk_type_info ffk_type_table[] = {
     /*                  name     values bytes align float  weight scales */
     [FFK_TYPE_F32]   = {"f32",   1,     4,    4,    true,  true,  false},
     [FFK_TYPE_F16]   = {"f16",   1,     2,    2,    true,  true,  false},
@@ -24,8 +24,9 @@ static const ffk_type_info types[] = {
 /* clang-format on */
 
 const ffk_type_info *ffk_type_describe(ffk_type type) {
-    const bool known = type != FFK_TYPE_NONE && (size_t)type < sizeof types / sizeof *types;
-    return known ? &types[type] : NULL;
+    const bool known =
+        type != FFK_TYPE_NONE && (size_t)type < sizeof ffk_type_table / sizeof *ffk_type_table;
+    return known ? &ffk_type_table[type] : NULL;
 }
 
 const char *ffk_activation_name(ffk_activation activation) {

@@ -35,10 +35,11 @@ static void place_matrix(arena *space, ffk_matrix *matrix, ffk_type copy_type, f
                         matrix->type == before ? ROW_ALIGNMENT : FFK_ALIGNMENT);
 }
 
+/* Up's follow gate's as directly as their rows do. */
 static void place_scales(arena *space, ffk_matrix *matrix) {
     if (matrix->scales.type == FFK_TYPE_NONE)
         return;
-    matrix->scales.data = take(space, ffk_scale_bytes(matrix), FFK_ALIGNMENT);
+    matrix->scales.data = take(space, ffk_scale_bytes(matrix), ROW_ALIGNMENT);
     matrix->scales.row_stride = ffk_scale_cols(matrix);
     matrix->scales.col_stride = 1;
 }
@@ -57,10 +58,10 @@ size_t ffk_lay_out_copy(const ffk_blueprint *blueprint, void *base, ffk_layer *l
         ffk_matrix *up = &projection->weights[FFK_UP];
         place_matrix(&space, gate, blueprint->copy_type, FFK_TYPE_NONE);
         place_matrix(&space, up, blueprint->copy_type, gate->type);
-        for (int side = 0; side < 2; side++) {
-            place_scales(&space, &projection->weights[side]);
+        place_scales(&space, gate);
+        place_scales(&space, up);
+        for (int side = 0; side < 2; side++)
             place_vector(&space, &projection->epilogue.bias[side], up->rows);
-        }
         place_vector(&space, &projection->input.norm, up->cols);
         place_vector(&space, &projection->input.smoothing, up->cols);
     }

@@ -90,8 +90,9 @@ template <class Format> class BlockWeights {
                     copy_async(slot + at, source + first);
                 } else {
                     const int left = lead + step.cols / Format::kValues * Format::kBytes - at;
-                    copy_async(slot + at, source + (left > 0 ? first : first - at),
-                               min(max(left, 0), 16));
+                    const uint4 low = load_raw(source + first, FFK_TYPE_I8, 0, left).low;
+                    const uint4 high = load_raw(source + first, FFK_TYPE_I8, kPiece, left).low;
+                    *reinterpret_cast<uint4 *>(slot + at) = {low.x, low.y, high.x, high.y};
                 }
             }
         }

@@ -84,7 +84,7 @@ static int64_t streaming_tokens(const ffk_facts *facts, const ffk_projection *pr
     const ffk_matrix *weights = &product->weights[FFK_UP];
     const bool small = weights->rows * weights->cols <= 1 << 22;
     ffk_config in_bytes;
-    if (ffk_type_describe(weights->type)->is_float)
+    if (ffk_info_of(weights->type)->is_float)
         return small ? 32 : DECODE_TOKENS;
     if (ffk_cublaslt_byte_config(facts, product, &in_bytes))
         return small ? 96 : DECODE_TOKENS;
@@ -210,7 +210,7 @@ size_t ffk_plan_workspace_bound(const ffk_facts *facts, const ffk_layer *layer, 
         product->input.x.type = FFK_TYPE_NONE; /* So that it is prepared. */
         hungry[1].configs[i] = ffk_cublaslt_float_config(product);
         /* Larger than 8-bit x with its scales, and with sums of 32 bits too. */
-        if (ffk_type_describe(product->weights[FFK_UP].type)->needs_scales)
+        if (ffk_info_of(product->weights[FFK_UP].type)->needs_scales)
             hungry[2].configs[i] =
                 (ffk_config){.kernel = FFK_KERNEL_CUBLASLT, .prepared = FFK_TYPE_F16};
     }

@@ -23,8 +23,7 @@ bool ffk_cublaslt_takes(const ffk_projection *product) {
 
 ffk_config ffk_cublaslt_float_config(const ffk_projection *product) {
     const ffk_matrix *weights = &product->weights[FFK_UP];
-    const ffk_type operand =
-        ffk_type_describe(weights->type)->is_float ? weights->type : FFK_TYPE_BF16;
+    const ffk_type operand = ffk_info_of(weights->type)->is_float ? weights->type : FFK_TYPE_BF16;
     ffk_config config = {.kernel = FFK_KERNEL_CUBLASLT};
     if (!ffk_input_is_plain(&product->input) || product->input.x.type != operand)
         config.prepared = operand;
@@ -56,7 +55,7 @@ bool ffk_cublaslt_byte_config(const ffk_facts *facts, const ffk_projection *prod
         input->x.type == type && input->norm.type == FFK_TYPE_NONE &&
         input->x.scales.block_cols == FFK_BLOCK_WHOLE && ffk_rows_aligned(&input->x, 16) &&
         (input->x.scales.block_rows == 1 || input->x.scales.block_rows == FFK_BLOCK_WHOLE);
-    if (!ffk_type_describe(type)->needs_scales || (!rounds && !rounded) ||
+    if (!ffk_info_of(type)->needs_scales || (!rounds && !rounded) ||
         (type == FFK_TYPE_E4M3 && !facts->hopper))
         return false;
     const int64_t group = rounds ? input->quant_group : FFK_BLOCK_WHOLE;

@@ -10,11 +10,11 @@ enum {
 };
 
 static bool is_block_format(ffk_type type) {
-    return ffk_type_describe(type)->block_values > 1;
+    return ffk_info_of(type)->block_values > 1;
 }
 
 static int step_cols(const ffk_matrix *weights) {
-    const ffk_type_info *type = ffk_type_describe(weights->type);
+    const ffk_type_info *type = ffk_info_of(weights->type);
     return type->block_values > 1 ? ffk_block_step_cols(type->block_values, type->block_bytes)
                                   : STEP_BYTES / type->block_bytes;
 }
@@ -42,7 +42,7 @@ static bool takes_scales(const ffk_matrix *weights, const ffk_grid *first) {
 }
 
 static bool takes_matrix(const ffk_matrix *weights, const ffk_grid *first_scales) {
-    const ffk_type_info *type = ffk_type_describe(weights->type);
+    const ffk_type_info *type = ffk_info_of(weights->type);
     /* Whole sectors are read, so rows may start anywhere as long as the first starts one. */
     if (type->block_values > 1)
         return (uintptr_t)weights->data % FFK_SECTOR_BYTES == 0 &&
@@ -64,7 +64,7 @@ bool ffk_streaming_takes_weights(const ffk_projection *product) {
 
 /* 8-bit weights are decoded to whichever 16-bit type x has. */
 static bool is_operand(ffk_type x, ffk_type weights) {
-    if (ffk_type_describe(weights)->is_float)
+    if (ffk_info_of(weights)->is_float)
         return x == weights;
     return x == FFK_TYPE_BF16 || (x == FFK_TYPE_F16 && !is_block_format(weights));
 }
@@ -106,7 +106,7 @@ static ffk_config take_input(const ffk_projection *product, bool may_norm) {
     }
     config.loader = weights == FFK_TYPE_F16 ? FFK_LOADER_SCALED : FFK_LOADER_PLAIN;
     config.prepared =
-        ffk_type_describe(weights)->is_float || rounds_for_int8(product) ? weights : FFK_TYPE_BF16;
+        ffk_info_of(weights)->is_float || rounds_for_int8(product) ? weights : FFK_TYPE_BF16;
     return config;
 }
 
@@ -119,7 +119,7 @@ static int32_t token_tile(const ffk_projection *product, int64_t tokens) {
 
 /* The others would spill registers. */
 static int32_t most_depth(const ffk_projection *product, const ffk_config *config) {
-    return ffk_type_describe(product->weights[FFK_UP].type)->is_float &&
+    return ffk_info_of(product->weights[FFK_UP].type)->is_float &&
                    (config->loader != FFK_LOADER_NORMED || config->token_tile == 8)
                ? 2
                : 1;
@@ -132,7 +132,7 @@ static int64_t resident_warps(const ffk_projection *product, const ffk_config *c
     const ffk_type x = config->prepared != FFK_TYPE_NONE ? config->prepared : product->input.x.type;
     const int64_t groups = config->token_tile / 8, row = ffk_bytes_of(x, step_cols(weights)) / 16;
     const int64_t raw = is_block_format(weights->type)
-                            ? (ffk_type_describe(weights->type)->block_values == 256 ? 22 : 14)
+                            ? (ffk_info_of(weights->type)->block_values == 256 ? 22 : 14)
                         : weights->scales.type != FFK_TYPE_NONE ? 20
                                                                 : 16;
     const int64_t loader = groups * row + (config->loader == FFK_LOADER_NORMED   ? row
@@ -202,20 +202,21 @@ static int64_t warps_for_many_blocks(const ffk_projection *product, const ffk_co
 /* Fitted on an H100. If all blocks can be resident at once, they are as large as that allows. */
 static void guess_launch(const ffk_facts *facts, const ffk_projection *product, int64_t tokens,
                          ffk_config *config) {
-    const ffk_type_info *type = ffk_type_describe(product->weights[FFK_UP].type);
+    const ffk_type_info *type = ffk_info_of(product->weights[FFK_UP].type);
     config->token_tile = token_tile(product, tokens);
     config->depth = 1;
     const int64_t blocks = block_count(product, config, tokens), steps = step_count(product);
     int64_t rounds = ffk_ceil_div(blocks, facts->processors);
-    /* Halved blocks spread better where the busiest multiprocessor has half as much again as most.
+    const bool is_f32 = product->weights[FFK_UP].type == FFK_TYPE_F32;
+    const bool is_lean = config->token_tile == 8 && config->loader == FFK_LOADER_PLAIN;
+    if (is_f32 || (rounds == 1 && (is_lean || steps > FFK_STREAMING_MAX_WARPS)))
+        config->depth = most_depth(product, config);
+    /* Halved blocks spread better where the busiest multiprocessor has a third more than the mean.
      */
-    if (may_cluster(facts, product, config) && 2 * rounds * facts->processors >= 3 * blocks) {
+    if (may_cluster(facts, product, config) && 3 * rounds * facts->processors >= 4 * blocks) {
         config->cluster = 2;
         rounds = ffk_ceil_div(2 * blocks, facts->processors);
     }
-    if (rounds == 1 && type->is_float &&
-        (config->token_tile == 8 || steps > FFK_STREAMING_MAX_WARPS))
-        config->depth = most_depth(product, config);
     const int64_t most = resident_warps(product, config) / rounds;
     config->split = even_split(facts, product, config,
                                most >= 4 ? most : warps_for_many_blocks(product, config));
@@ -223,8 +224,10 @@ static void guess_launch(const ffk_facts *facts, const ffk_projection *product, 
         config->split == 6) /* Smaller blocks bunch up on the first free processors. */
         config->split = (int32_t)ffk_min(8, most_split(facts, &product->weights[FFK_UP]) / 2 * 2);
     /* These have the fewest bytes in flight for their registers. */
-    config->ahead = most >= 4 && steps > 2 * (int64_t)config->split && type->needs_scales &&
-                    (config->token_tile == 16 || config->loader == FFK_LOADER_ROUNDING);
+    config->ahead =
+        most >= 4 && steps > 2 * (int64_t)config->split &&
+        (is_f32 || config->loader == FFK_LOADER_ROUNDING ||
+         (config->token_tile == 16 && (type->needs_scales || config->loader == FFK_LOADER_SCALED)));
 }
 
 /* Every variant and block size for the loader of `config`. */
@@ -267,8 +270,9 @@ static int list_forms(const ffk_facts *facts, const ffk_projection *product, boo
         forms[0] = fused;
         return 1;
     } else {
-        fused_first |= tokens <= 8 ? ffk_type_describe(weights)->is_float
-                                   : weights == FFK_TYPE_BF16 && tokens <= 16;
+        fused_first |= ffk_info_of(weights)->is_float
+                           ? tokens <= token_tile(product, tokens)
+                           : tokens <= 8 && blocks <= INT64_C(2) * facts->processors;
     }
     forms[fused_first ? 0 : 1] = fused;
     forms[fused_first ? 1 : 0] = take_input(product, false);
