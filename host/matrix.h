@@ -20,6 +20,7 @@ static inline int64_t ffk_round_up(int64_t a, int64_t b) {
 #ifdef __cplusplus
 extern "C" {
 #endif
+/* NOLINTNEXTLINE(bugprone-dynamic-static-initializers): it is defined in C. */
 extern const ffk_type_info ffk_type_table[];
 #ifdef __cplusplus
 }
