@@ -24,7 +24,7 @@ FFK_DEVICE Piece scale_sums(const RawPiece &raw, const ffk_activate_step &step, 
         for (float &value : piece.v)
             value = static_cast<float>(__float_as_int(value));
     }
-    if (kWhole && channels.block_rows == 1) {
+    if (kWhole && channels.type != FFK_TYPE_NONE && channels.block_rows == 1) {
         const Piece scales = load_piece<true>(channels.data, channels.type, col, sums.cols);
 #pragma unroll
         for (int i = 0; i < kPiece; i++)
@@ -44,9 +44,7 @@ FFK_DEVICE Piece scale_sums(const RawPiece &raw, const ffk_activate_step &step, 
     return piece;
 }
 
-template <bool kWhole, bool kSimple>
-__global__ void __launch_bounds__(kThreads)
-    activate_rows(const __grid_constant__ ffk_activate_step step) {
+template <bool kWhole, bool kSimple> FFK_DEVICE void activate_piece(const ffk_activate_step &step) {
     const ffk_epilogue &epilogue = step.epilogue;
     const int64_t col = (int64_t{blockIdx.y} * kThreads + threadIdx.x +
                          int64_t{blockIdx.z} * gridDim.y * kThreads) *
@@ -77,6 +75,38 @@ __global__ void __launch_bounds__(kThreads)
                         y);
 }
 
+template <bool kWhole, bool kSimple>
+__global__ void __launch_bounds__(kThreads)
+    activate_rows(const __grid_constant__ ffk_activate_step step) {
+    activate_piece<kWhole, kSimple>(step);
+}
+
+// The usual steps after cuBLASLt give bf16, from bf16 sums or from int32 ones with f32 scales. They
+// keep up with memory only if the compiler is told those types.
+template <ffk_type kSums>
+constexpr ffk_type kScalesOf = kSums == FFK_TYPE_I32 ? FFK_TYPE_F32 : FFK_TYPE_NONE;
+
+template <ffk_type kSums> bool is_usual(const ffk_activate_step &step) {
+    for (int i = 0; i <= step.epilogue.gated; i++)
+        if (step.sums[i].type != kSums || step.sums[i].scales.type != kScalesOf<kSums> ||
+            step.channel_scales[i].type != kScalesOf<kSums>)
+            return false;
+    return is_simple(step.epilogue) && step.epilogue.y.type == FFK_TYPE_BF16;
+}
+
+template <ffk_type kSums>
+__global__ void __launch_bounds__(kThreads)
+    activate_usual(const __grid_constant__ ffk_activate_step given) {
+    ffk_activate_step step = given;
+#pragma unroll
+    for (int i = 0; i < 2; i++) {
+        step.sums[i].type = kSums;
+        step.sums[i].scales.type = step.channel_scales[i].type = kScalesOf<kSums>;
+    }
+    step.epilogue.y.type = FFK_TYPE_BF16;
+    activate_piece<true, true>(step);
+}
+
 bool all_whole(const ffk_activate_step &step) {
     const ffk_epilogue &epilogue = step.epilogue;
     for (int i = 0; i <= epilogue.gated; i++) {
@@ -89,16 +119,23 @@ bool all_whole(const ffk_activate_step &step) {
     return has_whole_pieces(epilogue.y) && has_whole_pieces(epilogue.residual);
 }
 
+auto kernel_for(const ffk_activate_step &step) {
+    const bool simple = is_simple(step.epilogue);
+    if (!all_whole(step))
+        return simple ? activate_rows<false, true> : activate_rows<false, false>;
+    if (is_usual<FFK_TYPE_BF16>(step))
+        return activate_usual<FFK_TYPE_BF16>;
+    if (is_usual<FFK_TYPE_I32>(step))
+        return activate_usual<FFK_TYPE_I32>;
+    return simple ? activate_rows<true, true> : activate_rows<true, false>;
+}
+
 } // namespace
 } // namespace ffk
 
 cudaError_t ffk_launch_activate(const ffk_launch *launch, const ffk_activate_step *step) {
     using namespace ffk;
-    const auto whole =
-        is_simple(step->epilogue) ? activate_rows<true, true> : activate_rows<true, false>;
-    const auto any =
-        is_simple(step->epilogue) ? activate_rows<false, true> : activate_rows<false, false>;
     const ffk_matrix &y = step->epilogue.y;
     const dim3 grid = spread_grid(y.rows, ffk_ceil_div(y.cols, int64_t{kThreads} * kPiece));
-    return launch_kernel(all_whole(*step) ? whole : any, *launch, {grid, kThreads}, *step);
+    return launch_kernel(kernel_for(*step), *launch, {grid, kThreads}, *step);
 }

@@ -93,7 +93,10 @@ template <bool kWhole> class Token {
     }
 
     FFK_DEVICE void store_scale(int64_t col, float scale) const {
-        static_cast<float *>(y_.scales.data)[scale_index(y_.scales, token_, col)] = scale;
+        const ffk_grid &grid = y_.scales; // Its rows are tokens, or it has one.
+        const int64_t block =
+            kWhole ? col >> (63 - __clzll(grid.block_cols)) : block_of(col, grid.block_cols);
+        static_cast<float *>(grid.data)[token_ * grid.row_stride + block * grid.col_stride] = scale;
     }
 
     FFK_DEVICE uint32_t code_pair(float low, float high) const {
@@ -146,18 +149,56 @@ template <bool kWhole> class Token {
     float norm_factor_ = 1.0f, scale_ = 1.0f, inverse_scale_ = 1.0f, shrink_ = 1.0f;
 };
 
+// Asking about types takes more instructions than the work does. A common kind of step therefore
+// has a kernel of its own, which is the same code with the answers given to the compiler.
+template <ffk_type kFrom, ffk_type kRounding, ffk_type kTo, bool kNormed> struct Kind {
+    static constexpr ffk_type kScales = kTo == FFK_TYPE_BF16 ? FFK_TYPE_NONE : FFK_TYPE_F32;
+
+    static bool matches(const ffk_prepare_step &step) {
+        const ffk_input &input = step.input;
+        return input.x.type == kFrom && input.x.scales.type == FFK_TYPE_NONE &&
+               (input.norm.type != FFK_TYPE_NONE) == kNormed &&
+               input.smoothing.type == FFK_TYPE_NONE && input.quant_type == kRounding &&
+               input.quant_scale == 0.0f && step.y.type == kTo && step.y.scales.type == kScales;
+    }
+
+    static FFK_DEVICE ffk_prepare_step known(ffk_prepare_step step) {
+        ffk_input &input = step.input;
+        input.x.type = kFrom;
+        input.x.scales.type = input.smoothing.type = FFK_TYPE_NONE;
+        input.norm.type = kNormed ? input.norm.type : FFK_TYPE_NONE;
+        input.quant_type = kRounding;
+        input.quant_scale = 0.0f;
+        step.y.type = kTo;
+        step.y.scales.type = kScales;
+        return step;
+    }
+};
+
+struct AnyKind {
+    static bool matches(const ffk_prepare_step &) { return true; }
+    static FFK_DEVICE const ffk_prepare_step &known(const ffk_prepare_step &step) { return step; }
+};
+
 // For rows of whole pieces that fit in the block's registers, which are read once.
+template <class Kind>
 __global__ void __launch_bounds__(kMaxThreads, 2)
-    prepare_held(const __grid_constant__ ffk_prepare_step step) {
+    prepare_held(const __grid_constant__ ffk_prepare_step given) {
+    const ffk_prepare_step &step = Kind::known(given);
     const auto cols = static_cast<unsigned>(step.y.cols);
     const auto col_of = [](int i) { return (i * blockDim.x + threadIdx.x) * kPiece; };
     Token<true> token(step, blockIdx.x);
     let_next_kernel_start();
     // They would otherwise come from memory, one after the other, once x is here.
-    for (const ffk_vector &vector : {step.input.norm, step.input.smoothing})
-        for (int i = 0; vector.type != FFK_TYPE_NONE && col_of(i) < cols; i++)
-            prefetch_to_l2(static_cast<const char *>(vector.data) +
-                           col_of(i) * value_bytes(vector.type));
+    const auto prefetch = [&](const ffk_vector &vector) {
+#pragma unroll
+        for (int i = 0; i < kHeldPieces; i++)
+            if (vector.type != FFK_TYPE_NONE && col_of(i) < cols)
+                prefetch_to_l2(static_cast<const char *>(vector.data) +
+                               size_t{col_of(i)} * value_bytes(vector.type));
+    };
+    prefetch(step.input.norm);
+    prefetch(step.input.smoothing);
     wait_for_previous_kernel();
     RawPiece raw[kHeldPieces] = {};
 #pragma unroll
@@ -171,7 +212,7 @@ __global__ void __launch_bounds__(kMaxThreads, 2)
         if (col_of(i) < cols) {
             pieces[i] = unpack(raw[i], step.input.x.type);
             if (step.input.x.scales.type != FFK_TYPE_NONE)
-                multiply(pieces[i], scale_out_of_line(step.input.x.scales, blockIdx.x, col_of(i)));
+                multiply(pieces[i], scale_out_of_line(given.input.x.scales, blockIdx.x, col_of(i)));
             token.scan(pieces[i], col_of(i));
         }
     }
@@ -210,6 +251,22 @@ __global__ void __launch_bounds__(kMaxThreads)
     }
 }
 
+template <class... Kinds> auto first_match(const ffk_prepare_step &step) {
+    void (*kernel)(ffk_prepare_step) = nullptr;
+    ((kernel = kernel == nullptr && Kinds::matches(step) ? prepare_held<Kinds> : kernel), ...);
+    return kernel;
+}
+
+auto held_kernel(const ffk_prepare_step &step) {
+    constexpr ffk_type kNone = FFK_TYPE_NONE, kBf16 = FFK_TYPE_BF16, kI8 = FFK_TYPE_I8,
+                       kE4m3 = FFK_TYPE_E4M3;
+    return first_match<Kind<kBf16, kNone, kBf16, true>, Kind<kBf16, kI8, kI8, false>,
+                       Kind<kBf16, kI8, kI8, true>, Kind<kBf16, kE4m3, kE4m3, false>,
+                       Kind<kBf16, kI8, kBf16, false>, Kind<kBf16, kI8, kBf16, true>,
+                       Kind<FFK_TYPE_F32, kNone, kBf16, false>,
+                       Kind<FFK_TYPE_F32, kNone, FFK_TYPE_F16, false>, AnyKind>(step);
+}
+
 bool can_hold(const ffk_prepare_step &step) {
     const ffk_input &input = step.input;
     ffk_matrix y = step.y;
@@ -233,7 +290,7 @@ cudaError_t ffk_launch_prepare(const ffk_launch *launch, const ffk_prepare_step 
     const auto threads = static_cast<unsigned>(
         ffk_min(ffk_round_up(ffk_ceil_div(step->y.cols, share * kPiece), kWarpSize), kMaxThreads));
     if (can_hold(*step))
-        return launch_kernel(prepare_held, *launch, {static_cast<unsigned>(step->y.rows), threads},
-                             *step);
+        return launch_kernel(held_kernel(*step), *launch,
+                             {static_cast<unsigned>(step->y.rows), threads}, *step);
     return launch_kernel(prepare_any, *launch, {grid_extent(step->y.rows), threads}, *step);
 }

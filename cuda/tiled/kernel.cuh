@@ -71,7 +71,9 @@ template <bool kBf16, int kTokens, int kRows> class Block {
     FFK_DEVICE void finish() const {
         if (first_tile() >= tile_count())
             return;
-        sync_ranks();
+        __syncthreads();
+        if (args_.split > 1)
+            sync_cluster();
         write_spilled<kRows>(args_, tile(first_tile()), reinterpret_cast<const float *>(ring_),
                              rank_);
         if (args_.split > 1)
@@ -88,13 +90,6 @@ template <bool kBf16, int kTokens, int kRows> class Block {
     FFK_DEVICE unsigned col_of(unsigned i) const { return (first_stage_ + i) * kStageCols; }
     FFK_DEVICE char *x_of(unsigned stage) const { return ring_ + stage * kStageBytes; }
     FFK_DEVICE char *weights_of(unsigned stage) const { return x_of(stage) + kTokens * kRowBytes; }
-
-    FFK_DEVICE void sync_ranks() const {
-        if (args_.split > 1)
-            sync_cluster();
-        else
-            __syncthreads();
-    }
 
     FFK_DEVICE void copy_weights(const Tile &current, unsigned i, unsigned stage) const {
         barrier_arrive_expecting(filled_ + stage, kRows * kRowBytes);

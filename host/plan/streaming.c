@@ -218,8 +218,11 @@ static void guess_launch(const ffk_facts *facts, const ffk_projection *product, 
         rounds = ffk_ceil_div(2 * blocks, facts->processors);
     }
     const int64_t most = resident_warps(product, config) / rounds;
-    config->split = even_split(facts, product, config,
-                               most >= 4 ? most : warps_for_many_blocks(product, config));
+    config->split =
+        even_split(facts, product, config,
+                   most >= 4                     ? most
+                   : tokens > config->token_tile ? 4
+                                                 : warps_for_many_blocks(product, config));
     if (rounds == 1 &&
         config->split == 6) /* Smaller blocks bunch up on the first free processors. */
         config->split = (int32_t)ffk_min(8, most_split(facts, &product->weights[FFK_UP]) / 2 * 2);
