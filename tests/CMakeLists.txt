@@ -40,6 +40,7 @@ ffk_add_gtest(ffk_tests
           exports_test.cpp int8_gemv_test.cpp layer_test.cpp quantize_test.cpp
           quantized_input_test.cpp reference_test.cpp shape_test.cpp stream_test.cpp
           weights_test.cpp workspace_test.cpp
+          variants_test.cpp
   LIBRARIES ffk_test_support ffk ${CMAKE_DL_LIBS})
 
 file(GLOB folder_lists CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/*/CMakeLists.txt)

@@ -90,15 +90,19 @@ template <int kCount> FFK_DEVICE void spill_sums(float *spilled, const float (&s
 
 // Adds up the blocks of the cluster, in the order of their ranks.
 FFK_DEVICE Piece gather_sums(const float *spilled, unsigned split, float factor) {
+    const auto *own = reinterpret_cast<const float4 *>(spilled);
     Piece total = {};
-#pragma unroll 2
-    for (unsigned rank = 0; rank < split; rank++) {
-        const auto *own = reinterpret_cast<const float4 *>(spilled);
-        const float4 halves[2] = {load_from_block(own, rank), load_from_block(own + 1, rank)};
-        const Piece part = bit_cast<Piece>(halves);
+    if (split == 1) {
+        const float4 halves[2] = {own[0], own[1]};
+        total = bit_cast<Piece>(halves);
+    }
+    for (unsigned rank = 0; rank + 1 < split; rank += 2) {
+        const float4 halves[2][2] = {
+            {load_from_block(own, rank), load_from_block(own + 1, rank)},
+            {load_from_block(own, rank + 1), load_from_block(own + 1, rank + 1)}};
 #pragma unroll
         for (int i = 0; i < kPiece; i++)
-            total.v[i] += part.v[i];
+            total.v[i] += bit_cast<Piece>(halves[0]).v[i] + bit_cast<Piece>(halves[1]).v[i];
     }
     multiply(total, factor);
     return total;

@@ -101,14 +101,15 @@ static ffk_status start(ffk_gpu *gpu, const struct cudaDeviceProp *card, bool *h
     return ffk_gpu_check(cudaMemPoolCreate(&gpu->pool, &pool), "to create a memory pool");
 }
 
-static void describe(const ffk_gpu *gpu, const struct cudaDeviceProp *card, const ffk_facts *facts,
+static void describe(ffk_gpu *gpu, const struct cudaDeviceProp *card, const ffk_facts *facts,
                      ffk_context_info *info) {
     info->device = FFK_DEVICE_CUDA;
     info->ordinal = gpu->ordinal;
     info->name = gpu->name;
-    info->features = !facts->hopper            ? "mma"
-                     : facts->dependent_launch ? "mma sm_90 dependent-launch"
-                                               : "mma sm_90";
+    (void)snprintf(gpu->features, sizeof gpu->features, "mma%s%s%s", facts->hopper ? " sm_90" : "",
+                   facts->tiled ? " wgmma" : "",
+                   facts->dependent_launch ? " dependent-launch" : "");
+    info->features = gpu->features;
     info->processors = card->multiProcessorCount;
     info->compute_capability = card->major * 10 + card->minor;
     info->memory_bytes = (int64_t)card->totalGlobalMem;

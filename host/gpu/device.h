@@ -16,7 +16,7 @@ typedef struct ffk_gpu {
     cudaStream_t pool_stream;
     ffk_cublaslt cublaslt;
     ffk_allocator allocator;
-    char name[256];
+    char name[256], features[64];
 } ffk_gpu;
 
 ffk_status ffk_gpu_open(const ffk_context_desc *desc, const ffk_allocator *allocator, void **device,

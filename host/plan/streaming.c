@@ -229,7 +229,7 @@ static void guess_launch(const ffk_facts *facts, const ffk_projection *product, 
     /* These have the fewest bytes in flight for their registers. */
     config->ahead =
         most >= 4 && steps > 2 * (int64_t)config->split &&
-        (is_f32 || config->loader == FFK_LOADER_ROUNDING ||
+        (is_f32 || (config->loader == FFK_LOADER_ROUNDING && steps > 4 * (int64_t)config->split) ||
          (config->token_tile == 16 && (type->needs_scales || config->loader == FFK_LOADER_SCALED)));
 }
 
