@@ -31,8 +31,11 @@ static void place_matrix(arena *space, ffk_matrix *matrix, ffk_type copy_type, f
     if (copy_type != FFK_TYPE_NONE && ffk_type_describe(matrix->type)->is_float)
         matrix->type = copy_type;
     matrix->row_bytes = padded_row_bytes(matrix->type, matrix->cols);
+    /* The GPU streams blocks only from the start of a sector. */
+    const int64_t close =
+        ffk_info_of(matrix->type)->block_values > 1 ? FFK_SECTOR_BYTES : ROW_ALIGNMENT;
     matrix->data = take(space, matrix->rows * matrix->row_bytes,
-                        matrix->type == before ? ROW_ALIGNMENT : FFK_ALIGNMENT);
+                        matrix->type == before ? close : FFK_ALIGNMENT);
 }
 
 /* Up's follow gate's as directly as their rows do. */

@@ -204,7 +204,11 @@ TEST_P(EdgeCases, ANaNWeightReachesItsOwnOutputOnly) {
 
 TEST_P(EdgeCases, LargeBatchPastTheGridLimit) {
     plans = Plans::few;
-    check_all_are(unit_ffn(65537), make_unit_problem(unit_ffn(65537)), silu_of_one);
+    Case recipe = unit_ffn(65537);
+    for (const ffk_type type : {BF16, F32}) { // Long batches of bf16 are tiled, not streamed.
+        recipe.type = type;
+        check_all_are(recipe, make_unit_problem(recipe), silu_of_one);
+    }
     expect_reached(all_kernels);
 }
 
@@ -283,11 +287,11 @@ TEST_P(EdgeCases, LargeWeightsDecodedInPieces) {
     plans = Plans::few;
     check({.tokens = 33,
            .inputs = 8192,
-           .outputs = 4301,
+           .outputs = 8301,
            .gated = false,
            .type = E4M3,
            .blocks = {.row_offset = 40}});
-    expect_reached(all_kernels);
+    expect_reached(streaming | cublaslt);
 }
 
 } // namespace

@@ -57,27 +57,14 @@ template <bool kBf16, int kTokens, int kRows> class Block {
             float sums[kRows / 2] = {};
             multiply_tile(sums, cursor);
             if (!args_.direct) {
-                sync_first_threads<kMultipliers>(); // The other warpgroup may still read the ring.
-                spill_sums(reinterpret_cast<float *>(ring_), sums);
+                write_through_ring(tile(index), sums);
+                return;
             } else if (args_.epilogue.gated) {
                 write_direct<true>(args_, tile(index), sums);
             } else {
                 write_direct<false>(args_, tile(index), sums);
             }
         }
-    }
-
-    // Every thread, where the sums were spilled.
-    FFK_DEVICE void finish() const {
-        if (first_tile() >= tile_count())
-            return;
-        __syncthreads();
-        if (args_.split > 1)
-            sync_cluster();
-        write_spilled<kRows>(args_, tile(first_tile()), reinterpret_cast<const float *>(ring_),
-                             rank_);
-        if (args_.split > 1)
-            sync_cluster(); // A block's shared memory must outlast the others' reads of it.
     }
 
   private:
@@ -102,6 +89,19 @@ template <bool kBf16, int kTokens, int kRows> class Block {
     FFK_DEVICE void copy_x(const Tile &current, unsigned i, unsigned stage) const {
         barrier_arrive_expecting(filled_ + stage, args_.tile_tokens * kRowBytes);
         copy_box(x_of(stage), &args_.x, current.first_token, col_of(i), filled_ + stage);
+    }
+
+    // The feeders have left by now or soon will, which a cluster's barrier counts as arriving.
+    FFK_DEVICE void write_through_ring(const Tile &current, const float (&sums)[kRows / 2]) const {
+        auto *spilled = reinterpret_cast<float *>(ring_);
+        sync_first_threads<kMultipliers>(); // The other warpgroup may still be reading the ring.
+        spill_sums(spilled, sums);
+        sync_first_threads<kMultipliers>();
+        if (args_.split > 1)
+            sync_cluster();
+        write_spilled<kRows, kMultipliers>(args_, current, spilled, rank_);
+        if (args_.split > 1)
+            sync_cluster(); // A block's shared memory must outlast the others' reads of it.
     }
 
     FFK_DEVICE void release(unsigned stage) const {
@@ -165,10 +165,6 @@ __global__ void __launch_bounds__(block_threads(kTokens), kRows < 256 ? 2 : 1)
         block.template feed<true>();
     else
         block.template feed<false>();
-    if (!args.direct) {
-        wait_for_previous_kernel();
-        block.finish();
-    }
 #endif
 }
 

@@ -109,13 +109,13 @@ FFK_DEVICE Piece gather_sums(const float *spilled, unsigned split, float factor)
 }
 
 // The blocks of a cluster take the tile's pieces in turn.
-template <int kRows>
+template <int kRows, int kThreads>
 FFK_DEVICE void write_spilled(const Args &args, const Tile &tile, const float *spilled,
                               unsigned rank) {
     const ffk_epilogue &epilogue = args.epilogue;
     const unsigned pieces = args.tile_outputs / kPiece, shift = __ffs(static_cast<int>(pieces)) - 1;
     const unsigned tokens = tile.end_token - tile.first_token;
-    for (unsigned i = threadIdx.x; (i >> shift) * args.split + rank < tokens; i += blockDim.x) {
+    for (unsigned i = threadIdx.x; (i >> shift) * args.split + rank < tokens; i += kThreads) {
         const unsigned token = (i >> shift) * args.split + rank, col = (i & (pieces - 1)) * kPiece;
         if (tile.first_output + col >= epilogue.y.cols)
             continue;
