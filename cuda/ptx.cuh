@@ -85,6 +85,7 @@ FFK_DEVICE uint4 load_cached_if(bool inside, const void *address) {
     return v;
 }
 
+// Safe before wait_for_previous_kernel() for any data: later writes reach the same line of L2.
 FFK_DEVICE void prefetch_to_l2(const void *address) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }

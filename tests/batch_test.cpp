@@ -128,6 +128,18 @@ TEST_P(Batches, ASmallRowBesideHugeOnes) {
     }
 }
 
+// Shapes at which the fastest plans share k over a cluster for a few tokens, and not for more.
+TEST_P(Batches, InvariantWhereClustersWouldPay) {
+    for (const ffk_type type : {F32, I8, Q4_K})
+        check_invariance({.tokens = 70,
+                          .inputs = 8192,
+                          .outputs = 520,
+                          .gated = false,
+                          .type = type,
+                          .y_type = F32},
+                         {{0, 1}, {11, 16}, {7, 33}});
+}
+
 TEST_P(Batches, InvariantAtAnySizeAndPosition) {
     const auto windows = {
         std::pair<int64_t, int64_t>{0, 1}, {69, 1}, {3, 4}, {5, 8}, {1, 9}, {11, 16}, {7, 33}};

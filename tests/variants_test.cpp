@@ -4,6 +4,7 @@
 #include "tests/support/text.h"
 
 #include <set>
+#include <thread>
 
 namespace ffk_test {
 namespace {
@@ -133,6 +134,28 @@ TEST_P(Variants, TiledInEachTileAndSplit) {
         for (const int split : {1, 2, 4})
             expect_seen("tiled", text("split %d,", split));
     }
+}
+
+TEST_P(Variants, F16WeightsWithGroupsThatCutPieces) {
+    for (const int64_t group : {100, 4, 24})
+        check({.inputs = 400,
+               .outputs = 19,
+               .type = F16,
+               .quantize_input = {.type = I8, .group_size = group}});
+}
+
+TEST_P(Variants, TheFirstCallOfANewThread) {
+    const Case recipe{.tokens = 64, .inputs = 4096, .outputs = 1032, .gated = false};
+    const Problem problem = make_problem(recipe);
+    const Operation op(device, problem.layer, recipe.placement);
+    Call call(device, problem, recipe.call);
+    const Matrix expected = call.run_plan(op, 0);
+    call.reset();
+    std::thread([&] {
+        EXPECT_EQ(ffk_run(op.get(), device.stream(), &call.args), FFK_OK) << ffk_last_error();
+    }).join();
+    device.synchronize();
+    EXPECT_TRUE(same_bits(call.y().read(), expected));
 }
 
 TEST_P(Variants, CublasLtInEightBits) {

@@ -54,8 +54,11 @@ __global__ void __maxnreg__((register_limit<Weights, Loader, kGroups, kDepth>())
 
     typename Weights::Raw w[kDepth];
     typename Loader::Raw x[kDepth];
-    if (!args.constant_weights)
+    if (!args.constant_weights) {
+        if (steps.first < steps.end)
+            weights.prefetch(WholeStep{steps.first});
         wait_for_previous_kernel();
+    }
 #pragma unroll
     for (int d = 0; d < kDepth; d++)
         if (steps.first + d * steps.stride < steps.end)

@@ -9,9 +9,10 @@
 
 /* ---- Choosing -------------------------------------------------------------------------------- */
 
-/* Not all of cuBLASLt's kernels compute offsets in 64 bits. */
+/* Not all of cuBLASLt's kernels compute offsets in 64 bits. The limit on columns keeps the answer
+ * the same for dense rows of every type, which the bound on the workspace relies on. */
 static bool has_short_stride(const ffk_matrix *matrix) {
-    return matrix->row_bytes <= 1 << 24;
+    return matrix->row_bytes <= 1 << 24 && matrix->cols <= 1 << 22;
 }
 
 bool ffk_cublaslt_takes(const ffk_projection *product) {

@@ -53,6 +53,11 @@ static bool takes_matrix(const ffk_matrix *weights, const ffk_grid *first_scales
 }
 
 bool ffk_streaming_takes_weights(const ffk_projection *product) {
+    const ffk_input *input = &product->input;
+    /* A prepare step writes each group on its own, and so cannot scale f16 across two of them. */
+    if (product->weights[FFK_UP].type == FFK_TYPE_F16 && input->quant_type != FFK_TYPE_NONE &&
+        input->quant_group % FFK_F16_GROUP != 0)
+        return false;
     for (int i = 0; i < ffk_matrix_count(product); i++)
         if (!takes_matrix(&product->weights[i], &product->weights[FFK_UP].scales))
             return false;
@@ -291,6 +296,7 @@ int ffk_streaming_configs(const ffk_facts *facts, const ffk_projection *product,
     for (int i = 0; i < form_count && count < capacity; i++) {
         guess_launch(facts, product, tokens, &forms[i]);
         if (invariant) { /* A split that suits every token tile, and that no form of x sways. */
+            forms[i].cluster = 0;
             const int64_t few_blocks =
                 block_count(product, &forms[i], 1) <= INT64_C(2) * facts->processors;
             forms[i].split =
