@@ -93,7 +93,8 @@ static void show_progress(const char *text) {
 static ffk_status tune_op(tune_state *state, const ffk_op *op, ffk_type type) {
     ffk_op_info info = {FFK_SIZED(ffk_op_info)};
     CLI_TRY(ffk_op_get_info(op, &info));
-    cli_line(stdout, "\n%" PRId64 " x %" PRId64 ", %s weights, %s tokens. Microseconds per call:",
+    (void)fputc('\n', stdout);
+    cli_line(stdout, "%" PRId64 " x %" PRId64 ", %s weights, %s tokens. Microseconds per call:",
              info.inputs, info.intermediate,
              cli_weight_types(info.gate_type, info.up_type, info.down_type).text,
              ffk_type_describe(type)->name);

@@ -26,12 +26,6 @@ __global__ void __launch_bounds__(kThreads)
         static_cast<const char *>(grid.data) +
         block_of(col + grid.col_offset, grid.block_cols) * grid.col_stride * scale_bytes;
     let_next_kernel_start();
-    if (threadIdx.x % 4 == 0 && col < source.cols) { // One lane for each sector.
-#pragma unroll
-        for (int i = 0; i < kRows; i++)
-            prefetch_to_l2(row_of(source, min(int64_t{blockIdx.y} * kRows + i, source.rows - 1)) +
-                           col);
-    }
     wait_for_previous_kernel();
     if (col >= source.cols)
         return;

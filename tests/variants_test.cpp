@@ -123,8 +123,12 @@ TEST_P(Variants, TiledInEachTileAndSplit) {
                         .y_type = type};
             check_and_note(recipe);
             recipe.gated = false;
+            recipe.residual_type = type;
+            recipe.call.in_place = InPlace::residual;
+            check_and_note(recipe);
+            recipe.call = {};
             recipe.x_type = F32;
-            recipe.y_type = recipe.residual_type = tokens == 131 ? BF16 : F32;
+            recipe.y_type = tokens == 131 ? BF16 : F32;
             recipe.residual_type = tokens == 131 ? BF16 : NONE;
             check_and_note(recipe);
         }

@@ -55,6 +55,8 @@ template <bool kBf16, int kTokens, int kRows> class Block {
         Cursor cursor;
         for (unsigned index = first_tile(); index < tile_count(); index += block_count()) {
             float sums[kRows / 2] = {};
+            if (args_.starts_from_residual)
+                load_residual(args_, tile(index), sums);
             multiply_tile(sums, cursor);
             if (!args_.direct) {
                 write_through_ring(tile(index), sums);

@@ -50,7 +50,14 @@ bool fill_args(const ffk_launch &launch, const ffk_matmul_step &step, Args &args
     args.depth = config.depth;
     args.constant_weights = projection.constant_weights;
     args.simple_epilogue = is_simple(epilogue);
-    args.direct = args.simple_epilogue && config.split == 1 && has_whole_pieces(epilogue.y);
+    // The tensor cores truncate their sums, which only a 16-bit y is too coarse to show.
+    args.starts_from_residual = is_simple(epilogue, true) && !epilogue.gated && config.split == 1 &&
+                                value_bytes(epilogue.residual.type) == 2 &&
+                                value_bytes(epilogue.y.type) == 2 &&
+                                x.scales.type == FFK_TYPE_NONE &&
+                                has_whole_pieces(epilogue.residual) && has_whole_pieces(epilogue.y);
+    args.direct = args.starts_from_residual ||
+                  (args.simple_epilogue && config.split == 1 && has_whole_pieces(epilogue.y));
     args.token_factors = static_cast<const float *>(x.scales.data);
     args.epilogue = epilogue;
     return encode_map(launch, &args.x, x, static_cast<int>(args.tile_tokens)) &&

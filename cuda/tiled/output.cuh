@@ -19,6 +19,28 @@ FFK_DEVICE float token_factor(const Args &args, unsigned token) {
                                                                          : 1.0f;
 }
 
+// Sums that start from a 16-bit residual have all its loads in flight at once. Added at the end,
+// each would wait for the store before it, since y may be the residual.
+template <int kCount>
+FFK_DEVICE void load_residual(const Args &args, const Tile &tile, float (&sums)[kCount]) {
+    const ffk_matrix &residual = args.epilogue.residual;
+    const unsigned token = tile.first_token + own_token();
+#pragma unroll
+    for (int i = 0; i < kCount; i += 2) {
+        const unsigned row = token + i / 2 % 2 * 8, col = tile.first_output + i / 4 * 8;
+        if (row < tile.end_token && col < residual.cols)
+            sums[i] =
+                reinterpret_cast<const float *>(row_of(residual, row))[col / 2 + threadIdx.x % 4];
+    }
+#pragma unroll
+    for (int i = 0; i < kCount; i += 2) {
+        const Piece pair = unpack({{__float_as_uint(sums[i]), 0, 0, 0}, {}},
+                                  residual.type == FFK_TYPE_F16 ? FFK_TYPE_F16 : FFK_TYPE_BF16);
+        sums[i] = pair.v[0];
+        sums[i + 1] = pair.v[1];
+    }
+}
+
 // Word i of lane t of a quad becomes word t of lane i.
 FFK_DEVICE void transpose_quad(uint32_t (&words)[4]) {
 #pragma unroll

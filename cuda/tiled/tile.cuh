@@ -32,6 +32,7 @@ struct Args {
     // Sums go from registers to y. Otherwise they pass through the ring, and a block takes one
     // tile.
     bool direct;
+    bool starts_from_residual;
     const float *token_factors; // For f16 that was scaled into range; or null.
     ffk_epilogue epilogue;
 };

@@ -218,7 +218,8 @@ static void guess_launch(const ffk_facts *facts, const ffk_projection *product, 
         config->depth = most_depth(product, config);
     /* Halved blocks spread better where the busiest multiprocessor has a third more than the mean.
      */
-    if (may_cluster(facts, product, config) && 3 * rounds * facts->processors >= 4 * blocks) {
+    if (may_cluster(facts, product, config) && (!is_f32 || rounds == 1) &&
+        3 * rounds * facts->processors >= 4 * blocks) {
         config->cluster = 2;
         rounds = ffk_ceil_div(2 * blocks, facts->processors);
     }
