@@ -177,6 +177,7 @@ template <ffk_type kFrom, ffk_type kRounding, ffk_type kTo, bool kNormed> struct
 
 struct AnyKind {
     static bool matches(const ffk_prepare_step &) { return true; }
+    // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): it is a kernel's own parameter.
     static FFK_DEVICE const ffk_prepare_step &known(const ffk_prepare_step &step) { return step; }
 };
 

@@ -116,6 +116,10 @@ template <bool kBf16, int kTokens, int kRows> class Block {
         const int group = uniform(static_cast<int>(threadIdx.x / kGroupThreads));
         unsigned previous = 0;
         pin_sums(sums);
+        // Without these ptxas cannot see that the sums are settled first, and serialises every
+        // wgmma.
+        __builtin_assume(stages_ > 0);
+        wgmma_begin();
 #pragma unroll 1
         for (unsigned i = 0; i < stages_; i++, cursor.advance(args_.depth)) {
             const uint64_t x =
