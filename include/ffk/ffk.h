@@ -387,7 +387,7 @@ typedef struct ffk_op_options {
     /* Round the input of gate and up (after the norm), and the input of down, to 8 bits: W8A8.
      * This changes answers, so it happens only on request. */
     const ffk_quantization *quantize_input, *quantize_intermediate;
-    /* A token's result has the same bits whatever else is in the batch. Large batches are slower,
+    /* A token's result has the same bits whatever else is in the batch. Some sizes are slower,
      * because only plans whose order of summation depends on the weights alone are used. */
     bool batch_invariant;
 } ffk_op_options;
