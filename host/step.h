@@ -124,17 +124,17 @@ static FFK_CONSTEXPR int ffk_block_pitch(int step_bytes) {
     return ((step_bytes + FFK_SECTOR_BYTES + 15) / 16 | 1) * 16;
 }
 
-/* A matmul kernel and its launch. Fields that a kernel does not use are 0. */
+/* A matmul kernel and its launch. Fields that a kernel does not use are 0. The kernel, `split` and
+ * `cluster` alone fix the order of the sums. */
 typedef struct ffk_config {
     ffk_kernel kernel;
     ffk_loader loader;
-    ffk_type prepared;  /* The type in which a prepare step leaves x, if one comes first. */
-    int32_t token_tile; /* Tokens that a block multiplies at once. */
-    int32_t split;   /* Warps, or tiled blocks, that share out k. This alone fixes the order of the
-                        sums. */
-    int32_t depth;   /* Steps or stages whose loads are kept in flight. */
-    int32_t cluster; /* Streaming kernel: blocks of `split` warps that share out k, if not 0. */
-    int32_t ahead;   /* Streaming kernel: 1 if each warp has L2 fetch one step more. */
+    ffk_type prepared;   /* The type in which a prepare step leaves x, if one comes first. */
+    int32_t token_tile;  /* Tokens that a block multiplies at once. */
+    int32_t split;       /* Warps, or tiled blocks, that share out k. */
+    int32_t depth;       /* Steps or stages whose loads are kept in flight. */
+    int32_t cluster;     /* Streaming kernel: blocks of `split` warps that share out k, if not 0. */
+    int32_t ahead;       /* Streaming kernel: 1 if each warp has L2 fetch one step more. */
     int32_t decode_rows; /* cuBLASLt: rows of quantised weights that are decoded at once. */
     int32_t row_tile;    /* Tiled kernel: rows of the weights that a block multiplies at once. */
     int32_t algorithm; /* cuBLASLt: a place in its heuristic's list. Past the end means the last. */
