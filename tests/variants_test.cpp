@@ -3,7 +3,6 @@
 #include "tests/support/fixture.h"
 #include "tests/support/text.h"
 
-#include <set>
 #include <thread>
 
 namespace ffk_test {
@@ -11,36 +10,21 @@ namespace {
 
 class VariantTest : public DeviceTest {
   protected:
-    void check_and_note(const Case &recipe) {
-        const Problem problem = make_problem(recipe);
-        std::optional<Expected> by_pipeline[2];
-        walk(recipe, problem, [&](const Matrix &y, const ffk_plan_info &plan) {
-            seen_.insert(plan.kernels);
-            std::optional<Expected> &expected = by_pipeline[int(pipeline_of(plan))];
-            if (!expected)
-                expected = reference(problem, pipeline_of(plan));
-            return within_bounds(y, *expected);
-        });
-    }
-
-    // Fails unless a plan noted since forget() has both pieces of text.
+    // Fails unless a plan run since forget() has both pieces of text.
     void expect_seen(const std::string &first, const std::string &second = "") const {
-        for (const std::string &plan : seen_)
+        for (const std::string &plan : plans_run)
             if (plan.find(first) != std::string::npos && plan.find(second) != std::string::npos)
                 return;
         ADD_FAILURE() << "no plan had \"" << first << "\" and \"" << second << "\"";
     }
 
-    void forget() { seen_.clear(); }
+    void forget() { plans_run.clear(); }
 
     bool has_feature(const char *feature) const {
         ffk_context_info info{FFK_SIZED(ffk_context_info)};
         require(ffk_context_get_info(device.context(), &info));
         return std::string(info.features).find(feature) != std::string::npos;
     }
-
-  private:
-    std::set<std::string> seen_;
 };
 
 FFK_SUITE_ON(Variants, VariantTest, FFK_DEVICE_CUDA);
@@ -59,7 +43,7 @@ TEST_P(Variants, StreamingInEachLoaderAndTile) {
                             .x_type = x_type};
                 const std::string tile = text("(tokens %d,", tokens > 8 && type != F32 ? 16 : 8);
                 forget();
-                check_and_note(recipe);
+                check(recipe);
                 expect_seen((is_operand ? "gated " : "scaled ") + tile,
                             is_byte_type(type) ? "depth 1" : "depth 2");
                 expect_seen("ahead 1");
@@ -68,19 +52,19 @@ TEST_P(Variants, StreamingInEachLoaderAndTile) {
                 if (!is_operand)
                     continue;
                 recipe.norm_type = x_type;
-                check_and_note(recipe);
+                check(recipe);
                 expect_seen("normed " + tile);
             }
 }
 
 TEST_P(Variants, StreamingInInt8) {
     for (const int64_t tokens : {7, 13})
-        check_and_note({.tokens = tokens,
-                        .inputs = 4240,
-                        .outputs = 19,
-                        .type = I8,
-                        .blocks = per_row,
-                        .quantize_input = {.type = I8}});
+        check({.tokens = tokens,
+               .inputs = 4240,
+               .outputs = 19,
+               .type = I8,
+               .blocks = per_row,
+               .quantize_input = {.type = I8}});
     for (const char *tile : {"(tokens 8,", "(tokens 16,"}) {
         expect_seen(std::string("rounding ") + tile);
         expect_seen(std::string("prepare + streaming i8 gated ") + tile);
@@ -91,15 +75,15 @@ TEST_P(Variants, StreamingInEachBlockFormat) {
     for (const ffk_type type : block_types)
         for (const int64_t tokens : {7, 13}) {
             forget();
-            check_and_note({.tokens = tokens, .inputs = 8448, .outputs = 19, .type = type});
+            check({.tokens = tokens, .inputs = 8448, .outputs = 19, .type = type});
             expect_seen(tokens > 8 ? "(tokens 16," : "(tokens 8,",
                         has_feature("sm_90") ? "cluster 2" : "");
         }
 }
 
 TEST_P(Variants, QuickClustersAndTiles) {
-    check_and_note({.tokens = 3, .inputs = 2056, .outputs = 19, .residual_type = BF16});
-    check_and_note({.tokens = 131, .inputs = 520, .outputs = 40});
+    check({.tokens = 3, .inputs = 2056, .outputs = 19, .residual_type = BF16});
+    check({.tokens = 131, .inputs = 520, .outputs = 40});
     if (has_feature("wgmma")) {
         expect_seen("streaming", "cluster 2");
         expect_seen("tiled", "split 2");
@@ -121,16 +105,16 @@ TEST_P(Variants, TiledInEachTileAndSplit) {
                         .type = type,
                         .x_type = type,
                         .y_type = type};
-            check_and_note(recipe);
+            check(recipe);
             recipe.gated = false;
             recipe.residual_type = type;
             recipe.call.in_place = InPlace::residual;
-            check_and_note(recipe);
+            check(recipe);
             recipe.call = {};
             recipe.x_type = F32;
             recipe.y_type = tokens == 131 ? BF16 : F32;
             recipe.residual_type = tokens == 131 ? BF16 : NONE;
-            check_and_note(recipe);
+            check(recipe);
         }
         for (const int token_tile : {64, 128})
             for (const int row_tile : {32, 64, 128, 256})
@@ -172,14 +156,14 @@ TEST_P(Variants, CublasLtInEightBits) {
         recipe.blocks = blocks;
         recipe.quantize_input = recipe.quantize_intermediate = rounding;
         forget();
-        check_and_note(recipe);
+        check(recipe);
         recipe.tokens = 40;
         recipe.intermediate = 0;
         recipe.quantize_intermediate = {};
         recipe.gated = false;
-        check_and_note(recipe);
+        check(recipe);
         recipe.bias_type = recipe.norm_type = recipe.residual_type = recipe.y_type = F32;
-        check_and_note(recipe);
+        check(recipe);
         expect_seen(text("cublaslt %s (algorithm 7)", ffk_type_describe(type)->name));
     };
     check_rounded(I8, per_row, {.type = I8});

@@ -95,6 +95,7 @@ void DeviceTest::walk(const Case &recipe, const Problem &problem, const Judge &j
                 continue;
             stage = text("plan %d of %zu [%s]", plan, list.size(), list[plan].kernels);
             reached_ |= kernels_of(list[plan]);
+            plans_run.insert(list[plan].kernels);
             const AssertionResult verdict = judge(call.run_plan(op, plan), list[plan]);
             if (!verdict)
                 throw std::runtime_error(verdict.message());

@@ -13,6 +13,7 @@
 
 #include <bit>
 #include <functional>
+#include <set>
 
 namespace ffk_test {
 
@@ -71,6 +72,7 @@ class DeviceTest : public testing::TestWithParam<ffk_device> {
 
     Device device; // Shared between tests, unless one replaces it.
     Plans plans = Plans::all;
+    std::set<std::string> plans_run; // The text of every plan that a walk has run.
 
   private:
     unsigned reached_ = 0;
