@@ -48,8 +48,8 @@ const char bench_usage[] =
 
 const char *const bench_mode_names[BENCH_MODE_COUNT] = {"chained", "isolated", "host"};
 static const char *const suite_names[BENCH_SUITE_COUNT] = {"ffn", "dequant", "int8", "pipeline"};
-static const char *const impl_names[BENCH_IMPL_COUNT] = {"ffk", "cublaslt", "dp4a", "copy",
-                                                         "openblas"};
+static const char *const impl_names[BENCH_IMPL_COUNT] = {"ffk",  "cublaslt", "dp4a",
+                                                         "copy", "openblas", "ggml"};
 static const char *const variants_names[] = {"some", "none", "all"};
 static const char *const plans_names[] = {"best", "all"};
 

@@ -37,6 +37,7 @@ typedef enum bench_impl {
     BENCH_IMPL_DP4A,
     BENCH_IMPL_COPY,
     BENCH_IMPL_OPENBLAS,
+    BENCH_IMPL_GGML,
     BENCH_IMPL_COUNT
 } bench_impl;
 

@@ -20,6 +20,7 @@ const ffk_type_info ffk_type_table[] = {
     [FFK_TYPE_Q5_K]  = {"q5_k",  256,   176,  2,    false, true,  false},
     [FFK_TYPE_Q6_K]  = {"q6_k",  256,   210,  2,    false, true,  false},
     [FFK_TYPE_MXFP4] = {"mxfp4", 32,    17,   1,    false, true,  false},
+    [FFK_TYPE_I64]   = {"i64",   1,     8,    8,    false, false, false},
 };
 /* clang-format on */
 

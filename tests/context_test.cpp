@@ -33,7 +33,7 @@ TEST(Library, DescribesEachType) {
         EXPECT_EQ(info->needs_scales, is_byte_type(type));
     }
     EXPECT_FALSE(ffk_type_describe(NONE));
-    EXPECT_FALSE(ffk_type_describe(out_of_range<ffk_type>(MXFP4 + 1)));
+    EXPECT_FALSE(ffk_type_describe(out_of_range<ffk_type>(FFK_TYPE_I64 + 1)));
 }
 
 TEST(Library, NamesEachActivation) {

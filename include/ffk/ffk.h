@@ -78,7 +78,7 @@ typedef enum ffk_type {
     FFK_TYPE_E4M3 = 4,  /* FP8 e4m3fn: largest value 448, no infinity. Needs scales. */
     FFK_TYPE_I8 = 5,    /* Needs scales. */
     FFK_TYPE_UE8M0 = 6, /* Scales only: 2^(byte - 127), and 255 is NaN. */
-    FFK_TYPE_I32 = 7,   /* An output of ffk_int8_gemv() only. */
+    FFK_TYPE_I32 = 7,   /* Ids and counts of experts, and an output of ffk_int8_gemv(). */
     /* ggml's block formats, in its own layout, for weights only. Their scales are in the blocks. */
     FFK_TYPE_Q4_0 = 8,
     FFK_TYPE_Q4_1 = 9,
@@ -88,7 +88,8 @@ typedef enum ffk_type {
     FFK_TYPE_Q4_K = 13,
     FFK_TYPE_Q5_K = 14,
     FFK_TYPE_Q6_K = 15,
-    FFK_TYPE_MXFP4 = 16
+    FFK_TYPE_MXFP4 = 16,
+    FFK_TYPE_I64 = 17 /* Ids and counts of experts. */
 } ffk_type;
 
 typedef struct ffk_type_info {
@@ -107,7 +108,7 @@ FFK_API const ffk_type_info *ffk_type_describe(ffk_type type);
 /* Where data lives. On a CPU context all three are ordinary memory. */
 typedef enum ffk_memory {
     FFK_MEMORY_DEVICE = 0, /* The context's device. */
-    FFK_MEMORY_HOST = 1,   /* Pageable. A GPU takes it only as the source of copied weights. */
+    FFK_MEMORY_HOST = 1,   /* Pageable. A GPU takes it for weights to copy, and in ffk_run(). */
     FFK_MEMORY_PINNED = 2  /* Page-locked host memory, which a GPU reads and writes in place. */
 } ffk_memory;
 
@@ -132,6 +133,9 @@ typedef struct ffk_scales {
     int64_t block_rows, block_cols; /* Default 128. Never guessed from the grid. */
     int64_t row_stride, col_stride; /* Defaults: cols * col_stride, and 1. */
     int64_t row_offset, col_offset; /* How far into its first block a sliced matrix starts. */
+    /* For the weights of experts, as in ffk_weights. The default stride is rows * row_stride. */
+    int64_t expert_stride;
+    const void *const *expert_data;
 } ffk_scales;
 
 /* Activations, one token to a row; or a vector, as one row. Inputs are never written. */
@@ -146,7 +150,8 @@ typedef struct ffk_view {
 } ffk_view;
 
 /* A matrix of [outputs, inputs], as PyTorch's Linear and ggml store it. Gate and up may be
- * separate, stacked or interleaved: each is a pointer and a row stride. */
+ * separate, stacked or interleaved: each is a pointer and a row stride. In an operation with
+ * experts it stands for one such matrix for each, all of one shape and layout. */
 typedef struct ffk_weights {
     size_t struct_size;
     const void *data;
@@ -155,10 +160,17 @@ typedef struct ffk_weights {
     int64_t rows, cols;       /* Outputs and inputs, each from 1 to 2^30. */
     int64_t row_stride;       /* At least cols, which is the default. */
     const ffk_scales *scales; /* For the types that need them, and no others. */
-    const ffk_view *bias;     /* Optional: [1, rows] of a float type, added to the product. */
+    /* Optional: [1, rows] of a float type, added to the product; with experts, [experts, rows]. */
+    const ffk_view *bias;
     /* The data is stored as [inputs, outputs], and row_stride (default: rows) leads from one input
      * to the next. For copied weights of a float type only. */
     bool transposed;
+    /* Stacked experts: from one expert's matrix to the next. Default: stored rows * row_stride. */
+    int64_t expert_stride;
+    /* Or separate experts: a host array with each one's data, in place of `data`. To borrow them
+     * at uneven distances on a GPU, creation copies a table of them to the device, and so waits
+     * for the stream and is refused during capture. */
+    const void *const *expert_data;
 } ffk_weights;
 
 /* ---- Contexts -------------------------------------------------------------------------------- */
@@ -262,6 +274,9 @@ FFK_API void *ffk_stream_get_native(const ffk_stream *stream);
 
 /* Waits for all queued work, and reports a fault in it. */
 FFK_API ffk_status ffk_stream_synchronize(ffk_stream *stream);
+
+/* The same without waiting: `idle` says whether all queued work has ended. */
+FFK_API ffk_status ffk_stream_poll(ffk_stream *stream, bool *idle);
 
 /* Calls function(user) on the host after earlier work and before later work. A CPU calls it on this
  * thread; a GPU on one of CUDA's, where it must call neither CUDA nor ffk. */
@@ -392,12 +407,17 @@ typedef struct ffk_op_options {
     bool batch_invariant;
 } ffk_op_options;
 
+#define FFK_MAX_EXPERTS 4096
+
 /* y = act(gate(x)) * up(x), or without a gate y = act(up(x)), which by default is x * up^T. */
 typedef struct ffk_linear_desc {
     size_t struct_size;
     const ffk_weights *gate; /* Optional, with the shape of up. */
     const ffk_weights *up;   /* [outputs, inputs] */
     const ffk_op_options *options;
+    /* If there are experts, each call says which of them a token goes to: see ffk_args. That is
+     * ggml's mul_mat_id. Both fields are as in ffk_moe_desc. */
+    int32_t experts, top_k;
 } ffk_linear_desc;
 
 /* y = down(act(gate(x)) * up(x)), or without a gate y = down(act(up(x))). Each matrix may have its
@@ -410,9 +430,57 @@ typedef struct ffk_ffn_desc {
     const ffk_op_options *options;
 } ffk_ffn_desc;
 
+typedef enum ffk_scoring {
+    FFK_SCORING_SOFTMAX = 0, /* Over all experts. */
+    FFK_SCORING_SIGMOID = 1
+} ffk_scoring;
+
+/* How a token's logits choose its experts, in f32. Experts are ranked by their logits or, with a
+ * bias or groups, by score + bias. Ties go to the lower index and NaN ranks last, so the ids are
+ * always valid and distinct. They come best first. An expert's weight is
+ *
+ *     score / (renormalize ? sum of the chosen scores + 1e-20 : 1) * scale
+ *
+ * gpt-oss's softmax over the chosen logits is FFK_SCORING_SOFTMAX with `renormalize`. */
+typedef struct ffk_routing {
+    size_t struct_size;
+    ffk_scoring scoring;
+    bool renormalize;
+    float scale; /* Default 1. */
+    /* DeepSeek-V3's: the experts are cut into `groups` equal runs of at least two. A run scores the
+     * sum of its two best, and only the best `top_groups` runs are chosen from. */
+    int32_t groups, top_groups;
+    const ffk_view *bias; /* Optional: [1, experts] of a float type. It sways only the choice. */
+} ffk_routing;
+
+/* A mixture of experts, each an FFN as in ffk_ffn_desc:
+ *
+ *     y = sum over a token's experts of weight * expert(x) + sigmoid(shared_gate(x)) * shared(x)
+ *
+ * Only the experts that a call hits are read, and nothing is read back to the host, so a captured
+ * call can be replayed with other ids. */
+typedef struct ffk_moe_desc {
+    size_t struct_size;
+    int32_t experts; /* That this operation holds, from 1 to FFK_MAX_EXPERTS. */
+    int32_t top_k;   /* The most ids that a token has, up to FFK_MAX_EXPERTS. Default 1. */
+    const ffk_weights *gate, *up, *down; /* The gate is optional. */
+    /* The norm also comes before the router and the shared gate, which take no other arithmetic
+     * option. Smoothing and static scales are the same for every expert. */
+    const ffk_op_options *options;
+    /* Optional: [all the layer's experts, inputs], with its bias. Calls without ids then choose
+     * top_k experts for each token themselves. `routing` may be NULL for the defaults. */
+    const ffk_weights *router;
+    const ffk_routing *routing;
+    /* Optional: an FFN that every token takes. Without options of its own, it has those above. */
+    const ffk_ffn_desc *shared;
+    const ffk_weights *shared_gate; /* Optional: [1, inputs]. Without it the factor is 1. */
+    int32_t first_expert;           /* The id of the first expert here, if this is a shard. */
+} ffk_moe_desc;
+
 /* Weights are copied on `stream`. The operation then runs on any stream of the same context. */
 FFK_API ffk_status ffk_linear_create(ffk_stream *stream, const ffk_linear_desc *desc, ffk_op **op);
 FFK_API ffk_status ffk_ffn_create(ffk_stream *stream, const ffk_ffn_desc *desc, ffk_op **op);
+FFK_API ffk_status ffk_moe_create(ffk_stream *stream, const ffk_moe_desc *desc, ffk_op **op);
 
 /* Never waits for the device. */
 FFK_API void ffk_op_destroy(ffk_op *op);
@@ -429,15 +497,21 @@ FFK_API ffk_status ffk_linear_query(const ffk_context *context, const ffk_linear
                                     ffk_support *support);
 FFK_API ffk_status ffk_ffn_query(const ffk_context *context, const ffk_ffn_desc *desc,
                                  ffk_support *support);
+FFK_API ffk_status ffk_moe_query(const ffk_context *context, const ffk_moe_desc *desc,
+                                 ffk_support *support);
 
 typedef struct ffk_op_info {
     size_t struct_size;
-    const char *name;                       /* "linear" or "ffn". */
+    const char *name;                       /* "linear", "ffn" or "moe". */
     int64_t inputs, intermediate, outputs;  /* A linear has an intermediate of 0. */
     ffk_type gate_type, up_type, down_type; /* As stored; FFK_TYPE_NONE where there is none. */
     ffk_activation activation;              /* Never FFK_ACTIVATION_DEFAULT. */
-    int64_t weight_bytes;                   /* Weights and scales that one call reads. */
+    int64_t weight_bytes;                   /* Of all its matrices and their scales. */
     int64_t owned_bytes;                    /* Memory held for copies; 0 if borrowed. */
+    int32_t experts, top_k;                 /* 0 without experts. */
+    int64_t expert_bytes;                   /* One expert's share of weight_bytes. */
+    int64_t router_experts;                 /* Rows of the router; 0 without one. */
+    int64_t shared_intermediate;            /* 0 without a shared expert. */
 } ffk_op_info;
 
 FFK_API ffk_status ffk_op_get_info(const ffk_op *op, ffk_op_info *info);
@@ -450,7 +524,8 @@ typedef struct ffk_args {
      * ffk_quantize() writes them, in which case quantize_input is not applied again. */
     const ffk_view *x;
     /* [tokens, outputs] of a float type. It may be the very same view as the residual and, for an
-     * ffn, as x. Any other overlap with an input, the weights or the workspace is refused. */
+     * ffn or a moe, as x. Any other overlap with an input, the weights or the workspace is refused.
+     */
     const ffk_view *y;
     const ffk_view *residual; /* Optional: [tokens, outputs] of a float type, added last. */
     /* Optional scratch on the device, aligned to 256 bytes. It holds nothing between calls and
@@ -460,12 +535,41 @@ typedef struct ffk_args {
     size_t workspace_bytes;
     /* Which of the call's valid plans to use. They are listed best first; see ffk_op_explain(). */
     int32_t plan;
+
+    /* An operation with experts takes one of these forms. All are read on the device.
+     *
+     *     given            x has          y has
+     *     ids and weights  tokens rows    tokens rows: the weighted sums, in the order of the slots
+     *     nothing          tokens rows    the same, with ids and weights from the router
+     *     ids              tokens rows    tokens * slots rows, one for each id, unsummed
+     *     counts           grouped rows   as many: expert 0's first, then expert 1's, and so on
+     *
+     * With ids, x may also have a row for each of them. An id that names no expert here, such as
+     * -1, adds nothing to a sum and gives an unsummed row of zeros; so do rows past the last group.
+     * A repeated id counts twice. Only sums get the shared expert, may have a residual, and may be
+     * written over x. */
+    const ffk_view *expert_ids;     /* [tokens, slots] of i32 or i64, with at most top_k slots. */
+    const ffk_view *expert_weights; /* [tokens, slots] of a float type. */
+    /* Optional: [1, any] of i32 or i64. An id then names this operation's expert map[id], in place
+     * of id - first_expert. */
+    const ffk_view *expert_map;
+    /* [1, experts] of i32 or i64. A negative count is 0, and groups end where the rows do. */
+    const ffk_view *expert_counts;
 } ffk_args;
 
 /* Runs the operation. No tokens is a success that does nothing. Sums are at least f32, the same
  * call with the same plan gives the same bits, and one token's NaN never reaches another token. A
  * GPU run may be captured in a CUDA graph; if it was not prepared, it then uses ffk's own kernels
- * only. */
+ * only.
+ *
+ * On a GPU any view of `args` may be in host memory:
+ *
+ *                an input may be reused                  y is ready
+ *     pinned     when the stream has passed the call     when the stream has passed the call
+ *     pageable   when the call returns                   when the call returns, so it waits
+ *
+ * Learn of the first with ffk_stream_poll(), ffk_stream_synchronize() or an event. Pageable inputs
+ * are read at once, not in the stream's order, and pageable memory is refused during capture. */
 FFK_API ffk_status ffk_run(const ffk_op *op, ffk_stream *stream, const ffk_args *args);
 
 /* A workspace size that is enough for every plan of every call with at most `max_tokens` tokens.
@@ -505,6 +609,13 @@ FFK_API ffk_status ffk_dequantize(ffk_stream *stream, const ffk_weights *weights
  * 1 x FFK_WHOLE (per token), 1 x group_size (per group) or FFK_WHOLE x FFK_WHOLE (static). */
 FFK_API ffk_status ffk_quantize(ffk_stream *stream, const ffk_quantization *quantization,
                                 const ffk_view *x, const ffk_view *y);
+
+/* Chooses experts from a router's logits: [tokens, experts] of a float type, with at most
+ * FFK_MAX_EXPERTS. It writes ids, [tokens, top_k] of i32 or i64, and weights of the same shape and
+ * a float type. `routing` may be NULL. Scores may differ in their last bits between devices. */
+FFK_API ffk_status ffk_moe_route(ffk_stream *stream, const ffk_routing *routing,
+                                 const ffk_view *logits, const ffk_view *ids,
+                                 const ffk_view *weights);
 
 /* A workspace with which ffk_int8_gemv_tune() may choose cuBLASLt. */
 #define FFK_INT8_GEMV_WORKSPACE_BYTES(m, n) ((size_t)4 * (size_t)(m) * (size_t)(n) + (4u << 20))
@@ -558,7 +669,8 @@ typedef struct ffk_tune_result {
 /* Checks and times the plans of the call, and keeps the fastest. It waits for `stream`, and then
  * works on seeded activations in memory of its own, so data pointers in `args` may be NULL, which
  * counts as aligned. Copies of the weights take about 8 times the L2 cache meanwhile. Other work on
- * the card distorts the times. `result` may be NULL. */
+ * the card distorts the times. Experts are tuned for tokens that spread evenly over them, and the
+ * result is theirs, though a router and a shared expert are tuned too. `result` may be NULL. */
 FFK_API ffk_status ffk_op_tune(const ffk_op *op, ffk_stream *stream, const ffk_args *args,
                                ffk_tune_result *result);
 
