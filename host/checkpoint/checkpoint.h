@@ -102,4 +102,7 @@ ffk_status ffk_entry_values(const ffk_entry *entry, int64_t first, int64_t count
 ffk_status ffk_entry_row(const ffk_entry *entry, int64_t first, int64_t count, int64_t step,
                          ffk_copies *copies, ffk_view *view);
 
+/* Frees the copies that the checkpoint keeps of the tensor. */
+void ffk_entry_free_copies(ffk_entry *entry);
+
 #endif

@@ -79,6 +79,10 @@ static const char *kept_copy(const ffk_entry *entry) {
     return kept;
 }
 
+void ffk_entry_free_copies(ffk_entry *entry) {
+    free(entry->aligned_copy);
+}
+
 ffk_status ffk_entry_values(const ffk_entry *entry, int64_t first, int64_t count, int64_t step,
                             ffk_copies *copies, const void **values) {
     const ffk_dtype *dtype = entry->dtype;
