@@ -1,5 +1,5 @@
 /* What a checkpoint may ask of the reader, well above what real models need. The writer keeps to
- * the same limits, so that whatever it writes can be read. docs/checkpoints.md lists them. */
+ * the same limits, so that whatever it writes can be read. docs/limits.md lists them. */
 #ifndef FFK_HOST_CHECKPOINT_BOUNDS_H
 #define FFK_HOST_CHECKPOINT_BOUNDS_H
 
@@ -13,7 +13,6 @@ enum {
     FFK_MAX_NAME_BYTES = 1024,
     FFK_MAX_SHARDS = 16384, /* Each is a mapping, and Linux allows a process 65,530. */
     FFK_MAX_LAYERS = 65536,
-    FFK_MAX_EXPERTS = 1 << 20,
     FFK_MAX_DIMENSION = 1 << 30 /* Of a weight, as in ffk.h. */
 };
 
