@@ -48,13 +48,13 @@ ffk_status ffk_tuning_export(const ffk_context *context, char *text, size_t capa
 }
 
 ffk_status ffk_tuning_load(ffk_context *context, const char *path, ffk_tuning_counts *counts) {
-    ffk_file file;
+    ffk_cache_file file;
     FFK_TRY(ffk_require(context, "context"));
     FFK_TRY(ffk_require(path, "path"));
-    ffk_status status = ffk_file_open(context, path, false, &file);
+    ffk_status status = ffk_cache_file_open(context, path, false, &file);
     if (status == FFK_OK || status == FFK_ERROR_NOT_FOUND)
         status = ffk_tuning_import(context, file.text.data, file.text.bytes, counts);
-    ffk_file_close(&file);
+    ffk_cache_file_close(&file);
     return status;
 }
 
@@ -105,7 +105,7 @@ static ffk_status export_all(const ffk_context *context, ffk_block *room, size_t
     return FFK_OK;
 }
 
-static ffk_status merge_into(const ffk_file *file, ffk_block *room) {
+static ffk_status merge_into(const ffk_cache_file *file, ffk_block *room) {
     merger texts = {.theirs = {file->text.data, file->text.bytes}};
     if (!may_be_cache(texts.theirs))
         return ffk_fail(FFK_ERROR_CORRUPT,
@@ -113,18 +113,18 @@ static ffk_status merge_into(const ffk_file *file, ffk_block *room) {
                         file->path);
     FFK_TRY(export_all(file->context, room, &texts.ours.bytes));
     texts.ours.start = room->data;
-    return ffk_file_replace(file, write_merged, &texts);
+    return ffk_cache_file_replace(file, write_merged, &texts);
 }
 
 ffk_status ffk_tuning_save(const ffk_context *context, const char *path) {
-    ffk_file file;
+    ffk_cache_file file;
     ffk_block room = {0};
     FFK_TRY(ffk_require(context, "context"));
     FFK_TRY(ffk_require(path, "path"));
-    ffk_status status = ffk_file_open(context, path, true, &file);
+    ffk_status status = ffk_cache_file_open(context, path, true, &file);
     if (status == FFK_OK)
         status = merge_into(&file, &room);
-    ffk_file_close(&file);
+    ffk_cache_file_close(&file);
     ffk_block_release(context, room);
     return status;
 }

@@ -16,14 +16,14 @@ enum {
     MOST_BYTES = 64 << 20
 };
 
-static ffk_status fail_to(const char *action, const ffk_file *file) {
+static ffk_status fail_to(const char *action, const ffk_cache_file *file) {
     char reason[128];
     return ffk_fail(FFK_ERROR_IO, "cannot %s %s: %s", action, file->path,
                     strerror_r(errno, reason, sizeof reason));
 }
 
 /* Without O_NONBLOCK, opening a pipe would wait for its other end. */
-static ffk_status open_plain(ffk_file *file, bool to_replace, struct stat *facts) {
+static ffk_status open_plain(ffk_cache_file *file, bool to_replace, struct stat *facts) {
     const int flags = (to_replace ? O_RDWR | O_CREAT : O_RDONLY) | O_CLOEXEC | O_NONBLOCK;
     file->descriptor = open(file->path, flags, 0666);
     if (file->descriptor < 0 && errno == ENOENT && !to_replace)
@@ -36,7 +36,7 @@ static ffk_status open_plain(ffk_file *file, bool to_replace, struct stat *facts
 }
 
 /* The writer that held the lock has replaced the file, so the lock must be taken on the new one. */
-static ffk_status open_locked(ffk_file *file, struct stat *facts) {
+static ffk_status open_locked(ffk_cache_file *file, struct stat *facts) {
     for (;;) {
         struct stat opened;
         FFK_TRY(open_plain(file, true, &opened));
@@ -46,14 +46,14 @@ static ffk_status open_locked(ffk_file *file, struct stat *facts) {
         if (stat(file->path, facts) == 0 && facts->st_dev == opened.st_dev &&
             facts->st_ino == opened.st_ino)
             return FFK_OK;
-        ffk_file_close(file);
+        ffk_cache_file_close(file);
     }
 }
 
-ffk_status ffk_file_open(const ffk_context *context, const char *path, bool to_replace,
-                         ffk_file *file) {
+ffk_status ffk_cache_file_open(const ffk_context *context, const char *path, bool to_replace,
+                               ffk_cache_file *file) {
     struct stat facts;
-    *file = (ffk_file){.context = context, .path = path, .descriptor = -1};
+    *file = (ffk_cache_file){.context = context, .path = path, .descriptor = -1};
     FFK_TRY(to_replace ? open_locked(file, &facts) : open_plain(file, false, &facts));
     if (facts.st_size > MOST_BYTES)
         return ffk_fail(FFK_ERROR_CORRUPT, "%s has %lld bytes; a tuning cache has at most %d", path,
@@ -72,7 +72,7 @@ ffk_status ffk_file_open(const ffk_context *context, const char *path, bool to_r
     return FFK_OK;
 }
 
-void ffk_file_close(ffk_file *file) {
+void ffk_cache_file_close(ffk_cache_file *file) {
     ffk_block_release(file->context, file->text);
     if (file->descriptor >= 0) {
         /* Closing would not unlock it if another thread has forked meanwhile. */
@@ -97,8 +97,8 @@ static bool write_draft(int descriptor, mode_t mode, void (*write)(FILE *, const
     return fclose(draft) == 0 && written;
 }
 
-ffk_status ffk_file_replace(const ffk_file *file, void (*write)(FILE *to, const void *user),
-                            const void *user) {
+ffk_status ffk_cache_file_replace(const ffk_cache_file *file,
+                                  void (*write)(FILE *to, const void *user), const void *user) {
     char target[PATH_MAX], draft[PATH_MAX + 8];
     struct stat facts;
     /* A symbolic link stays one. */

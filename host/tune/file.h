@@ -6,21 +6,21 @@
 
 #include <stdio.h>
 
-typedef struct ffk_file {
+typedef struct ffk_cache_file {
     const ffk_context *context;
     const char *path;
     int descriptor;
     ffk_block text;
-} ffk_file;
+} ffk_cache_file;
 
 /* Reads all of it. To replace it, it is also created if absent, and locked against other writers.
  * Close it even after a failure. An absent file is otherwise FFK_ERROR_NOT_FOUND. */
-ffk_status ffk_file_open(const ffk_context *context, const char *path, bool to_replace,
-                         ffk_file *file);
-void ffk_file_close(ffk_file *file);
+ffk_status ffk_cache_file_open(const ffk_context *context, const char *path, bool to_replace,
+                               ffk_cache_file *file);
+void ffk_cache_file_close(ffk_cache_file *file);
 
 /* Readers see either the old file or all that `write` wrote. */
-ffk_status ffk_file_replace(const ffk_file *file, void (*write)(FILE *to, const void *user),
-                            const void *user);
+ffk_status ffk_cache_file_replace(const ffk_cache_file *file,
+                                  void (*write)(FILE *to, const void *user), const void *user);
 
 #endif
