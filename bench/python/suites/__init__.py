@@ -1,0 +1,1 @@
+"""What peers.py measures, and how. These modules need PyTorch."""
