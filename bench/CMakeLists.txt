@@ -1,7 +1,7 @@
 add_library(ffk_bench STATIC
   blocks.c cpu_floor.c layer.c main.c matrix.c measure.c options.c parallel.c pipeline.c records.c
   reference.c report.c rig.c runner.c suite_dequant.c suite_ffn.c suite_int8.c values.c
-  openblas.c stack.c stack_model.c suite_pipeline.c)
+  ggml.c ggml_library.c openblas.c stack.c stack_model.c suite_pipeline.c)
 ffk_configure_target(ffk_bench)
 target_include_directories(ffk_bench PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(ffk_bench PUBLIC ffk::ffk PRIVATE ffk_attention Threads::Threads m

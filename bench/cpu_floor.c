@@ -2,13 +2,41 @@
 
 #include "parallel.h"
 
+#include <glob.h>
 #include <math.h>
+#include <stdio.h>
 #include <time.h>
 
 double bench_now_us(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
+}
+
+/* Whether another thread of the process is running or waiting for a core. */
+static bool others_run(void) {
+    glob_t tasks = {0};
+    int running = 0;
+    if (glob("/proc/self/task/*/stat", GLOB_NOSORT, NULL, &tasks) == 0) {
+        for (size_t i = 0; i < tasks.gl_pathc; i++) {
+            char state = 0;
+            FILE *file = fopen(tasks.gl_pathv[i], "re");
+            running += file && fscanf(file, "%*s (%*[^)]) %c", &state) == 1 && state == 'R';
+            if (file)
+                (void)fclose(file);
+        }
+    }
+    globfree(&tasks);
+    return running > 1;
+}
+
+/* The threads of ggml and OpenBLAS spin for milliseconds after a call, and would take cores from
+ * the floor and from ffk, which come next. */
+static void wait_for_other_threads(void) {
+    const double longest_wait_us = 5e5;
+    for (const double start = bench_now_us(); others_run();)
+        if (bench_now_us() - start > longest_wait_us)
+            return;
 }
 
 typedef uint64_t vector __attribute__((vector_size(32), may_alias));
@@ -65,6 +93,7 @@ double bench_cpu_floor_us(bench_rig *rig, const bench_pool *pool) {
     reading job = {.pool = pool, .first_turn = rig->turn, .turns = pool->copies};
     int threads =
         rig->info.processors < BENCH_MAX_THREADS ? rig->info.processors : BENCH_MAX_THREADS;
+    wait_for_other_threads();
     bench_parallel(threads, (int64_t)(pool->stride / GROUP_BYTES), read_share, &job);
     rig->turn += job.turns;
     double start = INFINITY, end = 0;

@@ -62,11 +62,28 @@ static ffk_status call_openblas(const void *user, int copy) {
     return FFK_OK;
 }
 
+static ffk_status call_products(const void *user, int copy) {
+    const bench_openblas *self = user;
+    const bench_layer *layer = self->layer;
+    multiply(self, &layer->weights.gate_up, copy, layer->x.device, layer->hidden, self->sums);
+    multiply(self, &layer->weights.down, copy, self->sums, 2 * layer->intermediate, layer->y);
+    return FFK_OK;
+}
+
+void bench_openblas_add_products(const bench_openblas *self, bench_case *target) {
+    if (self->sums)
+        bench_case_add(target, BENCH_YARDSTICK, "sgemm", "",
+                       (bench_work){call_products, self, self->layer->weights.pool.copies},
+                       (bench_answer){0});
+}
+
 void bench_openblas_add(bench_openblas *self, const bench_layer *layer, bench_case *target) {
     self->layer = layer;
     self->tokens = (int)target->tokens;
-    self->sums = bench_allocate(layer->rig, FFK_MEMORY_HOST,
-                                bench_bytes(FFK_TYPE_F32, 2 * layer->intermediate * self->tokens));
+    if (!self->sums)
+        self->sums =
+            bench_allocate(layer->rig, FFK_MEMORY_HOST,
+                           bench_bytes(FFK_TYPE_F32, 2 * layer->intermediate * layer->capacity));
     bench_trial *trial =
         bench_case_add(target, BENCH_PEER, "openblas", "",
                        (bench_work){call_openblas, self, layer->weights.pool.copies},

@@ -21,7 +21,10 @@ typedef struct bench_openblas {
 ffk_status bench_openblas_open(int threads, bench_openblas *self);
 void bench_openblas_close(bench_openblas *self);
 
-/* `layer` is in f32, on a CPU. */
+/* `layer` is in f32, on a CPU, and the same in every call. */
 void bench_openblas_add(bench_openblas *self, const bench_layer *layer, bench_case *target);
+
+/* After that: the two products without the activation, whose plain loop is not OpenBLAS's work. */
+void bench_openblas_add_products(const bench_openblas *self, bench_case *target);
 
 #endif

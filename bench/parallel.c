@@ -10,6 +10,7 @@ typedef struct team {
     int64_t items;
     bench_task *task;
     void *user;
+    atomic_int ready;
     atomic_bool go;
 } team;
 
@@ -23,6 +24,7 @@ typedef struct member {
 static void *work(void *argument) {
     const member *self = argument;
     team *all = self->team;
+    atomic_fetch_add(&all->ready, 1);
     while (!atomic_load(&all->go))
         sched_yield();
     all->task(all->user, self->index, all->items * self->index / all->threads,
@@ -33,10 +35,14 @@ static void *work(void *argument) {
 void bench_parallel(int threads, int64_t items, bench_task *task, void *user) {
     team all = {.threads = threads, .items = items, .task = task, .user = user};
     member members[BENCH_MAX_THREADS];
+    int spawned = 0;
     for (int i = 0; i < threads; i++) {
         members[i] = (member){.team = &all, .index = i};
         members[i].spawned = i > 0 && !pthread_create(&members[i].thread, NULL, work, &members[i]);
+        spawned += members[i].spawned;
     }
+    while (atomic_load(&all.ready) < spawned)
+        sched_yield();
     atomic_store(&all.go, true);
     for (int i = 0; i < threads; i++) {
         if (members[i].spawned)

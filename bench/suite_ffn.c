@@ -1,12 +1,19 @@
 /* The whole layer, in every format. */
 #include "suite.h"
 
+#include "ggml.h"
+#include "openblas.h"
 #include "pipeline.h"
 #include "runner.h"
 #include "status.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
+
+enum {
+    LEAST_OPENBLAS_TOKENS = 64 /* Its product of matrices is not meant for fewer. */
+};
 
 typedef enum variant_id {
     COPIED,
@@ -36,6 +43,8 @@ typedef struct ffn_bench {
     bench_layer layer;
     bench_ops ops[VARIANT_COUNT];
     bench_pipelines pipelines;
+    bench_ggml ggml;
+    bench_openblas openblas;
     ffk_view x, y;
     bench_runner runners[BENCH_MAX_TRIALS];
     /* The slowest batch so far in the mode in hand. */
@@ -139,10 +148,17 @@ static double gpu_target(const ffn_bench *self, const bench_case *result) {
 
 static double cpu_target(const ffn_bench *self, const bench_case *result, variant_id variant) {
     const bench_format *format = self->layer.format;
-    if (result->tokens > 1 || variant == NORM)
+    const bool decodes_to_floats = bench_is_quantized(format) && !format->rounds_activations;
+    if (variant == NORM)
         return 0;
-    bool decodes_to_floats = bench_is_quantized(format) && !format->rounds_activations;
-    return (variant == BORROWED || decodes_to_floats ? 2 : 1.25) * result->floor_us;
+    const double factor = variant == BORROWED || decodes_to_floats ? 2 : 1.25;
+    const double from_floor = result->tokens == 1 ? factor * result->floor_us : 0;
+    /* ggml always rounds activations, so it sets no target for a format that keeps them. */
+    const bench_trial *peer = bench_case_best(result, BENCH_PEER);
+    if (!peer || variant != COPIED || decodes_to_floats)
+        return from_floor;
+    const double from_peer = peer->median_us * (strcmp(peer->impl, "ggml") == 0 ? 1.05 : 1 / 0.9);
+    return from_floor > 0 ? fmin(from_floor, from_peer) : from_peer;
 }
 
 static double target_of(const ffn_bench *self, const bench_case *result, int trial) {
@@ -177,6 +193,28 @@ static bool note_dip(ffn_bench *self, bench_case *result) {
     return true;
 }
 
+/* OpenBLAS's threads spin for so long that they would slow ggml, so it comes last. */
+static void add_cpu_peers(ffn_bench *self, bench_case *target) {
+    const bench_session *session = self->session;
+    const bool named = session->options->impls != 0;
+    if (bench_wants_impl(session, BENCH_IMPL_GGML))
+        bench_ggml_add(&self->ggml, &self->layer, named, target);
+    if (!bench_wants_impl(session, BENCH_IMPL_OPENBLAS) || !is_format(self, BENCH_F32) ||
+        (!named && target->tokens < LEAST_OPENBLAS_TOKENS))
+        return;
+    const ffk_status status =
+        self->openblas.name ? FFK_OK
+                            : bench_openblas_open(session->rig->info.processors, &self->openblas);
+    if (status == FFK_OK) {
+        bench_openblas_add(&self->openblas, &self->layer, target);
+        bench_openblas_add_products(&self->openblas, target);
+    } else if (named) {
+        bench_trial_set_status(
+            bench_case_add(target, BENCH_PEER, "openblas", "", (bench_work){0}, (bench_answer){0}),
+            status);
+    }
+}
+
 static ffk_status run_case(ffn_bench *self, int64_t tokens, bench_mode mode, bool with_variants,
                            int64_t max_tokens) {
     const bench_session *session = self->session;
@@ -198,6 +236,8 @@ static ffk_status run_case(ffn_bench *self, int64_t tokens, bench_mode mode, boo
         add_ffk_trials(self, &result, with_variants, max_tokens);
     if (bench_wants_impl(session, BENCH_IMPL_CUBLASLT) && mode != BENCH_HOST)
         bench_pipelines_add(&self->pipelines, &result);
+    if (!session->rig->gpu)
+        add_cpu_peers(self, &result);
     BENCH_TRY(bench_case_measure(session->rig, &result));
     for (int i = 0; i < result.trial_count; i++)
         if (result.trials[i].role == BENCH_MAIN || result.trials[i].role == BENCH_VARIANT)
@@ -238,8 +278,10 @@ static ffk_status run_layer(ffn_bench *self, bench_shape shape) {
 }
 
 static ffk_status run_shape(const bench_session *session, bench_shape shape) {
-    if (!bench_wants_impl(session, BENCH_IMPL_FFK) &&
-        !bench_wants_impl(session, BENCH_IMPL_CUBLASLT))
+    const bool wants_peer = session->rig->gpu ? bench_wants_impl(session, BENCH_IMPL_CUBLASLT)
+                                              : bench_wants_impl(session, BENCH_IMPL_GGML) ||
+                                                    bench_wants_impl(session, BENCH_IMPL_OPENBLAS);
+    if (!bench_wants_impl(session, BENCH_IMPL_FFK) && !wants_peer)
         return FFK_OK;
     for (int format = 0; format < BENCH_FORMAT_COUNT; format++) {
         unsigned named = session->options->formats;
@@ -249,6 +291,8 @@ static ffk_status run_shape(const bench_session *session, bench_shape shape) {
         ffn_bench self = {.session = session, .layer.format = &bench_formats[format]};
         self.pipelines.layer = &self.layer;
         ffk_status status = run_layer(&self, shape);
+        bench_ggml_destroy(&self.ggml);
+        bench_openblas_close(&self.openblas);
         bench_release_all(session->rig);
         for (int variant = 0; variant < VARIANT_COUNT; variant++)
             bench_ops_destroy(&self.ops[variant]);
