@@ -1,11 +1,17 @@
 cmake_minimum_required(VERSION 3.24)
-project(ffk VERSION 0.1.0 LANGUAGES C DESCRIPTION "Feed-forward kernels for language models")
+
+file(STRINGS include/ffk/ffk.h version REGEX "^#define FFK_VERSION_(MAJOR|MINOR|PATCH) ")
+string(REGEX MATCHALL "[0-9]+" version "${version}")
+list(JOIN version . version)
+project(ffk VERSION ${version} LANGUAGES C DESCRIPTION "Feed-forward kernels for language models")
 
 option(FFK_CUDA "Build the GPU back end if nvcc is found" ON)
 option(FFK_BUILD_CHECKPOINT "Build libffk_checkpoint, which needs Jansson" ON)
 option(FFK_BUILD_PROGRAMS "Build the ffk program and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(FFK_BUILD_TESTS "Build the tests, which need GoogleTest" ${PROJECT_IS_TOP_LEVEL})
+option(FFK_INSTALL "Add the install and package targets" ${PROJECT_IS_TOP_LEVEL})
 option(FFK_WERROR "Treat compiler warnings as errors" OFF)
+set(FFK_SANITIZE "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
@@ -19,6 +25,7 @@ endif()
 
 include(cmake/Compiler.cmake)
 include(cmake/Cuda.cmake)
+include(cmake/Libraries.cmake)
 find_package(Threads REQUIRED)
 
 # The library's objects have a target of their own so that tests can reach the planner.
@@ -41,14 +48,27 @@ add_library(ffk::ffk ALIAS ffk)
 target_link_libraries(ffk PRIVATE ffk_objects)
 target_include_directories(ffk PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 ffk_configure_library(ffk)
+ffk_add_static_library(ffk_static NAME ffk OBJECTS_OF ffk_objects EMBED ${FFK_CUDA_RUNTIME})
+add_library(ffk::ffk_static ALIAS ffk_static)
+target_link_libraries(ffk_static INTERFACE ${FFK_SYSTEM_LIBRARIES})
+target_include_directories(ffk_static INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 
 if(FFK_BUILD_CHECKPOINT)
   add_subdirectory(host/checkpoint)
+  ffk_add_static_library(ffk_checkpoint_static NAME ffk_checkpoint OBJECTS_OF ffk_checkpoint)
+  add_library(ffk::checkpoint_static ALIAS ffk_checkpoint_static)
+  # An installed package looks for Jansson anew, on the machine where it is used.
+  target_link_libraries(ffk_checkpoint_static INTERFACE ffk_static
+    $<BUILD_INTERFACE:$<IF:$<BOOL:${FFK_STATIC_JANSSON}>,${FFK_JANSSON_ARCHIVE},${FFK_JANSSON_LIBRARY}>>
+    $<INSTALL_INTERFACE:$<1:ffk::jansson>>)
 endif()
 if(FFK_BUILD_PROGRAMS)
   add_subdirectory(bench)
   add_subdirectory(cli)
   add_subdirectory(examples)
+endif()
+if(FFK_INSTALL)
+  include(cmake/Install.cmake)
 endif()
 if(FFK_BUILD_TESTS)
   enable_language(CXX)

@@ -1,4 +1,16 @@
-# Language standards, warnings and symbol visibility, for every target of the project.
+# Language standards, warnings, sanitizers and visibility, for every target of the project.
+
+if(FFK_SANITIZE)
+  set(sanitize -fsanitize=${FFK_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  # The C++ is all tests, and builds much faster without. TSan alone must see their atomics too.
+  if(FFK_SANITIZE MATCHES thread)
+    add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${sanitize}>")
+  else()
+    add_compile_options("$<$<COMPILE_LANGUAGE:C>:${sanitize}>")
+  endif()
+  string(APPEND CMAKE_EXE_LINKER_FLAGS " -fsanitize=${FFK_SANITIZE}")
+  string(APPEND CMAKE_SHARED_LINKER_FLAGS " -fsanitize=${FFK_SANITIZE}")
+endif()
 
 function(ffk_configure_target target)
   set_target_properties(${target} PROPERTIES
@@ -21,12 +33,8 @@ function(ffk_configure_target target)
     "$<$<COMPILE_LANG_AND_ID:C,GNU,Clang>:${c_warnings}>"
     "$<$<COMPILE_LANG_AND_ID:CXX,GNU,Clang>:${cxx_warnings}>"
     "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_warnings}>")
-endfunction()
-
-# A shared library that exports ffk_ symbols alone, whatever is linked into it.
-function(ffk_configure_library target)
-  set_target_properties(${target} PROPERTIES
-    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINKER_LANGUAGE C)
-  target_link_options(${target} PRIVATE
-    LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+  # A parent project that names no build type would get unoptimised CPU kernels.
+  if(NOT CMAKE_C_FLAGS MATCHES "(^| )-O")
+    target_compile_options(${target} PRIVATE $<$<AND:$<CONFIG:>,$<COMPILE_LANGUAGE:C>>:-O3>)
+  endif()
 endfunction()

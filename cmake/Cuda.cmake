@@ -1,4 +1,4 @@
-# Finds nvcc and sets FFK_WITH_CUDA.
+# Finds nvcc and sets FFK_WITH_CUDA, and with it FFK_CUDA_RUNTIME to the static runtime's file.
 
 set(FFK_WITH_CUDA OFF)
 if(FFK_CUDA)
@@ -23,5 +23,10 @@ set(FFK_CUDA_ARCHITECTURES "90a-real;80-virtual" CACHE STRING "GPU code to build
 set(CMAKE_CUDA_ARCHITECTURES ${FFK_CUDA_ARCHITECTURES})
 set(CMAKE_CUDA_RUNTIME_LIBRARY None)
 enable_language(CUDA)
-find_package(CUDAToolkit 12.9 REQUIRED)
+find_package(CUDAToolkit REQUIRED)
+if(CUDAToolkit_VERSION VERSION_LESS 12.9)
+  message(FATAL_ERROR "ffk: ${CMAKE_CUDA_COMPILER} is CUDA ${CUDAToolkit_VERSION}, and ffk needs "
+                      "12.9 or later. Name another with -DCMAKE_CUDA_COMPILER, or pass -DFFK_CUDA=OFF.")
+endif()
+set(FFK_CUDA_RUNTIME $<TARGET_FILE:CUDA::cudart_static>)
 message(STATUS "ffk: CUDA ${CUDAToolkit_VERSION}, for ${FFK_CUDA_ARCHITECTURES}")
