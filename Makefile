@@ -2,23 +2,38 @@
 #
 #     make                 build/ffk, the libraries and the examples
 #     make run             the default expert, on the GPU if there is one
+#     make install         to PREFIX (default /usr/local), under DESTDIR if that is set
+#     make package         the same files, as build/ffk-VERSION-linux-*.tar.gz
+#
 #     make test            every test but the large ones
 #     make test-large      the tests that need gigabytes or minutes
-#     make test-sanitize   the quick tests, on the CPU, under ASan and UBSan
-#     make lint            clang-format, clang-tidy, ruff and mypy
+#     make test-sanitize   the tests and short runs of the fuzzers, with clang, ASan and UBSan
+#     make test-threads    the tests that start threads, under TSan
+#     make test-arm        the quick tests of the NEON kernels, under qemu
+#     make test-python     the tests of the Python tools
+#     make test-install    programs outside the checkout, built against ffk in every way
+#     make test-abi        compare the libraries with the record in abi/
+#     make abi             replace that record
+#     make lint            clang-format, clang-tidy, ruff, mypy and shellcheck
 #     make clean
 #
 # Options go to CMake, which remembers them: make CMAKE_FLAGS=-DFFK_CUDA=OFF
 
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
+PREFIX ?= /usr/local
 
 # .ci/setup puts a CMake in .venv/cmake only where the system's is too old. The CUDA toolkit does
 # not add itself to PATH.
 export PATH := $(CURDIR)/.venv/cmake/bin:$(PATH):/usr/local/cuda/bin
+export JOBS
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all run test test-large test-sanitize lint clean
+CHECKS := test-sanitize test-threads test-arm
+ABI_LIBRARIES := build-abi/libffk.so build-abi/libffk_checkpoint.so
+
+.PHONY: all run install package test test-large $(CHECKS) test-python test-install test-abi abi \
+        lint clean
 .NOTPARALLEL:
 
 # $(call build,PACKAGES,PRESET)
@@ -30,17 +45,35 @@ all:
 run: all
 	build/ffk run --check
 
+install: all
+	cmake --install build --prefix "$(PREFIX)"
+
+package: all
+	cpack --config build/CPackConfig.cmake -B build
+
 test:
 	$(call build,test,test) && ctest --preset test -j $(JOBS)
 
 test-large:
 	$(call build,test,test) && ctest --preset large
 
-test-sanitize:
-	$(call build,test,sanitize) && ctest --preset sanitize -j $(JOBS)
+$(CHECKS): test-%:
+	$(call build,test $*,$*) && ctest --preset $* -j $(JOBS)
+
+test-python: all
+	.ci/setup python abi && .venv/python/bin/pytest --quiet tests/python tests/abi
+
+test-install: all
+	.ci/setup install && tests/install/run build
+
+test-abi:
+	$(call build,abi,abi) && python3 abi/check.py $(ABI_LIBRARIES)
+
+abi:
+	$(call build,abi,abi) && python3 abi/check.py --record $(ABI_LIBRARIES)
 
 lint:
-	.ci/setup test lint && cmake --preset test $(CMAKE_FLAGS) && JOBS=$(JOBS) .ci/lint
+	.ci/setup test lint && cmake --preset test $(CMAKE_FLAGS) && .ci/lint
 
 clean:
-	rm -rf build build-sanitize
+	rm -rf build build-sanitize build-threads build-arm build-abi
