@@ -41,6 +41,11 @@ COLUMNS: dict[str, type[str | int | float]] = {
     "top_k": int,
     "routing": str,
     "memory": str,
+    "callers": int,
+    "requests": int,
+    "requests_per_s": float,
+    "latency_ratio": float,
+    **{f"{name}_us": float for name in ("mean", "min", "max", "p50", "p90", "p95", "p99")},
 }
 
 
@@ -61,13 +66,15 @@ class Writer:
         self._rows = 0
         if self._csv:
             self._csv.writerow(COLUMNS)
+        else:
+            self._file.write("[")
 
     def write(self, row: Mapping[str, Value]) -> None:
         values = {name: self._stored(row.get(name), kind) for name, kind in COLUMNS.items()}
         if self._csv:
             self._csv.writerow(values.values())
         else:
-            self._file.write(f"{',' if self._rows else '['}\n  {json.dumps(values)}")
+            self._file.write(f"{',' if self._rows else ''}\n  {json.dumps(values)}")
         self._rows += 1
         self._file.flush()
 
@@ -79,5 +86,5 @@ class Writer:
 
     def close(self) -> None:
         if not self._csv:
-            self._file.write("\n]\n" if self._rows else "[\n]\n")
+            self._file.write("\n]\n")
         self._file.close()

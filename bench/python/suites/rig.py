@@ -1,7 +1,8 @@
 """One device, shared by ffk and PyTorch, and the data that is made on it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
 import torch
@@ -81,13 +82,17 @@ class Rig:
         return torch.arange(CHECKED_ROWS_ON_A_CPU) * (rows - 1) // (CHECKED_ROWS_ON_A_CPU - 1)
 
     def create_op(self, kind: str, desc: ffk.Sized) -> ffk.Handle:
-        """It lasts until release()."""
+        """It lasts until the scope ends."""
         self._ops.append(self.library.create(kind, self.context.stream, desc))
         return self._ops[-1]
 
-    def release(self) -> None:
-        self.library.stream_synchronize(self.context.stream)
-        while self._ops:
-            self.library.op_destroy(self._ops.pop())
-        if self.gpu:
-            torch.cuda.empty_cache()
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            self.library.stream_synchronize(self.context.stream)
+            while self._ops:
+                self.library.op_destroy(self._ops.pop())
+            if self.gpu:
+                torch.cuda.empty_cache()  # ffk cannot allocate from what PyTorch holds on to.

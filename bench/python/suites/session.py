@@ -127,32 +127,30 @@ class Session:
             parts.append("too small to stay cold")
         return rows, " | ".join(parts)
 
-    def _run_job(self, job: Job) -> Iterator[tuple[list[Row], str]]:
-        try:
-            try:
-                suite = SUITES[job.suite](job.rig, job.problem)
-                for kind, tokens in job.batches:
-                    rows, line = self._run_case(job, suite, kind, tokens)
-                    yield rows, f"{job} {kind:8} {tokens:5}  {line}"
-            finally:
-                job.rig.release()
-        except (RuntimeError, MemoryError, ffk.Error) as error:  # No memory for the data, say.
-            self.counts["failures"] += 1
-            self._complain(f"{' '.join(str(job).split())}: {explain(error)}")
+    def _run_job(self, job: Job, earlier_cases: int, writers: list[Writer]) -> None:
+        suite = SUITES[job.suite](job.rig, job.problem)
+        total = str(sum(len(each.batches) for each in self._jobs))
+        for number, (kind, tokens) in enumerate(job.batches, earlier_cases + 1):
+            rows, line = self._run_case(job, suite, kind, tokens)
+            self._record(rows, writers)
+            if rows:
+                progress = f"[{number:{len(total)}}/{total}]"
+                print(f"{progress} {job} {kind:8} {tokens or '':>5}  {line}", flush=True)
 
     def run(self, writers: list[Writer]) -> None:
-        jobs, contexts = self._jobs, self._contexts
-        print(f"ffk {contexts[0].library.version().decode()}, torch {torch.__version__}.", end=" ")
-        for context in contexts:
-            print(f"{context.device}: {context.info.name.decode()}.", end=" ")
+        version = self._contexts[0].library.version().decode()
+        devices = " ".join(f"{each.device}: {each.info.name.decode()}." for each in self._contexts)
+        print(f"ffk {version}, torch {torch.__version__}. {devices}", end=" ")
         print(f"Microseconds per call, median of {self._options.repeats}.", flush=True)
-        total, finished = sum(len(job.batches) for job in jobs), 0
-        for job in jobs:
-            for number, (rows, line) in enumerate(self._run_job(job), finished + 1):
-                self._record(rows, writers)
-                if rows:
-                    print(f"[{number:{len(str(total))}}/{total}] {line}", flush=True)
-            finished += len(job.batches)
+        earlier_cases = 0
+        for job in self._jobs:
+            try:
+                with job.rig.scope():
+                    self._run_job(job, earlier_cases, writers)
+            except (RuntimeError, MemoryError, ffk.Error) as error:  # No memory for the data, say.
+                self.counts["failures"] += 1
+                self._complain(f"{' '.join(str(job).split())}: {explain(error)}")
+            earlier_cases += len(job.batches)
 
     def summary(self) -> str:
         counts = self.counts
