@@ -18,22 +18,56 @@ from xml.etree.ElementTree import Element
 
 HERE = Path(__file__).resolve().parent
 
-# Public types only, and nothing that tells of the machine or of where a line is.
+# Nothing that tells of the machine or of where a line is.
 ABIDW = (
-    "abidw --exported-interfaces-only --drop-private-types --drop-undefined-syms --short-locs "
-    "--no-show-locs --no-corpus-path --no-comp-dir-path --no-architecture --no-elf-needed "
-    "--no-parameter-names --type-id-style hash"
+    "abidw --exported-interfaces-only --drop-undefined-syms --no-show-locs --no-corpus-path "
+    "--no-architecture --no-elf-needed --no-parameter-names --type-id-style hash"
 )
 # A renamed field is "harmless" to programs that are built already, but not to their sources.
 ABIDIFF = "abidiff --harmless --no-added-syms --no-default-suppression"
 
 
-def describe(library: Path, headers: Path) -> str:
-    command = [*ABIDW.split(), "--headers-dir", str(headers), str(library)]
-    text = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-    if "<function-decl" not in text:
+def hide_private_structs(corpus: Element, headers: Path) -> None:
+    """abidw's own option goes by file names alone, and a private header is named checkpoint.h."""
+    public = "".join(header.read_text() for header in headers.glob("*.h"))
+    for struct in list(corpus.iter("class-decl")):
+        if f"struct {struct.get('name')} {{" not in public:
+            del struct[:]
+            struct.attrib.pop("size-in-bits", None)
+            struct.set("is-declaration-only", "yes")
+
+
+def reached_from(functions: list[Element], types: dict[str, Element]) -> list[Element]:
+    reached: list[Element] = []
+    waiting = list(functions)
+    while waiting:
+        reached.append(waiting.pop())
+        used = (part.get("type-id", "") for part in reached[-1].iter())
+        waiting += [types.pop(name) for name in used if name in types]
+    return reached
+
+
+def describe(library: Path, headers: Path) -> Element:
+    """The functions and their types, sorted, so that moving code leaves a record as it was."""
+    corpus = ElementTree.fromstring(subprocess.check_output([*ABIDW.split(), library]))
+    functions = corpus.findall("abi-instr/function-decl[@elf-symbol-id]")
+    if not functions:
         sys.exit(f"{library} has no debug information, so its types are unknown")
-    return text
+    hide_private_structs(corpus, headers)
+    types = {entry.attrib["id"]: entry for entry in corpus.findall("abi-instr/*[@id]")}
+    for source_file in corpus.findall("abi-instr"):
+        corpus.remove(source_file)
+    unit = ElementTree.SubElement(corpus, "abi-instr", {"address-size": "64", "path": "api"})
+    unit[:] = sorted(
+        reached_from(functions, types),
+        key=lambda entry: (entry.tag, entry.get("name", ""), entry.get("id", "")),
+    )
+    ElementTree.indent(corpus, " ")
+    return corpus
+
+
+def write(corpus: Element, path: Path) -> None:
+    path.write_text(ElementTree.tostring(corpus, encoding="unicode") + "\n")
 
 
 def definitions(corpus: Element, tag: str) -> list[Element]:
@@ -59,19 +93,17 @@ def cut_appended_fields(struct: Element, old: Element) -> None:
             struct.set("size-in-bits", str(old_bits))
 
 
-def is_compatible(record: Path, description: str) -> bool:
-    old, new = ElementTree.parse(record).getroot(), ElementTree.fromstring(description)
+def is_compatible(record: Path, new: Element) -> bool:
+    old = ElementTree.parse(record).getroot()
     for tag, cut in (("enum-decl", cut_new_enumerators), ("class-decl", cut_appended_fields)):
         recorded = {entry.get("name"): entry for entry in definitions(old, tag)}
         for entry in definitions(new, tag):
             if entry.get("name") in recorded:
                 cut(entry, recorded[entry.get("name")])
     with tempfile.TemporaryDirectory() as folder:
-        # abidiff knows the format by the file's first bytes, which both then spell alike.
-        paths = [Path(folder, "old.xml"), Path(folder, "new.xml")]
-        for corpus, path in zip((old, new), paths, strict=True):
-            ElementTree.ElementTree(corpus).write(path)
-        return subprocess.run([*ABIDIFF.split(), *paths], check=False).returncode == 0
+        write(new, Path(folder, record.name))
+        command = [*ABIDIFF.split(), str(record), f"{folder}/{record.name}"]
+        return subprocess.run(command, check=False).returncode == 0
 
 
 def main() -> int:
@@ -87,7 +119,7 @@ def main() -> int:
         record = arguments.records / f"{library.stem}.xml"
         description = describe(library, arguments.headers)
         if arguments.record:
-            record.write_text(description)
+            write(description, record)
         elif is_compatible(record, description):
             print(f"{library.name} keeps its ABI")
         else:

@@ -17,11 +17,13 @@ typedef struct inner { size_t struct_size; long depth; } inner;
 typedef struct desc { size_t struct_size; const inner *in; char flag; kind k; int last; } desc;
 """
 SOURCE = """
-#include "api.h"
-struct handle { int secret; };
+#include "include/api.h"
+#include "private/api.h"
 int run(handle *h, const desc *d, int count) { return h && d && count; }
 int other(const plain *p) { return !p; }
 """
+PRIVATE_HEADER = "struct handle { int secret; };"
+FILES = {"include/api.h": HEADER, "private/api.h": PRIVATE_HEADER, "api.c": SOURCE}
 APPEND = ("int last;", "int last; long more;")
 
 ACCEPTED = {
@@ -49,17 +51,18 @@ REJECTED = {
     "that and one past it": ([("int last;", "int last; int tail; long more;")], "tail"),
     "changed field of a grown struct": ([APPEND, ("char flag;", "short flag;")], "short"),
     "changed field behind a grown struct": ([APPEND, ("long depth;", "double depth;")], "double"),
+    "changed handle": ([("(handle *h", "(struct another *h")], "another"),
     "grown struct without a size": ([("long a;", "long a; long b;")], "plain"),
 }
 
 
 def check(folder, edits, *options, debug="-g"):
-    (folder / "include").mkdir(exist_ok=True)
-    for name, text in (("include/api.h", HEADER), ("api.c", SOURCE)):
+    for name, text in FILES.items():
+        (folder / name).parent.mkdir(exist_ok=True)
         for old, new in edits:
             text = text.replace(old, new)
         (folder / name).write_text(text)
-    build = ["cc", debug, "-shared", "-fPIC", "-Iinclude", "-o", "libapi.so", "api.c"]
+    build = ["cc", debug, "-shared", "-fPIC", "-o", "libapi.so", "api.c"]
     subprocess.run(build, cwd=folder, check=True)
     command = [sys.executable, CHECK, "--records=.", "--headers=include", *options, "libapi.so"]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
@@ -73,7 +76,7 @@ def recorded(tmp_path):
 
 @pytest.mark.parametrize("change", ACCEPTED)
 def test_accepts(recorded, change):
-    assert all(old in HEADER + SOURCE for old, _ in ACCEPTED[change])
+    assert all(old in "".join(FILES.values()) for old, _ in ACCEPTED[change])
     result = check(recorded, ACCEPTED[change])
     assert result.returncode == 0, result.stdout + result.stderr
 
