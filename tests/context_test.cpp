@@ -20,7 +20,7 @@ TEST(Library, HasTheVersionOfItsHeader) {
 
 // These also fail when the library gains a type or an activation that the tests do not walk.
 TEST(Library, DescribesEachType) {
-    for (ffk_type type = F32; type <= MXFP4; type = ffk_type(type + 1)) {
+    for (ffk_type type = F32; type <= I64; type = ffk_type(type + 1)) {
         SCOPED_TRACE(name_of(type));
         const ffk_type_info *info = ffk_type_describe(type);
         ASSERT_TRUE(info);
@@ -33,7 +33,7 @@ TEST(Library, DescribesEachType) {
         EXPECT_EQ(info->needs_scales, is_byte_type(type));
     }
     EXPECT_FALSE(ffk_type_describe(NONE));
-    EXPECT_FALSE(ffk_type_describe(out_of_range<ffk_type>(FFK_TYPE_I64 + 1)));
+    EXPECT_FALSE(ffk_type_describe(out_of_range<ffk_type>(I64 + 1)));
 }
 
 TEST(Library, NamesEachActivation) {

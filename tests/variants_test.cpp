@@ -19,12 +19,6 @@ class VariantTest : public DeviceTest {
     }
 
     void forget() { plans_run.clear(); }
-
-    bool has_feature(const char *feature) const {
-        ffk_context_info info{FFK_SIZED(ffk_context_info)};
-        require(ffk_context_get_info(device.context(), &info));
-        return std::string(info.features).find(feature) != std::string::npos;
-    }
 };
 
 FFK_SUITE_ON(Variants, VariantTest, FFK_DEVICE_CUDA);

@@ -1,5 +1,5 @@
 // ffk's launches among the caller's: what they must wait for, and what they must not.
-#include "tests/gpu/foreign_kernels.h"
+#include "tests/gpu/ordering.h"
 #include "tests/support/fixture.h"
 #include "tests/support/random.h"
 #include "tests/support/standalone.h"
@@ -7,60 +7,8 @@
 namespace ffk_test {
 namespace {
 
-struct Region {
-    const char *name;
-    const void *data;
-    size_t bytes;
-};
-
-// Of a dense view, matrix of weights or grid of scales.
-template <typename Dense> Region region_of(const char *name, const Dense &dense) {
-    return {name, dense.data, size_t(dense.rows * dense.cols * size_of(dense.type))};
-}
-
-// Keeps a stream busy until it is opened or destroyed.
-class Gate {
-  public:
-    explicit Gate(const Device &device) : flag_(device, sizeof(int), FFK_MEMORY_PINNED) {
-        device.synchronize();
-        flag() = 0;
-        wait_for_flag(native_stream(device), &flag());
-    }
-    ~Gate() { open(); }
-
-    void open() { flag() = 1; }
-
-  private:
-    volatile int &flag() { return *reinterpret_cast<volatile int *>(flag_.data()); }
-
-    Buffer flag_;
-};
-
 class OrderingTest : public DeviceTest {
   protected:
-    // Each region in turn holds poison until a slow kernel, queued just before the call, restores
-    // it. The first run gives the answer, and loads the kernels, which would hide a race.
-    AssertionResult waits_for(const std::vector<Region> &regions, PlacedMatrix &y,
-                              const std::function<ffk_status()> &queue) {
-        require(queue());
-        const Matrix want = y.read();
-        if (AssertionResult finite = all_near(want, 1, 1e30); !finite)
-            return finite;
-        cudaStream_t stream = native_stream(device);
-        for (const Region &region : regions) {
-            void *data = const_cast<void *>(region.data);
-            const Buffer saved(device, region.bytes);
-            require(ffk_copy(device.stream(), saved.data(), data, region.bytes));
-            require_cuda(cudaMemsetAsync(data, Buffer::poison, region.bytes, stream));
-            y.fill_with_poison();
-            copy_late(stream, data, saved.data(), region.bytes);
-            require(queue());
-            if (AssertionResult same = same_bits(y.read(), want); !same)
-                return same << ", with " << region.name << " written late";
-        }
-        return testing::AssertionSuccess();
-    }
-
     void check_late_inputs(const Case &recipe) {
         const Problem problem = make_problem(recipe);
         const Operation op(device, problem.layer, recipe.placement);
@@ -82,8 +30,9 @@ class OrderingTest : public DeviceTest {
         const auto queue = [&] { return ffk_run(op.get(), device.stream(), &call.args); };
         for (const int32_t count = op.explain(call.args).plan_count; call.args.plan < count;
              call.args.plan++)
-            ASSERT_TRUE(waits_for(regions, call.y(), queue)) << describe(recipe) << "\n"
-                                                             << op.explain(call.args).kernels;
+            ASSERT_TRUE(waits_for(device, regions, call.y(), queue))
+                << describe(recipe) << "\n"
+                << op.explain(call.args).kernels;
     }
 };
 
@@ -123,22 +72,24 @@ TEST_P(Ordering, ALayerWaitsOnTheDefaultStreamToo) {
 TEST_P(Ordering, StandAloneKernelsWaitForTheKernelBeforeThem) {
     const Matrix weights = gemv_operand(1, 64, 512, per_row);
     DequantizeCall dequantize(device, weights, BF16);
-    EXPECT_TRUE(waits_for({region_of("the weights", dequantize.weights),
+    EXPECT_TRUE(waits_for(device,
+                          {region_of("the weights", dequantize.weights),
                            region_of("the scales", dequantize.source.scales)},
                           dequantize.y, [&] { return dequantize.queue(); }));
 
     QuantizeCall quantize(device, Random(2).gaussian(BF16, 3, 512), {I8});
-    EXPECT_TRUE(
-        waits_for({region_of("x", quantize.x.view)}, quantize.y, [&] { return quantize.queue(); }));
+    EXPECT_TRUE(waits_for(device, {region_of("x", quantize.x.view)}, quantize.y,
+                          [&] { return quantize.queue(); }));
 
     GemvCall gemv(device, gemv_operand(3, 2, 512, per_row), weights, F32);
-    EXPECT_TRUE(waits_for({region_of("the weights", gemv.weights),
+    EXPECT_TRUE(waits_for(device,
+                          {region_of("the weights", gemv.weights),
                            region_of("the scales of the weights", gemv.source.scales)},
                           gemv.y, [&] { return gemv.queue(); }));
     gemv.args.constant_weights = true;
-    EXPECT_TRUE(
-        waits_for({region_of("x", gemv.x.view), region_of("the scales of x", gemv.x.scales)},
-                  gemv.y, [&] { return gemv.queue(); }));
+    EXPECT_TRUE(waits_for(
+        device, {region_of("x", gemv.x.view), region_of("the scales of x", gemv.x.scales)}, gemv.y,
+        [&] { return gemv.queue(); }));
 }
 
 // Queues a call for every `tokens` rows of x, all in one workspace, and returns the whole of y.

@@ -5,16 +5,20 @@
 namespace ffk_test {
 
 Call::Call(const Device &device, const Problem &problem, const CallLayout &layout)
-    : device_(device), layout_(layout), x_values_(problem.x), residual_values_(problem.residual) {
+    : Call(device, problem.x, problem.residual,
+           Matrix(problem.y_type, problem.x.rows, problem.layer.outputs()), layout) {}
+
+Call::Call(const Device &device, const Matrix &x, const Matrix &residual, const Matrix &y,
+           const CallLayout &layout)
+    : device_(device), layout_(layout), x_values_(x), residual_values_(residual) {
     const auto place = [&](const Matrix &matrix, Layout where) {
         return std::make_shared<PlacedMatrix>(device, matrix, where, where.of_companions());
     };
-    x_ = place(problem.x, layout.x);
-    if (problem.residual)
-        residual_ =
-            layout.in_place == InPlace::both ? x_ : place(problem.residual, layout.residual);
+    x_ = place(x, layout.x);
+    if (residual)
+        residual_ = layout.in_place == InPlace::both ? x_ : place(residual, layout.residual);
     if (layout.in_place == InPlace::no)
-        y_ = place(poisoned(problem.y_type, problem.x.rows, problem.layer.outputs()), layout.y);
+        y_ = place(poisoned(y.type, y.rows, y.cols), layout.y);
     else
         y_ = layout.in_place == InPlace::residual ? residual_ : x_;
     args = {FFK_SIZED(ffk_args), .x = &x_->view, .y = &y_->view,
@@ -30,18 +34,19 @@ void Call::reset() {
         y_->write(y_ == x_ ? x_values_ : residual_values_);
 }
 
-Matrix Call::run(const Operation &op) {
+Matrix Call::run(const OwnedOp &op) {
     reset();
     require(ffk_run(op.get(), device_.stream(), &args));
     return y_->read();
 }
 
 // Without fresh poison, what the plan before left in the workspace could stand in for a bad step.
-Matrix Call::run_plan(const Operation &op, int32_t plan) {
+Matrix Call::run_plan(const OwnedOp &op, int32_t plan) {
     ffk_args planned = args;
     planned.plan = plan;
     const size_t bytes = op.explain(planned).workspace_bytes;
-    if (bytes > op.workspace_bytes(x_values_.rows))
+    const int64_t tokens = (args.expert_ids ? args.expert_ids : args.x)->rows;
+    if (bytes > op.workspace_bytes(tokens))
         throw std::runtime_error("the plan needs more than ffk_op_workspace_bytes() reports");
     // An exact buffer on a CPU is aligned only as far as its size is.
     const bool exact = layout_.y.exact && (device_.is_gpu() || bytes % 256 == 0);

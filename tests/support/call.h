@@ -22,7 +22,10 @@ class Call {
   public:
     // For InPlace::both, the problem's residual must equal its x.
     Call(const Device &device, const Problem &problem, const CallLayout &layout = {});
-    ~Call();
+    // The same for any operation. Of `y` only the type and the shape count.
+    Call(const Device &device, const Matrix &x, const Matrix &residual, const Matrix &y,
+         const CallLayout &layout);
+    virtual ~Call();
 
     ffk_args args; // Valid as it stands, and tests may change it.
 
@@ -33,13 +36,13 @@ class Call {
     void reset();
 
     // Resets, runs and returns y.
-    Matrix run(const Operation &op);
+    Matrix run(const OwnedOp &op);
 
     // As run(), with a poisoned and guarded workspace of just the size that the plan asks for.
-    Matrix run_plan(const Operation &op, int32_t plan);
+    Matrix run_plan(const OwnedOp &op, int32_t plan);
 
     // Throws if an input other than y has changed.
-    void check_inputs() const;
+    virtual void check_inputs() const;
 
   private:
     Device device_;

@@ -112,6 +112,10 @@ std::string describe(Blocks blocks) {
     return text("%ldx%ld+%ld+%ld", blocks.rows, blocks.cols, blocks.row_offset, blocks.col_offset);
 }
 
+std::string describe(const char *name, const Layout &layout) {
+    return part(name, layout);
+}
+
 std::string describe(const Case &recipe) {
     std::string line = text("seed %lu, %s%s %s, %ld tokens of %ld", recipe.seed,
                             recipe.gated ? "gated " : "", name_of(recipe.type),

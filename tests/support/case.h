@@ -55,5 +55,6 @@ inline constexpr double silu_of_one = 0.7310585786300049;
 // One line with all that differs from the plainest case.
 std::string describe(const Case &recipe);
 std::string describe(Blocks blocks);
+std::string describe(const char *name, const Layout &layout); // Empty for the plainest.
 
 } // namespace ffk_test

@@ -8,7 +8,7 @@ namespace ffk_test {
 namespace {
 
 constexpr std::pair<Kernels, const char *> kernel_names[] = {
-    {streaming, "streaming"}, {generic, "generic"}, {cublaslt, "cublaslt"}};
+    {streaming, "streaming"}, {generic, "generic"}, {cublaslt, "cublaslt"}, {tiled, "tiled"}};
 
 // Opening a GPU is slow, so tests share a context. It closes before the CUDA runtime unloads.
 class SharedDevices : public testing::Environment {
@@ -28,7 +28,7 @@ class SharedDevices : public testing::Environment {
 auto *const shared_devices =
     static_cast<SharedDevices *>(testing::AddGlobalTestEnvironment(new SharedDevices));
 
-std::vector<ffk_plan_info> list_plans(const Operation &op, ffk_args args) {
+std::vector<ffk_plan_info> list_plans(const OwnedOp &op, ffk_args args) {
     std::vector<ffk_plan_info> list{op.explain(args)};
     for (args.plan = 1; args.plan < list[0].plan_count; args.plan++)
         list.push_back(op.explain(args));
@@ -82,28 +82,41 @@ bool DeviceTest::has_failed_enough() {
     return testing::UnitTest::GetInstance()->current_test_info()->result()->total_part_count() >= 3;
 }
 
-void DeviceTest::walk(const Case &recipe, const Problem &problem, const Judge &judge) {
-    if (has_failed_enough())
-        return;
-    std::string stage = "before any run";
-    try {
-        const Operation op(device, problem.layer, recipe.placement);
-        Call call(device, problem, recipe.call);
-        const std::vector<ffk_plan_info> list = list_plans(op, call.args);
-        for (int32_t plan = 0; plan < std::ssize(list); plan++) {
-            if (plans == Plans::few && !is_first_or_last_of_its_kind(list, plan))
-                continue;
-            stage = text("plan %d of %zu [%s]", plan, list.size(), list[plan].kernels);
-            reached_ |= kernels_of(list[plan]);
-            plans_run.insert(list[plan].kernels);
+bool DeviceTest::has_feature(const char *feature) const {
+    ffk_context_info info{FFK_SIZED(ffk_context_info)};
+    require(ffk_context_get_info(device.context(), &info));
+    return contains(info.features, feature);
+}
+
+void DeviceTest::walk_plans(const OwnedOp &op, Call &call, const Judge &judge) {
+    const std::vector<ffk_plan_info> list = list_plans(op, call.args);
+    for (int32_t plan = 0; plan < std::ssize(list); plan++) {
+        if (plans == Plans::few && !is_first_or_last_of_its_kind(list, plan))
+            continue;
+        reached_ |= kernels_of(list[plan]);
+        plans_run.insert(list[plan].kernels);
+        try {
             const AssertionResult verdict = judge(call.run_plan(op, plan), list[plan]);
             if (!verdict)
                 throw std::runtime_error(verdict.message());
+        } catch (const std::runtime_error &error) {
+            throw std::runtime_error(
+                text("plan %d of %zu [%s]: ", plan, list.size(), list[plan].kernels) +
+                error.what());
         }
-        stage = "after every plan";
-        call.check_inputs();
+    }
+    call.check_inputs();
+}
+
+void DeviceTest::walk(const Case &recipe, const Problem &problem, const Judge &judge) {
+    if (has_failed_enough())
+        return;
+    try {
+        const Operation op(device, problem.layer, recipe.placement);
+        Call call(device, problem, recipe.call);
+        walk_plans(op, call, judge);
     } catch (const std::runtime_error &error) {
-        ADD_FAILURE() << describe(recipe) << "\n" << stage << ": " << error.what();
+        ADD_FAILURE() << describe(recipe) << "\n" << error.what();
     }
 }
 
@@ -142,6 +155,8 @@ void DeviceTest::check_shapes(Case recipe) {
 }
 
 void DeviceTest::expect_reached(unsigned kernels) {
+    if (!has_feature("wgmma"))
+        kernels &= ~tiled;
     for (const auto &[kernel, name] : kernel_names)
         if (device.is_gpu() && (kernels & kernel & ~reached_) && !HasFailure())
             ADD_FAILURE() << "no plan used the " << name << " kernel";

@@ -22,7 +22,8 @@ enum Kernels : unsigned {
     streaming = 1,
     generic = 2,
     cublaslt = 4,
-    all_kernels = 7
+    all_kernels = 7, // That every card has.
+    tiled = 8
 };
 
 unsigned kernels_of(const ffk_plan_info &plan);
@@ -56,6 +57,9 @@ class DeviceTest : public testing::TestWithParam<ffk_device> {
     // and inputs are checked too. The recipe gives the layouts and the text of a failure.
     void walk(const Case &recipe, const Problem &problem, const Judge &judge);
 
+    // The same for any operation, except that it throws at the first fault.
+    void walk_plans(const OwnedOp &op, Call &call, const Judge &judge);
+
     // Walks with the float64 reference as the judge.
     void check(const Case &recipe, const Problem &problem);
     void check(const Case &recipe);
@@ -64,8 +68,11 @@ class DeviceTest : public testing::TestWithParam<ffk_device> {
     // between them reach every kernel.
     void check_shapes(Case recipe);
 
-    // On a GPU, fails unless the walks since the last such call have run all of these kernels.
+    // On a GPU, fails unless the walks since the last such call have run all of these kernels that
+    // the card has.
     void expect_reached(unsigned kernels);
+
+    bool has_feature(const char *feature) const;
 
     // Whether the test has failed often enough that more messages would only hide the first.
     static bool has_failed_enough();

@@ -77,6 +77,14 @@ void Matrix::copy_row(int64_t row, const Matrix &source, int64_t source_row) {
     std::copy_n(&source.bytes[source_row * row_bytes()], row_bytes(), &bytes[row * row_bytes()]);
 }
 
+Matrix transpose(const Matrix &matrix) {
+    Matrix flipped(matrix.type, matrix.cols, matrix.rows);
+    for (int64_t i = 0; i < matrix.rows; i++)
+        for (int64_t j = 0; j < matrix.cols; j++)
+            flipped.set_bits(j, i, matrix.bits(i, j));
+    return flipped;
+}
+
 Matrix poisoned(ffk_type type, int64_t rows, int64_t cols) {
     Matrix matrix(type, rows, cols);
     std::fill(matrix.bytes.begin(), matrix.bytes.end(), 0xFF);

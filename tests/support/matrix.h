@@ -65,6 +65,8 @@ struct Matrix {
     void copy_row(int64_t row, const Matrix &source, int64_t source_row);
 };
 
+Matrix transpose(const Matrix &matrix);
+
 // A matrix whose every byte is 0xFF, which is NaN in each type that has one.
 Matrix poisoned(ffk_type type, int64_t rows, int64_t cols);
 

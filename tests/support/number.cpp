@@ -37,6 +37,7 @@ constexpr Format formats[] = {
     {"q5_k", 176},
     {"q6_k", 210},
     {"mxfp4", 17},
+    {"i64", 8},
 };
 
 double power_of_two(int exponent) {

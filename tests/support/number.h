@@ -9,7 +9,7 @@ namespace ffk_test {
 
 inline constexpr ffk_type NONE = FFK_TYPE_NONE, F32 = FFK_TYPE_F32, F16 = FFK_TYPE_F16,
                           BF16 = FFK_TYPE_BF16, E4M3 = FFK_TYPE_E4M3, I8 = FFK_TYPE_I8,
-                          UE8M0 = FFK_TYPE_UE8M0, I32 = FFK_TYPE_I32;
+                          UE8M0 = FFK_TYPE_UE8M0, I32 = FFK_TYPE_I32, I64 = FFK_TYPE_I64;
 inline constexpr ffk_type Q4_0 = FFK_TYPE_Q4_0, Q4_1 = FFK_TYPE_Q4_1, Q5_0 = FFK_TYPE_Q5_0,
                           Q5_1 = FFK_TYPE_Q5_1, Q8_0 = FFK_TYPE_Q8_0, Q4_K = FFK_TYPE_Q4_K,
                           Q5_K = FFK_TYPE_Q5_K, Q6_K = FFK_TYPE_Q6_K, MXFP4 = FFK_TYPE_MXFP4;
@@ -29,7 +29,7 @@ constexpr bool is_float_type(ffk_type type) {
 }
 
 constexpr bool is_block_type(ffk_type type) {
-    return type >= Q4_0;
+    return type >= Q4_0 && type <= MXFP4;
 }
 
 constexpr int64_t block_values(ffk_type type) {

@@ -2,6 +2,17 @@
 
 namespace ffk_test {
 
+Paired paired(const Layer &layer, Pairing pairing) {
+    const Matrix &gate = layer.gate.matrix, &up = layer.up.matrix;
+    const bool stacked = pairing == Pairing::stacked;
+    Paired pair{Matrix(up.type, 2 * up.rows, up.cols), stacked ? 1 : 2, stacked ? up.rows : 1};
+    for (int64_t row = 0; row < up.rows; row++) {
+        pair.both.copy_row(row * pair.row_step, gate, row);
+        pair.both.copy_row(row * pair.row_step + pair.first_up_row, up, row);
+    }
+    return pair;
+}
+
 PlacedLayer::PlacedLayer(const Device &device, const Layer &layer, const Placement &placement)
     : device_(device), placement_(placement), is_ffn_(layer.down.matrix) {
     gate = place_weights(layer.gate);
@@ -56,13 +67,7 @@ const ffk_quantization *PlacedLayer::place_quantization(const Quantization &sour
 
 // Moves the values of both into one matrix. Each keeps its own scales and bias.
 void PlacedLayer::pair_gate_and_up(const Layer &layer) {
-    const bool stacked = placement_.pairing == Pairing::stacked;
-    const int64_t row_step = stacked ? 1 : 2, first_up_row = stacked ? up.rows : 1;
-    Matrix both(up.type, 2 * up.rows, up.cols);
-    for (int64_t row = 0; row < up.rows; row++) {
-        both.copy_row(row * row_step, layer.gate.matrix, row);
-        both.copy_row(row * row_step + first_up_row, layer.up.matrix, row);
-    }
+    const auto [both, row_step, first_up_row] = paired(layer, placement_.pairing);
     const auto *data = static_cast<const uint8_t *>(place(both, placement_.layout).view.data);
     const int64_t stride = up.cols + placement_.layout.padding * block_values(up.type);
     gate.data = data;
@@ -86,24 +91,24 @@ void PlacedLayer::fill_with_poison() {
 }
 
 Operation::Operation(const Device &device, const Layer &layer, const Placement &placement)
-    : placed(device, layer, placement), device_(device) {
+    : OwnedOp(device), placed(device, layer, placement) {
     require(placed.create(device.stream(), &op_));
     if (placement.storage == FFK_STORAGE_COPY)
         placed.fill_with_poison();
 }
 
-Operation::~Operation() {
+OwnedOp::~OwnedOp() {
     ffk_stream_synchronize(device_.stream());
     ffk_op_destroy(op_);
 }
 
-ffk_plan_info Operation::explain(const ffk_args &args) const {
+ffk_plan_info OwnedOp::explain(const ffk_args &args) const {
     ffk_plan_info info{FFK_SIZED(ffk_plan_info)};
     require(ffk_op_explain(op_, &args, &info));
     return info;
 }
 
-size_t Operation::workspace_bytes(int64_t max_tokens) const {
+size_t OwnedOp::workspace_bytes(int64_t max_tokens) const {
     size_t bytes = 0;
     require(ffk_op_workspace_bytes(op_, max_tokens, &bytes));
     return bytes;

@@ -13,6 +13,14 @@ enum class Pairing {
     interleaved
 };
 
+// The values of gate and up in one matrix, without their scales.
+struct Paired {
+    Matrix both;
+    int64_t row_step, first_up_row;
+};
+
+Paired paired(const Layer &layer, Pairing pairing);
+
 struct Placement {
     ffk_storage storage = FFK_STORAGE_COPY;
     Pairing pairing = Pairing::separate;
@@ -52,21 +60,31 @@ class PlacedLayer {
     std::vector<std::unique_ptr<PlacedMatrix>> matrices_;
 };
 
-// Once weights are copied their sources are poisoned, so an op that still reads them gives NaN.
-class Operation {
+// Owns an operation, and destroys it once the device's stream is idle.
+class OwnedOp {
   public:
-    Operation(const Device &device, const Layer &layer, const Placement &placement = {});
-    ~Operation();
+    explicit OwnedOp(Device device, ffk_op *op = nullptr) : op_(op), device_(std::move(device)) {}
+    OwnedOp(const OwnedOp &) = delete;
+    OwnedOp &operator=(const OwnedOp &) = delete;
+    ~OwnedOp();
 
     ffk_op *get() const { return op_; }
     ffk_plan_info explain(const ffk_args &args) const;
     size_t workspace_bytes(int64_t max_tokens) const;
 
-    PlacedLayer placed;
+  protected:
+    ffk_op *op_;
 
   private:
     Device device_;
-    ffk_op *op_ = nullptr;
+};
+
+// Once weights are copied their sources are poisoned, so an op that still reads them gives NaN.
+class Operation : public OwnedOp {
+  public:
+    Operation(const Device &device, const Layer &layer, const Placement &placement = {});
+
+    PlacedLayer placed;
 };
 
 } // namespace ffk_test

@@ -8,14 +8,6 @@
 namespace ffk_test {
 namespace {
 
-Matrix transpose(const Matrix &matrix) {
-    Matrix flipped(matrix.type, matrix.cols, matrix.rows);
-    for (int64_t i = 0; i < matrix.rows; i++)
-        for (int64_t j = 0; j < matrix.cols; j++)
-            flipped.set_bits(j, i, matrix.bits(i, j));
-    return flipped;
-}
-
 Matrix shape_of(const Matrix &matrix) {
     Matrix shape(matrix.type, 0, 0);
     shape.rows = matrix.rows;
@@ -24,7 +16,8 @@ Matrix shape_of(const Matrix &matrix) {
     return shape;
 }
 
-// Strides and blocks that are the default are left at zero, so that the defaults get tested.
+} // namespace
+
 ffk_scales describe_grid(const ffk_view &grid, Blocks blocks, bool transposed) {
     const bool default_blocks = blocks.rows == 128 && blocks.cols == 128;
     return {FFK_SIZED(ffk_scales),
@@ -39,8 +32,6 @@ ffk_scales describe_grid(const ffk_view &grid, Blocks blocks, bool transposed) {
             .row_offset = blocks.row_offset,
             .col_offset = blocks.col_offset};
 }
-
-} // namespace
 
 PlacedMatrix::PlacedMatrix(const Device &device, const Matrix &matrix, Layout layout,
                            Layout scale_layout)

@@ -20,6 +20,9 @@ struct Layout {
 // Rows that have no more than the alignment of their type.
 inline constexpr Layout awkward{.offset = 1, .padding = 3};
 
+// Strides and blocks that are the default are left at zero, so that the defaults get tested.
+ffk_scales describe_grid(const ffk_view &grid, Blocks blocks, bool transposed);
+
 class PlacedMatrix {
   public:
     // The scales share the matrix's memory kind and exactness, whatever `scale_layout` says.

@@ -2,6 +2,7 @@
 
 #include "tests/support/exact_reference.h"
 #include "tests/support/parallel.h"
+#include "tests/support/stages.h"
 
 #include <algorithm>
 #include <cmath>
@@ -9,33 +10,6 @@
 
 namespace ffk_test {
 namespace {
-
-constexpr double reach = 4; // How many times the root-sum-square an error may be.
-constexpr double f32_roundoff = 0x1p-24;
-
-double square(double value) {
-    return value * value;
-}
-
-// One token's values, each with the sum of the squares of the roundings that have reached it.
-struct Token {
-    std::vector<double> values, noise;
-
-    explicit Token(int64_t size) : values(size), noise(size) {}
-    int64_t size() const { return std::ssize(values); }
-    double radius(int64_t i) const { return reach * std::sqrt(noise[i]); }
-
-    void round(double roundoff) {
-        for (int64_t i = 0; i < size(); i++)
-            noise[i] += square(roundoff * values[i]);
-    }
-    void multiply(int64_t i, double factor) {
-        values[i] *= factor;
-        noise[i] = noise[i] * square(factor) + square(f32_roundoff * values[i]);
-    }
-};
-
-using Batch = std::vector<Token>;
 
 void for_each_token(Batch &batch, const std::function<void(Token &, int64_t)> &body) {
     parallel_for(std::ssize(batch), batch.empty() ? 0 : 8 * batch[0].size(),
@@ -160,10 +134,6 @@ Batch project(Batch input, const Weights &weights, bool rounds_weights, bool rou
     return output;
 }
 
-double sigmoid(double value) {
-    return 1 / (1 + std::exp(-value));
-}
-
 double swiglu_limit(const Options &options) {
     return options.limit ? options.limit : 7;
 }
@@ -216,20 +186,6 @@ void activate(Token &token, const Token *up, const Options &options) {
     }
 }
 
-Batch load_input(const Matrix &x, const Layer &layer) {
-    Batch batch(x.rows, Token(x.cols));
-    for_each_token(batch, [&](Token &token, int64_t row) {
-        token.values = x.scaled_row(row);
-        if (x.scales)
-            token.round(f32_roundoff);
-        if (layer.norm)
-            normalize(token, layer);
-        if (layer.quantize_input.type != NONE && !x.scales)
-            quantize(token, layer.quantize_input);
-    });
-    return batch;
-}
-
 Batch gate_and_up(const Batch &input, const Layer &layer, bool cublaslt) {
     Batch up = project(input, layer.up, cublaslt, cublaslt);
     if (layer.gate.matrix) {
@@ -260,26 +216,49 @@ Layer as_stored(Layer layer) {
 
 } // namespace
 
-Expected reference(const Problem &problem, Pipeline pipeline) {
-    const Layer layer = as_stored(problem.layer);
-    const bool cublaslt = pipeline == Pipeline::cublaslt;
-    Batch batch = gate_and_up(load_input(problem.x, layer), layer, cublaslt);
-    if (layer.down.matrix)
-        batch = down(std::move(batch), layer, cublaslt);
+Batch load_tokens(const Matrix &x) {
+    Batch batch(x.rows, Token(x.cols));
+    for_each_token(batch, [&](Token &token, int64_t row) {
+        token.values = x.scaled_row(row);
+        if (x.scales)
+            token.round(f32_roundoff);
+    });
+    return batch;
+}
 
-    const int64_t rows = problem.x.rows, cols = layer.outputs();
+Batch through_layer(Batch batch, bool is_quantized, const Layer &given, Pipeline pipeline) {
+    const Layer layer = as_stored(given);
+    const bool cublaslt = pipeline == Pipeline::cublaslt;
+    for_each_token(batch, [&](Token &token, int64_t) {
+        if (layer.norm)
+            normalize(token, layer);
+        if (layer.quantize_input.type != NONE && !is_quantized)
+            quantize(token, layer.quantize_input);
+    });
+    batch = gate_and_up(batch, layer, cublaslt);
+    return layer.down.matrix ? down(std::move(batch), layer, cublaslt) : batch;
+}
+
+Expected as_output(Batch batch, int64_t cols, const Matrix &residual, ffk_type y_type) {
+    const int64_t rows = std::ssize(batch);
     Expected expected{rows, cols, std::vector<double>(rows * cols),
                       std::vector<double>(rows * cols)};
     for_each_token(batch, [&](Token &token, int64_t row) {
-        for (int64_t col = 0; col < cols && problem.residual; col++)
-            token.values[col] += problem.residual.at(row, col);
-        token.round(unit_roundoff(problem.y_type));
+        for (int64_t col = 0; col < cols && residual; col++)
+            token.values[col] += residual.at(row, col);
+        token.round(unit_roundoff(y_type));
         for (int64_t col = 0; col < cols; col++) {
             expected.values[row * cols + col] = token.values[col];
-            expected.bounds[row * cols + col] = token.radius(col) + smallest_step(problem.y_type);
+            expected.bounds[row * cols + col] = token.radius(col) + smallest_step(y_type);
         }
     });
     return expected;
+}
+
+Expected reference(const Problem &problem, Pipeline pipeline) {
+    const Layer &layer = problem.layer;
+    Batch batch = through_layer(load_tokens(problem.x), bool(problem.x.scales), layer, pipeline);
+    return as_output(std::move(batch), layer.outputs(), problem.residual, problem.y_type);
 }
 
 } // namespace ffk_test
