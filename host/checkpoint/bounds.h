@@ -4,7 +4,7 @@
 #define FFK_HOST_CHECKPOINT_BOUNDS_H
 
 enum {
-    FFK_MAX_HEADER_BYTES = 100000000, /* The format's own limit; also that of a shard index. */
+    FFK_MAX_HEADER_BYTES = 100000000, /* From safetensors; also for GGUF and a shard index. */
     FFK_MAX_CONFIG_BYTES = 16 << 20,
     FFK_MAX_JSON_DEPTH = 64,
     FFK_MAX_JSON_ITEMS = 1 << 23, /* A matrix takes 8. This bounds the parser's memory. */

@@ -29,8 +29,14 @@ static const struct {
 static ffk_status need_room(const ffk_gguf_cursor *cursor, uint64_t count, size_t each,
                             const char *what) {
     const ffk_file *file = cursor->file;
-    if (count <= (file->bytes - cursor->at) / each)
+    const bool in_file = count <= (file->bytes - cursor->at) / each;
+    if (in_file && cursor->at + count * each <= FFK_MAX_HEADER_BYTES)
         return FFK_OK;
+    if (in_file)
+        return FFK_REFUSE(FFK_ERROR_UNSUPPORTED,
+                          "%s: %" PRIu64 " %s at byte %zu take the header past the limit of %d "
+                          "bytes",
+                          file->path, count, what, cursor->at, FFK_MAX_HEADER_BYTES);
     return FFK_REFUSE(FFK_ERROR_CORRUPT,
                       "%s is cut short or damaged: it has %zu bytes, which leaves no room for "
                       "%" PRIu64 " %s at byte %zu%s%s%s",
@@ -141,6 +147,9 @@ ffk_status ffk_gguf_start(const ffk_file *file, ffk_gguf_cursor *cursor) {
     if (cursor->keys > FFK_MAX_KEYS)
         return FFK_REFUSE(FFK_ERROR_UNSUPPORTED, "%s has %" PRIu64 " keys; the limit is %d",
                           file->path, cursor->keys, FFK_MAX_KEYS);
+    if (cursor->tensors > FFK_MAX_TENSORS)
+        return FFK_REFUSE(FFK_ERROR_UNSUPPORTED, "%s has %" PRIu64 " tensors; the limit is %d",
+                          file->path, cursor->tensors, FFK_MAX_TENSORS);
     return FFK_OK;
 }
 

@@ -30,17 +30,25 @@ static size_t token_bytes(const char *text, size_t bytes) {
 }
 
 ffk_status ffk_json_check_limits(const char *name, const char *text, size_t bytes) {
-    int64_t depth = 0, items = 0;
+    int32_t members[FFK_MAX_JSON_DEPTH + 1] = {0}; /* Of each object that is open. */
+    int32_t depth = 0, items = 0;
     for (size_t at = 0; at < bytes; at += token_bytes(text + at, bytes - at)) {
         const bool opens = text[at] == '{' || text[at] == '[';
         depth += opens - (text[at] == '}' || text[at] == ']');
         items += opens || text[at] == ',';
+        if (depth < 0) /* The parser will get no further either. */
+            break;
         if (depth > FFK_MAX_JSON_DEPTH)
             return FFK_REFUSE(FFK_ERROR_UNSUPPORTED, "%s: the JSON nests past the limit of %d",
                               name, FFK_MAX_JSON_DEPTH);
         if (items > FFK_MAX_JSON_ITEMS)
             return FFK_REFUSE(FFK_ERROR_UNSUPPORTED, "%s: the JSON passes the limit of %d items",
                               name, FFK_MAX_JSON_ITEMS);
+        members[depth] = opens ? 0 : members[depth] + (text[at] == ':');
+        if (members[depth] > FFK_MAX_TENSORS + 1) /* One may be __metadata__. */
+            return FFK_REFUSE(FFK_ERROR_UNSUPPORTED,
+                              "%s: a JSON object passes the limit of %d tensors or other members",
+                              name, FFK_MAX_TENSORS);
     }
     return FFK_OK;
 }

@@ -6,7 +6,8 @@
 
 #include <jansson.h>
 
-/* Refuses text that nests too deeply or has too many items, in one pass and without memory. */
+/* Refuses text that is too deep or has too many items or members, in one pass and without memory.
+ */
 ffk_status ffk_json_check_limits(const char *name, const char *text, size_t bytes);
 
 /* A safetensors header: strict JSON with no repeated key. */

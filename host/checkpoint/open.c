@@ -6,12 +6,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-static ffk_status add_file(ffk_checkpoint *checkpoint, const char *path) {
-    ffk_file *file = &checkpoint->files[checkpoint->file_count++];
-    FFK_PASS(ffk_file_map(path, file));
-    return ffk_safetensors_read(checkpoint, file);
-}
-
 /* ---- Shards ---------------------------------------------------------------------------------- */
 
 /* Judged by the text alone: the links of a Hugging Face cache do lead out of their folder. */
@@ -44,10 +38,18 @@ static int by_name(const void *left, const void *right) {
     return strcmp(*(const char *const *)left, *(const char *const *)right);
 }
 
+/* An index can spell one path in thousands of ways. A file with tensors is refused when it repeats
+ * them, and one without must not be read that often either. */
 static ffk_status add_shard(ffk_checkpoint *checkpoint, const char *folder, const char *name) {
     char path[PATH_MAX];
+    const int64_t before = checkpoint->tensor_count;
     FFK_PASS(ffk_path_join(folder, name, path));
-    return add_file(checkpoint, path);
+    ffk_file *file = &checkpoint->files[checkpoint->file_count++];
+    FFK_PASS(ffk_file_map(path, file));
+    FFK_PASS(ffk_safetensors_read(checkpoint, file));
+    if (checkpoint->tensor_count == before)
+        return FFK_REFUSE(FFK_ERROR_CORRUPT, "%s is named by the index, but has no tensors", path);
+    return FFK_OK;
 }
 
 /* By name, so that the order of the index's keys does not matter. */
@@ -276,7 +278,7 @@ void ffk_checkpoint_close(ffk_checkpoint *checkpoint) {
     for (int64_t i = 0; i < checkpoint->tensor_count; i++) {
         free(checkpoint->tensors[i].shape);
         free(checkpoint->tensors[i].unknown_dtype);
-        free(checkpoint->tensors[i].aligned_copy);
+        ffk_entry_free_copies(&checkpoint->tensors[i]);
     }
     ffk_table_close_files(checkpoint);
     ffk_config_free(&checkpoint->config);

@@ -19,9 +19,17 @@ enum {
 };
 _Static_assert(sizeof(ffk_choice) == CHOICE_WORDS * sizeof(int32_t), "configs are int32 fields");
 
+/* Of the space or the byte-order mark that the text starts with. Files may have been joined, so a
+ * mark can come before any line. */
+static size_t blank_bytes(ffk_line text) {
+    if (text.bytes >= 3 && memcmp(text.start, "\xEF\xBB\xBF", 3) == 0)
+        return 3;
+    return text.bytes > 0 && isspace((unsigned char)*text.start);
+}
+
 bool ffk_next_line(ffk_line *text, ffk_line *line) {
-    while (text->bytes > 0 && isspace((unsigned char)*text->start))
-        *text = (ffk_line){text->start + 1, text->bytes - 1};
+    for (size_t blank; (blank = blank_bytes(*text)) > 0;)
+        *text = (ffk_line){text->start + blank, text->bytes - blank};
     if (text->bytes == 0)
         return false;
     const char *end = memchr(text->start, '\n', text->bytes);
