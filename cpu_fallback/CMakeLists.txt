@@ -14,6 +14,7 @@ endfunction()
 ffk_add_cpu_sources(backend.c cgroup.c decode.c dispatch.c epilogue.c float_product.c
                     group_product.c input.c int8_product.c machine.c matmul.c pool.c rows.c
                     simd/portable.c)
+ffk_add_cpu_sources(experts.c route.c)
 
 # Only these files get instruction-set flags, so the library starts on any processor. Ask the
 # compiler for its target, since a container's may differ from the machine's.

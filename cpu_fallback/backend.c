@@ -80,7 +80,10 @@ static ffk_status cpu_run(void *device, void *queue, const ffk_step *steps, int 
     for (const ffk_step *step = steps; step < steps + count; step++) {
         switch (step->kind) {
         case FFK_STEP_MATMUL:
-            ffk_cpu_matmul(cpu, &step->matmul);
+            if (step->matmul.projection.experts > 0)
+                ffk_cpu_experts_matmul(cpu, &step->matmul);
+            else
+                ffk_cpu_matmul(cpu, &step->matmul);
             break;
         case FFK_STEP_PREPARE:
             ffk_cpu_prepare(cpu, &step->prepare);
@@ -93,6 +96,17 @@ static ffk_status cpu_run(void *device, void *queue, const ffk_step *steps, int 
             break;
         case FFK_STEP_INT8_GEMV:
             ffk_cpu_int8_gemv(cpu, &step->int8_gemv);
+            break;
+        case FFK_STEP_ROUTE:
+            ffk_cpu_route(cpu, &step->route);
+            break;
+        case FFK_STEP_SORT:
+            ffk_cpu_sort(&step->sort);
+            break;
+        case FFK_STEP_COMBINE:
+            ffk_cpu_combine(cpu, &step->combine);
+            break;
+        case FFK_STEP_MOVE:
             break;
         }
     }

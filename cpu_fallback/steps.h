@@ -15,5 +15,9 @@ void ffk_cpu_prepare(const ffk_cpu *cpu, const ffk_prepare_step *step);
 void ffk_cpu_decode(const ffk_cpu *cpu, const ffk_decode_step *step);
 void ffk_cpu_activate(const ffk_cpu *cpu, const ffk_activate_step *step);
 void ffk_cpu_int8_gemv(const ffk_cpu *cpu, const ffk_int8_gemv_step *step);
+void ffk_cpu_route(const ffk_cpu *cpu, const ffk_route_step *step);
+void ffk_cpu_sort(const ffk_sort_step *step);
+void ffk_cpu_experts_matmul(const ffk_cpu *cpu, const ffk_matmul_step *step);
+void ffk_cpu_combine(const ffk_cpu *cpu, const ffk_combine_step *step);
 
 #endif

@@ -64,7 +64,7 @@ template <bool kWhole, bool kSimple> FFK_DEVICE void activate_piece(const ffk_ac
     const Piece gate =
         epilogue.gated ? scale_sums<kWhole>(raw_gate, step, FFK_GATE, token, col) : Piece{};
     y = kSimple ? finish_simple(epilogue, y, gate)
-                : finish_piece<kWhole>(epilogue, y, gate, token, col);
+                : finish_piece<kWhole>(epilogue, y, gate, 0, token, col);
     if (epilogue.y.type == FFK_TYPE_I32) {
 #pragma unroll
         for (float &value : y.v) // The instruction saturates, and turns NaN into 0.

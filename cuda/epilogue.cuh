@@ -56,9 +56,16 @@ inline bool is_simple(const ffk_epilogue &epilogue, bool ignore_residual = false
            (ignore_residual || epilogue.residual.type == FFK_TYPE_NONE);
 }
 
-FFK_DEVICE Addends load_addends(const ffk_epilogue &epilogue, int64_t token, int64_t col) {
-    return {load_optional(epilogue.bias[FFK_UP].data, epilogue.bias[FFK_UP].type, col),
-            load_optional(epilogue.bias[FFK_GATE].data, epilogue.bias[FFK_GATE].type, col),
+// A dense layer is expert 0, here and below.
+FFK_DEVICE const char *bias_of(const ffk_epilogue &epilogue, int side, int expert) {
+    return static_cast<const char *>(epilogue.bias[side].data) +
+           expert * epilogue.bias_stride[side];
+}
+
+FFK_DEVICE Addends load_addends(const ffk_epilogue &epilogue, int expert, int64_t token,
+                                int64_t col) {
+    return {load_optional(bias_of(epilogue, FFK_UP, expert), epilogue.bias[FFK_UP].type, col),
+            load_optional(bias_of(epilogue, FFK_GATE, expert), epilogue.bias[FFK_GATE].type, col),
             load_optional(row_of(epilogue.residual, token), epilogue.residual.type, col)};
 }
 
@@ -88,14 +95,14 @@ FFK_DEVICE Piece finish_simple(const ffk_epilogue &epilogue, Piece up, const Pie
 }
 
 template <bool kWhole>
-FFK_DEVICE Piece finish_piece(const ffk_epilogue &epilogue, Piece up, const Piece &gate,
+FFK_DEVICE Piece finish_piece(const ffk_epilogue &epilogue, Piece up, const Piece &gate, int expert,
                               int64_t token, int64_t col) {
     const auto load = [&](const void *row, ffk_type type) {
         return type == FFK_TYPE_NONE ? Piece{}
                                      : load_piece<kWhole>(row, type, col, epilogue.y.cols);
     };
-    const Piece up_bias = load(epilogue.bias[FFK_UP].data, epilogue.bias[FFK_UP].type);
-    const Piece gate_bias = load(epilogue.bias[FFK_GATE].data, epilogue.bias[FFK_GATE].type);
+    const Piece up_bias = load(bias_of(epilogue, FFK_UP, expert), epilogue.bias[FFK_UP].type);
+    const Piece gate_bias = load(bias_of(epilogue, FFK_GATE, expert), epilogue.bias[FFK_GATE].type);
     const Piece residual = load(row_of(epilogue.residual, token), epilogue.residual.type);
 #pragma unroll
     for (int i = 0; i < kPiece; i++)

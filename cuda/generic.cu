@@ -2,12 +2,13 @@
 // kernels need no such cases. A warp takes one output and a few tokens, and multiplies in f32.
 #include "cuda/blocks.cuh"
 #include "cuda/epilogue.cuh"
+#include "cuda/experts.cuh"
 #include "cuda/launch.cuh"
 
 namespace ffk {
 namespace {
 
-constexpr int kWarps = 4, kTokens = 4;
+constexpr int kWarps = 4, kTokens = FFK_GENERIC_TOKENS;
 
 FFK_DEVICE float dot(const Piece &a, const Piece &b) {
     float sum = 0.0f;
@@ -17,26 +18,51 @@ FFK_DEVICE float dot(const Piece &a, const Piece &b) {
     return sum;
 }
 
+FFK_DEVICE ffk_matrix matrix_of(const ffk_projection &projection, int side, int expert) {
+    const ffk_offsets offsets = offsets_of(projection.banks[side], expert);
+    ffk_matrix matrix = projection.weights[side];
+    matrix.data = static_cast<char *>(matrix.data) + offsets.weights;
+    matrix.scales.data = static_cast<char *>(matrix.scales.data) + offsets.scales;
+    return matrix;
+}
+
 __global__ void __launch_bounds__(kWarps *kWarpSize)
-    generic(const __grid_constant__ ffk_projection projection) {
-    let_next_kernel_start();
-    wait_for_previous_kernel();
+    generic(const __grid_constant__ ffk_matmul_step step) {
+    const ffk_projection &projection = step.projection;
     const ffk_matrix &x = projection.input.x;
     const ffk_epilogue &epilogue = projection.epilogue;
+    const bool listed = projection.experts > 0;
+    if (listed)
+        open_work_list(step.work);
+    else
+        let_next_kernel_start();
+    wait_for_previous_kernel();
+    const int first = static_cast<int>(blockIdx.y) * kTokens;
+    const ffk_tile tile =
+        listed ? load_tile(step.work, blockIdx.y)
+               : ffk_tile{0, first, min(kTokens, static_cast<int>(x.rows) - first), 0};
+    if (tile.expert < 0) {
+        clear_tile(step.work, epilogue.y, tile.first, tile.rows, blockIdx.x * kWarps, kWarps,
+                   blockDim.x);
+        return;
+    }
     const int64_t row = int64_t{blockIdx.x} * kWarps + warp_index();
-    const int64_t first_token = int64_t{blockIdx.y} * kTokens;
     if (row >= epilogue.y.cols)
         return;
 
+    const ffk_matrix weights[2] = {matrix_of(projection, FFK_UP, tile.expert),
+                                   matrix_of(projection, FFK_GATE, tile.expert)};
     float up[kTokens] = {}, gate[kTokens] = {};
     for (int col = lane_index() * kPiece; col < x.cols; col += kWarpSize * kPiece) {
-        const Piece up_weights = blocks::load_weights(projection.weights[FFK_UP], row, col);
+        const Piece up_weights = blocks::load_weights(weights[FFK_UP], row, col);
         const Piece gate_weights =
-            epilogue.gated ? blocks::load_weights(projection.weights[FFK_GATE], row, col) : Piece{};
+            epilogue.gated ? blocks::load_weights(weights[FFK_GATE], row, col) : Piece{};
 #pragma unroll
         for (int i = 0; i < kTokens; i++) {
-            if (first_token + i < x.rows) {
-                const Piece values = load_scaled(x, first_token + i, col);
+            if (i < tile.rows) {
+                const unsigned place = tile.first + i;
+                const Piece values =
+                    load_scaled(x, listed ? x_row_at(step.work, place) : place, col);
                 up[i] += dot(up_weights, values);
                 gate[i] += dot(gate_weights, values);
             }
@@ -49,21 +75,25 @@ __global__ void __launch_bounds__(kWarps *kWarpSize)
         const float2 sums = {lanes_sum(up[i]), lanes_sum(gate[i])};
         own = lane_index() == i ? sums : own;
     }
-    const int64_t token = first_token + lane_index();
-    if (lane_index() < kTokens && token < x.rows)
-        store_output(epilogue, token, row,
-                     finish(epilogue, own.x, own.y, load_addends(epilogue, token, row)));
+    if (lane_index() >= tile.rows)
+        return;
+    const unsigned place = tile.first + lane_index();
+    const unsigned token = listed ? y_row_at(step.work, place) : place;
+    store_output(epilogue, token, row,
+                 finish(epilogue, own.x, own.y, load_addends(epilogue, tile.expert, token, row)));
 }
 
 } // namespace
 } // namespace ffk
 
-cudaError_t ffk_launch_generic(const ffk_launch *launch, const ffk_projection *projection) {
+cudaError_t ffk_launch_generic(const ffk_launch *launch, const ffk_matmul_step *step) {
     using namespace ffk;
-    const ffk_matrix &y = projection->epilogue.y;
+    const ffk_matrix &y = step->projection.epilogue.y;
+    const int64_t tiles =
+        step->projection.experts > 0 ? step->work.list.length : ffk_ceil_div(y.rows, kTokens);
     const dim3 grid(static_cast<unsigned>(ffk_ceil_div(y.cols, kWarps)),
-                    static_cast<unsigned>(ffk_ceil_div(y.rows, kTokens)));
-    return launch_kernel(generic, *launch, {grid, kWarps * kWarpSize}, *projection);
+                    static_cast<unsigned>(tiles));
+    return launch_kernel(generic, *launch, {grid, kWarps * kWarpSize}, *step);
 }
 
 // Every kernel of a build is compiled for the same cards, so one speaks for all.

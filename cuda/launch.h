@@ -27,11 +27,15 @@ cudaError_t ffk_cuda_load_tiled(int shared_bytes, void **encode_map);
 
 cudaError_t ffk_launch_tiled(const ffk_launch *launch, const ffk_matmul_step *step);
 cudaError_t ffk_launch_streaming(const ffk_launch *launch, const ffk_matmul_step *step);
-cudaError_t ffk_launch_generic(const ffk_launch *launch, const ffk_projection *projection);
+cudaError_t ffk_launch_generic(const ffk_launch *launch, const ffk_matmul_step *step);
 cudaError_t ffk_launch_prepare(const ffk_launch *launch, const ffk_prepare_step *step);
 cudaError_t ffk_launch_decode(const ffk_launch *launch, const ffk_decode_step *step);
 cudaError_t ffk_launch_activate(const ffk_launch *launch, const ffk_activate_step *step);
 cudaError_t ffk_launch_int8_gemv(const ffk_launch *launch, const ffk_int8_gemv_step *step);
+cudaError_t ffk_launch_route(const ffk_launch *launch, const ffk_route_step *step);
+cudaError_t ffk_launch_sort(const ffk_launch *launch, const ffk_sort_step *step);
+cudaError_t ffk_launch_combine(const ffk_launch *launch, const ffk_combine_step *step);
+cudaError_t ffk_launch_move(const ffk_launch *launch, const ffk_move_step *step);
 
 #ifdef __cplusplus
 }

@@ -34,8 +34,8 @@ FFK_DEVICE int uniform(int value) {
 // ----------------------------------------------------------------------------
 
 // Until this returns, the previous kernel may still be running. Before it a kernel writes no global
-// memory and reads only constant weights. Every block calls it, so that a kernel's end implies the
-// end of all before it.
+// memory and reads only constant weights and settled work lists. Every block calls it, so that a
+// kernel's end implies the end of all before it.
 FFK_DEVICE void wait_for_previous_kernel() {
 #if FFK_HOPPER
     asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -82,6 +82,15 @@ FFK_DEVICE uint4 load_cached_if(bool inside, const void *address) {
         asm volatile("ld.global.L1::evict_last.v4.u32 {%0, %1, %2, %3}, [%4];"
                      : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
                      : "l"(address));
+    return v;
+}
+
+// 16 bytes from L2, whatever L1 holds.
+FFK_DEVICE uint4 load_past_l1(const void *address) {
+    uint4 v;
+    asm volatile("ld.relaxed.gpu.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+                 : "l"(address));
     return v;
 }
 

@@ -7,7 +7,7 @@
 
 /* Raise it when the fields of ffk_config, their meaning or a kernel's speed change. Tuning results
  * of other versions are then misses. */
-#define FFK_KERNEL_VERSION 1
+#define FFK_KERNEL_VERSION 2
 
 enum {
     FFK_MAX_TIMINGS = 15
@@ -50,6 +50,7 @@ typedef struct ffk_backend {
     ffk_status (*queue_create)(void *device, void **queue);
     void (*queue_destroy)(void *device, void *queue);
     ffk_status (*queue_synchronize)(void *device, void *queue);
+    ffk_status (*queue_poll)(void *device, void *queue, bool *idle);
     ffk_status (*queue_is_capturing)(void *device, void *queue, bool *capturing);
     ffk_status (*queue_wait_event)(void *device, void *queue, void *event);
     ffk_status (*queue_call)(void *device, void *queue, ffk_host_function *function, void *user);

@@ -96,7 +96,7 @@ static ffk_status apply_options(const ffk_op_options *options, ffk_access access
                                  access, &layer->projections[1].input);
 }
 
-static ffk_status read_options(const ffk_op_options *given, ffk_op_options *options) {
+ffk_status ffk_read_options(const ffk_op_options *given, ffk_op_options *options) {
     *options = (ffk_op_options){0};
     if (!given)
         return FFK_OK;
@@ -116,46 +116,79 @@ static ffk_status read_options(const ffk_op_options *given, ffk_op_options *opti
     return FFK_OK;
 }
 
+static ffk_status add_bias(const ffk_view *given, int side, ffk_access access,
+                           ffk_projection *projection) {
+    ffk_matrix bias;
+    FFK_TRY(ffk_read_view(given, "bias", FFK_TYPES_FLOAT, access, &bias));
+    FFK_TRY(ffk_check_shape(&bias, "bias", ffk_max(projection->experts, 1),
+                            projection->weights[side].rows));
+    projection->epilogue.bias[side] = (ffk_vector){bias.data, bias.type};
+    projection->epilogue.bias_stride[side] = bias.row_bytes;
+    return FFK_OK;
+}
+
 static ffk_status add_weights(const ffk_weights *given, const char *name, int index, int side,
                               ffk_access access, ffk_blueprint *blueprint) {
     ffk_projection *projection = &blueprint->layer.projections[index];
     ffk_matrix *matrix = &projection->weights[side];
+    ffk_origin *origin = &blueprint->origins[index][side];
     ffk_weights weights;
-    FFK_TRY(blueprint->storage == FFK_STORAGE_COPY
-                ? ffk_read_weights(given, name, access, &weights, matrix)
-                : ffk_read_weights_in_place(given, name, access, &weights, matrix));
-    blueprint->origins[index][side] = (ffk_origin){weights.memory, weights.transposed};
+    if (projection->experts > 0) {
+        FFK_TRY(ffk_read_bank(given, name, projection->experts, access, &weights, matrix,
+                              &origin->experts));
+        projection->banks[side] = ffk_bank_of(&origin->experts, projection->experts);
+    } else {
+        FFK_TRY(ffk_read_weights(given, name, access, &weights, matrix));
+    }
+    if (blueprint->storage != FFK_STORAGE_COPY)
+        FFK_TRY(ffk_refuse_transposed(&weights, name));
+    origin->memory = weights.memory;
+    origin->transposed = weights.transposed;
     projection->constant_weights = blueprint->storage != FFK_STORAGE_BORROW;
-    if (!weights.bias)
-        return FFK_OK;
-    return ffk_inside(name, ffk_read_vector(weights.bias, "bias", matrix->rows, access,
-                                            &projection->epilogue.bias[side]));
+    return weights.bias ? ffk_inside(name, add_bias(weights.bias, side, access, projection))
+                        : FFK_OK;
 }
 
-/* A linear is read as an ffn that has no down. */
-static ffk_status read_layer(const ffk_context *context, const ffk_ffn_desc *desc, bool query,
-                             ffk_blueprint *blueprint) {
+static ffk_status add_experts(const ffk_sketch *sketch, ffk_layer *layer) {
+    FFK_TRY(ffk_check_range(sketch->experts, "experts", 0, FFK_MAX_EXPERTS));
+    FFK_TRY(ffk_check_range(sketch->top_k, "top_k", 0, FFK_MAX_EXPERTS));
+    if (sketch->experts == 0 && sketch->top_k > 0)
+        return ffk_fail(FFK_ERROR_INVALID, "top_k is set, but experts is 0");
+    layer->top_k = sketch->top_k > 0 ? sketch->top_k : sketch->experts > 0;
+    for (int i = 0; i < layer->projection_count; i++)
+        layer->projections[i].experts = sketch->experts;
+    return FFK_OK;
+}
+
+ffk_access ffk_blueprint_access(const ffk_context *context, const ffk_blueprint *blueprint,
+                                bool query) {
+    return (ffk_access){.pageable = !context->facts.gpu || blueprint->storage == FFK_STORAGE_COPY,
+                        .unread = query};
+}
+
+ffk_status ffk_read_layer(const ffk_context *context, const ffk_sketch *sketch, bool query,
+                          ffk_blueprint *blueprint) {
     ffk_op_options options;
-    FFK_TRY(read_options(desc->options, &options));
-    *blueprint = (ffk_blueprint){.layer.projection_count = desc->down ? 2 : 1,
+    FFK_TRY(ffk_read_options(sketch->options, &options));
+    *blueprint = (ffk_blueprint){.layer.projection_count = sketch->down ? 2 : 1,
                                  .storage = options.storage,
                                  .copy_type = options.copy_type};
-    ffk_access access = ffk_access_in_place(context);
-    access.pageable = access.pageable || options.storage == FFK_STORAGE_COPY;
-    access.unread = query;
+    const ffk_access access = ffk_blueprint_access(context, blueprint, query);
+    FFK_TRY(add_experts(sketch, &blueprint->layer));
 
     ffk_projection *first = &blueprint->layer.projections[0];
     const ffk_matrix *up = &first->weights[FFK_UP];
-    FFK_TRY(add_weights(desc->up, "up", 0, FFK_UP, access, blueprint));
-    if (desc->gate) {
-        FFK_TRY(add_weights(desc->gate, "gate", 0, FFK_GATE, access, blueprint));
+    FFK_TRY(add_weights(sketch->up, sketch->up_name ? sketch->up_name : "up", 0, FFK_UP, access,
+                        blueprint));
+    if (sketch->gate) {
+        FFK_TRY(add_weights(sketch->gate, "gate", 0, FFK_GATE, access, blueprint));
         FFK_TRY(ffk_check_shape(&first->weights[FFK_GATE], "gate", up->rows, up->cols));
         first->epilogue.gated = true;
     }
-    if (desc->down) {
+    if (sketch->down) {
         ffk_projection *second = &blueprint->layer.projections[1];
         const ffk_matrix *down = &second->weights[FFK_UP];
-        FFK_TRY(add_weights(desc->down, "down", 1, FFK_UP, access, blueprint));
+        FFK_TRY(add_weights(sketch->down, "down", 1, FFK_UP, access, blueprint));
         FFK_TRY(ffk_check_shape(down, "down", down->rows, up->rows));
         second->epilogue.activation = FFK_ACTIVATION_IDENTITY;
     }
@@ -164,10 +197,11 @@ static ffk_status read_layer(const ffk_context *context, const ffk_ffn_desc *des
 
 ffk_status ffk_read_linear(const ffk_context *context, const ffk_linear_desc *given, bool query,
                            ffk_blueprint *blueprint) {
-    ffk_linear_desc linear;
-    FFK_TRY(ffk_sized_read(FFK_SIZED_TYPE(ffk_linear_desc), given, "desc", &linear));
-    const ffk_ffn_desc desc = {.gate = linear.gate, .up = linear.up, .options = linear.options};
-    return read_layer(context, &desc, query, blueprint);
+    ffk_linear_desc desc;
+    FFK_TRY(ffk_sized_read(FFK_SIZED_TYPE(ffk_linear_desc), given, "desc", &desc));
+    const ffk_sketch sketch = {desc.gate, desc.up, .options = desc.options, .experts = desc.experts,
+                               .top_k = desc.top_k};
+    return ffk_read_layer(context, &sketch, query, blueprint);
 }
 
 ffk_status ffk_read_ffn(const ffk_context *context, const ffk_ffn_desc *given, bool query,
@@ -175,5 +209,6 @@ ffk_status ffk_read_ffn(const ffk_context *context, const ffk_ffn_desc *given, b
     ffk_ffn_desc desc;
     FFK_TRY(ffk_sized_read(FFK_SIZED_TYPE(ffk_ffn_desc), given, "desc", &desc));
     FFK_TRY(ffk_require(desc.down, "down"));
-    return read_layer(context, &desc, query, blueprint);
+    const ffk_sketch sketch = {desc.gate, desc.up, desc.down, .options = desc.options};
+    return ffk_read_layer(context, &sketch, query, blueprint);
 }

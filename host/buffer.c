@@ -48,6 +48,7 @@ ffk_status ffk_copy(ffk_stream *stream, void *destination, const void *source, s
     const ffk_region written = ffk_bytes_region(destination, bytes, "destination");
     const ffk_region read = ffk_bytes_region(source, bytes, "source");
     FFK_TRY(ffk_check_apart(&written, &read, 1));
-    return ffk_stream_submit(stream,
-                             &(ffk_work){FFK_WORK_COPY, .copy = {destination, source, bytes}});
+    const int64_t size = (int64_t)bytes;
+    return ffk_stream_submit(
+        stream, &(ffk_work){FFK_WORK_COPY, .copy = {destination, source, size, size, size, 1}});
 }

@@ -26,8 +26,9 @@ static ffk_status execute(const ffk_stream *stream, const ffk_work *work) {
     case FFK_WORK_STEPS:
         return backend->run(device, stream->queue, work->steps.items, work->steps.count);
     case FFK_WORK_COPY:
-        return backend->copy(device, stream->queue, work->copy.to, work->copy.bytes,
-                             work->copy.from, work->copy.bytes, work->copy.bytes, 1);
+        return backend->copy(device, stream->queue, work->copy.to, (size_t)work->copy.to_pitch,
+                             work->copy.from, (size_t)work->copy.from_pitch,
+                             (size_t)work->copy.bytes, (size_t)work->copy.rows);
     case FFK_WORK_HOST_FUNCTION:
         break;
     }

@@ -18,11 +18,7 @@ typedef struct ffk_work {
             const ffk_step *items;
             int count;
         } steps;
-        struct {
-            void *to;
-            const void *from;
-            size_t bytes;
-        } copy;
+        ffk_move copy;
         struct {
             ffk_host_function *function;
             void *user;

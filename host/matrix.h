@@ -62,6 +62,21 @@ static inline ffk_matrix ffk_slice_rows(const ffk_matrix *matrix, int64_t first,
     return slice;
 }
 
+/* The matrix that lies `offsets` further on. */
+static inline ffk_matrix ffk_shift_matrix(const ffk_matrix *matrix, ffk_offsets offsets) {
+    ffk_matrix shifted = *matrix;
+    shifted.data = ffk_advance(shifted.data, offsets.weights);
+    shifted.scales.data = ffk_advance(shifted.scales.data, offsets.scales);
+    return shifted;
+}
+
+/* For a bank whose table, if it has one, is in host memory. */
+static inline ffk_offsets ffk_expert_offsets(const ffk_bank *bank, int64_t expert) {
+    if (bank->scattered)
+        return bank->table[expert];
+    return (ffk_offsets){expert * bank->stride.weights, expert * bank->stride.scales};
+}
+
 /* `cols` columns from `first` on, of a matrix without scales. */
 static inline ffk_matrix ffk_slice_cols(const ffk_matrix *matrix, int64_t first, int64_t cols) {
     ffk_matrix slice = *matrix;

@@ -8,93 +8,113 @@
 
 #include <inttypes.h>
 
-static int64_t bytes_read(const ffk_matrix *weights) {
-    if (weights->type == FFK_TYPE_NONE)
-        return 0;
-    return weights->rows * ffk_bytes_of(weights->type, weights->cols) + ffk_scale_bytes(weights);
+/* Of one expert, if it has any. */
+static int64_t weight_bytes(const ffk_layer *layer) {
+    int64_t bytes = 0;
+    for (int i = 0; i < layer->projection_count; i++) {
+        const ffk_projection *projection = &layer->projections[i];
+        for (int side = 0; side < ffk_matrix_count(projection); side++) {
+            const ffk_matrix *weights = &projection->weights[side];
+            bytes += weights->rows * ffk_bytes_of(weights->type, weights->cols) +
+                     ffk_scale_bytes(weights);
+        }
+    }
+    return bytes;
 }
 
-static ffk_op_info describe(const ffk_layer *layer, size_t owned_bytes) {
+static ffk_op_info describe_layer(const ffk_layer *layer) {
     const bool is_ffn = layer->projection_count == 2;
-    const ffk_matrix *gate = &layer->projections[0].weights[FFK_GATE];
+    const int32_t experts = layer->projections[0].experts;
     const ffk_matrix *up = &layer->projections[0].weights[FFK_UP];
     const ffk_matrix *down = &layer->projections[1].weights[FFK_UP];
     return (ffk_op_info){FFK_SIZED(ffk_op_info),
-                         .name = is_ffn ? "ffn" : "linear",
+                         .name = !is_ffn       ? "linear"
+                                 : experts > 0 ? "moe"
+                                               : "ffn",
                          .inputs = up->cols,
                          .intermediate = is_ffn ? up->rows : 0,
                          .outputs = is_ffn ? down->rows : up->rows,
-                         .gate_type = gate->type,
+                         .gate_type = layer->projections[0].weights[FFK_GATE].type,
                          .up_type = up->type,
                          .down_type = down->type,
                          .activation = layer->projections[0].epilogue.activation,
-                         .weight_bytes = bytes_read(gate) + bytes_read(up) + bytes_read(down),
-                         .owned_bytes = (int64_t)owned_bytes};
+                         .experts = experts,
+                         .top_k = layer->top_k,
+                         .expert_bytes = experts > 0 ? weight_bytes(layer) : 0};
 }
 
-static void add_region(ffk_op *op, ffk_region region) {
-    if (region.rows > 0)
-        op->regions[op->region_count++] = region;
-}
-
-static void list_regions(ffk_op *op) {
-    static const struct {
-        int index, side;
-        const char *weights, *scales, *bias;
-    } matrices[] = {
-        {0, FFK_GATE, "the gate weights", "gate.scales", "gate.bias"},
-        {0, FFK_UP, "the up weights", "up.scales", "up.bias"},
-        {1, FFK_UP, "the down weights", "down.scales", "down.bias"},
-    };
-    const ffk_projection *projections = op->layer.projections;
-    op->region_count = 0;
-    for (size_t i = 0; i < sizeof matrices / sizeof *matrices; i++) {
-        const ffk_projection *projection = &projections[matrices[i].index];
-        const ffk_matrix *weights = &projection->weights[matrices[i].side];
-        const ffk_vector bias = projection->epilogue.bias[matrices[i].side];
-        add_region(op, ffk_matrix_region(weights, matrices[i].weights));
-        add_region(op, ffk_scales_region(weights, matrices[i].scales));
-        add_region(op, ffk_vector_region(bias, weights->rows, matrices[i].bias));
+static ffk_op_info describe(const ffk_op *op) {
+    const ffk_layer *router = ffk_op_layer(op, FFK_PART_ROUTER),
+                    *shared = ffk_op_layer(op, FFK_PART_SHARED);
+    ffk_op_info info = describe_layer(ffk_op_layer(op, FFK_PART_MAIN));
+    info.router_experts = router ? router->projections[0].weights[FFK_UP].rows : 0;
+    info.shared_intermediate = shared ? shared->projections[0].weights[FFK_UP].rows : 0;
+    for (const ffk_held_layer *held = op->held; held < op->held + op->held_count; held++) {
+        const int64_t copies = ffk_max(held->layer.projections[0].experts, 1);
+        info.weight_bytes += copies * ffk_min(weight_bytes(&held->layer), FFK_MAX_BYTES / copies);
+        info.owned_bytes += (int64_t)held->copy.bytes;
     }
-    add_region(op, ffk_vector_region(projections[0].input.norm, op->info.inputs, "norm.weight"));
-    add_region(op, ffk_vector_region(projections[0].input.smoothing, op->info.inputs,
-                                     "quantize_input.smoothing"));
-    add_region(op, ffk_vector_region(projections[1].input.smoothing, op->info.intermediate,
-                                     "quantize_intermediate.smoothing"));
+    return info;
 }
 
-static ffk_status take_weights(ffk_stream *stream, const ffk_blueprint *blueprint, ffk_op *op) {
-    op->info = describe(&blueprint->layer, 0);
-    if (blueprint->storage != FFK_STORAGE_COPY) {
-        op->layer = blueprint->layer;
-        op->copy = (ffk_block){0};
-        return FFK_OK;
-    }
+/* ---- Creating -------------------------------------------------------------------------------- */
+
+static ffk_status copy_weights(ffk_stream *stream, const ffk_blueprint *blueprint,
+                               ffk_held_layer *held) {
+    const ffk_op_info info = describe_layer(&blueprint->layer);
+    ffk_block copy;
     FFK_TRACE_BEGIN(stream->context->trace_domain,
                     "copy %s inputs=%" PRId64 " intermediate=%" PRId64 " outputs=%" PRId64,
-                    op->info.name, op->info.inputs, op->info.intermediate, op->info.outputs);
-    const ffk_status status = ffk_copy_layer(stream, blueprint, &op->layer, &op->copy);
+                    info.name, info.inputs, info.intermediate, info.outputs);
+    const ffk_status status = ffk_copy_layer(stream, blueprint, &held->layer, &copy);
     FFK_TRACE_END(stream->context->trace_domain);
     if (status == FFK_OK)
-        op->info = describe(&op->layer, op->copy.bytes);
+        held->copy = copy;
     return status;
 }
 
-static ffk_status create(ffk_stream *stream, const ffk_blueprint *blueprint, ffk_op **op) {
-    const ffk_context *context = stream->context;
+static ffk_status hold(ffk_stream *stream, const ffk_blueprint *blueprint, ffk_held_layer *held) {
+    if (blueprint->storage == FFK_STORAGE_COPY) {
+        FFK_TRY(copy_weights(stream, blueprint, held));
+    } else {
+        held->layer = blueprint->layer;
+        FFK_TRY(ffk_make_tables(stream, blueprint, &held->layer, held->tables));
+    }
+    held->key = ffk_layer_key(&held->layer);
+    ffk_footprint_of(&held->layer, held->tables[0].data, &held->footprint);
+    return FFK_OK;
+}
+
+static size_t op_bytes(int held_count) {
+    return sizeof(ffk_op) + (size_t)held_count * sizeof(ffk_held_layer);
+}
+
+/* `blueprints` are those of the last `count` parts, and so end with the main one. */
+static ffk_status create(ffk_stream *stream, const ffk_blueprint *blueprints, int count,
+                         ffk_op **op) {
+    int held_count = 0;
+    for (int i = 0; i < count; i++)
+        held_count += blueprints[i].layer.projection_count > 0;
     void *memory = NULL;
     FFK_TRY(ffk_require(op, "op"));
-    FFK_TRY(ffk_object_allocate(context, sizeof(ffk_op), "an operation", &memory));
+    FFK_TRY(ffk_object_allocate(stream->context, op_bytes(held_count), "an operation", &memory));
     ffk_op *made = memory;
-    const ffk_status status = take_weights(stream, blueprint, made);
-    if (status != FFK_OK) {
-        ffk_object_release(context, made, sizeof *made);
-        return status;
+    *made = (ffk_op){.context = stream->context, .held_count = held_count};
+    for (ffk_held_layer *held = made->held; held < made->held + held_count; held++)
+        held->copy = held->tables[0] = held->tables[1] = (ffk_block){0};
+
+    ffk_held_layer *next = made->held;
+    for (int i = 0; i < count; i++) {
+        if (blueprints[i].layer.projection_count == 0)
+            continue;
+        made->parts[FFK_MAX_PARTS - count + i] = next;
+        const ffk_status status = hold(stream, &blueprints[i], next++);
+        if (status != FFK_OK) {
+            ffk_op_destroy(made);
+            return status;
+        }
     }
-    made->context = context;
-    made->layer_key = ffk_layer_key(&made->layer);
-    list_regions(made);
-    atomic_init(&made->cublaslt_tokens, 0);
+    made->info = describe(made);
     *op = made;
     return FFK_OK;
 }
@@ -103,36 +123,55 @@ ffk_status ffk_linear_create(ffk_stream *stream, const ffk_linear_desc *desc, ff
     ffk_blueprint blueprint;
     FFK_TRY(ffk_require(stream, "stream"));
     FFK_TRY(ffk_read_linear(stream->context, desc, false, &blueprint));
-    return create(stream, &blueprint, op);
+    return create(stream, &blueprint, 1, op);
 }
 
 ffk_status ffk_ffn_create(ffk_stream *stream, const ffk_ffn_desc *desc, ffk_op **op) {
     ffk_blueprint blueprint;
     FFK_TRY(ffk_require(stream, "stream"));
     FFK_TRY(ffk_read_ffn(stream->context, desc, false, &blueprint));
-    return create(stream, &blueprint, op);
+    return create(stream, &blueprint, 1, op);
+}
+
+ffk_status ffk_moe_create(ffk_stream *stream, const ffk_moe_desc *desc, ffk_op **op) {
+    ffk_blueprint blueprints[FFK_MAX_PARTS];
+    FFK_TRY(ffk_require(stream, "stream"));
+    FFK_TRY(ffk_read_moe(stream->context, desc, false, blueprints));
+    return create(stream, blueprints, FFK_MAX_PARTS, op);
 }
 
 void ffk_op_destroy(ffk_op *op) {
     if (!op)
         return;
-    ffk_block_release(op->context, op->copy);
-    ffk_object_release(op->context, op, sizeof *op);
+    for (const ffk_held_layer *held = op->held; held < op->held + op->held_count; held++) {
+        ffk_block_release(op->context, held->copy);
+        ffk_block_release(op->context, held->tables[0]);
+        ffk_block_release(op->context, held->tables[1]);
+    }
+    ffk_object_release(op->context, op, op_bytes(op->held_count));
 }
 
-/* `read` is how reading the blueprint ended. */
+/* ---- Asking ---------------------------------------------------------------------------------- */
+
+/* `read` is how reading the blueprints ended. The worst part decides. */
 static ffk_status answer_query(const ffk_context *context, ffk_status read,
-                               const ffk_blueprint *blueprint, ffk_support *support) {
+                               const ffk_blueprint *blueprints, int count, ffk_support *support) {
     FFK_TRY(ffk_require(support, "support"));
     if (read == FFK_ERROR_UNSUPPORTED) {
         *support = FFK_SUPPORT_NONE;
         return FFK_OK;
     }
     FFK_TRY(read);
-    ffk_layer layer = blueprint->layer;
-    if (blueprint->storage == FFK_STORAGE_COPY)
-        ffk_lay_out_copy(blueprint, NULL, &layer);
-    *support = ffk_plan_support(&context->facts, &layer);
+    *support = FFK_SUPPORT_TUNED;
+    for (const ffk_blueprint *blueprint = blueprints; blueprint < blueprints + count; blueprint++) {
+        if (blueprint->layer.projection_count == 0)
+            continue;
+        ffk_layer layer = blueprint->layer;
+        if (blueprint->storage == FFK_STORAGE_COPY)
+            ffk_lay_out_copy(blueprint, NULL, &layer);
+        if (ffk_plan_support(&context->facts, &layer) == FFK_SUPPORT_GENERIC)
+            *support = FFK_SUPPORT_GENERIC;
+    }
     return FFK_OK;
 }
 
@@ -141,7 +180,7 @@ ffk_status ffk_linear_query(const ffk_context *context, const ffk_linear_desc *d
     ffk_blueprint blueprint;
     FFK_TRY(ffk_require(context, "context"));
     const ffk_status read = ffk_read_linear(context, desc, true, &blueprint);
-    return answer_query(context, read, &blueprint, support);
+    return answer_query(context, read, &blueprint, 1, support);
 }
 
 ffk_status ffk_ffn_query(const ffk_context *context, const ffk_ffn_desc *desc,
@@ -149,7 +188,15 @@ ffk_status ffk_ffn_query(const ffk_context *context, const ffk_ffn_desc *desc,
     ffk_blueprint blueprint;
     FFK_TRY(ffk_require(context, "context"));
     const ffk_status read = ffk_read_ffn(context, desc, true, &blueprint);
-    return answer_query(context, read, &blueprint, support);
+    return answer_query(context, read, &blueprint, 1, support);
+}
+
+ffk_status ffk_moe_query(const ffk_context *context, const ffk_moe_desc *desc,
+                         ffk_support *support) {
+    ffk_blueprint blueprints[FFK_MAX_PARTS];
+    FFK_TRY(ffk_require(context, "context"));
+    const ffk_status read = ffk_read_moe(context, desc, true, blueprints);
+    return answer_query(context, read, blueprints, FFK_MAX_PARTS, support);
 }
 
 ffk_status ffk_op_get_info(const ffk_op *op, ffk_op_info *info) {

@@ -1,28 +1,34 @@
 #ifndef FFK_HOST_OP_H
 #define FFK_HOST_OP_H
 
+#include "host/footprint.h"
 #include "host/memory.h"
-#include "host/overlap.h"
-#include "host/plan/plan.h"
+#include "host/plan/parts.h"
 
 #include <stdatomic.h>
 
-/* Three matrices with scales and a bias each, a norm, and two smoothing vectors. */
-enum {
-    FFK_MAX_OP_REGIONS = 12
-};
+/* One layer of an operation, and what is held for it. */
+typedef struct ffk_held_layer {
+    ffk_layer layer;
+    uint64_t key;
+    ffk_footprint footprint;
+    ffk_block copy;      /* Empty if the weights are borrowed. */
+    ffk_block tables[2]; /* Of ffk_make_tables(). */
+} ffk_held_layer;
 
 struct ffk_op {
     const ffk_context *context;
-    ffk_layer layer;
-    uint64_t layer_key;
     ffk_op_info info;
-    ffk_block copy; /* Empty if the weights are borrowed. */
-    int region_count;
-    ffk_region regions[FFK_MAX_OP_REGIONS]; /* All that the layer points to. */
     /* Runs of up to this many tokens were prepared and found cuBLASLt open. It is the one field
      * that changes after creation. */
     _Atomic int64_t cublaslt_tokens;
+    const ffk_held_layer *parts[FFK_MAX_PARTS]; /* NULL for those that it lacks. */
+    int held_count;
+    ffk_held_layer held[];
 };
+
+static inline const ffk_layer *ffk_op_layer(const ffk_op *op, int part) {
+    return op->parts[part] ? &op->parts[part]->layer : NULL;
+}
 
 #endif

@@ -53,6 +53,13 @@ static uintptr_t end_of(const ffk_region *region) {
     return region->start + (region->rows - 1) * region->pitch + region->width;
 }
 
+ffk_region ffk_repeat_region(ffk_region region, int64_t count, int64_t stride) {
+    if (count <= 1 || region.rows == 0)
+        return region;
+    return make_region(ffk_advance(NULL, (int64_t)region.start), count,
+                       (int64_t)(end_of(&region) - region.start), stride, region.name);
+}
+
 /* Whether the region holds any of the `width` bytes from `start` on. */
 static bool holds_any(const ffk_region *region, uintptr_t start, size_t width) {
     const uintptr_t first_end = region->start + region->width;

@@ -18,6 +18,9 @@ ffk_region ffk_matrix_region(const ffk_matrix *matrix, const char *name);
 /* A grid with gaps both within and between its rows counts the smaller gaps as its own. */
 ffk_region ffk_scales_region(const ffk_matrix *matrix, const char *name);
 
+/* `count` such regions, `stride` bytes apart. The gaps within each count as its own. */
+ffk_region ffk_repeat_region(ffk_region region, int64_t count, int64_t stride);
+
 /* Refuses the first of `others` that overlaps `written`. */
 ffk_status ffk_check_apart(const ffk_region *written, const ffk_region *others, int count);
 

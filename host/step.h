@@ -52,6 +52,7 @@ enum {
 /* What happens to the sums: biases, the activation, the residual, and rounding to y's type. */
 typedef struct ffk_epilogue {
     ffk_vector bias[2];
+    int64_t bias_stride[2]; /* In bytes, from one expert's to the next. */
     bool gated;
     ffk_activation activation; /* Never FFK_ACTIVATION_DEFAULT. */
     float alpha, limit;
@@ -59,12 +60,66 @@ typedef struct ffk_epilogue {
     ffk_matrix y; /* The streaming kernel can also write f16 in the form of FFK_LOADER_SCALED. */
 } ffk_epilogue;
 
+/* ---- Experts. A pair is one slot of one token, and is row token * slots + slot. -------------- */
+
+/* In bytes, from expert 0's. */
+typedef struct ffk_offsets {
+    int64_t weights, scales;
+} ffk_offsets;
+
+/* Where the experts of one matrix are. */
+typedef struct ffk_bank {
+    /* From one to the next. If they are scattered, it only has the alignment that all share. */
+    ffk_offsets stride;
+    bool scattered;
+    const ffk_offsets *table; /* If scattered: one for each expert, in device memory. */
+} ffk_bank;
+
+/* The expert of each pair. */
+typedef struct ffk_ids {
+    const void *data, *map;
+    int64_t row_bytes, map_length;
+    ffk_type type, map_type; /* i32 or i64, or FFK_TYPE_NONE: absent. */
+    int32_t slots, first_expert, experts;
+} ffk_ids;
+
+typedef struct ffk_pair {
+    int32_t row, token;
+} ffk_pair;
+
+/* Pairs of one expert that are multiplied at once: places `first` on in the sorted order. */
+typedef struct ffk_tile {
+    int32_t expert; /* -1 for pairs that no expert takes, and in the empty tiles that end a list. */
+    int32_t first, rows;
+    int32_t padding; /* A GPU reads a tile as 16 bytes. */
+} ffk_tile;
+
+typedef struct ffk_tile_list {
+    ffk_tile *tiles;
+    int32_t length, tile_rows;
+} ffk_tile_list;
+
+/* Which rows meet which expert. */
+typedef struct ffk_work_list {
+    /* If there are ids, there is one token and nothing was sorted: tile i is its slot i. */
+    ffk_ids ids;
+    ffk_tile_list list;
+    const ffk_pair *pairs; /* In sorted order. NULL: the pair in place i is row i of token 0. */
+    bool x_by_token;       /* Otherwise x, like y, has a row for each pair. */
+    bool clears;           /* The rows of y that no expert takes become zeros. */
+    bool settled;          /* An earlier matmul has waited for all of this to be written. */
+} ffk_work_list;
+
+/* ---- Products -------------------------------------------------------------------------------- */
+
 /* y = epilogue(input * weights^T). A linear is one projection, and an ffn is two. */
 typedef struct ffk_projection {
     ffk_input input;
     ffk_matrix weights[2];
     bool constant_weights; /* They and their scales may be read before the previous kernel ends. */
     ffk_epilogue epilogue;
+    int32_t experts; /* 0 if dense. Otherwise `weights` are expert 0's, and there is no residual. */
+    ffk_bank banks[2];
 } ffk_projection;
 
 typedef enum ffk_kernel {
@@ -84,6 +139,9 @@ typedef enum ffk_loader {
 } ffk_loader;
 
 enum {
+    FFK_MAX_PRODUCTS = 3, /* Gate and up are two products when they cannot be fused. */
+    FFK_MAX_MOVES = 7,
+    FFK_GENERIC_TOKENS = 4,
     FFK_F16_GROUP = 8,
     FFK_SECTOR_BYTES = 32,
     FFK_TILED_MAX_DEPTH = 16,
@@ -154,7 +212,8 @@ typedef struct ffk_matmul_step {
     ffk_config config;
     void *scratch; /* Aligned to 256 bytes, for the CPU and cuBLASLt. */
     size_t scratch_bytes;
-    void *decoded; /* Room for config.decode_rows dense rows in the type of x. */
+    void *decoded;      /* Room for config.decode_rows dense rows in the type of x. */
+    ffk_work_list work; /* Unset if the projection is dense. */
 } ffk_matmul_step;
 
 /* Writes the input to y. An 8-bit y gets the codes, and its scales are written too: ffk_quantize().
@@ -189,12 +248,66 @@ typedef struct ffk_int8_gemv_step {
     int32_t split; /* GPU: warps that share out k, from 4 to 16. 0: one for every 256 columns. */
 } ffk_int8_gemv_step;
 
+/* As ffk_routing. Without groups, both counts are 0. */
+typedef struct ffk_route_rule {
+    ffk_scoring scoring;
+    bool renormalize;
+    float scale;
+    int32_t groups, top_groups;
+    ffk_vector bias;
+} ffk_route_rule;
+
+/* ffk_moe_route(). */
+typedef struct ffk_route_step {
+    ffk_route_rule rule;
+    ffk_matrix logits, ids, weights;
+} ffk_route_step;
+
+/* Orders the pairs by expert, and cuts each expert's into tiles of each size that a product wants.
+ * The order within an expert is arbitrary, and no result depends on it. */
+typedef struct ffk_sort_step {
+    ffk_ids ids;
+    /* Where there are no ids, the rows are in order already, and are those from `first_row` on. */
+    const void *counts;
+    ffk_type count_type;
+    int64_t first_row;
+    int32_t rows;
+    bool lists_dropped; /* Pairs that no expert takes get tiles too, after the others. */
+    ffk_pair *pairs;
+    int32_t list_count;
+    ffk_tile_list lists[FFK_MAX_PRODUCTS];
+} ffk_sort_step;
+
+/* y = the sum of weights * pairs in the order of the slots, + sigmoid(shared_gate) * shared, +
+ * residual. The pairs that no expert takes are not read. The last three may each be absent. */
+typedef struct ffk_combine_step {
+    ffk_ids ids;
+    ffk_matrix weights, pairs, shared, shared_gate, residual, y;
+} ffk_combine_step;
+
+/* `rows` runs of `bytes` bytes. */
+typedef struct ffk_move {
+    void *to;
+    const void *from;
+    int64_t to_pitch, from_pitch, bytes, rows;
+} ffk_move;
+
+/* Small copies between pinned and device memory, by a kernel. GPU plans alone have it. */
+typedef struct ffk_move_step {
+    int32_t count;
+    ffk_move moves[FFK_MAX_MOVES];
+} ffk_move_step;
+
 typedef enum ffk_step_kind {
     FFK_STEP_MATMUL,
     FFK_STEP_PREPARE,
     FFK_STEP_DECODE,
     FFK_STEP_ACTIVATE,
-    FFK_STEP_INT8_GEMV
+    FFK_STEP_INT8_GEMV,
+    FFK_STEP_ROUTE,
+    FFK_STEP_SORT,
+    FFK_STEP_COMBINE,
+    FFK_STEP_MOVE
 } ffk_step_kind;
 
 /* No step is empty: every matrix that is present has at least one row and one column. */
@@ -206,6 +319,10 @@ typedef struct ffk_step {
         ffk_decode_step decode;
         ffk_activate_step activate;
         ffk_int8_gemv_step int8_gemv;
+        ffk_route_step route;
+        ffk_sort_step sort;
+        ffk_combine_step combine;
+        ffk_move_step move;
     };
 } ffk_step;
 

@@ -17,8 +17,17 @@ ffk_status ffk_stream_create(ffk_context *context, ffk_stream **stream) {
         return status;
     }
     *stream = memory;
-    **stream = (ffk_stream){.context = context, .queue = queue, .own_queue = queue};
+    **stream = (ffk_stream){.context = context,
+                            .queue = queue,
+                            .own_queue = queue,
+                            .bounce.block.memory = FFK_MEMORY_PINNED};
     return FFK_OK;
+}
+
+static void release_scratch(const ffk_context *context, const ffk_scratch *scratch) {
+    ffk_block_release(context, scratch->block);
+    for (int i = 0; i < scratch->retired_count; i++)
+        ffk_block_release(context, scratch->retired[i]);
 }
 
 void ffk_stream_destroy(ffk_stream *stream) {
@@ -27,9 +36,9 @@ void ffk_stream_destroy(ffk_stream *stream) {
     const ffk_context *context = stream->context;
     if (stream->recording)
         (void)ffk_graph_end(stream, NULL);
-    ffk_block_release(context, stream->workspace);
-    for (int i = 0; i < stream->retired_count; i++)
-        ffk_block_release(context, stream->retired[i]);
+    release_scratch(context, &stream->workspace);
+    release_scratch(context, &stream->staged);
+    release_scratch(context, &stream->bounce);
     if (context->backend->queue_destroy)
         context->backend->queue_destroy(context->device, stream->own_queue);
     ffk_object_release(context, stream, sizeof *stream);
@@ -56,6 +65,17 @@ ffk_status ffk_stream_synchronize(ffk_stream *stream) {
     if (!context->backend->queue_synchronize)
         return FFK_OK;
     return context->backend->queue_synchronize(context->device, stream->queue);
+}
+
+ffk_status ffk_stream_poll(ffk_stream *stream, bool *idle) {
+    FFK_TRY(ffk_require(stream, "stream"));
+    FFK_TRY(ffk_require(idle, "idle"));
+    FFK_TRY(ffk_stream_refuse_recording(stream, "ffk_stream_poll()"));
+    const ffk_context *context = stream->context;
+    if (context->backend->queue_poll)
+        return context->backend->queue_poll(context->device, stream->queue, idle);
+    *idle = true;
+    return FFK_OK;
 }
 
 ffk_status ffk_stream_call(ffk_stream *stream, ffk_host_function *function, void *user) {
@@ -95,16 +115,23 @@ ffk_status ffk_stream_refuse_recording(const ffk_stream *stream, const char *cal
     return FFK_OK;
 }
 
-ffk_status ffk_stream_reserve(ffk_stream *stream, size_t bytes) {
-    const ffk_block old = stream->workspace;
+ffk_status ffk_stream_reserve(const ffk_stream *stream, ffk_scratch *scratch, size_t bytes) {
+    const ffk_block old = scratch->block;
     if (bytes <= old.bytes)
         return FFK_OK;
     FFK_TRY(ffk_stream_refuse_capture(stream, "its workspace cannot grow during capture, so call "
                                               "ffk_op_prepare() first or pass a workspace"));
-    FFK_TRY(ffk_block_allocate(stream->context, FFK_MEMORY_DEVICE,
-                               bytes > 2 * old.bytes ? bytes : 2 * old.bytes, stream->queue,
-                               "the stream's workspace", &stream->workspace));
+    FFK_TRY(ffk_block_allocate(
+        stream->context, old.memory, bytes > 2 * old.bytes ? bytes : 2 * old.bytes, stream->queue,
+        scratch == &stream->workspace ? "the stream's workspace" : "copies of views in host memory",
+        &scratch->block));
     if (old.data)
-        stream->retired[stream->retired_count++] = old;
+        scratch->retired[scratch->retired_count++] = old;
     return FFK_OK;
+}
+
+bool ffk_stream_can_hold(const ffk_stream *stream, const ffk_scratch *scratch, size_t bytes) {
+    bool capturing = false;
+    return bytes <= scratch->block.bytes ||
+           (ffk_stream_is_capturing(stream, &capturing) == FFK_OK && !capturing);
 }

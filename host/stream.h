@@ -4,20 +4,26 @@
 #include "host/graph.h"
 #include "host/memory.h"
 
-/* Each workspace is at least twice the last, so memory runs out before these slots do. */
+/* Each block is at least twice the last, so memory runs out before these slots do. */
 enum {
-    FFK_MAX_WORKSPACES = 64
+    FFK_MAX_RETIRED = 64
 };
+
+/* Memory that a stream grows as calls need it. */
+typedef struct ffk_scratch {
+    ffk_block block;
+    /* Outgrown blocks, which queued work or a captured graph may still use. */
+    int retired_count;
+    ffk_block retired[FFK_MAX_RETIRED];
+} ffk_scratch;
 
 struct ffk_stream {
     const ffk_context *context;
     void *queue;          /* Where work goes. */
     void *own_queue;      /* The one that was made with the stream. */
     ffk_graph *recording; /* Between ffk_graph_begin() and ffk_graph_end(). */
-    ffk_block workspace;
-    /* Outgrown workspaces, which queued work or a captured graph may still use. */
-    int retired_count;
-    ffk_block retired[FFK_MAX_WORKSPACES];
+    ffk_scratch workspace;
+    ffk_scratch staged, bounce; /* For views in host memory: on the device, and pinned. */
 };
 
 /* Refuses a stream that is NULL or of another context than `owner`, which is a name. */
@@ -32,8 +38,11 @@ ffk_status ffk_stream_refuse_capture(const ffk_stream *stream, const char *rule)
 /* Fails while ffk records a graph. `call` is a name. */
 ffk_status ffk_stream_refuse_recording(const ffk_stream *stream, const char *call);
 
-/* Grows the workspace to at least `bytes` bytes. */
-ffk_status ffk_stream_reserve(ffk_stream *stream, size_t bytes);
+/* Grows one of the stream's scratches to at least `bytes` bytes. */
+ffk_status ffk_stream_reserve(const ffk_stream *stream, ffk_scratch *scratch, size_t bytes);
+
+/* Whether it has that many, or may grow now. */
+bool ffk_stream_can_hold(const ffk_stream *stream, const ffk_scratch *scratch, size_t bytes);
 
 static inline ffk_status ffk_stream_run(const ffk_stream *stream, const ffk_step *steps,
                                         int count) {

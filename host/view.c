@@ -25,6 +25,8 @@ static bool is_in_set(ffk_type type, const ffk_type_info *info, ffk_type_set set
         return info->is_float || type == FFK_TYPE_I32;
     case FFK_TYPES_I8:
         return type == FFK_TYPE_I8;
+    case FFK_TYPES_INDICES:
+        return type == FFK_TYPE_I32 || type == FFK_TYPE_I64;
     case FFK_TYPES_SCALES:
         return info->is_float || type == FFK_TYPE_UE8M0;
     case FFK_TYPES_WEIGHTS:
@@ -40,6 +42,7 @@ ffk_status ffk_check_type(ffk_type type, ffk_type_set set) {
         [FFK_TYPES_FLOAT_OR_CODES] = "a float type, i8 or e4m3",
         [FFK_TYPES_FLOAT_OR_I32] = "a float type or i32",
         [FFK_TYPES_I8] = "i8",
+        [FFK_TYPES_INDICES] = "i32 or i64",
         [FFK_TYPES_SCALES] = "a float type or ue8m0",
         [FFK_TYPES_WEIGHTS] = "a type of weights",
     };
@@ -52,7 +55,7 @@ ffk_status ffk_check_type(ffk_type type, ffk_type_set set) {
     return FFK_OK;
 }
 
-static ffk_status check_range(int64_t value, const char *name, int64_t least, int64_t most) {
+ffk_status ffk_check_range(int64_t value, const char *name, int64_t least, int64_t most) {
     if (value < least || value > most)
         return ffk_fail(FFK_ERROR_INVALID,
                         "%s is %" PRId64 "; it must be from %" PRId64 " to %" PRId64, name, value,
@@ -62,12 +65,13 @@ static ffk_status check_range(int64_t value, const char *name, int64_t least, in
 
 static ffk_status check_memory(ffk_memory memory, ffk_access access) {
     if (memory == FFK_MEMORY_HOST && !access.pageable)
-        return ffk_fail(FFK_ERROR_INVALID, "memory is FFK_MEMORY_HOST; a GPU takes pageable memory "
-                                           "only as the source of copied weights");
+        return ffk_fail(FFK_ERROR_INVALID,
+                        "memory is FFK_MEMORY_HOST; a GPU takes pageable memory "
+                        "only as the source of copied weights, and in ffk_run()");
     return ffk_check_memory_kind(memory);
 }
 
-static ffk_status check_data(const void *data, const ffk_type_info *type, bool may_be_null) {
+ffk_status ffk_check_data(const void *data, const ffk_type_info *type, bool may_be_null) {
     if (((uintptr_t)data & (uintptr_t)(type->alignment - 1)) != 0)
         return ffk_fail(FFK_ERROR_INVALID, "data is %p; %s must be aligned to %" PRId32 " bytes",
                         data, type->name, type->alignment);
@@ -96,6 +100,20 @@ static ffk_status check_whole_blocks(int64_t values, const char *name, const ffk
     return FFK_OK;
 }
 
+ffk_status ffk_check_stride(int64_t count, int64_t stride, const char *name,
+                            const ffk_type_info *type) {
+    FFK_TRY(ffk_check_range(stride, name, 0, INT64_MAX));
+    FFK_TRY(check_whole_blocks(stride, name, type));
+    return check_extent(count, stride, name, type);
+}
+
+static ffk_status refuse_experts(int64_t stride, const void *const *data) {
+    if (stride != 0 || data)
+        return ffk_fail(FFK_ERROR_INVALID, "%s is set, but there are no experts here",
+                        data ? "expert_data" : "expert_stride");
+    return FFK_OK;
+}
+
 /* One dimension of a grid of scales, first as the caller gives it and then as steps want it. */
 typedef struct axis {
     int64_t count, block, offset, stride;
@@ -112,8 +130,8 @@ static ffk_status read_axis(axis *along, const axis_names *names, int64_t extent
     if (block < 0 && !whole)
         return ffk_fail(FFK_ERROR_INVALID, "%s is %" PRId64 "; it must be positive or FFK_WHOLE",
                         names->block, block);
-    FFK_TRY(check_range(along->offset, names->offset, 0,
-                        whole ? FFK_MAX_BYTES : ffk_min(block - 1, FFK_MAX_BYTES)));
+    FFK_TRY(ffk_check_range(along->offset, names->offset, 0,
+                            whole ? FFK_MAX_BYTES : ffk_min(block - 1, FFK_MAX_BYTES)));
 
     const bool covers = whole || extent <= block - along->offset;
     const int64_t touched = covers ? extent > 0 : ffk_ceil_div(extent + along->offset, block);
@@ -124,7 +142,7 @@ static ffk_status read_axis(axis *along, const axis_names *names, int64_t extent
                         "%" PRId64 " and %s of %" PRId64,
                         names->count, along->count, touched, extent, names->count, names->block,
                         block, names->offset, along->offset);
-    FFK_TRY(check_range(along->stride, names->stride, 1, INT64_MAX));
+    FFK_TRY(ffk_check_range(along->stride, names->stride, 1, INT64_MAX));
     FFK_TRY(check_extent(along->count, along->stride, names->stride, type));
     along->block = covers ? FFK_BLOCK_WHOLE : block;
     along->offset = covers ? 0 : along->offset;
@@ -135,8 +153,9 @@ static ffk_status read_grid(const ffk_scales *scales, ffk_access access, ffk_mat
     static const axis_names row_names = {"rows", "block_rows", "row_offset", "row_stride"};
     static const axis_names col_names = {"cols", "block_cols", "col_offset", "col_stride"};
     FFK_TRY(ffk_check_type(scales->type, FFK_TYPES_SCALES));
+    FFK_TRY(refuse_experts(scales->expert_stride, scales->expert_data));
     const ffk_type_info *type = ffk_type_describe(scales->type);
-    FFK_TRY(check_data(scales->data, type, access.unread || matrix->rows == 0));
+    FFK_TRY(ffk_check_data(scales->data, type, access.unread || matrix->rows == 0));
 
     axis cols = {scales->cols, scales->block_cols, scales->col_offset,
                  scales->col_stride ? scales->col_stride : 1};
@@ -174,17 +193,16 @@ static ffk_status read_matrix(const ffk_view *view, ffk_type_set types, ffk_acce
     const ffk_type_info *type = ffk_type_describe(view->type);
     const int64_t stride = view->row_stride ? view->row_stride : view->cols;
     FFK_TRY(check_memory(view->memory, access));
-    FFK_TRY(check_range(view->rows, "rows", 0, FFK_MAX_BYTES));
-    FFK_TRY(check_range(view->cols, "cols", 1, MAX_WIDTH));
+    FFK_TRY(ffk_check_range(view->rows, "rows", 0, FFK_MAX_BYTES));
+    FFK_TRY(ffk_check_range(view->cols, "cols", 1, MAX_WIDTH));
     if (stride < view->cols)
         return ffk_fail(FFK_ERROR_INVALID,
                         "row_stride is %" PRId64 "; it must be at least the %" PRId64
                         " values of a stored row",
                         stride, view->cols);
     FFK_TRY(check_whole_blocks(view->cols, "cols", type));
-    FFK_TRY(check_whole_blocks(stride, "row_stride", type));
-    FFK_TRY(check_extent(view->rows, stride, "row_stride", type));
-    FFK_TRY(check_data(view->data, type, access.unread || view->rows == 0));
+    FFK_TRY(ffk_check_stride(view->rows, stride, "row_stride", type));
+    FFK_TRY(ffk_check_data(view->data, type, access.unread || view->rows == 0));
     *matrix = (ffk_matrix){.data = view->data,
                            .type = view->type,
                            .rows = view->rows,
@@ -213,8 +231,9 @@ static ffk_status read_weight_matrix(const ffk_weights *weights, ffk_access acce
                                      ffk_matrix *matrix) {
     const bool transposed = weights->transposed;
     FFK_TRY(ffk_check_type(weights->type, FFK_TYPES_WEIGHTS));
-    FFK_TRY(check_range(weights->rows, "rows", 1, MAX_WIDTH));
-    FFK_TRY(check_range(weights->cols, "cols", 1, MAX_WIDTH));
+    FFK_TRY(refuse_experts(weights->expert_stride, weights->expert_data));
+    FFK_TRY(ffk_check_range(weights->rows, "rows", 1, MAX_WIDTH));
+    FFK_TRY(ffk_check_range(weights->cols, "cols", 1, MAX_WIDTH));
     const ffk_type_info *type = ffk_type_describe(weights->type);
     if (transposed && !type->is_float)
         return ffk_fail(FFK_ERROR_INVALID, "transposed is set; it needs a float type, not %s",
@@ -238,14 +257,18 @@ ffk_status ffk_read_weights(const ffk_weights *given, const char *name, ffk_acce
     return ffk_inside(name, read_weight_matrix(weights, access, matrix));
 }
 
-ffk_status ffk_read_weights_in_place(const ffk_weights *given, const char *name, ffk_access access,
-                                     ffk_weights *weights, ffk_matrix *matrix) {
-    FFK_TRY(ffk_read_weights(given, name, access, weights, matrix));
+ffk_status ffk_refuse_transposed(const ffk_weights *weights, const char *name) {
     if (weights->transposed)
         return ffk_fail(FFK_ERROR_INVALID,
                         "%s.transposed is set; only weights that are copied can be transposed",
                         name);
     return FFK_OK;
+}
+
+ffk_status ffk_read_weights_in_place(const ffk_weights *given, const char *name, ffk_access access,
+                                     ffk_weights *weights, ffk_matrix *matrix) {
+    FFK_TRY(ffk_read_weights(given, name, access, weights, matrix));
+    return ffk_refuse_transposed(weights, name);
 }
 
 ffk_status ffk_check_shape(const ffk_matrix *matrix, const char *name, int64_t rows, int64_t cols) {

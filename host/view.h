@@ -23,12 +23,22 @@ typedef enum ffk_type_set {
     FFK_TYPES_FLOAT_OR_CODES,
     FFK_TYPES_FLOAT_OR_I32,
     FFK_TYPES_I8,
+    FFK_TYPES_INDICES,
     FFK_TYPES_SCALES,
     FFK_TYPES_WEIGHTS
 } ffk_type_set;
 
 /* Refuses a type outside the set, under the name "type". */
 ffk_status ffk_check_type(ffk_type type, ffk_type_set set);
+
+ffk_status ffk_check_range(int64_t value, const char *name, int64_t least, int64_t most);
+
+/* Refuses data that is misaligned, or NULL, under the name "data". */
+ffk_status ffk_check_data(const void *data, const ffk_type_info *type, bool may_be_null);
+
+/* Refuses `count` steps of `stride` values that are negative, cut a block or fit no memory. */
+ffk_status ffk_check_stride(int64_t count, int64_t stride, const char *name,
+                            const ffk_type_info *type);
 
 ffk_status ffk_read_view(const ffk_view *given, const char *name, ffk_type_set types,
                          ffk_access access, ffk_matrix *matrix);
@@ -37,12 +47,16 @@ ffk_status ffk_read_view(const ffk_view *given, const char *name, ffk_type_set t
 ffk_status ffk_read_vector(const ffk_view *given, const char *name, int64_t length,
                            ffk_access access, ffk_vector *vector);
 
-/* `weights` gets the caller's struct, whose bias is still unchecked. `matrix` is always [outputs,
- * inputs]; if the weights are transposed, its row_bytes leads from one input to the next. */
+/* One matrix, without experts. `weights` gets the caller's struct, whose bias is still unchecked.
+ * `matrix` is always [outputs, inputs]; if the weights are transposed, its row_bytes leads from one
+ * input to the next. */
 ffk_status ffk_read_weights(const ffk_weights *given, const char *name, ffk_access access,
                             ffk_weights *weights, ffk_matrix *matrix);
 
-/* As ffk_read_weights(), for kernels that read them in place, so not transposed. */
+/* Kernels that read weights in place cannot take them transposed. */
+ffk_status ffk_refuse_transposed(const ffk_weights *weights, const char *name);
+
+/* ffk_read_weights() for such kernels. */
 ffk_status ffk_read_weights_in_place(const ffk_weights *given, const char *name, ffk_access access,
                                      ffk_weights *weights, ffk_matrix *matrix);
 

@@ -14,9 +14,10 @@ typedef struct arena {
     int64_t used;
 } arena;
 
-static void *take(arena *space, int64_t bytes, int64_t alignment) {
+/* Experts may all share their source, so their copies can exceed what any memory holds. */
+static void *take(arena *space, int64_t count, int64_t bytes, int64_t alignment) {
     const int64_t start = ffk_round_up(space->used, alignment);
-    space->used = start + bytes;
+    space->used = start + count * ffk_min(bytes, 2 * FFK_MAX_BYTES / count);
     return ffk_advance(space->base, start);
 }
 
@@ -24,8 +25,14 @@ static int64_t padded_row_bytes(ffk_type type, int64_t cols) {
     return ffk_round_up(ffk_bytes_of(type, cols), ROW_ALIGNMENT);
 }
 
+static int64_t copies_of(const ffk_projection *projection) {
+    return ffk_max(projection->experts, 1);
+}
+
 /* Its rows directly follow those of `before` if both have one type. */
-static void place_matrix(arena *space, ffk_matrix *matrix, ffk_type copy_type, ffk_type before) {
+static void place_matrix(arena *space, ffk_projection *projection, int side, ffk_type copy_type,
+                         ffk_type before) {
+    ffk_matrix *matrix = &projection->weights[side];
     if (matrix->type == FFK_TYPE_NONE)
         return;
     if (copy_type != FFK_TYPE_NONE && ffk_type_describe(matrix->type)->is_float)
@@ -34,22 +41,37 @@ static void place_matrix(arena *space, ffk_matrix *matrix, ffk_type copy_type, f
     /* The GPU streams blocks only from the start of a sector. */
     const int64_t close =
         ffk_info_of(matrix->type)->block_values > 1 ? FFK_SECTOR_BYTES : ROW_ALIGNMENT;
-    matrix->data = take(space, matrix->rows * matrix->row_bytes,
-                        matrix->type == before ? close : FFK_ALIGNMENT);
+    const int64_t bytes = matrix->rows * matrix->row_bytes, stride = ffk_round_up(bytes, close);
+    matrix->data =
+        take(space, copies_of(projection), stride, matrix->type == before ? close : FFK_ALIGNMENT);
+    projection->banks[side] = (ffk_bank){.stride.weights = projection->experts > 1 ? stride : 0};
 }
 
 /* Up's follow gate's as directly as their rows do. */
-static void place_scales(arena *space, ffk_matrix *matrix) {
+static void place_scales(arena *space, ffk_projection *projection, int side) {
+    ffk_matrix *matrix = &projection->weights[side];
     if (matrix->scales.type == FFK_TYPE_NONE)
         return;
-    matrix->scales.data = take(space, ffk_scale_bytes(matrix), ROW_ALIGNMENT);
+    matrix->scales.data =
+        take(space, copies_of(projection), ffk_scale_bytes(matrix), ROW_ALIGNMENT);
     matrix->scales.row_stride = ffk_scale_cols(matrix);
     matrix->scales.col_stride = 1;
+    projection->banks[side].stride.scales = projection->experts > 1 ? ffk_scale_bytes(matrix) : 0;
+}
+
+static void place_bias(arena *space, ffk_projection *projection, int side) {
+    ffk_epilogue *epilogue = &projection->epilogue;
+    if (epilogue->bias[side].type == FFK_TYPE_NONE)
+        return;
+    epilogue->bias_stride[side] =
+        padded_row_bytes(epilogue->bias[side].type, projection->weights[side].rows);
+    epilogue->bias[side].data =
+        take(space, copies_of(projection), epilogue->bias_stride[side], FFK_ALIGNMENT);
 }
 
 static void place_vector(arena *space, ffk_vector *vector, int64_t length) {
     if (vector->type != FFK_TYPE_NONE)
-        vector->data = take(space, ffk_bytes_of(vector->type, length), FFK_ALIGNMENT);
+        vector->data = take(space, 1, ffk_bytes_of(vector->type, length), FFK_ALIGNMENT);
 }
 
 size_t ffk_lay_out_copy(const ffk_blueprint *blueprint, void *base, ffk_layer *layer) {
@@ -57,17 +79,18 @@ size_t ffk_lay_out_copy(const ffk_blueprint *blueprint, void *base, ffk_layer *l
     *layer = blueprint->layer;
     for (int i = 0; i < layer->projection_count; i++) {
         ffk_projection *projection = &layer->projections[i];
-        ffk_matrix *gate = &projection->weights[FFK_GATE];
-        ffk_matrix *up = &projection->weights[FFK_UP];
-        place_matrix(&space, gate, blueprint->copy_type, FFK_TYPE_NONE);
-        place_matrix(&space, up, blueprint->copy_type, gate->type);
-        place_scales(&space, gate);
-        place_scales(&space, up);
+        const ffk_matrix *up = &projection->weights[FFK_UP];
+        place_matrix(&space, projection, FFK_GATE, blueprint->copy_type, FFK_TYPE_NONE);
+        place_matrix(&space, projection, FFK_UP, blueprint->copy_type,
+                     projection->weights[FFK_GATE].type);
+        place_scales(&space, projection, FFK_GATE);
+        place_scales(&space, projection, FFK_UP);
         for (int side = 0; side < 2; side++)
-            place_vector(&space, &projection->epilogue.bias[side], up->rows);
+            place_bias(&space, projection, side);
         place_vector(&space, &projection->input.norm, up->cols);
         place_vector(&space, &projection->input.smoothing, up->cols);
     }
+    place_vector(&space, &layer->routing.bias, layer->projections[0].weights[FFK_UP].rows);
     return (size_t)space.used;
 }
 
@@ -95,6 +118,16 @@ static ffk_status copy_vector(const copier *job, ffk_vector to, ffk_vector from,
         return FFK_OK;
     const int64_t bytes = ffk_bytes_of(from.type, length);
     return copy_runs(job, (void *)to.data, bytes, from.data, bytes, bytes, 1);
+}
+
+static ffk_status copy_bias(const copier *job, const ffk_projection *to, const ffk_projection *from,
+                            int side) {
+    const ffk_vector bias = from->epilogue.bias[side];
+    if (bias.type == FFK_TYPE_NONE)
+        return FFK_OK;
+    return copy_runs(job, (void *)to->epilogue.bias[side].data, to->epilogue.bias_stride[side],
+                     bias.data, from->epilogue.bias_stride[side],
+                     ffk_bytes_of(bias.type, to->weights[side].rows), copies_of(to));
 }
 
 static ffk_status copy_scales(const copier *job, const ffk_matrix *to, const ffk_matrix *from) {
@@ -159,22 +192,24 @@ static ffk_status decode_in_pieces(const copier *job, const ffk_matrix *to,
 
 /* One matrix on its way: as it lies in the caller's memory, and where it goes. */
 typedef struct transfer {
-    ffk_matrix stored;
-    const ffk_matrix *to;
+    ffk_matrix stored, to;
     bool transposed, decoded, staged;
 } transfer;
 
 static transfer plan_transfer(const ffk_context *context, const ffk_blueprint *blueprint,
-                              const ffk_layer *layer, int index, int side) {
+                              const ffk_layer *layer, int index, int side, int64_t expert) {
     const ffk_origin origin = blueprint->origins[index][side];
-    transfer move = {.stored = blueprint->layer.projections[index].weights[side],
-                     .to = &layer->projections[index].weights[side],
-                     .transposed = origin.transposed};
+    const ffk_projection *to = &layer->projections[index];
+    transfer move = {
+        .stored = ffk_shift_matrix(&blueprint->layer.projections[index].weights[side],
+                                   ffk_source_offsets(&origin.experts, expert)),
+        .to = ffk_shift_matrix(&to->weights[side], ffk_expert_offsets(&to->banks[side], expert)),
+        .transposed = origin.transposed};
     if (origin.transposed) {
-        move.stored.rows = move.to->cols;
-        move.stored.cols = move.to->rows;
+        move.stored.rows = move.to.cols;
+        move.stored.cols = move.to.rows;
     }
-    move.decoded = origin.transposed || move.stored.type != move.to->type;
+    move.decoded = origin.transposed || move.stored.type != move.to.type;
     move.staged = move.decoded && context->facts.gpu && origin.memory == FFK_MEMORY_HOST;
     return move;
 }
@@ -184,7 +219,7 @@ static size_t staging_bytes(const ffk_context *context, const ffk_blueprint *blu
     int64_t largest = 0;
     for (int i = 0; i < layer->projection_count; i++) {
         for (int side = 0; side < 2; side++) {
-            const transfer move = plan_transfer(context, blueprint, layer, i, side);
+            const transfer move = plan_transfer(context, blueprint, layer, i, side, 0);
             if (move.staged)
                 largest = ffk_max(largest, move.stored.rows * padded_row_bytes(move.stored.type,
                                                                                move.stored.cols));
@@ -197,11 +232,11 @@ static ffk_status copy_matrix(const copier *job, const transfer *move) {
     if (move->stored.type == FFK_TYPE_NONE)
         return FFK_OK;
     if (move->staged)
-        return decode_in_pieces(job, move->to, &move->stored, move->transposed);
+        return decode_in_pieces(job, &move->to, &move->stored, move->transposed);
     if (move->decoded)
-        return decode(job, move->to, &move->stored, move->transposed);
-    FFK_TRY(copy_rows(job, move->to, &move->stored));
-    return copy_scales(job, move->to, &move->stored);
+        return decode(job, &move->to, &move->stored, move->transposed);
+    FFK_TRY(copy_rows(job, &move->to, &move->stored));
+    return copy_scales(job, &move->to, &move->stored);
 }
 
 static ffk_status queue_copies(const copier *job, const ffk_blueprint *blueprint,
@@ -211,14 +246,18 @@ static ffk_status queue_copies(const copier *job, const ffk_blueprint *blueprint
         const ffk_projection *to = &layer->projections[i];
         const ffk_matrix *up = &to->weights[FFK_UP];
         for (int side = 0; side < 2; side++) {
-            const transfer move = plan_transfer(job->stream->context, blueprint, layer, i, side);
-            FFK_TRY(copy_matrix(job, &move));
-            FFK_TRY(copy_vector(job, to->epilogue.bias[side], from->epilogue.bias[side], up->rows));
+            for (int64_t expert = 0; expert < copies_of(to); expert++) {
+                const transfer move =
+                    plan_transfer(job->stream->context, blueprint, layer, i, side, expert);
+                FFK_TRY(copy_matrix(job, &move));
+            }
+            FFK_TRY(copy_bias(job, to, from, side));
         }
         FFK_TRY(copy_vector(job, to->input.norm, from->input.norm, up->cols));
         FFK_TRY(copy_vector(job, to->input.smoothing, from->input.smoothing, up->cols));
     }
-    return FFK_OK;
+    return copy_vector(job, layer->routing.bias, blueprint->layer.routing.bias,
+                       layer->projections[0].weights[FFK_UP].rows);
 }
 
 static ffk_status fill(ffk_stream *stream, const ffk_blueprint *blueprint, const ffk_layer *layer) {
@@ -245,4 +284,35 @@ ffk_status ffk_copy_layer(ffk_stream *stream, const ffk_blueprint *blueprint, ff
     if (status != FFK_OK)
         ffk_block_release(stream->context, *block);
     return status;
+}
+
+ffk_status ffk_make_tables(ffk_stream *stream, const ffk_blueprint *blueprint, ffk_layer *layer,
+                           ffk_block blocks[2]) {
+    const ffk_context *context = stream->context;
+    const int64_t experts = layer->projections[0].experts;
+    const size_t bytes = (size_t)(4 * experts) * sizeof(ffk_offsets);
+    const char *purpose = "a table of experts";
+    bool needed = false;
+    for (int i = 0; i < 4; i++)
+        needed |= layer->projections[i / 2].banks[i % 2].scattered;
+    if (!needed)
+        return FFK_OK;
+    FFK_TRY(ffk_block_allocate(context, FFK_MEMORY_HOST, bytes, NULL, purpose, &blocks[0]));
+    ffk_offsets *tables = blocks[0].data;
+    for (int64_t i = 0; i < 4 * experts; i++)
+        tables[i] = ffk_source_offsets(
+            &blueprint->origins[i / experts / 2][i / experts % 2].experts, i % experts);
+    if (context->facts.gpu) {
+        FFK_TRY(ffk_stream_refuse_capture(
+            stream,
+            "experts at uneven distances need a table on the device, so create the op first"));
+        FFK_TRY(ffk_block_allocate(context, FFK_MEMORY_DEVICE, bytes, stream->queue, purpose,
+                                   &blocks[1]));
+        FFK_TRY(ffk_copy(stream, blocks[1].data, tables, bytes));
+        FFK_TRY(ffk_stream_synchronize(stream));
+        tables = blocks[1].data;
+    }
+    for (int i = 0; i < 4; i++)
+        layer->projections[i / 2].banks[i % 2].table = tables + i * experts;
+    return FFK_OK;
 }

@@ -62,8 +62,7 @@ template <class Format> class BlockWeights {
     FFK_DEVICE BlockWeights(const Tile &tile, char *stage) : slot_(stage + quad_index() * kPitch) {
 #pragma unroll
         for (int half = 0; half < 2; half++) {
-            const char *row = tile.args.weights[half] +
-                              uint64_t{tile.own_row(half)} * tile.args.weight_pitch[half];
+            const char *row = tile.own_weights(half);
             leads_[half] = reinterpret_cast<uintptr_t>(row) % FFK_SECTOR_BYTES;
             sectors_[half] = pinned(row - leads_[half] + index_in_quad() * 16);
         }

@@ -5,7 +5,7 @@ namespace ffk::streaming {
 namespace {
 
 template <class Format>
-const Variant kVariants[3] = {FFK_STREAMING_VARIANTS(BlockWeights<Format>, PlainLoader, 1), {}};
+const Variant kVariants[5] = {FFK_STREAMING_ALL_VARIANTS(BlockWeights<Format>, PlainLoader, 1), {}};
 
 } // namespace
 

@@ -30,27 +30,27 @@ template <class Weights, int kGroups>
 constexpr int kWarpBytes =
     Weights::kStageBytes > 0 ? Weights::kStageBytes : kGroups * kWarpSize * 16;
 
-template <class Weights, class Loader, int kGroups, int kDepth>
+template <class Weights, class Loader, int kGroups, int kDepth, bool kListed>
 __global__ void __maxnreg__((register_limit<Weights, Loader, kGroups, kDepth>()))
     kernel(const __grid_constant__ Args args) {
     constexpr int kOwnBytes = kWarpBytes<Weights, kGroups>;
     extern __shared__ float4 memory[]; // Each warp's own bytes, then the loader's notes.
     float4 *own = memory + warp_index() * (kOwnBytes / 16);
     auto *notes = reinterpret_cast<float *>(memory + warp_count() * (kOwnBytes / 16));
-    let_next_kernel_start();
+    if constexpr (kListed)
+        open_work_list(args.work);
+    else
+        let_next_kernel_start();
 
-    const Tile tile(args, kGroups * kGroupTokens);
+    const Tile tile(args, kGroups * kGroupTokens, kListed);
+    if (tile.expert < 0) {
+        wait_for_previous_kernel();
+        clear_tile(args.work, args.epilogue.y, tile.first_token, tile.tokens, tile.first_row,
+                   args.tile_outputs, blockDim.x);
+        return;
+    }
     const Weights weights(tile, reinterpret_cast<char *>(own));
-    Loader loader(tile);
     const Steps steps(args, Weights::kStepCols);
-    Sums<Weights, kGroups> sums;
-    const auto multiply = [&](const typename Weights::Raw &w, const typename Loader::Raw &x) {
-        Operands<Weights> operands[kGroups];
-#pragma unroll
-        for (int group = 0; group < kGroups; group++)
-            operands[group] = loader.operands(x, group);
-        sums.add(weights, w, operands, tile.tokens);
-    };
 
     typename Weights::Raw w[kDepth];
     typename Loader::Raw x[kDepth];
@@ -65,6 +65,9 @@ __global__ void __maxnreg__((register_limit<Weights, Loader, kGroups, kDepth>())
             w[d] = weights.fetch(WholeStep{steps.first + d * steps.stride});
     if (args.ahead > 0 && steps.first + kDepth * steps.stride < steps.end)
         weights.prefetch(WholeStep{steps.first + kDepth * steps.stride});
+    if constexpr (kListed) // The loader looks up its rows.
+        wait_for_previous_kernel();
+    Loader loader(tile);
     wait_for_previous_kernel();
 #pragma unroll
     for (int d = 0; d < kDepth; d++)
@@ -72,6 +75,14 @@ __global__ void __maxnreg__((register_limit<Weights, Loader, kGroups, kDepth>())
             x[d] = loader.fetch(WholeStep{steps.first + d * steps.stride});
     loader.begin(x[0], steps, notes);
 
+    Sums<Weights, kGroups> sums;
+    const auto multiply = [&](const typename Weights::Raw &w, const typename Loader::Raw &x) {
+        Operands<Weights> operands[kGroups];
+#pragma unroll
+        for (int group = 0; group < kGroups; group++)
+            operands[group] = loader.operands(x, group);
+        sums.add(weights, w, operands, tile.tokens);
+    };
 #pragma unroll 1
     for (unsigned round = steps.first; round < steps.end; round += kDepth * steps.stride) {
 #pragma unroll
@@ -102,20 +113,27 @@ __global__ void __maxnreg__((register_limit<Weights, Loader, kGroups, kDepth>())
         output.write(memory, loader.factor(notes, output.token()));
 }
 
-template <class Weights, template <class, int> class Loader, int kTokenTile, int kDepth>
+template <class Weights, template <class, int> class Loader, int kTokenTile, int kDepth,
+          bool kListed = false>
 constexpr Variant variant() {
     using Load = Loader<Weights, kTokenTile / kGroupTokens>;
     return {Load::kType,
             Load::kKind,
+            kListed,
             kTokenTile,
             kDepth,
             Weights::kStepCols,
             kWarpBytes<Weights, kTokenTile / kGroupTokens> + kTokenTile * 4,
-            kernel<Weights, Load, kTokenTile / kGroupTokens, kDepth>};
+            kernel<Weights, Load, kTokenTile / kGroupTokens, kDepth, kListed>};
 }
 
 // Both token tiles of one pair of format and loader.
 #define FFK_STREAMING_VARIANTS(Weights, Loader, depth)                                             \
     variant<Weights, Loader, 8, depth>(), variant<Weights, Loader, 16, depth>()
+
+// Those, and the same for experts.
+#define FFK_STREAMING_ALL_VARIANTS(Weights, Loader, depth)                                         \
+    FFK_STREAMING_VARIANTS(Weights, Loader, depth), variant<Weights, Loader, 8, depth, true>(),    \
+        variant<Weights, Loader, 16, depth, true>()
 
 } // namespace ffk::streaming

@@ -51,10 +51,13 @@ uint32_t whole_cols(const ffk_matrix &upper, const ffk_matrix &lower, int step_c
     return static_cast<uint32_t>((upper.cols - ragged) / step_cols * step_cols);
 }
 
-Args args_of(const ffk_projection &projection, const ffk_config &config, const Variant &variant) {
+Args args_of(const ffk_matmul_step &step, const Variant &variant) {
+    const ffk_projection &projection = step.projection;
+    const ffk_config &config = step.config;
     const ffk_epilogue &epilogue = projection.epilogue;
     const ffk_matrix &x = projection.input.x, &y = epilogue.y, &upper = projection.weights[FFK_UP];
-    const ffk_matrix &lower = projection.weights[epilogue.gated ? FFK_GATE : FFK_UP];
+    const int lower_side = epilogue.gated ? FFK_GATE : FFK_UP;
+    const ffk_matrix &lower = projection.weights[lower_side];
     return {{static_cast<const char *>(upper.data), static_cast<const char *>(lower.data)},
             {static_cast<uint32_t>(upper.row_bytes), static_cast<uint32_t>(lower.row_bytes)},
             static_cast<char *>(y.data),
@@ -74,6 +77,8 @@ Args args_of(const ffk_projection &projection, const ffk_config &config, const V
             is_simple(epilogue, true),
             epilogue.residual.type != FFK_TYPE_NONE,
             scales_of(upper.scales, lower.scales),
+            variant.listed ? step.work : ffk_work_list{},
+            {projection.banks[FFK_UP], projection.banks[lower_side]},
             projection.input,
             epilogue};
 }
@@ -81,11 +86,13 @@ Args args_of(const ffk_projection &projection, const ffk_config &config, const V
 cudaError_t launch_variant(const ffk_launch &launch, const ffk_matmul_step &step,
                            const Variant &variant) {
     const ffk_config &config = step.config;
-    const Args args = args_of(step.projection, config, variant);
+    const Args args = args_of(step, variant);
     // A block past the last tile writes nothing.
-    const dim3 grid =
-        spread_grid(ffk_ceil_div(args.tokens, config.token_tile) << args.cluster_shift,
-                    ffk_ceil_div(args.rows, args.tile_outputs));
+    const int64_t row_tiles = ffk_ceil_div(args.rows, args.tile_outputs);
+    const dim3 grid = variant.listed ? spread_grid(row_tiles, args.work.list.length)
+                                     : spread_grid(ffk_ceil_div(args.tokens, config.token_tile)
+                                                       << args.cluster_shift,
+                                                   row_tiles);
     const Shape shape = {grid, static_cast<unsigned>(config.split) * kWarpSize,
                          static_cast<size_t>(config.split) * variant.warp_bytes,
                          1u << args.cluster_shift};
@@ -102,7 +109,8 @@ cudaError_t ffk_launch_streaming(const ffk_launch *launch, const ffk_matmul_step
     for (const Variant *variant = variants_of(projection.weights[FFK_UP].type);
          variant != nullptr && variant->x_type != FFK_TYPE_NONE; variant++)
         if (variant->x_type == projection.input.x.type && variant->loader == config.loader &&
-            variant->token_tile == config.token_tile && variant->depth == config.depth)
+            variant->token_tile == config.token_tile && variant->depth == config.depth &&
+            variant->listed == (projection.experts > 0))
             return launch_variant(*launch, *step, *variant);
     return cudaErrorInvalidDeviceFunction;
 }

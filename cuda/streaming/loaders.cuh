@@ -28,7 +28,7 @@ template <class Weights, int kGroups, int kParts = 1> class RowLoader {
 #pragma unroll
         for (int group = 0; group < kGroups; group++)
             rows_[group] =
-                pinned(tile.args.x + uint64_t{tile.own_token(group)} * tile.args.x_pitch +
+                pinned(tile.args.x + uint64_t{tile.own_x_row(group)} * tile.args.x_pitch +
                        Weights::lane_col() * kValueBytes);
     }
 
@@ -87,7 +87,7 @@ template <class Weights, int kGroups> struct PlainLoader : RowLoader<Weights, kG
 
     FFK_DEVICE float factor(const float *, int token) const {
         if constexpr (kType == FFK_TYPE_I8)
-            return scale_at(this->input_.x.scales, this->tile_.first_token + token, 0);
+            return scale_at(this->input_.x.scales, this->tile_.x_row(token), 0);
         else
             return 1.0f;
     }
@@ -228,7 +228,7 @@ template <class Weights, int kGroups> class ScaledLoader : public RowLoader<Weig
 #pragma unroll
         for (int group = 0; group < kGroups; group++) // The planner's scratch is far below 2 GiB.
             first_scale_[group] =
-                tile.own_token(group) * static_cast<unsigned>(this->input_.x.scales.row_stride) +
+                tile.own_x_row(group) * static_cast<unsigned>(this->input_.x.scales.row_stride) +
                 Weights::lane_col() / FFK_F16_GROUP;
     }
 

@@ -20,18 +20,17 @@ template <int kWarpBytes> class Output {
     // Issues the loads of biases and residuals, so that they overlap the barrier.
     FFK_DEVICE explicit Output(const Tile &tile)
         : args_(tile.args), tile_(tile), token_(threadIdx.x / 8),
-          col_(tile.first_row + threadIdx.x % 8) {
+          row_(tile.y_row(tile.listed ? token() : token_)), col_(tile.first_row + threadIdx.x % 8) {
         const ffk_matrix &residual = args_.epilogue.residual;
-        const unsigned token = tile.first_token + token_;
         if (args_.simple_epilogue && !args_.has_residual)
             return;
 #pragma unroll
         for (int half = 0; half < 2; half++) {
             if (inside(half) && args_.simple_epilogue)
                 addends_[half].residual =
-                    load_value(row_of(residual, token), residual.type, col_ + 8 * half);
+                    load_value(row_of(residual, row_), residual.type, col_ + 8 * half);
             else if (inside(half))
-                addends_[half] = load_addends(args_.epilogue, token, col_ + 8 * half);
+                addends_[half] = load_addends(args_.epilogue, tile.expert, row_, col_ + 8 * half);
         }
     }
 
@@ -97,20 +96,18 @@ template <int kWarpBytes> class Output {
             return value;
         const F16Scale range = f16_scale(lanes_max(fabsf(value), FFK_F16_GROUP));
         if (inside(half) && col_ % FFK_F16_GROUP == 0)
-            store_f16_scale(args_.epilogue.y.scales, tile_.first_token + token_, col_ + 8 * half,
-                            range);
+            store_f16_scale(args_.epilogue.y.scales, row_, col_ + 8 * half, range);
         return value * range.inverse;
     }
 
     FFK_DEVICE void store(int half, float value) const {
         if (inside(half))
-            store_value(args_.y + (tile_.first_token + token_) * args_.y_pitch, args_.y_type,
-                        col_ + 8 * half, value);
+            store_value(args_.y + row_ * args_.y_pitch, args_.y_type, col_ + 8 * half, value);
     }
 
     const Args &args_;
     const Tile &tile_;
-    unsigned token_, col_;
+    unsigned token_, row_, col_; // Of the tile, and of y.
     Addends addends_[2] = {};
 };
 

@@ -34,6 +34,9 @@ struct Args {
         int bytes;
     } scales;
 
+    ffk_work_list work; // These two for experts alone.
+    ffk_bank banks[2];
+
     ffk_input input;
     ffk_epilogue epilogue;
 };
@@ -41,6 +44,7 @@ struct Args {
 struct Variant {
     ffk_type x_type; // FFK_TYPE_NONE ends a list.
     ffk_loader loader;
+    bool listed; // It takes its tiles from a work list.
     int token_tile, depth, step_cols;
     int warp_bytes; // Of shared memory.
     void (*function)(Args);

@@ -6,8 +6,8 @@
 // 16 bytes of operands are a unit.
 #pragma once
 
+#include "cuda/experts.cuh"
 #include "cuda/streaming/table.cuh"
-#include "cuda/values.cuh"
 
 namespace ffk::streaming {
 
@@ -28,24 +28,55 @@ FFK_DEVICE unsigned cluster_rank(const Args &args) {
     return blockIdx.x & ((1u << args.cluster_shift) - 1);
 }
 
+// `listed` is a constant of the kernel: a listed tile stays in registers, which the dense variants
+// have none to spare of, and theirs can be worked out again.
 struct Tile {
     const Args &args;
-    unsigned first_row; // Counts outputs.
-    unsigned first_token, tokens;
+    const bool listed;
+    unsigned first_row;           // Counts outputs.
+    unsigned first_token, tokens; // In a work list, places in its order.
+    int expert = 0;
 
     // Blocks that read the same weights for other tokens are neighbours, so that they meet in L2.
-    FFK_DEVICE Tile(const Args &all, unsigned token_tile)
-        : args(all), first_row((blockIdx.z * gridDim.y + blockIdx.y) * all.tile_outputs),
-          first_token((blockIdx.x >> all.cluster_shift) * token_tile),
-          tokens(min(token_tile, all.tokens - first_token)) {}
+    // An expert's tiles follow each other closely enough in a list.
+    FFK_DEVICE Tile(const Args &all, unsigned token_tile, bool is_listed)
+        : args(all), listed(is_listed) {
+        const unsigned down = blockIdx.z * gridDim.y + blockIdx.y;
+        if (listed) {
+            const ffk_tile entry = load_tile(args.work, down);
+            first_row = blockIdx.x * args.tile_outputs;
+            first_token = entry.first;
+            tokens = entry.rows;
+            expert = entry.expert;
+        } else {
+            first_row = down * args.tile_outputs;
+            first_token = (blockIdx.x >> args.cluster_shift) * token_tile;
+            tokens = min(token_tile, args.tokens - first_token);
+        }
+    }
 
     // Half 0 is this lane's row g, and half 1 its row g + 8. Lanes past the last row or token
     // repeat it, and their sums are dropped.
     FFK_DEVICE unsigned own_row(int half) const {
         return min(first_row + quad_index() + half * (args.tile_outputs - 8), args.rows - 1);
     }
-    FFK_DEVICE unsigned own_token(int group) const {
-        return min(first_token + group * kGroupTokens + quad_index(), args.tokens - 1);
+    FFK_DEVICE unsigned own_x_row(int group) const {
+        return x_row(min(group * kGroupTokens + quad_index(), tokens - 1));
+    }
+
+    FFK_DEVICE ffk_offsets offsets(int half) const {
+        return listed ? offsets_of(args.banks[half], expert) : ffk_offsets{};
+    }
+    FFK_DEVICE const char *own_weights(int half) const {
+        return args.weights[half] + offsets(half).weights +
+               uint64_t{own_row(half)} * args.weight_pitch[half];
+    }
+
+    FFK_DEVICE unsigned x_row(unsigned token) const {
+        return listed ? x_row_at(args.work, first_token + token) : first_token + token;
+    }
+    FFK_DEVICE unsigned y_row(unsigned token) const {
+        return listed ? y_row_at(args.work, first_token + token) : first_token + token;
     }
 };
 

@@ -24,8 +24,7 @@ template <class Layout> class RowReader : public Layout {
     FFK_DEVICE RowReader(const Tile &tile, char *) {
 #pragma unroll
         for (int half = 0; half < 2; half++)
-            rows_[half] = pinned(tile.args.weights[half] + index_in_quad() * 16 +
-                                 uint64_t{tile.own_row(half)} * tile.args.weight_pitch[half]);
+            rows_[half] = pinned(tile.own_weights(half) + index_in_quad() * 16);
     }
 
     template <class Step> FFK_DEVICE RowBytes fetch(Step step) const {
@@ -84,7 +83,9 @@ class ByteWeights : public RowReader<StepLayout<128, Codes::kOperand == FFK_TYPE
         const bool odd = threadIdx.x % 2 == 1;
         const uint32_t block =
             ((odd ? tile.own_row(1) : tile.own_row(0)) + grid_.row_offset) >> grid_.row_shift;
-        scales_ = pinned((odd ? grid_.data[1] : grid_.data[0]) + uint64_t{block} * grid_.row_pitch);
+        scales_ = pinned((odd ? grid_.data[1] + tile.offsets(1).scales
+                              : grid_.data[0] + tile.offsets(0).scales) +
+                         uint64_t{block} * grid_.row_pitch);
     }
 
     template <class Step> FFK_DEVICE Raw fetch(Step step) const {

@@ -53,13 +53,33 @@ FFK_DEVICE void prefetch_map(const CUtensorMap *map) {
     asm volatile("prefetch.tensormap [%0];" ::"l"(map));
 }
 
-// Copies the map's box at (row, col), with zeros for what lies outside the matrix.
-FFK_DEVICE void copy_box(void *shared, const CUtensorMap *map, unsigned row, unsigned col,
-                         uint64_t *barrier) {
-    asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes "
-                 "[%0], [%1, {%2, %3}], [%4];" ::"r"(shared_address(shared)),
-                 "l"(map), "r"(col), "r"(row), "r"(shared_address(barrier))
+// Copies the box at (row, col) of one of the map's matrices, with zeros for what lies outside it.
+FFK_DEVICE void copy_box(void *shared, const CUtensorMap *map, int matrix, unsigned row,
+                         unsigned col, uint64_t *barrier) {
+    asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes "
+                 "[%0], [%1, {%2, %3, %4}], [%5];" ::"r"(shared_address(shared)),
+                 "l"(map), "r"(col), "r"(row), "r"(matrix), "r"(shared_address(barrier))
                  : "memory");
+}
+
+// ---- Gathering, which the copy engine cannot do ------------------------------------------------
+
+// Starts to copy `bytes` bytes, and to fill the rest of 16 with zeros.
+FFK_DEVICE void copy_padded(uint32_t shared, const void *global, unsigned bytes) {
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(shared),
+                 "l"(global), "r"(bytes)
+                 : "memory");
+}
+
+// This thread arrives once its copies have landed.
+FFK_DEVICE void barrier_arrive_after_copies(uint64_t *barrier) {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(barrier))
+                 : "memory");
+}
+
+// Lets wgmma see what such copies wrote.
+FFK_DEVICE void publish_copies() {
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
 // ---- wgmma

@@ -21,7 +21,7 @@ template <bool kBf16, int kTokens, int kRows> class Block {
           rank_(blockIdx.x), first_stage_(rank_ * args.rank_stages),
           stages_(min(args.rank_stages, args.stage_count - first_stage_)) {
         if (threadIdx.x < args.depth) {
-            barrier_init(filled_ + threadIdx.x, kFeeders);
+            barrier_init(filled_ + threadIdx.x, args.listed ? 1 + kWarpSize : kFeeders);
             barrier_init(drained_ + threadIdx.x, kMultipliers / kWarpSize);
             publish_barriers();
         }
@@ -36,61 +36,123 @@ template <bool kBf16, int kTokens, int kRows> class Block {
         if (!kWeights || !args_.constant_weights)
             wait_for_previous_kernel();
         Cursor cursor;
-        for (unsigned index = first_tile(); index < tile_count(); index += block_count()) {
-            const Tile current = tile(index);
-#pragma unroll 1
-            for (unsigned i = 0; i < stages_; i++, cursor.advance(args_.depth)) {
-                // On the first lap this asks for the phase before the first, and passes at once.
-                barrier_wait(drained_ + cursor.stage, cursor.lap ^ 1);
+        visit_tiles([&](const Tile &tile) {
+            fill_stages(tile, cursor, [&](unsigned col, unsigned stage) {
                 if (elect_one())
-                    kWeights ? copy_weights(current, i, cursor.stage)
-                             : copy_x(current, i, cursor.stage);
+                    kWeights ? copy_weights(tile, col, stage) : copy_x(tile, col, stage);
                 __syncwarp();
-            }
-        }
+            });
+        });
+    }
+
+    // Feeds the scattered rows of x that a work list names, which spares a sorted copy of them.
+    // Eight lanes take a row, and put its pieces where the copy engine's swizzle would.
+    FFK_DEVICE void gather() const {
+        constexpr int kTurns = kTokens / 4;
+        const unsigned piece = lane_index() % 8, first = lane_index() / 8;
+        wait_for_previous_kernel();
+        Cursor cursor;
+        visit_tiles([&](const Tile &tile) {
+            unsigned rows[kTurns] = {};
+#pragma unroll
+            for (int i = 0; i < kTurns; i++)
+                if (first + 4 * i < tile.tokens())
+                    rows[i] = x_row_at(args_.work, tile.first_token + first + 4 * i);
+            fill_stages(tile, cursor, [&](unsigned col, unsigned stage) {
+                const unsigned start = min(col * 2 + piece * 16, args_.x_bytes);
+                const unsigned bytes = min(args_.x_bytes - start, 16u);
+                const char *source = args_.x_data + (bytes > 0 ? start : 0);
+                const uint32_t slots = shared_address(x_of(stage)) + first * kRowBytes;
+#pragma unroll
+                for (int i = 0; i < kTurns; i++)
+                    if (first + 4 * i < tile.tokens())
+                        copy_padded(slots + 4 * i * kRowBytes + (piece ^ (first + i % 2 * 4)) * 16,
+                                    source + uint64_t{rows[i]} * args_.x_pitch, bytes);
+                barrier_arrive_after_copies(filled_ + stage);
+            });
+        });
+        wait_for_own_copies();
     }
 
     FFK_DEVICE void multiply() const {
+        const int group = uniform(static_cast<int>(threadIdx.x / kGroupThreads));
         wait_for_previous_kernel();
         Cursor cursor;
-        for (unsigned index = first_tile(); index < tile_count(); index += block_count()) {
-            float sums[kRows / 2] = {};
-            if (args_.starts_from_residual)
-                load_residual(args_, tile(index), sums);
-            multiply_tile(sums, cursor);
-            if (!args_.direct) {
-                write_through_ring(tile(index), sums);
-                return;
-            } else if (args_.epilogue.gated) {
-                write_direct<true>(args_, tile(index), sums);
+        visit_tiles([&](const Tile &tile) {
+            if (tile.expert < 0) {
+                clear_tile(args_.work, args_.epilogue.y, tile.first_token, tile.tokens(),
+                           tile.first_output, args_.tile_outputs, kMultipliers);
+            } else if (args_.direct && tile.tokens() <= group * kGroupTokens) {
+                skip_tile(cursor); // The other warpgroup then has the tensor cores to itself.
             } else {
-                write_direct<false>(args_, tile(index), sums);
+                run_tile(tile, group, cursor);
             }
-        }
+        });
     }
 
   private:
     static constexpr int kRowBytes = kStageCols * 2, kStageBytes = (kTokens + kRows) * kRowBytes;
 
-    static FFK_DEVICE unsigned first_tile() { return blockIdx.z * gridDim.y + blockIdx.y; }
-    static FFK_DEVICE unsigned block_count() { return gridDim.y * gridDim.z; }
-    FFK_DEVICE unsigned tile_count() const { return args_.token_tiles * args_.row_tiles; }
-    FFK_DEVICE Tile tile(unsigned index) const { return tile_at(args_, index); }
+    // The next tile is looked up while this one runs.
+    template <class Visit> FFK_DEVICE void visit_tiles(Visit visit) const {
+        unsigned index = blockIdx.z * gridDim.y + blockIdx.y;
+        for (Tile next = tile_at(args_, index); next.tokens() > 0;) {
+            const Tile tile = next;
+            index += gridDim.y * gridDim.z;
+            next = tile_at(args_, index);
+            visit(tile);
+        }
+    }
+
+    template <class Copy>
+    FFK_DEVICE void fill_stages(const Tile &tile, Cursor &cursor, Copy copy) const {
+#pragma unroll 1
+        for (unsigned i = 0; i < stages_ && tile.expert >= 0; i++, cursor.advance(args_.depth)) {
+            // On the first lap this asks for the phase before the first, and passes at once.
+            barrier_wait(drained_ + cursor.stage, cursor.lap ^ 1);
+            copy(col_of(i), cursor.stage);
+        }
+    }
+
     FFK_DEVICE unsigned col_of(unsigned i) const { return (first_stage_ + i) * kStageCols; }
     FFK_DEVICE char *x_of(unsigned stage) const { return ring_ + stage * kStageBytes; }
     FFK_DEVICE char *weights_of(unsigned stage) const { return x_of(stage) + kTokens * kRowBytes; }
 
-    FFK_DEVICE void copy_weights(const Tile &current, unsigned i, unsigned stage) const {
+    FFK_DEVICE void copy_weights(const Tile &tile, unsigned col, unsigned stage) const {
         barrier_arrive_expecting(filled_ + stage, kRows * kRowBytes);
-        copy_box(weights_of(stage), &args_.weights[0], current.first_output, col_of(i),
+        copy_box(weights_of(stage), &args_.weights[0], tile.expert, tile.first_output, col,
                  filled_ + stage);
-        copy_box(weights_of(stage) + kRows / 2 * kRowBytes, &args_.weights[1],
-                 current.first_output + args_.tile_outputs - kRows / 2, col_of(i), filled_ + stage);
+        copy_box(weights_of(stage) + kRows / 2 * kRowBytes, &args_.weights[1], tile.expert,
+                 tile.first_output + args_.tile_outputs - kRows / 2, col, filled_ + stage);
     }
 
-    FFK_DEVICE void copy_x(const Tile &current, unsigned i, unsigned stage) const {
+    FFK_DEVICE void copy_x(const Tile &tile, unsigned col, unsigned stage) const {
         barrier_arrive_expecting(filled_ + stage, args_.tile_tokens * kRowBytes);
-        copy_box(x_of(stage), &args_.x, current.first_token, col_of(i), filled_ + stage);
+        copy_box(x_of(stage), &args_.x, 0, tile.first_token, col, filled_ + stage);
+    }
+
+    FFK_DEVICE void run_tile(const Tile &tile, int group, Cursor &cursor) const {
+        const Destination to[2] = {destination_of(args_, tile, own_token()),
+                                   destination_of(args_, tile, own_token() + 8)};
+        float sums[kRows / 2] = {};
+        if (args_.starts_from_residual)
+            load_residual(args_, tile, sums);
+        multiply_tile(sums, group, cursor);
+        if (!args_.direct)
+            write_through_ring(tile, sums);
+        else if (args_.epilogue.gated)
+            write_direct<true>(args_, tile, to, sums);
+        else
+            write_direct<false>(args_, tile, to, sums);
+    }
+
+    FFK_DEVICE void skip_tile(Cursor &cursor) const {
+#pragma unroll 1
+        for (unsigned i = 0; i < stages_; i++, cursor.advance(args_.depth)) {
+            barrier_wait(filled_ + cursor.stage, cursor.lap);
+            __syncwarp(); // A lane that fell a lap behind would miss its phase.
+            release(cursor.stage);
+        }
     }
 
     // The feeders have left by now or soon will, which a cluster's barrier counts as arriving.
@@ -112,8 +174,7 @@ template <bool kBf16, int kTokens, int kRows> class Block {
     }
 
     // Each stage's products are still running while the next stage's are queued.
-    FFK_DEVICE void multiply_tile(float (&sums)[kRows / 2], Cursor &cursor) const {
-        const int group = uniform(static_cast<int>(threadIdx.x / kGroupThreads));
+    FFK_DEVICE void multiply_tile(float (&sums)[kRows / 2], int group, Cursor &cursor) const {
         unsigned previous = 0;
         pin_sums(sums);
         // Without these ptxas cannot see that the sums are settled first, and serialises every
@@ -126,6 +187,8 @@ template <bool kBf16, int kTokens, int kRows> class Block {
                 describe_operand(x_of(cursor.stage) + group * kGroupTokens * kRowBytes);
             const uint64_t weights = describe_operand(weights_of(cursor.stage));
             barrier_wait(filled_ + cursor.stage, cursor.lap);
+            if (args_.listed)
+                publish_copies();
             wgmma_begin();
 #pragma unroll
             for (int k = 0; k < kStageCols / 16; k++)
@@ -161,7 +224,10 @@ __global__ void __launch_bounds__(block_threads(kTokens), kRows < 256 ? 2 : 1)
     using ThisBlock = Block<kBf16, kTokens, kRows>;
     __shared__ uint64_t barriers[2 * FFK_TILED_MAX_DEPTH];
     extern __shared__ char memory[];
-    let_next_kernel_start();
+    if (args.listed)
+        open_work_list(args.work);
+    else
+        let_next_kernel_start();
     // The swizzle repeats every 1024 bytes, and the stages must start where it does.
     const ThisBlock block(args, barriers, memory + (-shared_address(memory) & 1023));
     const int feeder = uniform(warp_index()) - ThisBlock::kMultipliers / kWarpSize;
@@ -169,6 +235,8 @@ __global__ void __launch_bounds__(block_threads(kTokens), kRows < 256 ? 2 : 1)
         block.multiply();
     else if (feeder == 0)
         block.template feed<true>();
+    else if (args.listed)
+        block.gather();
     else
         block.template feed<false>();
 #endif

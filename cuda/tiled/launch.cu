@@ -22,14 +22,18 @@ constexpr Variant kVariants[] = {
     variant<128, 32>(), variant<128, 64>(), variant<128, 128>(), variant<128, 256>(),
 };
 
-bool encode_map(const ffk_launch &launch, CUtensorMap *map, const ffk_matrix &matrix,
-                int box_rows) {
-    const cuuint64_t size[2] = {static_cast<cuuint64_t>(matrix.cols),
-                                static_cast<cuuint64_t>(matrix.rows)};
-    const cuuint64_t pitch = matrix.row_bytes;
-    const cuuint32_t box[2] = {kStageCols, static_cast<cuuint32_t>(box_rows)}, dense[2] = {1, 1};
+// A map of `count` matrices that lie `stride` bytes apart.
+bool encode_map(const ffk_launch &launch, CUtensorMap *map, const ffk_matrix &matrix, int box_rows,
+                int64_t count = 1, int64_t stride = 0) {
+    const cuuint64_t size[3] = {static_cast<cuuint64_t>(matrix.cols),
+                                static_cast<cuuint64_t>(matrix.rows),
+                                static_cast<cuuint64_t>(ffk_max(count, 1))};
+    const cuuint64_t pitches[2] = {static_cast<cuuint64_t>(matrix.row_bytes),
+                                   static_cast<cuuint64_t>(count > 1 ? stride : matrix.row_bytes)};
+    const cuuint32_t box[3] = {kStageCols, static_cast<cuuint32_t>(box_rows), 1},
+                     dense[3] = {1, 1, 1};
     return reinterpret_cast<PFN_cuTensorMapEncodeTiled_v12000>(launch.encode_map)(
-               map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 2, matrix.data, size, &pitch, box, dense,
+               map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 3, matrix.data, size, pitches, box, dense,
                CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
                CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
                CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
@@ -41,7 +45,9 @@ bool fill_args(const ffk_launch &launch, const ffk_matmul_step &step, Args &args
     const ffk_matrix &x = projection.input.x;
     const ffk_config &config = step.config;
     args.tile_outputs = config.row_tile / (epilogue.gated ? 2 : 1);
-    args.token_tiles = static_cast<uint32_t>(ffk_ceil_div(x.rows, config.token_tile));
+    args.listed = projection.experts > 0;
+    args.token_tiles = static_cast<uint32_t>(args.listed ? step.work.list.length
+                                                         : ffk_ceil_div(x.rows, config.token_tile));
     args.tile_tokens = static_cast<uint32_t>(ffk_ceil_div(x.rows, args.token_tiles));
     args.row_tiles = static_cast<uint32_t>(ffk_ceil_div(epilogue.y.cols, args.tile_outputs));
     args.stage_count = static_cast<uint32_t>(ffk_ceil_div(x.cols, kStageCols));
@@ -60,10 +66,17 @@ bool fill_args(const ffk_launch &launch, const ffk_matmul_step &step, Args &args
                   (args.simple_epilogue && config.split == 1 && has_whole_pieces(epilogue.y));
     args.token_factors = static_cast<const float *>(x.scales.data);
     args.epilogue = epilogue;
-    return encode_map(launch, &args.x, x, static_cast<int>(args.tile_tokens)) &&
-           encode_map(launch, &args.weights[0], projection.weights[FFK_UP], config.row_tile / 2) &&
-           encode_map(launch, &args.weights[1],
-                      projection.weights[epilogue.gated ? FFK_GATE : FFK_UP], config.row_tile / 2);
+    args.work = args.listed ? step.work : ffk_work_list{};
+    args.x_data = static_cast<const char *>(x.data);
+    args.x_pitch = static_cast<uint32_t>(x.row_bytes);
+    args.x_bytes = static_cast<uint32_t>(ffk_bytes_of(x.type, x.cols));
+    const auto encode_weights = [&](CUtensorMap *map, int side) {
+        return encode_map(launch, map, projection.weights[side], config.row_tile / 2,
+                          projection.experts, projection.banks[side].stride.weights);
+    };
+    return (args.listed || encode_map(launch, &args.x, x, static_cast<int>(args.tile_tokens))) &&
+           encode_weights(&args.weights[0], FFK_UP) &&
+           encode_weights(&args.weights[1], epilogue.gated ? FFK_GATE : FFK_UP);
 }
 
 } // namespace

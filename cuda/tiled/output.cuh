@@ -14,11 +14,6 @@ FFK_DEVICE unsigned own_token() {
     return threadIdx.x / kWarpSize * 16 + threadIdx.x % kWarpSize / 4;
 }
 
-FFK_DEVICE float token_factor(const Args &args, unsigned token) {
-    return args.token_factors != nullptr && token < args.epilogue.y.rows ? args.token_factors[token]
-                                                                         : 1.0f;
-}
-
 // Sums that start from a 16-bit residual have all its loads in flight at once. Added at the end,
 // each would wait for the store before it, since y may be the residual.
 template <int kCount>
@@ -59,41 +54,38 @@ FFK_DEVICE void transpose_quad(uint32_t (&words)[4]) {
 }
 
 // Stores 16 outputs of a lane's two tokens, in whole sectors.
-FFK_DEVICE void store_sixteen(const ffk_matrix &y, unsigned token, unsigned end_token, unsigned col,
+FFK_DEVICE void store_sixteen(const ffk_matrix &y, const Destination (&to)[2], unsigned col,
                               const Piece &values) {
     const unsigned t = threadIdx.x % 4;
     if (y.type == FFK_TYPE_F32) {
 #pragma unroll
         for (int i = 0; i < 4; i++)
-            if (token + i % 2 * 8 < end_token && col + i / 2 * 8 < y.cols)
-                reinterpret_cast<float2 *>(
-                    row_of(y, token + i % 2 * 8))[(col + i / 2 * 8) / 2 + t] = {
+            if (to[i % 2].row >= 0 && col + i / 2 * 8 < y.cols)
+                reinterpret_cast<float2 *>(row_of(y, to[i % 2].row))[(col + i / 2 * 8) / 2 + t] = {
                     values.v[2 * i], values.v[2 * i + 1]};
         return;
     }
     const uint4 packed = pack(values, y.type).low;
     uint32_t words[4] = {packed.x, packed.y, packed.z, packed.w};
     transpose_quad(words);
-    if (token + t % 2 * 8 < end_token && col + t / 2 * 8 < y.cols)
-        reinterpret_cast<uint4 *>(row_of(y, token + t % 2 * 8))[col / 8 + t / 2] =
-            bit_cast<uint4>(words);
+    const int row = t % 2 == 0 ? to[0].row : to[1].row;
+    if (row >= 0 && col + t / 2 * 8 < y.cols)
+        reinterpret_cast<uint4 *>(row_of(y, row))[col / 8 + t / 2] = bit_cast<uint4>(words);
 }
 
 template <bool kGated, int kCount>
-FFK_DEVICE void write_direct(const Args &args, const Tile &tile, const float (&sums)[kCount]) {
-    const unsigned token = tile.first_token + own_token();
-    const float factors[2] = {token_factor(args, token), token_factor(args, token + 8)};
+FFK_DEVICE void write_direct(const Args &args, const Tile &tile, const Destination (&to)[2],
+                             const float (&sums)[kCount]) {
 #pragma unroll
     for (int first = 0; first < (kGated ? kCount / 2 : kCount); first += kPiece) {
         Piece values;
 #pragma unroll
         for (int i = 0; i < kPiece; i++) {
-            values.v[i] = __fmul_rn(sums[first + i], factors[i / 2 % 2]);
+            values.v[i] = __fmul_rn(sums[first + i], to[i / 2 % 2].factor);
             if constexpr (kGated)
-                values.v[i] *= silu(__fmul_rn(sums[kCount / 2 + first + i], factors[i / 2 % 2]));
+                values.v[i] *= silu(__fmul_rn(sums[kCount / 2 + first + i], to[i / 2 % 2].factor));
         }
-        store_sixteen(args.epilogue.y, token, tile.end_token, tile.first_output + first * 2,
-                      values);
+        store_sixteen(args.epilogue.y, to, tile.first_output + first * 2, values);
     }
 }
 
@@ -136,20 +128,20 @@ FFK_DEVICE void write_spilled(const Args &args, const Tile &tile, const float *s
                               unsigned rank) {
     const ffk_epilogue &epilogue = args.epilogue;
     const unsigned pieces = args.tile_outputs / kPiece, shift = __ffs(static_cast<int>(pieces)) - 1;
-    const unsigned tokens = tile.end_token - tile.first_token;
+    const unsigned tokens = tile.tokens();
     for (unsigned i = threadIdx.x; (i >> shift) * args.split + rank < tokens; i += kThreads) {
         const unsigned token = (i >> shift) * args.split + rank, col = (i & (pieces - 1)) * kPiece;
         if (tile.first_output + col >= epilogue.y.cols)
             continue;
         const float *own = spilled + token * spill_pitch(kRows) + col;
-        const float factor = token_factor(args, tile.first_token + token);
+        const auto [y_row, factor] = destination_of(args, tile, token);
         const Piece up = gather_sums(own, args.split, factor);
         const Piece gate =
             epilogue.gated ? gather_sums(own + kRows / 2, args.split, factor) : Piece{};
-        const int64_t y_row = tile.first_token + token, y_col = tile.first_output + col;
+        const int64_t y_col = tile.first_output + col;
         const Piece y = args.simple_epilogue
                             ? finish_simple(epilogue, up, gate)
-                            : finish_piece<false>(epilogue, up, gate, y_row, y_col);
+                            : finish_piece<false>(epilogue, up, gate, tile.expert, y_row, y_col);
         store_piece(row_of(epilogue.y, y_row), epilogue.y.type, y_col, epilogue.y.cols, y);
     }
 }

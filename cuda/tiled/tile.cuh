@@ -3,7 +3,7 @@
 
 #include <cuda.h>
 
-#include "cuda/values.cuh"
+#include "cuda/experts.cuh"
 
 namespace ffk::tiled {
 
@@ -35,22 +35,55 @@ struct Args {
     bool starts_from_residual;
     const float *token_factors; // For f16 that was scaled into range; or null.
     ffk_epilogue epilogue;
+
+    // With experts, the token tiles are those of the list, and x is gathered without its map.
+    bool listed;
+    ffk_work_list work;
+    const char *x_data;
+    uint32_t x_pitch, x_bytes;
 };
 
 struct Tile {
-    unsigned first_token, end_token, first_output;
+    unsigned first_token, end_token; // In a work list, places in its order.
+    unsigned first_output;
+    int expert;
+
+    FFK_DEVICE unsigned tokens() const { return end_token - first_token; }
 };
 
-// The blocks that run at once take a patch of 8 token tiles by 16 or so row tiles, so that what
-// they read between them stays in L2.
+// The blocks that run at once take a patch of 8 token tiles by 16 or so row tiles, or the tiles of
+// a few experts, so that what they read between them stays in L2. Past the last, tiles are empty.
 FFK_DEVICE Tile tile_at(const Args &args, unsigned index) {
+    if (args.listed) {
+        const ffk_tile entry = load_tile(args.work, index / args.row_tiles);
+        return {static_cast<unsigned>(entry.first), static_cast<unsigned>(entry.first + entry.rows),
+                index % args.row_tiles * args.tile_outputs, entry.expert};
+    }
+    if (index >= args.token_tiles * args.row_tiles)
+        return {};
     constexpr unsigned kBand = 8;
     const unsigned band = index / (kBand * args.row_tiles),
                    inside = index % (kBand * args.row_tiles);
     const unsigned height = min(kBand, args.token_tiles - band * kBand);
     const unsigned first = (band * kBand + inside % height) * args.tile_tokens;
     return {first, min(first + args.tile_tokens, static_cast<unsigned>(args.epilogue.y.rows)),
-            inside / height * args.tile_outputs};
+            inside / height * args.tile_outputs, 0};
+}
+
+// Where a tile's token goes, and what its sums are multiplied by.
+struct Destination {
+    int row; // Of y; -1 past the tile's last token.
+    float factor;
+};
+
+FFK_DEVICE Destination destination_of(const Args &args, const Tile &tile, unsigned token) {
+    const unsigned place = tile.first_token + token;
+    if (place >= tile.end_token)
+        return {-1, 1.0f};
+    return {static_cast<int>(args.listed ? y_row_at(args.work, place) : place),
+            args.token_factors == nullptr
+                ? 1.0f
+                : args.token_factors[args.listed ? x_row_at(args.work, place) : place]};
 }
 
 // A position in the ring of stages, and how often it has gone round, modulo 2.

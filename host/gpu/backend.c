@@ -53,8 +53,7 @@ static ffk_status run_matmul(ffk_gpu *gpu, const ffk_launch *launch, const ffk_m
     case FFK_KERNEL_CUBLASLT:
         return run_cublaslt(gpu, launch, step);
     default:
-        return ffk_gpu_check(ffk_launch_generic(launch, &step->projection),
-                             "to launch the generic kernel");
+        return ffk_gpu_check(ffk_launch_generic(launch, step), "to launch the generic kernel");
     }
 }
 
@@ -72,6 +71,15 @@ static ffk_status run_step(ffk_gpu *gpu, const ffk_launch *launch, const ffk_ste
     case FFK_STEP_INT8_GEMV:
         return ffk_gpu_check(ffk_launch_int8_gemv(launch, &step->int8_gemv),
                              "to launch the int8 GEMV");
+    case FFK_STEP_ROUTE:
+        return ffk_gpu_check(ffk_launch_route(launch, &step->route), "to launch the route kernel");
+    case FFK_STEP_SORT:
+        return ffk_gpu_check(ffk_launch_sort(launch, &step->sort), "to launch the sort kernel");
+    case FFK_STEP_COMBINE:
+        return ffk_gpu_check(ffk_launch_combine(launch, &step->combine),
+                             "to launch the combine kernel");
+    case FFK_STEP_MOVE:
+        return ffk_gpu_check(ffk_launch_move(launch, &step->move), "to launch the move kernel");
     case FFK_STEP_MATMUL:
         break;
     }
@@ -193,6 +201,13 @@ static ffk_status queue_synchronize(void *device, void *queue) {
     cudaError_t error;
     ON_DEVICE(device, error, cudaStreamSynchronize(queue));
     return ffk_gpu_check(error, "while waiting for a stream");
+}
+
+static ffk_status queue_poll(void *device, void *queue, bool *idle) {
+    cudaError_t error;
+    ON_DEVICE(device, error, cudaStreamQuery(queue));
+    *idle = error == cudaSuccess;
+    return error == cudaErrorNotReady ? FFK_OK : ffk_gpu_check(error, "to poll a stream");
 }
 
 static ffk_status queue_is_capturing(void *device, void *queue, bool *capturing) {
@@ -339,6 +354,7 @@ const ffk_backend ffk_gpu_backend = {
     .queue_create = queue_create,
     .queue_destroy = queue_destroy,
     .queue_synchronize = queue_synchronize,
+    .queue_poll = queue_poll,
     .queue_is_capturing = queue_is_capturing,
     .queue_wait_event = queue_wait_event,
     .queue_call = queue_call,

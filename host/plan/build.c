@@ -1,9 +1,11 @@
 /* Spells a choice of kernels out as steps, with helping steps for what a kernel cannot do itself.
  */
+#include "cpu_fallback/experts.h"
 #include "cpu_fallback/scratch.h"
 #include "host/matrix.h"
 #include "host/plan/builder.h"
 #include "host/plan/cublaslt.h"
+#include "host/plan/experts.h"
 
 /* Room for one scale of `type` for every `block_cols` columns of each row. */
 static ffk_grid take_scales(ffk_arena *arena, const ffk_matrix *values, ffk_type type,
@@ -68,32 +70,55 @@ static void hand_over_in_f16(ffk_products *products, ffk_config *configs) {
 }
 
 static int64_t scratch_bytes(const ffk_facts *facts, const ffk_projection *product) {
-    return facts->gpu ? 0
-                      : (int64_t)ffk_cpu_matmul_scratch_bytes(product, product->input.x.rows,
-                                                              facts->processors);
+    if (facts->gpu)
+        return 0;
+    if (product->experts > 0)
+        return ffk_cpu_experts_scratch_bytes(product, facts->processors);
+    return (int64_t)ffk_cpu_matmul_scratch_bytes(product, product->input.x.rows, facts->processors);
+}
+
+void ffk_add_layer(ffk_builder *builder, const ffk_facts *facts, const ffk_layer *layer,
+                   const ffk_call *call, const ffk_choice *choice) {
+    ffk_arena *arena = &builder->arena;
+    const int64_t start = arena->used;
+    const bool has_experts = layer->projections[0].experts > 0;
+    ffk_work_list lists[FFK_MAX_PRODUCTS];
+    ffk_products products;
+    ffk_choice chosen = *choice;
+    if (has_experts)
+        ffk_add_sort(builder, layer, call, chosen.configs, lists);
+    ffk_products_of(facts, layer, call, arena, &products);
+    hand_over_in_f16(&products, chosen.configs);
+    const int64_t mark = arena->used;
+    for (int i = 0; i < products.count; i++) {
+        ffk_projection *product = &products.items[i];
+        const ffk_config *config = &chosen.configs[i];
+        arena->used = i + 1 < products.count ? products.early_mark : mark;
+        if (config->prepared != FFK_TYPE_NONE)
+            prepare_input(builder, product, config);
+        if (config->kernel == FFK_KERNEL_CUBLASLT) {
+            ffk_cublaslt_build(builder, product, config);
+        } else {
+            ffk_matmul_step *step =
+                ffk_add_matmul(builder, product, config, scratch_bytes(facts, product));
+            if (has_experts)
+                step->work = lists[i];
+        }
+        if (products.unfused && i == 1)
+            ffk_add_step(builder, FFK_STEP_ACTIVATE)->activate = products.join;
+    }
+    if (ffk_call_sums(call))
+        ffk_add_combine(builder, layer, call,
+                        products.unfused && products.count == 2
+                            ? &products.join.epilogue.y
+                            : &products.items[products.count - 1].epilogue.y);
+    arena->used = start;
 }
 
 void ffk_plan_build(const ffk_facts *facts, const ffk_layer *layer, const ffk_call *call,
                     const ffk_choice *choice, void *workspace, ffk_plan *plan) {
     ffk_builder builder = {.plan = plan, .arena.base = workspace};
-    ffk_products products;
-    ffk_products_of(facts, layer, call, &builder.arena, &products);
-    ffk_choice chosen = *choice;
-    hand_over_in_f16(&products, chosen.configs);
     plan->step_count = 0;
-    const int64_t mark = builder.arena.used;
-    for (int i = 0; i < products.count; i++) {
-        ffk_projection *product = &products.items[i];
-        const ffk_config *config = &chosen.configs[i];
-        if (config->prepared != FFK_TYPE_NONE)
-            prepare_input(&builder, product, config);
-        if (config->kernel == FFK_KERNEL_CUBLASLT)
-            ffk_cublaslt_build(&builder, product, config);
-        else
-            ffk_add_matmul(&builder, product, config, scratch_bytes(facts, product));
-        if (products.unfused && i == 1)
-            ffk_add_step(&builder, FFK_STEP_ACTIVATE)->activate = products.join;
-        builder.arena.used = mark;
-    }
+    ffk_add_layer(&builder, facts, layer, call, choice);
     plan->workspace_bytes = (size_t)builder.arena.peak;
 }

@@ -26,4 +26,8 @@ static inline ffk_matmul_step *ffk_add_matmul(ffk_builder *builder, const ffk_pr
     return step;
 }
 
+/* Adds a layer's steps, as ffk_plan_build() would, and gives their scratch back to the arena. */
+void ffk_add_layer(ffk_builder *builder, const ffk_facts *facts, const ffk_layer *layer,
+                   const ffk_call *call, const ffk_choice *choice);
+
 #endif

@@ -10,8 +10,11 @@
 enum {
     /* Up to here nothing beats streaming, and cuBLASLt is not worth its scratch. */
     DECODE_TOKENS = 16,
+    /* The same for the mean of the experts that are hit, though the busiest have many more. */
+    EXPERT_TOKENS = 4,
     /* Past this, streaming is there only in case nothing else is. */
     HOPELESS_TOKENS = 128,
+    MOST_PAIRS = 1 << 17, /* At once. A list of their tiles then fits a dimension of a grid. */
     MAX_CONFIGS = FFK_MAX_CHOICES / FFK_MAX_PRODUCTS
 };
 
@@ -41,7 +44,8 @@ static ffk_config generic_config(const ffk_projection *product) {
 
 static bool cublaslt_allowed(const ffk_facts *facts, const ffk_layer *layer,
                              const ffk_projection *product) {
-    return facts->cublaslt && !layer->batch_invariant && product->input.x.rows > 4 &&
+    return facts->cublaslt && product->experts == 0 && !layer->batch_invariant &&
+           product->input.x.rows > 4 &&
            (product->input.x.rows > DECODE_TOKENS || !ffk_streaming_takes_weights(product)) &&
            ffk_cublaslt_takes(product);
 }
@@ -56,7 +60,7 @@ static void add_kernel(config_list *list, const ffk_facts *facts, const ffk_laye
     if (is_full(list))
         return;
     if (kernel == FFK_KERNEL_STREAMING) {
-        const bool worth_timing = all && product->input.x.rows <= HOPELESS_TOKENS;
+        const bool worth_timing = all && ffk_tokens_each(product) <= HOPELESS_TOKENS;
         count = ffk_streaming_configs(facts, product, layer->batch_invariant, configs,
                                       worth_timing ? FFK_MAX_STREAMING_CONFIGS : 1);
     } else if (kernel == FFK_KERNEL_TILED) {
@@ -84,6 +88,8 @@ static int64_t streaming_tokens(const ffk_facts *facts, const ffk_projection *pr
     const ffk_matrix *weights = &product->weights[FFK_UP];
     const bool small = weights->rows * weights->cols <= 1 << 22;
     ffk_config in_bytes;
+    if (product->experts > 0)
+        return EXPERT_TOKENS;
     if (ffk_info_of(weights->type)->is_float)
         return small ? 32 : DECODE_TOKENS;
     if (ffk_cublaslt_byte_config(facts, product, &in_bytes))
@@ -94,7 +100,7 @@ static int64_t streaming_tokens(const ffk_facts *facts, const ffk_projection *pr
 /* So little work that the generic kernel can at least be timed. */
 static bool is_small(const ffk_projection *product) {
     const ffk_matrix *weights = &product->weights[FFK_UP];
-    return weights->rows * weights->cols <= (INT64_C(1) << 28) / product->input.x.rows;
+    return weights->rows * weights->cols <= (INT64_C(1) << 28) / product->epilogue.y.rows;
 }
 
 static void list_configs(const ffk_facts *facts, const ffk_layer *layer,
@@ -103,15 +109,16 @@ static void list_configs(const ffk_facts *facts, const ffk_layer *layer,
         add(list, (ffk_config){.kernel = FFK_KERNEL_CPU});
         return;
     }
-    const int64_t tokens = product->input.x.rows;
+    const int64_t tokens = ffk_tokens_each(product);
+    const bool has_experts = product->experts > 0;
     const bool invariant = layer->batch_invariant, streams = ffk_streaming_takes_weights(product);
-    const bool tiled =
-        (invariant || tokens > DECODE_TOKENS) && ffk_tiled_takes_weights(facts, product);
+    const bool tiled = (invariant || has_experts || tokens > DECODE_TOKENS) &&
+                       ffk_tiled_takes_weights(facts, product);
     ffk_kernel order[4];
     int count = 0;
     const bool streams_first =
         streams && !(invariant && tiled) &&
-        (tokens <= DECODE_TOKENS || tokens <= streaming_tokens(facts, product));
+        ((tokens <= DECODE_TOKENS && !has_experts) || tokens <= streaming_tokens(facts, product));
     if (streams_first)
         order[count++] = FFK_KERNEL_STREAMING;
     if (tiled)
@@ -158,8 +165,8 @@ static void typical_products(const ffk_facts *facts, const ffk_layer *layer, int
     ffk_products_of(facts, layer, &call, &nowhere, products);
 }
 
-/* The most tokens that run at once. It keeps each scratch matrix at 2^27 values or fewer. */
-static int64_t chunk_limit(const ffk_facts *facts, const ffk_layer *layer) {
+/* It keeps each scratch matrix at 2^27 values or fewer. */
+int64_t ffk_plan_chunk_limit(const ffk_facts *facts, const ffk_layer *layer) {
     int64_t widest = 1;
     for (int i = 0; i < layer->projection_count; i++) {
         const ffk_projection *projection = &layer->projections[i];
@@ -167,12 +174,15 @@ static int64_t chunk_limit(const ffk_facts *facts, const ffk_layer *layer) {
         widest =
             ffk_max(widest, ffk_max(weights->cols, weights->rows * ffk_matrix_count(projection)));
     }
-    const int64_t fits = ffk_max((INT64_C(1) << 27) / widest, 1);
-    return ffk_min(fits < 256 ? fits : fits / 256 * 256, facts->gpu ? 8192 : 256);
+    const int64_t slots = ffk_max(layer->top_k, 1);
+    const int64_t fits = ffk_max(ffk_min((INT64_C(1) << 27) / widest, MOST_PAIRS) / slots, 1);
+    /* On a CPU an expert should get about as many tokens at once as a dense layer does. */
+    const int64_t spread = ffk_min(ffk_max(layer->projections[0].experts / slots, 1), 8);
+    return ffk_min(fits < 256 ? fits : fits / 256 * 256, facts->gpu ? 8192 : 256 * spread);
 }
 
 int64_t ffk_plan_chunk_tokens(const ffk_facts *facts, const ffk_layer *layer, int64_t tokens) {
-    const int64_t limit = chunk_limit(facts, layer);
+    const int64_t limit = ffk_plan_chunk_limit(facts, layer);
     if (tokens <= limit)
         return ffk_max(tokens, 1);
     /* Even chunks, because a short last one would run at a fraction of the rate. */
@@ -181,7 +191,7 @@ int64_t ffk_plan_chunk_tokens(const ffk_facts *facts, const ffk_layer *layer, in
 
 bool ffk_plan_may_use_cublaslt(const ffk_facts *facts, const ffk_layer *layer, int64_t tokens) {
     ffk_products products;
-    typical_products(facts, layer, ffk_min(tokens, chunk_limit(facts, layer)), &products);
+    typical_products(facts, layer, ffk_min(tokens, ffk_plan_chunk_limit(facts, layer)), &products);
     for (int i = 0; i < products.count; i++)
         if (cublaslt_allowed(facts, layer, &products.items[i]))
             return true;
@@ -193,8 +203,9 @@ bool ffk_plan_may_use_cublaslt(const ffk_facts *facts, const ffk_layer *layer, i
 size_t ffk_plan_workspace_bound(const ffk_facts *facts, const ffk_layer *layer, int64_t tokens) {
     if (tokens == 0)
         return 0;
-    tokens = ffk_min(tokens, chunk_limit(facts, layer));
-    ffk_call call = ffk_typical_call(layer, tokens);
+    tokens = ffk_min(tokens, ffk_plan_chunk_limit(facts, layer));
+    /* With experts, two tokens are the fewest that are sorted, as a single grouped row is. */
+    ffk_call call = ffk_typical_call(layer, layer->top_k > 0 ? ffk_max(tokens, 2) : tokens);
     ffk_products products;
     typical_products(facts, layer, tokens, &products);
 
@@ -224,7 +235,10 @@ size_t ffk_plan_workspace_bound(const ffk_facts *facts, const ffk_layer *layer, 
         ffk_plan_build(facts, layer, &call, &hungry[i], NULL, &plan);
         bound = plan.workspace_bytes > bound ? plan.workspace_bytes : bound;
     }
-    return bound;
+    /* Those kernels share one work list, the longest. Others may have one each. */
+    const size_t list_bytes =
+        (size_t)ffk_round_up(ffk_call_pairs(&call) * (int64_t)sizeof(ffk_tile), 256);
+    return bound + (layer->top_k > 0 ? FFK_MAX_PRODUCTS * list_bytes : 0);
 }
 
 ffk_support ffk_plan_support(const ffk_facts *facts, const ffk_layer *layer) {

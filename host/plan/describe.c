@@ -32,10 +32,11 @@ static int describe_matmul(const ffk_matmul_step *step, char *text, size_t size)
 }
 
 void ffk_plan_describe(const ffk_plan *plan, char *text, size_t size) {
-    static const char *const names[] = {[FFK_STEP_PREPARE] = "prepare",
-                                        [FFK_STEP_DECODE] = "decode",
-                                        [FFK_STEP_ACTIVATE] = "activate",
-                                        [FFK_STEP_INT8_GEMV] = "int8_gemv"};
+    static const char *const names[] = {
+        [FFK_STEP_PREPARE] = "prepare",   [FFK_STEP_DECODE] = "decode",
+        [FFK_STEP_ACTIVATE] = "activate", [FFK_STEP_INT8_GEMV] = "int8_gemv",
+        [FFK_STEP_ROUTE] = "route",       [FFK_STEP_SORT] = "sort",
+        [FFK_STEP_COMBINE] = "combine",   [FFK_STEP_MOVE] = "move"};
     size_t used = 0;
     text[0] = '\0';
     for (int i = 0; i < plan->step_count && used < size; i++) {

@@ -3,6 +3,7 @@
 #define FFK_HOST_PLAN_PLAN_H
 
 #include "host/backend.h"
+#include "host/plan/call.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -13,17 +14,13 @@ typedef struct ffk_layer {
     int projection_count;
     ffk_projection projections[2];
     bool batch_invariant;
+    int32_t top_k, first_expert; /* If the projections have experts. */
+    ffk_route_rule routing;      /* If it is a router. */
 } ffk_layer;
 
-/* One chunk of a batch: at least one token, and at most ffk_plan_chunk_tokens(). */
-typedef struct ffk_call {
-    ffk_matrix x, residual, y;
-} ffk_call;
-
 enum {
-    FFK_MAX_PRODUCTS = 3, /* Gate and up are two products when they cannot be fused. */
     FFK_MAX_CHOICES = 192,
-    FFK_MAX_STEPS = 16
+    FFK_MAX_STEPS = 32
 };
 
 /* A kernel for each product. A choice that is valid for a call is valid for fewer tokens too. */
@@ -37,7 +34,10 @@ typedef struct ffk_plan {
     ffk_step steps[FFK_MAX_STEPS];
 } ffk_plan;
 
-/* How many of `tokens` tokens, at least one, run at once. */
+/* The most tokens that run at once. */
+int64_t ffk_plan_chunk_limit(const ffk_facts *facts, const ffk_layer *layer);
+
+/* How many of `tokens` tokens, at least one, run at once. A call below is one such chunk. */
 int64_t ffk_plan_chunk_tokens(const ffk_facts *facts, const ffk_layer *layer, int64_t tokens);
 
 /* Writes the first `capacity` valid choices, best guess first, and returns how many it wrote: at

@@ -27,11 +27,17 @@ ffk_call ffk_typical_call(const ffk_layer *layer, int64_t tokens) {
     const ffk_matrix *first = &layer->projections[0].weights[FFK_UP];
     const ffk_matrix *last = &layer->projections[layer->projection_count - 1].weights[FFK_UP];
     ffk_arena nowhere = {0};
-    return (ffk_call){.x = ffk_arena_matrix(&nowhere, FFK_TYPE_F32, tokens, first->cols),
-                      .y = ffk_arena_matrix(&nowhere, FFK_TYPE_F32, tokens, last->rows)};
+    const int64_t slots = ffk_max(layer->top_k, 1);
+    ffk_call call = {.x = ffk_arena_matrix(&nowhere, FFK_TYPE_F32, tokens * slots, first->cols),
+                     .y = ffk_arena_matrix(&nowhere, FFK_TYPE_F32, tokens, last->rows)};
+    if (layer->projections[0].experts > 0) {
+        call.ids = ffk_arena_matrix(&nowhere, FFK_TYPE_I32, tokens, slots);
+        call.weights = ffk_arena_matrix(&nowhere, FFK_TYPE_F32, tokens, slots);
+    }
+    return call;
 }
 
-static bool fusable(const ffk_projection *projection) {
+bool ffk_fusable(const ffk_projection *projection) {
     const ffk_matrix *up = &projection->weights[FFK_UP], *gate = &projection->weights[FFK_GATE];
     if (!projection->epilogue.gated)
         return true;
@@ -41,19 +47,24 @@ static bool fusable(const ffk_projection *projection) {
            up->scales.col_offset == gate->scales.col_offset;
 }
 
-/* Turns the first product into two plain ones, and moves its epilogue to the join. */
-static void unfuse(ffk_products *products, ffk_arena *arena) {
+/* Turns the first product into two plain ones, and moves its epilogue to the join. Biases stay,
+ * because the join does not know a row's expert. */
+static void unfuse(ffk_products *products, int64_t rows, ffk_arena *arena) {
     products->items[1] = products->items[0];
     products->join = (ffk_activate_step){.epilogue = products->items[0].epilogue};
-    const ffk_matrix *y = &products->join.epilogue.y;
     for (int i = FFK_UP; i <= FFK_GATE; i++) {
         ffk_projection *product = &products->items[i];
-        products->join.sums[i] = ffk_arena_matrix(arena, FFK_TYPE_F32, y->rows, y->cols);
-        if (i == FFK_GATE)
-            product->weights[FFK_UP] = product->weights[FFK_GATE];
+        products->join.sums[i] =
+            ffk_arena_matrix(arena, FFK_TYPE_F32, rows, product->weights[i].rows);
+        product->weights[FFK_UP] = product->weights[i];
+        product->banks[FFK_UP] = product->banks[i];
         product->weights[FFK_GATE] = (ffk_matrix){0};
-        product->epilogue =
-            (ffk_epilogue){.activation = FFK_ACTIVATION_IDENTITY, .y = products->join.sums[i]};
+        product->banks[FFK_GATE] = (ffk_bank){0};
+        product->epilogue = (ffk_epilogue){.bias[FFK_UP] = product->epilogue.bias[i],
+                                           .bias_stride[FFK_UP] = product->epilogue.bias_stride[i],
+                                           .activation = FFK_ACTIVATION_IDENTITY,
+                                           .y = products->join.sums[i]};
+        products->join.epilogue.bias[i] = (ffk_vector){0};
     }
     products->count = 2;
 }
@@ -68,27 +79,33 @@ void ffk_products_of(const ffk_facts *facts, const ffk_layer *layer, const ffk_c
         first->input.smoothing = (ffk_vector){0};
     }
 
-    ffk_matrix intermediate = {0};
-    if (layer->projection_count == 1) {
-        first->epilogue.residual = call->residual;
-        first->epilogue.y = call->y;
-    } else {
-        const ffk_matrix *down = &layer->projections[1].weights[FFK_UP];
-        const ffk_type type = facts->gpu ? ffk_staging_type(down->type) : FFK_TYPE_F32;
-        intermediate = ffk_arena_matrix(arena, type, call->x.rows, down->cols);
-        first->epilogue.y = intermediate;
-    }
-
+    const int64_t rows = ffk_call_pairs(call);
+    const ffk_matrix *last_weights =
+        &layer->projections[layer->projection_count - 1].weights[FFK_UP];
     products->count = 1;
-    products->unfused = !fusable(first);
+    products->unfused = !ffk_fusable(first);
+    if (layer->projection_count == 2) {
+        const ffk_type type = facts->gpu ? ffk_staging_type(last_weights->type) : FFK_TYPE_F32;
+        first->epilogue.y = ffk_arena_matrix(arena, type, rows, last_weights->cols);
+    }
     if (products->unfused)
-        unfuse(products, arena);
+        unfuse(products, rows, arena);
 
+    ffk_epilogue *ending = products->unfused ? &products->join.epilogue : &first->epilogue;
     if (layer->projection_count == 2) {
         ffk_projection *last = &products->items[products->count++];
         *last = layer->projections[1];
-        last->input.x = intermediate;
-        last->epilogue.residual = call->residual;
-        last->epilogue.y = call->y;
+        last->input.x = ending->y;
+        ending = &last->epilogue;
+    }
+    products->early_mark = arena->used;
+    if (ffk_call_sums(call)) {
+        /* Each pair's output is no coarser than the sum will be. */
+        const bool narrow = facts->gpu && call->y.type == FFK_TYPE_BF16;
+        ending->y =
+            ffk_arena_matrix(arena, narrow ? FFK_TYPE_BF16 : FFK_TYPE_F32, rows, call->y.cols);
+    } else {
+        ending->residual = call->residual;
+        ending->y = call->y;
     }
 }

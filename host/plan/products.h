@@ -20,13 +20,19 @@ typedef struct ffk_products {
     ffk_projection items[FFK_MAX_PRODUCTS];
     bool unfused; /* The first two are up and gate, and `join` comes after them. */
     ffk_activate_step join;
+    /* What the arena holds from here on is written last, so earlier products may use its room. */
+    int64_t early_mark;
 } ffk_products;
+
+/* Whether gate and up can be one product. */
+bool ffk_fusable(const ffk_projection *projection);
 
 /* What passes from one product to the next is taken from `arena`. */
 void ffk_products_of(const ffk_facts *facts, const ffk_layer *layer, const ffk_call *call,
                      ffk_arena *arena, ffk_products *products);
 
-/* A call of `tokens` tokens on dense, aligned f32, for questions that concern only the layer. */
+/* A call of `tokens` tokens on dense, aligned f32, for questions that concern only the layer. With
+ * experts it takes the form that needs the most scratch. */
 ffk_call ffk_typical_call(const ffk_layer *layer, int64_t tokens);
 
 /* The type in which activations wait in memory for weights of type `weights`, on a GPU. */
@@ -36,6 +42,21 @@ ffk_type ffk_staging_type(ffk_type weights);
 static inline bool ffk_input_is_plain(const ffk_input *input) {
     return input->x.scales.type == FFK_TYPE_NONE && input->norm.type == FFK_TYPE_NONE &&
            input->quant_type == FFK_TYPE_NONE;
+}
+
+/* How many matrices of the product's shape a call is likely to meet, if tokens choose at random. */
+static inline int64_t ffk_experts_hit(const ffk_projection *product) {
+    const int64_t pairs = product->epilogue.y.rows, experts = product->experts;
+    if (experts == 0)
+        return 1;
+    /* Within 8% of experts * (1 - exp(-pairs / experts)). */
+    return ffk_min(ffk_ceil_div(2 * pairs * experts, 2 * experts + pairs), experts);
+}
+
+/* The tokens that each of them is likely to get. */
+static inline int64_t ffk_tokens_each(const ffk_projection *product) {
+    return product->experts == 0 ? product->input.x.rows
+                                 : ffk_ceil_div(product->epilogue.y.rows, ffk_experts_hit(product));
 }
 
 static inline int ffk_matrix_count(const ffk_projection *projection) {

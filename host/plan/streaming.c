@@ -41,8 +41,11 @@ static bool takes_scales(const ffk_matrix *weights, const ffk_grid *first) {
             (scales->block_cols | scales->col_offset) % step_cols(weights) == 0);
 }
 
-static bool takes_matrix(const ffk_matrix *weights, const ffk_grid *first_scales) {
+static bool takes_matrix(const ffk_matrix *weights, const ffk_bank *bank,
+                         const ffk_grid *first_scales) {
     const ffk_type_info *type = ffk_info_of(weights->type);
+    if (bank->stride.weights % (type->block_values > 1 ? FFK_SECTOR_BYTES : 16) != 0)
+        return false;
     /* Whole sectors are read, so rows may start anywhere as long as the first starts one. */
     if (type->block_values > 1)
         return (uintptr_t)weights->data % FFK_SECTOR_BYTES == 0 &&
@@ -59,7 +62,8 @@ bool ffk_streaming_takes_weights(const ffk_projection *product) {
         input->quant_group % FFK_F16_GROUP != 0)
         return false;
     for (int i = 0; i < ffk_matrix_count(product); i++)
-        if (!takes_matrix(&product->weights[i], &product->weights[FFK_UP].scales))
+        if (!takes_matrix(&product->weights[i], &product->banks[i],
+                          &product->weights[FFK_UP].scales))
             return false;
     return true;
 }
@@ -88,9 +92,9 @@ static bool rounds_for_int8(const ffk_projection *product) {
 
 static bool can_round_on_the_way(const ffk_projection *product) {
     const ffk_input *input = &product->input;
-    return rounds_for_int8(product) && input->quant_scale == 0 && input->x.type == FFK_TYPE_BF16 &&
-           input->norm.type == FFK_TYPE_NONE && input->smoothing.type == FFK_TYPE_NONE &&
-           takes_rows(&input->x);
+    return product->experts == 0 && rounds_for_int8(product) && input->quant_scale == 0 &&
+           input->x.type == FFK_TYPE_BF16 && input->norm.type == FFK_TYPE_NONE &&
+           input->smoothing.type == FFK_TYPE_NONE && takes_rows(&input->x);
 }
 
 /* The config's loader and prepare step. */
@@ -124,7 +128,7 @@ static int32_t token_tile(const ffk_projection *product, int64_t tokens) {
 
 /* The others would spill registers. */
 static int32_t most_depth(const ffk_projection *product, const ffk_config *config) {
-    return ffk_info_of(product->weights[FFK_UP].type)->is_float &&
+    return ffk_info_of(product->weights[FFK_UP].type)->is_float && product->experts == 0 &&
                    (config->loader != FFK_LOADER_NORMED || config->token_tile == 8)
                ? 2
                : 1;
@@ -177,19 +181,22 @@ static int32_t even_split(const ffk_facts *facts, const ffk_projection *product,
                             least);
 }
 
+static int64_t row_tiles(const ffk_projection *product) {
+    return ffk_ceil_div(product->weights[FFK_UP].rows * ffk_matrix_count(product),
+                        FFK_STREAMING_ROWS);
+}
+
 static int64_t block_count(const ffk_projection *product, const ffk_config *config,
                            int64_t tokens) {
-    const int64_t rows = product->weights[FFK_UP].rows * ffk_matrix_count(product);
-    return ffk_ceil_div(rows, FFK_STREAMING_ROWS) * ffk_ceil_div(tokens, config->token_tile);
+    return row_tiles(product) * ffk_experts_hit(product) * ffk_ceil_div(tokens, config->token_tile);
 }
 
 /* Only sums cross between the blocks of a cluster, not what a loader finds out about a token. */
 static bool may_cluster(const ffk_facts *facts, const ffk_projection *product,
                         const ffk_config *config) {
-    return facts->hopper &&
+    return facts->hopper && product->experts == 0 &&
            (config->loader == FFK_LOADER_PLAIN || config->loader == FFK_LOADER_SCALED) &&
-           step_count(product) >= 32 &&
-           block_count(product, config, 1) < INT64_C(3) * facts->processors;
+           step_count(product) >= 32 && row_tiles(product) < INT64_C(3) * facts->processors;
 }
 
 /* With more blocks than fit at once, every warp should have two steps or more and all the same, and
@@ -266,10 +273,10 @@ static int list_launches(const ffk_facts *facts, const ffk_projection *product, 
  * block, which beats a prepare step only if there are few blocks or the work is slight. */
 static int list_forms(const ffk_facts *facts, const ffk_projection *product, bool invariant,
                       ffk_config forms[2]) {
-    const int64_t tokens = product->input.x.rows,
+    const int64_t tokens = ffk_tokens_each(product),
                   blocks = block_count(product, &(ffk_config){.token_tile = 16}, tokens);
     const ffk_type weights = product->weights[FFK_UP].type;
-    ffk_config fused = take_input(product, true);
+    ffk_config fused = take_input(product, product->experts == 0);
     bool fused_first = blocks <= facts->processors;
     if (can_round_on_the_way(product)) {
         fused = (ffk_config){.kernel = FFK_KERNEL_STREAMING, .loader = FFK_LOADER_ROUNDING};
@@ -290,7 +297,7 @@ static int list_forms(const ffk_facts *facts, const ffk_projection *product, boo
 
 int ffk_streaming_configs(const ffk_facts *facts, const ffk_projection *product, bool invariant,
                           ffk_config *configs, int capacity) {
-    const int64_t tokens = product->input.x.rows;
+    const int64_t tokens = ffk_tokens_each(product);
     ffk_config forms[2];
     const int form_count = list_forms(facts, product, invariant, forms);
     int count = 0;
@@ -299,13 +306,18 @@ int ffk_streaming_configs(const ffk_facts *facts, const ffk_projection *product,
         if (invariant) { /* A split that suits every token tile, and that no form of x sways. */
             forms[i].cluster = 0;
             const int64_t few_blocks =
-                block_count(product, &forms[i], 1) <= INT64_C(2) * facts->processors;
+                product->experts == 0 && row_tiles(product) <= INT64_C(2) * facts->processors;
             forms[i].split =
                 even_split(facts, product, &(ffk_config){.token_tile = 16}, few_blocks ? 12 : 8);
         }
         configs[count++] = forms[i];
         if (!invariant && count < capacity)
             count += list_launches(facts, product, forms[i], configs + count, capacity - count);
+    }
+    /* How many tokens an expert gets is only a guess, so the other tile is worth timing too. */
+    if (product->experts > 0 && !invariant && tokens > 1 && count < capacity) {
+        forms[0].token_tile = token_tile(product, forms[0].token_tile == 8 ? 16 : 8);
+        count += list_launches(facts, product, forms[0], configs + count, capacity - count);
     }
     return count;
 }

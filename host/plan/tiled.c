@@ -10,8 +10,12 @@ enum {
 };
 
 /* The copy engine's limits. */
+static bool takes_pitch(int64_t bytes) {
+    return bytes % 16 == 0 && bytes < INT64_C(1) << 40;
+}
+
 static bool takes_rows(const ffk_matrix *matrix) {
-    return ffk_rows_aligned(matrix, 16) && matrix->row_bytes < INT64_C(1) << 40;
+    return ffk_rows_aligned(matrix, 16) && takes_pitch(matrix->row_bytes);
 }
 
 bool ffk_tiled_takes_weights(const ffk_facts *facts, const ffk_projection *product) {
@@ -19,18 +23,29 @@ bool ffk_tiled_takes_weights(const ffk_facts *facts, const ffk_projection *produ
     if (!facts->tiled || facts->block_shared_bytes < LEAST_SHARED_BYTES ||
         (type != FFK_TYPE_BF16 && type != FFK_TYPE_F16))
         return false;
-    return takes_rows(&product->weights[FFK_UP]) &&
-           (!product->epilogue.gated || takes_rows(&product->weights[FFK_GATE]));
+    for (int i = 0; i < ffk_matrix_count(product); i++) {
+        const ffk_bank *bank = &product->banks[i];
+        if (!takes_rows(&product->weights[i]) || bank->scattered ||
+            !takes_pitch(bank->stride.weights))
+            return false;
+    }
+    return true;
 }
 
 static int64_t rank_stages(const ffk_projection *product, int32_t split) {
     return ffk_ceil_div(ffk_ceil_div(product->weights[FFK_UP].cols, STAGE_COLS), split);
 }
 
+/* An expert that gets more than half a tile leaves, on average, half of its last one empty. */
+static int64_t token_tiles(const ffk_projection *product, const ffk_config *config) {
+    const int64_t tokens = product->epilogue.y.rows, hit = ffk_experts_hit(product);
+    return product->experts == 0 ? ffk_ceil_div(tokens, config->token_tile)
+                                 : ffk_max(hit, tokens / config->token_tile + hit / 2);
+}
+
 static int64_t tile_count(const ffk_projection *product, const ffk_config *config) {
     const int64_t rows = product->weights[FFK_UP].rows * ffk_matrix_count(product);
-    return ffk_ceil_div(rows, config->row_tile) *
-           ffk_ceil_div(product->input.x.rows, config->token_tile);
+    return ffk_ceil_div(rows, config->row_tile) * token_tiles(product, config);
 }
 
 /* Gives the ring what `shared_bytes` allow. False if that is too little, or a rank would be idle.
@@ -51,21 +66,22 @@ static double larger(double a, double b) {
 static double estimate(const ffk_facts *facts, const ffk_projection *product,
                        const ffk_config *config) {
     const ffk_matrix *weights = &product->weights[FFK_UP];
-    const int64_t tokens = product->input.x.rows,
+    const int64_t tokens = product->epilogue.y.rows,
                   blocks = tile_count(product, config) * config->split;
     const bool leaves_room = ffk_tiled_shared_bytes(config) <= facts->block_shared_bytes / 2;
     /* Clusters of four do not go evenly into the groups of multiprocessors. */
     const int64_t at_once =
         config->split < 4 || leaves_room ? facts->processors : facts->processors * 10 / 11;
-    const double live = (double)ffk_ceil_div(tokens, ffk_ceil_div(tokens, config->token_tile));
+    const double live = (double)ffk_ceil_div(tokens, token_tiles(product, config));
     const double rows = config->row_tile, stages = (double)rank_stages(product, config->split);
 
     const double stage = larger(larger(config->token_tile * rows / 32, (live + 1.2 * rows) * 1.5),
                                 larger(170, 1900.0 / config->depth));
     const double ending = config->split > 1 ? 900 + live * rows * 0.45 : live * rows * 0.18;
     const double own = (double)ffk_ceil_div(blocks, at_once) * (stages * stage + ending);
-    const double memory =
-        (double)(weights->rows * weights->cols) * ffk_matrix_count(product) / 875 + ending * 0.55;
+    const double memory = (double)(weights->rows * weights->cols) *
+                              (double)(ffk_matrix_count(product) * ffk_experts_hit(product)) / 875 +
+                          ending * 0.55;
     const double l2 = (double)blocks * stages * (live + rows) * 128 / 7500 + ending * 0.55;
     /* Blocks that leave room for another may find it taken by their own kind. */
     return larger(own, larger(memory, l2)) + 0.12 * (own + l2) + (leaves_room ? 100 : 0);
@@ -75,14 +91,17 @@ int ffk_tiled_configs(const ffk_facts *facts, const ffk_projection *product, boo
                       ffk_config *configs, int capacity) {
     const ffk_input *input = &product->input;
     const ffk_type type = product->weights[FFK_UP].type;
-    const bool ready = ffk_input_is_plain(input) && input->x.type == type && takes_rows(&input->x);
+    const bool ready = ffk_input_is_plain(input) && input->x.type == type &&
+                       takes_rows(&input->x) &&
+                       (product->experts == 0 || input->x.row_bytes <= UINT32_MAX);
     double costs[FFK_MAX_TILED_CONFIGS];
     int count = 0;
     ffk_config config = {.kernel = FFK_KERNEL_TILED, .prepared = ready ? FFK_TYPE_NONE : type};
-    for (config.token_tile = 64; config.token_tile <= (input->x.rows > 64 ? 128 : 64);
+    for (config.token_tile = 64; config.token_tile <= (product->epilogue.y.rows > 64 ? 128 : 64);
          config.token_tile *= 2)
         for (config.row_tile = 32; config.row_tile <= 256; config.row_tile *= 2)
-            for (config.split = 1; config.split <= (invariant ? 1 : 4); config.split *= 2)
+            for (config.split = 1; config.split <= (invariant || product->experts > 0 ? 1 : 4);
+                 config.split *= 2)
                 for (int share = 1; share <= 2; share++) {
                     if (!fit(product, facts->block_shared_bytes / share - 512 * (share - 1),
                              &config))

@@ -8,6 +8,7 @@ enum {
     CACHE_FILLS = 8,
     /* Each copy is a call to record. Only layers under about 1 MB stay partly warm for it. */
     MOST_COPIES = 128,
+    MOST_EXPERT_CALLS = 32,
     MOST_PIECES = 8
 };
 
@@ -70,6 +71,12 @@ ffk_status ffk_cold_create(const ffk_stream *stream, const ffk_layer *layer, con
     for (int i = 0; i < count; i++)
         traffic += (int64_t)(pieces[i].region.rows * pieces[i].region.width);
     const int64_t wanted = CACHE_FILLS * context->info.cache_bytes;
+    const int64_t experts = layer->projections[0].experts;
+    if (experts > 0) {
+        traffic *= ffk_min(ffk_call_pairs(call), experts);
+        cold->count = (int)ffk_max(ffk_min(ffk_ceil_div(wanted, traffic), MOST_EXPERT_CALLS), 1);
+        return FFK_OK;
+    }
     /* Gaps between rows take room in a copy as well, and may be huge. */
     const int64_t most = ffk_min(MOST_COPIES, 1 + 4 * wanted / ffk_max(cold->stride, 1));
     cold->count = (int)ffk_max(ffk_min(ffk_ceil_div(wanted, traffic), most), 1);
@@ -92,7 +99,7 @@ ffk_status ffk_cold_create(const ffk_stream *stream, const ffk_layer *layer, con
 ffk_layer ffk_cold_layer(const ffk_cold *cold, int index) {
     ffk_layer layer = *cold->layer;
     piece pieces[MOST_PIECES];
-    if (index > 0)
+    if (index > 0 && cold->block.data)
         move_pieces(pieces, list_pieces(&layer, pieces), copy_at(cold, index));
     return layer;
 }

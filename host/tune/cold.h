@@ -1,5 +1,6 @@
 /* Copies of a layer's weights and scales, so many that a chain of calls, each on the next copy,
- * finds none of them in the cache. That is how a model meets them. */
+ * finds none of them in the cache. That is how a model meets them. Experts are not copied: each
+ * call of their chain hits others. */
 #ifndef FFK_HOST_TUNE_COLD_H
 #define FFK_HOST_TUNE_COLD_H
 
@@ -8,7 +9,7 @@
 
 typedef struct ffk_cold {
     const ffk_layer *layer;
-    int count; /* The layer itself is the first. */
+    int count; /* Of calls. The first is on the layer itself. */
     int64_t stride;
     ffk_block block;
 } ffk_cold;

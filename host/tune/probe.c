@@ -54,6 +54,10 @@ static ffk_status spread(const ffk_probe *probe, void *data, int64_t bytes) {
 
 /* ---- Inputs ---------------------------------------------------------------------------------- */
 
+static uint64_t advance(uint64_t *state) {
+    return *state = *state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+}
+
 /* Stores 2^exponent, with a sign and a mantissa from `noise`. An int8 takes the noise alone. */
 static void store_value(void *to, ffk_type type, int exponent, uint32_t noise) {
     static const struct {
@@ -86,7 +90,7 @@ static ffk_status seed_matrix(const ffk_probe *probe, int top, ffk_matrix *matri
     const int64_t rows = ffk_min(matrix->rows, PERIOD), size = ffk_bytes_of(matrix->type, 1);
     uint64_t state = (uint64_t)top;
     for (int64_t i = 0; i < rows * matrix->cols; i++) {
-        state = state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+        advance(&state);
         store_value(ffk_advance(probe->staging.data, i * size), matrix->type,
                     top - (int)(state >> 30 & 3), (uint32_t)(state >> 32));
     }
@@ -110,36 +114,80 @@ static ffk_status seed_scales(const ffk_probe *probe, ffk_matrix *x, ffk_block *
     return spread(probe, grid->data, (last + 1) * size);
 }
 
-ffk_status ffk_probe_create(const ffk_stream *stream, const ffk_call *like, ffk_probe *probe) {
-    *probe = (ffk_probe){.stream = stream, .call = *like};
+/* Each call's ids, or its counts, follow those of the next. */
+static ffk_status seed_experts(ffk_probe *probe, const ffk_layer *layer) {
+    const ffk_context *context = probe->stream->context;
     ffk_call *call = &probe->call;
-    const int64_t widest = ffk_bytes_of(FFK_TYPE_F32, ffk_max(call->x.cols, call->y.cols));
+    const bool grouped = call->counts.type != FFK_TYPE_NONE;
+    ffk_matrix *target = grouped ? &call->counts : &call->ids;
+    const int64_t each = target->rows * target->cols, pairs = ffk_call_pairs(call);
+    const int64_t bytes = ffk_bytes_of(FFK_TYPE_I32, probe->call_count * each);
+    call->map = call->shared = call->shared_gate = (ffk_matrix){0};
+    *target = (ffk_matrix){.type = FFK_TYPE_I32,
+                           .rows = target->rows,
+                           .cols = target->cols,
+                           .row_bytes = ffk_bytes_of(FFK_TYPE_I32, target->cols)};
+    FFK_TRY(mirror(probe, bytes, &target->data, &probe->ids));
+    ffk_block block;
+    FFK_TRY(ffk_block_allocate(context, FFK_MEMORY_HOST, (size_t)bytes, NULL, "ids to tune on",
+                               &block));
+    uint32_t *values = memset(block.data, 0, block.bytes);
+    uint64_t state = 0;
+    for (int64_t i = 0; i < probe->call_count * pairs; i++) {
+        const uint32_t expert =
+            (uint32_t)(advance(&state) >> 32) % (uint32_t)layer->projections[0].experts;
+        if (grouped)
+            values[i / pairs * each + expert]++;
+        else
+            values[i] = (uint32_t)layer->first_expert + expert;
+    }
+    const ffk_status copied = copy_rows(probe, target->data, bytes, values, bytes, bytes, 1);
+    const ffk_status ended = wait_for(probe);
+    ffk_block_release(context, block);
+    FFK_TRY(copied != FFK_OK ? copied : ended);
+    return ffk_call_sums(call) ? seed_matrix(probe, -2, &call->weights, &probe->weights) : FFK_OK;
+}
+
+ffk_status ffk_probe_create(const ffk_stream *stream, const ffk_call *like, const ffk_layer *layer,
+                            int call_count, ffk_probe *probe) {
+    *probe = (ffk_probe){.stream = stream, .call = *like, .call_count = call_count};
+    ffk_call *call = &probe->call;
+    const int64_t widest =
+        ffk_bytes_of(FFK_TYPE_F32, ffk_max(ffk_max(call->x.cols, call->y.cols), call->ids.cols));
     FFK_TRY(ffk_block_allocate(stream->context, FFK_MEMORY_HOST,
                                (size_t)ffk_max(CHECKED_ROWS * widest, LEAST_STAGING_BYTES), NULL,
                                "activations to tune on", &probe->staging));
     FFK_TRY(ffk_block_allocate(stream->context, FFK_MEMORY_HOST,
-                               (size_t)(PERIOD * row_width(&call->y)), NULL,
+                               (size_t)(CHECKED_ROWS * row_width(&call->y)), NULL,
                                "the answer to tune against", &probe->expected));
     FFK_TRY(seed_matrix(probe, 0, &call->x, &probe->x));
     if (call->x.scales.type != FFK_TYPE_NONE)
         FFK_TRY(seed_scales(probe, &call->x, &probe->x_scales));
     if (call->residual.type != FFK_TYPE_NONE) /* Small, or it could hide a wrong product. */
         FFK_TRY(seed_matrix(probe, -6, &call->residual, &probe->residual));
+    if (layer->top_k > 0)
+        FFK_TRY(seed_experts(probe, layer));
     return mirror(probe, span(&call->y), &call->y.data, &probe->y);
 }
 
 void ffk_probe_destroy(const ffk_probe *probe) {
-    const ffk_block blocks[] = {probe->x, probe->x_scales, probe->residual,
-                                probe->y, probe->staging,  probe->expected};
+    const ffk_block blocks[] = {probe->x,   probe->x_scales, probe->residual, probe->y,
+                                probe->ids, probe->weights,  probe->staging,  probe->expected};
     for (size_t i = 0; probe->stream && i < sizeof blocks / sizeof *blocks; i++)
         ffk_block_release(probe->stream->context, blocks[i]);
 }
 
+ffk_call ffk_probe_call(const ffk_probe *probe, int index) {
+    ffk_call call = probe->call;
+    ffk_matrix *own = call.counts.type != FFK_TYPE_NONE ? &call.counts : &call.ids;
+    own->data =
+        ffk_advance(own->data, (probe->call_count - 1 - index) * own->rows * own->row_bytes);
+    return call;
+}
+
 ffk_call ffk_probe_head(const ffk_probe *probe) {
-    ffk_call head = probe->call;
-    head.x.rows = head.y.rows = ffk_min(head.x.rows, PERIOD);
-    head.residual.rows = ffk_min(head.residual.rows, PERIOD);
-    return head;
+    const int64_t tokens = ffk_call_tokens(&probe->call);
+    return ffk_slice_call(&probe->call, 0, probe->ids.data ? tokens : ffk_min(tokens, PERIOD));
 }
 
 /* ---- Answers --------------------------------------------------------------------------------- */
@@ -150,21 +198,37 @@ ffk_status ffk_probe_spoil(const ffk_probe *probe, void *workspace, size_t bytes
     return spread(probe, probe->call.y.data, span(&probe->call.y));
 }
 
+typedef struct sample {
+    int64_t first, step, count;
+} sample;
+
+/* An odd step meets every place in a tile. The last row is always among those checked. */
+static sample checked_rows(const ffk_matrix *y) {
+    const int64_t step = ffk_ceil_div(y->rows, CHECKED_ROWS) | 1;
+    return (sample){(y->rows - 1) % step, step, (y->rows - 1) / step + 1};
+}
+
 ffk_status ffk_probe_expect(const ffk_probe *probe) {
-    const ffk_matrix y = ffk_probe_head(probe).y;
-    FFK_TRY(copy_rows(probe, probe->expected.data, row_width(&y), y.data, y.row_bytes,
-                      row_width(&y), y.rows));
+    const ffk_matrix head = ffk_probe_head(probe).y;
+    const sample rows = checked_rows(&probe->call.y);
+    const int64_t width = row_width(&head);
+    for (int64_t i = 0; i < rows.count; i++) {
+        const int64_t row = (rows.first + i * rows.step) % head.rows;
+        FFK_TRY(copy_rows(probe, ffk_advance(probe->expected.data, i * width), width,
+                          ffk_advance(head.data, row * head.row_bytes), width, width, 1));
+    }
     return wait_for(probe);
 }
 
 static double mean_square_of_a_row(const ffk_probe *probe) {
-    const ffk_matrix y = ffk_probe_head(probe).y;
+    const ffk_matrix *y = &probe->call.y;
+    const int64_t count = checked_rows(y).count;
     double sum = 0;
-    for (int64_t i = 0; i < y.rows * y.cols; i++) {
-        const double value = ffk_value_at(y.type, probe->expected.data, i);
+    for (int64_t i = 0; i < count * y->cols; i++) {
+        const double value = ffk_value_at(y->type, probe->expected.data, i);
         sum += value * value;
     }
-    return sum / (double)y.rows;
+    return sum / (double)count;
 }
 
 static double square_error(const void *got, const void *want, const ffk_matrix *y) {
@@ -178,11 +242,11 @@ static double square_error(const void *got, const void *want, const ffk_matrix *
 
 ffk_status ffk_probe_check(const ffk_probe *probe, double tolerance, bool *right) {
     const ffk_matrix *y = &probe->call.y;
-    /* An odd step meets every place in a tile. The last row is always among those checked. */
-    const int64_t step = ffk_ceil_div(y->rows, CHECKED_ROWS) | 1, first = (y->rows - 1) % step;
-    const int64_t count = (y->rows - 1) / step + 1, width = row_width(y);
-    FFK_TRY(copy_rows(probe, probe->staging.data, width, ffk_advance(y->data, first * y->row_bytes),
-                      step * y->row_bytes, width, count));
+    const sample rows = checked_rows(y);
+    const int64_t width = row_width(y);
+    FFK_TRY(copy_rows(probe, probe->staging.data, width,
+                      ffk_advance(y->data, rows.first * y->row_bytes), rows.step * y->row_bytes,
+                      width, rows.count));
     FFK_TRY(wait_for(probe));
 
     const double limit = tolerance > 0 ? tolerance * tolerance * mean_square_of_a_row(probe) : 0;
@@ -192,9 +256,9 @@ ffk_status ffk_probe_check(const ffk_probe *probe, double tolerance, bool *right
                         "answer can be checked; tune on the real weights",
                         ffk_type_describe(y->type)->name);
     *right = true;
-    for (int64_t i = 0; i < count && *right; i++) {
+    for (int64_t i = 0; i < rows.count && *right; i++) {
         const void *got = ffk_advance(probe->staging.data, i * width);
-        const void *want = ffk_advance(probe->expected.data, (first + i * step) % PERIOD * width);
+        const void *want = ffk_advance(probe->expected.data, i * width);
         *right = tolerance > 0 ? square_error(got, want, y) <= limit
                                : memcmp(got, want, (size_t)width) == 0;
     }

@@ -1,5 +1,6 @@
 /* A call in the layout of the caller's, on seeded data of the tuner's own. Its tokens repeat, so
- * the right answer for a few is the right answer for all. */
+ * the right answer for a few is the right answer for all; but not with experts, which they choose
+ * at random. */
 #ifndef FFK_HOST_TUNE_PROBE_H
 #define FFK_HOST_TUNE_PROBE_H
 
@@ -9,13 +10,18 @@
 typedef struct ffk_probe {
     const ffk_stream *stream;
     ffk_call call;
-    ffk_block x, x_scales, residual, y;
+    int call_count;
+    ffk_block x, x_scales, residual, y, ids, weights;
     ffk_block staging, expected; /* On the host. */
 } ffk_probe;
 
 /* Destroy it even after a failure, once the stream's work has ended. */
-ffk_status ffk_probe_create(const ffk_stream *stream, const ffk_call *like, ffk_probe *probe);
+ffk_status ffk_probe_create(const ffk_stream *stream, const ffk_call *like, const ffk_layer *layer,
+                            int call_count, ffk_probe *probe);
 void ffk_probe_destroy(const ffk_probe *probe);
+
+/* Call `index` of a chain. They differ only in their experts, and the last is the probe's own. */
+ffk_call ffk_probe_call(const ffk_probe *probe, int index);
 
 /* The tokens that differ. */
 ffk_call ffk_probe_head(const ffk_probe *probe);

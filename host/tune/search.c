@@ -36,7 +36,7 @@ typedef struct field {
 static double least_us(const ffk_facts *facts, const ffk_projection *product,
                        const ffk_config *config) {
     const ffk_matrix *weights = &product->weights[FFK_UP];
-    const int64_t tokens = product->input.x.rows;
+    const int64_t tokens = product->epilogue.y.rows;
     const double rows = (double)(weights->rows * ffk_matrix_count(product)) / facts->processors;
     if (config->kernel == FFK_KERNEL_GENERIC)
         return rows * (double)weights->cols * (double)tokens / GENERIC_PRODUCTS_PER_US;

@@ -39,12 +39,20 @@ static uint64_t mix_matrix(uint64_t hash, const ffk_matrix *matrix) {
                grid->col_offset, grid->row_stride, grid->col_stride, alignment(grid->data, 16));
 }
 
+static uint64_t mix_bank(uint64_t hash, const ffk_bank *bank) {
+    return MIX(hash, bank->scattered, bank->stride.weights);
+}
+
 static uint64_t mix_projection(uint64_t hash, const ffk_projection *projection) {
     const ffk_matrix *up = &projection->weights[FFK_UP], *gate = &projection->weights[FFK_GATE];
     const ffk_input *input = &projection->input;
     const ffk_epilogue *epilogue = &projection->epilogue;
     const bool stacked =
         epilogue->gated && up->data == ffk_advance(gate->data, gate->rows * gate->row_bytes);
+    if (projection->experts > 0)
+        hash =
+            MIX(mix_bank(mix_bank(hash, &projection->banks[FFK_UP]), &projection->banks[FFK_GATE]),
+                projection->experts);
     return MIX(mix_matrix(mix_matrix(hash, up), gate), up->rows, stacked,
                alignment(up->data, FFK_SECTOR_BYTES), alignment(gate->data, FFK_SECTOR_BYTES),
                projection->constant_weights, vector_kind(input->norm), input->norm_offset == 0,
@@ -62,7 +70,10 @@ uint64_t ffk_layer_key(const ffk_layer *layer) {
 
 uint64_t ffk_subject_key(const ffk_subject *subject) {
     const ffk_call *call = subject->call;
-    const uint64_t hash = MIX(subject->layer_key, subject->planner->exact, subject->facts.cublaslt);
+    uint64_t hash = MIX(subject->layer_key, subject->planner->exact, subject->facts.cublaslt);
+    if (subject->layer->top_k > 0)
+        hash =
+            MIX(hash, call->ids.cols, ffk_call_sums(call), call->x.rows == ffk_call_tokens(call));
     return mix_matrix(mix_matrix(mix_matrix(hash, &call->x), &call->residual), &call->y);
 }
 
@@ -72,10 +83,7 @@ bool ffk_same_config(const ffk_config *a, const ffk_config *b) {
 
 bool ffk_subject_lists(const ffk_subject *subject, int64_t tokens, const ffk_choice *choice) {
     ffk_choice choices[FFK_MAX_CHOICES];
-    ffk_call call = *subject->call;
-    call.x.rows = call.y.rows = tokens;
-    if (call.residual.type != FFK_TYPE_NONE)
-        call.residual.rows = tokens;
+    const ffk_call call = ffk_slice_call(subject->call, 0, tokens);
     const int count =
         subject->planner->list(&subject->facts, subject->layer, &call, choices, FFK_MAX_CHOICES);
     for (int product = 0; product < FFK_MAX_PRODUCTS; product++) {

@@ -118,7 +118,7 @@ const ffk_entry *ffk_table_find(const ffk_context *context, const ffk_subject *s
     if (!context->tuning->filled)
         return NULL;
     const uint64_t key = ffk_subject_key(subject);
-    const int64_t tokens = subject->call->x.rows;
+    const int64_t tokens = ffk_call_tokens(subject->call);
     const ffk_entry *found = NULL;
     for (node *at = context->tuning->newest[key % BUCKETS]; at; at = at->older) {
         const ffk_entry *entry = &at->entry;

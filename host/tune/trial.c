@@ -32,7 +32,7 @@ static void build(const ffk_rig *rig, int copy, const ffk_call *call, const ffk_
                   ffk_plan *plan) {
     const ffk_layer layer = ffk_cold_layer(&rig->cold, copy);
     rig->subject->planner->build(&rig->subject->facts, &layer, call, choice,
-                                 rig->stream->workspace.data, plan);
+                                 rig->stream->workspace.block.data, plan);
 }
 
 static ffk_status queue_call(const ffk_rig *rig, int copy, const ffk_call *call,
@@ -46,8 +46,8 @@ static ffk_status clear_the_way(const ffk_rig *rig, const ffk_call *call,
                                 const ffk_choice *choice) {
     ffk_plan plan;
     build(rig, 0, call, choice, &plan);
-    FFK_TRY(ffk_stream_reserve(rig->stream, plan.workspace_bytes));
-    return ffk_probe_spoil(&rig->probe, rig->stream->workspace.data, plan.workspace_bytes);
+    FFK_TRY(ffk_stream_reserve(rig->stream, &rig->stream->workspace, plan.workspace_bytes));
+    return ffk_probe_spoil(&rig->probe, rig->stream->workspace.block.data, plan.workspace_bytes);
 }
 
 /* The generic kernel shares no main loop with the others, and is listed for a few tokens. Where it
@@ -67,7 +67,8 @@ ffk_status ffk_rig_open(const ffk_context *context, const ffk_subject *subject, 
     *rig = (ffk_rig){.subject = subject, .tolerance = tolerance_of(subject)};
     FFK_TRY(ffk_stream_create((ffk_context *)context, &rig->stream));
     FFK_TRY(ffk_cold_create(rig->stream, subject->layer, subject->call, &rig->cold));
-    FFK_TRY(ffk_probe_create(rig->stream, subject->call, &rig->probe));
+    FFK_TRY(
+        ffk_probe_create(rig->stream, subject->call, subject->layer, rig->cold.count, &rig->probe));
     const ffk_call head = ffk_probe_head(&rig->probe);
     const ffk_choice reference = reference_for(subject, &head);
     FFK_TRY(clear_the_way(rig, &head, &reference));
@@ -96,8 +97,10 @@ static ffk_status record(const ffk_choice *choice, chain *calls) {
     const ffk_rig *rig = calls->rig;
     ffk_status queued = FFK_OK;
     FFK_TRY(ffk_graph_begin(rig->stream));
-    for (int copy = 0; copy < rig->cold.count && queued == FFK_OK; copy++)
-        queued = queue_call(rig, copy, &rig->probe.call, choice);
+    for (int copy = 0; copy < rig->cold.count && queued == FFK_OK; copy++) {
+        const ffk_call call = ffk_probe_call(&rig->probe, copy);
+        queued = queue_call(rig, copy, &call, choice);
+    }
     FFK_TRY(ffk_graph_end(rig->stream, queued == FFK_OK ? &calls->graph : NULL));
     return queued == FFK_ERROR_OUT_OF_MEMORY ? queued : FFK_OK;
 }

@@ -94,11 +94,12 @@ static ffk_status report(const tuning *job, ffk_tune_result *result) {
 }
 
 ffk_status ffk_tune(ffk_stream *stream, const ffk_subject *subject, ffk_tune_result *result) {
-    tuning job = {.stream = stream,
-                  .asked = subject,
-                  .subject = *subject,
-                  .entry = {.key = ffk_subject_key(subject), .tokens = subject->call->x.rows},
-                  .result = {FFK_SIZED(ffk_tune_result)}};
+    tuning job = {
+        .stream = stream,
+        .asked = subject,
+        .subject = *subject,
+        .entry = {.key = ffk_subject_key(subject), .tokens = ffk_call_tokens(subject->call)},
+        .result = {FFK_SIZED(ffk_tune_result)}};
     FFK_TRY(ffk_stream_refuse_capture(stream, "tune before the capture"));
     FFK_TRY(report(&job, result)); /* So that a bad struct is refused before anything changes. */
     if (job.entry.tokens == 0)

@@ -203,8 +203,9 @@ typedef enum ffk_isa {
     FFK_ISA_AVX2 = 2,   /* With FMA and F16C. */
     FFK_ISA_AVX512 = 3, /* F, BW, DQ and VL. */
     FFK_ISA_AVX512_VNNI = 4,
-    FFK_ISA_NEON = 5,
-    FFK_ISA_NEON_DOT = 6
+    FFK_ISA_AVX512_BF16 = 5, /* With VNNI. */
+    FFK_ISA_NEON = 6,
+    FFK_ISA_NEON_DOT = 7
 } ffk_isa;
 
 /* Calls task(argument, i) once for each i from 0 to count - 1, in any order and on any threads, and

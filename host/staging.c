@@ -1,0 +1,186 @@
+#include "host/staging.h"
+
+#include "host/error.h"
+
+#include <string.h>
+
+_Static_assert(FFK_MAX_MOVES == FFK_MAX_CALL_INPUTS + 1, "every input, and the scales of x");
+
+enum {
+    /* Up to here a kernel moves a view sooner than the copy engine starts to. */
+    KERNEL_BYTES = 512 << 10,
+    /* The matmul kernels write 16 or 32 bytes at a time, which the bus is slow to take. */
+    DIRECT_BYTES = 16 << 10
+};
+
+typedef struct arenas {
+    ffk_arena device, bounce;
+} arenas;
+
+static ffk_passage place(arenas *room, ffk_passage passage, bool pageable, bool is_output) {
+    const int64_t bytes = passage.rows * passage.pitch;
+    passage.by_kernel = bytes <= KERNEL_BYTES;
+    passage.bounced = pageable && passage.by_kernel;
+    passage.direct = is_output && bytes <= DIRECT_BYTES;
+    if (passage.bounced)
+        passage.bounce = ffk_arena_take(&room->bounce, bytes);
+    if (!passage.direct)
+        passage.device = ffk_arena_take(&room->device, bytes);
+    return passage;
+}
+
+static ffk_passage place_view(arenas *room, ffk_matrix *matrix, bool pageable, bool is_output) {
+    const int64_t bytes = ffk_bytes_of(matrix->type, matrix->cols);
+    const ffk_passage passage = place(room,
+                                      (ffk_passage){.host = matrix->data,
+                                                    .host_pitch = matrix->row_bytes,
+                                                    .pitch = ffk_round_up(bytes, 16),
+                                                    .bytes = bytes,
+                                                    .rows = matrix->rows},
+                                      pageable, is_output);
+    if (!passage.direct || passage.bounced) {
+        matrix->data = passage.direct ? passage.bounce : passage.device;
+        matrix->row_bytes = passage.pitch;
+    }
+    return passage;
+}
+
+/* The copy keeps the grid's strides. */
+static ffk_passage place_scales(arenas *room, ffk_matrix *x, bool pageable) {
+    const ffk_region region = ffk_scales_region(x, NULL);
+    const ffk_passage passage = place(room,
+                                      (ffk_passage){.host = x->scales.data,
+                                                    .host_pitch = (int64_t)region.pitch,
+                                                    .pitch = (int64_t)region.pitch,
+                                                    .bytes = (int64_t)region.width,
+                                                    .rows = (int64_t)region.rows},
+                                      pageable, false);
+    x->scales.data = passage.device;
+    return passage;
+}
+
+static void lay_out(ffk_request *request, arenas room, ffk_staging *staging) {
+    staging->input_count = 0;
+    for (int i = 0; i < request->host_count; i++) {
+        ffk_matrix *matrix = request->on_host[i].matrix;
+        const bool pageable = request->on_host[i].pageable;
+        if (matrix == &request->batch.y) {
+            staging->output = place_view(&room, matrix, pageable, true);
+            staging->has_output = true;
+            continue;
+        }
+        if (matrix->scales.type != FFK_TYPE_NONE)
+            staging->inputs[staging->input_count++] = place_scales(&room, matrix, pageable);
+        staging->inputs[staging->input_count++] = place_view(&room, matrix, pageable, false);
+    }
+    staging->device_bytes = room.device.used;
+    staging->bounce_bytes = room.bounce.used;
+}
+
+static bool has_pageable(const ffk_request *request) {
+    for (int i = 0; i < request->host_count; i++)
+        if (request->on_host[i].pageable)
+            return true;
+    return false;
+}
+
+/* A run on the caller's workspace must not need the stream's memory once the call has returned. */
+static bool is_staged(const ffk_request *request) {
+    return request->host_count > 0 && (has_pageable(request) || !request->args.workspace);
+}
+
+void ffk_staging_pretend(ffk_request *request) {
+    ffk_staging unused;
+    if (is_staged(request))
+        lay_out(request, (arenas){0}, &unused);
+}
+
+ffk_status ffk_staging_open(ffk_stream *stream, ffk_request *request, ffk_staging *staging) {
+    staging->input_count = 0;
+    staging->has_output = false;
+    staging->waits = has_pageable(request);
+    if (!is_staged(request))
+        return FFK_OK;
+    if (staging->waits)
+        FFK_TRY(ffk_stream_refuse_capture(
+            stream,
+            "a view is FFK_MEMORY_HOST, but a graph cannot use pageable memory, so pin it"));
+    const ffk_call given = request->batch;
+    ffk_staging sizes;
+    lay_out(request, (arenas){0}, &sizes);
+    request->batch = given;
+    /* Kernels can also use pinned memory where it is. */
+    if (!ffk_stream_can_hold(stream, &stream->staged, (size_t)sizes.device_bytes))
+        return FFK_OK;
+    FFK_TRY(ffk_stream_reserve(stream, &stream->staged, (size_t)sizes.device_bytes));
+    FFK_TRY(ffk_stream_reserve(stream, &stream->bounce, (size_t)sizes.bounce_bytes));
+    lay_out(request,
+            (arenas){{.base = stream->staged.block.data}, {.base = stream->bounce.block.data}},
+            staging);
+    return FFK_OK;
+}
+
+/* ---- Moving ---------------------------------------------------------------------------------- */
+
+static ffk_move reversed(ffk_move move) {
+    return (ffk_move){(void *)move.from, move.to,    move.from_pitch,
+                      move.to_pitch,     move.bytes, move.rows};
+}
+
+static ffk_move into_bounce(const ffk_passage *passage) {
+    return (ffk_move){passage->bounce,     passage->host,  passage->pitch,
+                      passage->host_pitch, passage->bytes, passage->rows};
+}
+
+static ffk_move onto_device(const ffk_passage *passage) {
+    return (ffk_move){passage->device, passage->bounced ? passage->bounce : passage->host,
+                      passage->pitch,  passage->bounced ? passage->pitch : passage->host_pitch,
+                      passage->bytes,  passage->rows};
+}
+
+static void move_now(ffk_move move) {
+    for (int64_t row = 0; row < move.rows; row++)
+        memcpy(ffk_advance(move.to, row * move.to_pitch),
+               ffk_advance(move.from, row * move.from_pitch), (size_t)move.bytes);
+}
+
+static ffk_status move_by_engine(const ffk_stream *stream, ffk_move move) {
+    return ffk_stream_submit(stream, &(ffk_work){FFK_WORK_COPY, .copy = move});
+}
+
+ffk_status ffk_staging_send(const ffk_stream *stream, const ffk_staging *staging) {
+    ffk_step step;
+    step.kind = FFK_STEP_MOVE;
+    step.move.count = 0;
+    for (const ffk_passage *input = staging->inputs; input < staging->inputs + staging->input_count;
+         input++) {
+        if (input->bounced)
+            move_now(into_bounce(input));
+        if (input->by_kernel)
+            step.move.moves[step.move.count++] = onto_device(input);
+        else
+            FFK_TRY(move_by_engine(stream, onto_device(input)));
+    }
+    return step.move.count > 0 ? ffk_stream_run(stream, &step, 1) : FFK_OK;
+}
+
+static ffk_status fetch(const ffk_stream *stream, const ffk_passage *output) {
+    const ffk_move back = reversed(onto_device(output));
+    if (output->direct)
+        return FFK_OK;
+    if (!output->by_kernel)
+        return move_by_engine(stream, back);
+    return ffk_stream_run(stream, &(ffk_step){FFK_STEP_MOVE, .move = {1, {back}}}, 1);
+}
+
+ffk_status ffk_staging_close(ffk_stream *stream, const ffk_staging *staging, ffk_status status) {
+    if (status == FFK_OK && staging->has_output)
+        status = fetch(stream, &staging->output);
+    if (!staging->waits)
+        return status;
+    /* Also after a failure, since the next call fills the pinned memory again at once. */
+    FFK_TRY(ffk_stream_synchronize(stream));
+    if (status == FFK_OK && staging->has_output && staging->output.bounced)
+        move_now(reversed(into_bounce(&staging->output)));
+    return status;
+}

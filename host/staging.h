@@ -1,0 +1,37 @@
+/* Brings the views that a GPU's caller has in host memory to the device, and y back. Every block of
+ * a matmul reads all of x, which across the bus would take longer than the product. */
+#ifndef FFK_HOST_STAGING_H
+#define FFK_HOST_STAGING_H
+
+#include "host/args.h"
+#include "host/stream.h"
+
+/* One view on its way, or the scales of x. */
+typedef struct ffk_passage {
+    void *host, *bounce, *device;
+    int64_t host_pitch, pitch, bytes, rows; /* `pitch` is that of both copies. */
+    bool by_kernel;                         /* Otherwise the copy engine takes it. */
+    bool bounced;                           /* It passes through the stream's pinned memory. */
+    bool direct;                            /* The last kernel writes it to pinned memory. */
+} ffk_passage;
+
+typedef struct ffk_staging {
+    int input_count;
+    bool has_output, waits;
+    ffk_passage inputs[FFK_MAX_MOVES], output;
+    int64_t device_bytes, bounce_bytes;
+} ffk_staging;
+
+/* Finds room for the copies and points the request's batch to them. It queues nothing. */
+ffk_status ffk_staging_open(ffk_stream *stream, ffk_request *request, ffk_staging *staging);
+
+/* Queues the inputs. */
+ffk_status ffk_staging_send(const ffk_stream *stream, const ffk_staging *staging);
+
+/* Queues y if `status`, that of the run so far, is FFK_OK. With pageable views it waits. */
+ffk_status ffk_staging_close(ffk_stream *stream, const ffk_staging *staging, ffk_status status);
+
+/* Gives the batch the layout that opening would outside a capture, without any data. */
+void ffk_staging_pretend(ffk_request *request);
+
+#endif
