@@ -17,10 +17,7 @@ void bench_layer_describe(const bench_layer *layer, const char *block, void *nor
                           bench_layer_desc *storage) {
     const ffk_quantization *rounding =
         layer->format->rounds_activations ? &storage->quantization : NULL;
-    storage->quantization = (ffk_quantization){
-        FFK_SIZED(ffk_quantization),
-        .type = layer->format->weight_type == FFK_TYPE_E4M3 ? FFK_TYPE_E4M3 : FFK_TYPE_I8,
-        .group_size = layer->format->group_size};
+    storage->quantization = bench_quantization(layer->format);
     storage->norm_weight = bench_view(norm_weight, layer->format->x_type, 1, layer->hidden);
     storage->norm = (ffk_rms_norm){FFK_SIZED(ffk_rms_norm), .weight = &storage->norm_weight};
     storage->options = (ffk_op_options){
@@ -83,24 +80,13 @@ ffk_status bench_layer_create(bench_rig *rig, const bench_format *format, bench_
     return with_norm ? compute_answer(layer, block, true) : FFK_OK;
 }
 
-static double tolerance(const bench_layer *layer, bool rounds_activations) {
-    /* The reference does not round. e4m3 costs 2.7% at each of gate, up and down, or 5% in all, and
-     * int8 with one scale for a token's long-tailed intermediate costs up to about as much. With
-     * a scale for every 32 values it costs about 1%. */
-    double rounded = layer->format->group_size == 32 ? 2e-2 : 1e-1;
-    double wide = rounds_activations                      ? rounded
-                  : layer->format->x_type == FFK_TYPE_F32 ? 1e-5
-                                                          : 1e-2;
-    /* Short rows cancel by chance, which a relative error magnifies. */
-    return layer->hidden >= 768 && layer->intermediate >= 768 ? wide : 3 * wide;
-}
-
 bench_answer bench_layer_answer(const bench_layer *layer, int64_t tokens, bool with_norm,
                                 bool rounds_activations) {
     return (bench_answer){
         .y = bench_view(layer->y, layer->format->x_type, tokens, layer->hidden),
         .rows = &layer->checked,
         .expected = layer->expected[with_norm],
-        .tolerance = tolerance(layer, rounds_activations),
+        .tolerance =
+            bench_tolerance(layer->format, layer->hidden, layer->intermediate, rounds_activations),
     };
 }

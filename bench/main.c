@@ -9,10 +9,9 @@ enum {
 };
 
 static const bench_suite *const suites[BENCH_SUITE_COUNT] = {
-    [BENCH_SUITE_FFN] = &bench_ffn_suite,
-    [BENCH_SUITE_DEQUANT] = &bench_dequant_suite,
-    [BENCH_SUITE_INT8] = &bench_int8_suite,
-    [BENCH_SUITE_PIPELINE] = &bench_pipeline_suite,
+    [BENCH_SUITE_FFN] = &bench_ffn_suite,   [BENCH_SUITE_DEQUANT] = &bench_dequant_suite,
+    [BENCH_SUITE_INT8] = &bench_int8_suite, [BENCH_SUITE_PIPELINE] = &bench_pipeline_suite,
+    [BENCH_SUITE_MOE] = &bench_moe_suite,
 };
 
 static int complain(int exit_status) {
@@ -33,9 +32,23 @@ static ffk_status run_suite(const bench_session *session, const bench_suite *sui
     return FFK_OK;
 }
 
+static bool wants_suite(const bench_options *options, int id) {
+    if (options->suites)
+        return bench_chosen(options->suites, id);
+    bench_unnamed unnamed = suites[id]->unnamed;
+    return unnamed == BENCH_ALWAYS || (unnamed == BENCH_WITHOUT_SHAPES && !options->shapes.count);
+}
+
+static ffk_status check_suites(const bench_session *session) {
+    for (int i = 0; i < BENCH_SUITE_COUNT; i++)
+        if (wants_suite(session->options, i) && suites[i]->check)
+            BENCH_TRY(suites[i]->check(session));
+    return FFK_OK;
+}
+
 static int run_suites(const bench_session *session) {
     for (int i = 0; i < BENCH_SUITE_COUNT; i++)
-        if (bench_chosen(session->options->suites, i) && run_suite(session, suites[i]) != FFK_OK)
+        if (wants_suite(session->options, i) && run_suite(session, suites[i]) != FFK_OK)
             return complain(EXIT_FAILED);
     if (session->report->rows == 0) {
         bench_fail(FFK_ERROR_INVALID,
@@ -48,9 +61,11 @@ static int run_suites(const bench_session *session) {
 
 static int run_on_rig(const bench_options *options, bench_rig *rig) {
     bench_report report;
-    int exit_status = bench_report_open(rig, options, &report) == FFK_OK
-                          ? run_suites(&(bench_session){options, rig, &report})
-                          : complain(EXIT_BAD_INPUT);
+    const bench_session session = {options, rig, &report};
+    if (check_suites(&session) != FFK_OK)
+        return complain(EXIT_BAD_INPUT);
+    int exit_status = bench_report_open(rig, options, &report) == FFK_OK ? run_suites(&session)
+                                                                         : complain(EXIT_BAD_INPUT);
     if (bench_report_close(&report) != FFK_OK && exit_status == 0)
         return complain(EXIT_FAILED);
     return exit_status;

@@ -58,6 +58,24 @@ ffk_status bench_check_width(const bench_format *format, int64_t cols) {
     return FFK_OK;
 }
 
+double bench_tolerance(const bench_format *format, int64_t hidden, int64_t intermediate,
+                       bool rounds_activations) {
+    /* The reference does not round. e4m3 costs 2.7% at each of gate, up and down, or 5% in all, and
+     * int8 with one scale for a token's long-tailed intermediate costs up to about as much. With
+     * a scale for every 32 values it costs about 1%. */
+    double rounded = format->group_size == 32 ? 2e-2 : 1e-1;
+    double wide = rounds_activations ? rounded : format->x_type == FFK_TYPE_F32 ? 1e-5 : 1e-2;
+    /* Short rows cancel by chance, which a relative error magnifies. */
+    return hidden >= 768 && intermediate >= 768 ? wide : 3 * wide;
+}
+
+ffk_quantization bench_quantization(const bench_format *format) {
+    return (ffk_quantization){FFK_SIZED(ffk_quantization),
+                              .type = format->weight_type == FFK_TYPE_E4M3 ? FFK_TYPE_E4M3
+                                                                           : FFK_TYPE_I8,
+                              .group_size = format->group_size};
+}
+
 double bench_target_from_floor(const bench_format *format, int64_t tokens, double floor_us) {
     for (size_t i = 0; i < sizeof format->targets / sizeof *format->targets; i++)
         if (tokens <= format->targets[i].tokens)
@@ -94,14 +112,19 @@ bench_matrix bench_matrix_place(const bench_format *format, int64_t rows, int64_
     return matrix;
 }
 
-void bench_matrix_fill(const bench_matrix *matrix, char *block, uint64_t seed) {
+void bench_matrix_fill_rows(const bench_matrix *matrix, int64_t rows, char *values, char *scales,
+                            uint64_t seed) {
     const bench_format *format = matrix->format;
     float wanted = 1 / sqrtf((float)matrix->cols);
     float stored = format->block_rows ? format->deviation : wanted;
-    ffk_bench_fill(block + matrix->offset, format->weight_type,
-                   matrix->parts * matrix->rows * matrix->cols, stored, seed);
-    bench_fill_scales((float *)(void *)(block + matrix->scale_offset),
-                      matrix->parts * scales_per_part(matrix), wanted / stored, ~seed);
+    ffk_bench_fill(values, format->weight_type, rows * matrix->cols, stored, seed);
+    bench_fill_scales((float *)(void *)scales, matrix->parts * scales_per_part(matrix),
+                      wanted / stored, ~seed);
+}
+
+void bench_matrix_fill(const bench_matrix *matrix, char *block, uint64_t seed) {
+    bench_matrix_fill_rows(matrix, matrix->parts * matrix->rows, block + matrix->offset,
+                           block + matrix->scale_offset, seed);
 }
 
 const ffk_weights *bench_matrix_describe(const bench_matrix *matrix, const char *block, int first,

@@ -57,6 +57,13 @@ bool bench_wants_format(unsigned named, bench_format_id id, int64_t cols);
 /* Refuses a width that is not whole blocks. */
 ffk_status bench_check_width(const bench_format *format, int64_t cols);
 
+/* The relative error that a layer's answer may have against the float64 reference. */
+double bench_tolerance(const bench_format *format, int64_t hidden, int64_t intermediate,
+                       bool rounds_activations);
+
+/* How the format rounds activations, if it does. */
+ffk_quantization bench_quantization(const bench_format *format);
+
 /* In microseconds, or 0 if the floor sets no target for such a batch. */
 double bench_target_from_floor(const bench_format *format, int64_t tokens, double floor_us);
 
@@ -75,6 +82,10 @@ bench_matrix bench_matrix_place(const bench_format *format, int64_t rows, int64_
 
 /* Writes weights that keep the size of their input into a block of host memory. */
 void bench_matrix_fill(const bench_matrix *matrix, char *block, uint64_t seed);
+
+/* The same for any number of rows, and for the scales of every part, each in memory of its own. */
+void bench_matrix_fill_rows(const bench_matrix *matrix, int64_t rows, char *values, char *scales,
+                            uint64_t seed);
 
 typedef struct bench_weights {
     ffk_weights weights;

@@ -55,6 +55,14 @@ void bench_trial_set_status(bench_trial *trial, ffk_status status) {
     snprintf(trial->note, sizeof trial->note, "%s", ffk_last_error());
 }
 
+void bench_trial_set_plan(bench_trial *trial, int plan, const ffk_plan_info *info) {
+    snprintf(trial->kernels, sizeof trial->kernels, "%s", info->kernels);
+    if (trial->role == BENCH_PLAN)
+        snprintf(trial->variant, sizeof trial->variant, "plan %d", plan);
+    else if (plan > 0)
+        snprintf(trial->variant, sizeof trial->variant, "untuned");
+}
+
 const bench_trial *bench_case_best(const bench_case *self, bench_role role) {
     const bench_trial *best = NULL;
     for (const bench_trial *trial = self->trials; trial < self->trials + self->trial_count; trial++)

@@ -60,6 +60,9 @@ typedef struct bench_case {
     bench_shape shape; /* As --shapes spells it. */
     int64_t hidden, intermediate, tokens;
     const char *scales, *output; /* NULL where the format says it all. */
+    int experts, top_k;          /* 0 for a dense layer. */
+    const char *routing;         /* How tokens spread over the experts; or NULL. */
+    const char *memory;          /* The kind of host memory that x and y are in; or NULL. */
     bench_mode mode;
     bench_pool *pool; /* What the floor reads. */
     int launches;     /* In BENCH_HOST mode, the floor is this many launches of an empty kernel. */
@@ -74,6 +77,9 @@ bench_trial *bench_case_add(bench_case *self, bench_role role, const char *impl,
 
 /* Takes the trial out of the case, with ffk_last_error() as the reason, unless `status` is OK. */
 void bench_trial_set_status(bench_trial *trial, ffk_status status);
+
+/* Notes the plan's kernels. A row of --plans all, or of an untuned plan, is named after it. */
+void bench_trial_set_plan(bench_trial *trial, int plan, const ffk_plan_info *info);
 
 /* Fails only if the floor cannot be measured. A trial that fails keeps its own status. */
 ffk_status bench_case_measure(bench_rig *rig, bench_case *self);

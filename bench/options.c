@@ -10,7 +10,7 @@
 #include <string.h>
 
 const char bench_usage[] =
-    "usage: ffk bench [ffn] [dequant] [int8] [pipeline] [options]\n"
+    "usage: ffk bench [ffn] [dequant] [int8] [pipeline] [moe] [options]\n"
     "\n"
     "Times ffk with cold weights beside a plain read of them (the floor) and its peers, and\n"
     "checks every answer. With no suite named, all run. Lists are separated by commas.\n"
@@ -42,12 +42,17 @@ const char bench_usage[] =
     "on BLAS. A GPU adds the CPU's times, and host rows, which here include waiting for it.\n"
     "It takes --shapes as ffn does, and --formats f32 or in blocks (default: f32,q4_0_a8).\n"
     "\n"
+    "moe times a layer of --experts N (128) of which a token takes --top-k N (8), with\n"
+    "--routing uniform,zipf.\n"
+    "\n"
     "MISS marks a time above its target, and LOSS one above the best peer's. DIP marks a\n"
     "batch that takes noticeably less time on a GPU than a smaller one. The exit status\n"
     "is 1 if ffk fails or gives a wrong answer, and 2 for bad input.\n";
 
 const char *const bench_mode_names[BENCH_MODE_COUNT] = {"chained", "isolated", "host"};
-static const char *const suite_names[BENCH_SUITE_COUNT] = {"ffn", "dequant", "int8", "pipeline"};
+const char *const bench_routing_names[BENCH_ROUTING_COUNT] = {"uniform", "zipf"};
+static const char *const suite_names[BENCH_SUITE_COUNT] = {"ffn", "dequant", "int8", "pipeline",
+                                                           "moe"};
 static const char *const impl_names[BENCH_IMPL_COUNT] = {"ffk",  "cublaslt", "dp4a",
                                                          "copy", "openblas", "ggml"};
 static const char *const variants_names[] = {"some", "none", "all"};
@@ -178,21 +183,15 @@ static ffk_status parse_device(const char *text, ffk_context_desc *context) {
 }
 
 static const struct option flags[] = {
-    {"csv", required_argument, NULL, 'c'},
-    {"device", required_argument, NULL, 'd'},
-    {"formats", required_argument, NULL, 'f'},
-    {"help", no_argument, NULL, 'h'},
-    {"impl", required_argument, NULL, 'i'},
-    {"json", required_argument, NULL, 'j'},
-    {"modes", required_argument, NULL, 'm'},
-    {"plans", required_argument, NULL, 'p'},
-    {"repeats", required_argument, NULL, 'r'},
-    {"shapes", required_argument, NULL, 's'},
-    {"threads", required_argument, NULL, 'T'},
-    {"tokens", required_argument, NULL, 't'},
-    {"tune", no_argument, NULL, 'u'},
-    {"variants", required_argument, NULL, 'v'},
-    {0},
+    {"csv", required_argument, NULL, 'c'},      {"device", required_argument, NULL, 'd'},
+    {"experts", required_argument, NULL, 'e'},  {"formats", required_argument, NULL, 'f'},
+    {"help", no_argument, NULL, 'h'},           {"impl", required_argument, NULL, 'i'},
+    {"json", required_argument, NULL, 'j'},     {"modes", required_argument, NULL, 'm'},
+    {"plans", required_argument, NULL, 'p'},    {"repeats", required_argument, NULL, 'r'},
+    {"routing", required_argument, NULL, 'R'},  {"shapes", required_argument, NULL, 's'},
+    {"threads", required_argument, NULL, 'T'},  {"tokens", required_argument, NULL, 't'},
+    {"top-k", required_argument, NULL, 'k'},    {"tune", no_argument, NULL, 'u'},
+    {"variants", required_argument, NULL, 'v'}, {0},
 };
 
 enum {
@@ -207,6 +206,8 @@ static ffk_status apply_flag(int flag, const char *text, bench_options *options)
         return FFK_OK;
     case 'd':
         return parse_device(text, &options->context);
+    case 'e':
+        return parse_number("--experts", text, FFK_MAX_EXPERTS, &options->experts);
     case 'f':
         return parse_formats(text, &options->formats);
     case 'h':
@@ -217,6 +218,8 @@ static ffk_status apply_flag(int flag, const char *text, bench_options *options)
     case 'j':
         options->json_path = text;
         return FFK_OK;
+    case 'k':
+        return parse_number("--top-k", text, FFK_MAX_EXPERTS, &options->top_k);
     case 'm':
         return parse_names("--modes", text, bench_mode_names, BENCH_MODE_COUNT, &options->modes);
     case 'p':
@@ -226,6 +229,9 @@ static ffk_status apply_flag(int flag, const char *text, bench_options *options)
         return FFK_OK;
     case 'r':
         return parse_number("--repeats", text, BENCH_MAX_REPEATS, &options->repeats);
+    case 'R':
+        return parse_names("--routing", text, bench_routing_names, BENCH_ROUTING_COUNT,
+                           &options->routings);
     case 's':
         return parse_shapes(text, &options->shapes);
     case 'T':
@@ -247,7 +253,8 @@ static ffk_status apply_flag(int flag, const char *text, bench_options *options)
 
 /* Default formats are left out where they do not fit, but a named one must. */
 static ffk_status check_widths(const bench_options *options) {
-    bool ffn = bench_chosen(options->suites, BENCH_SUITE_FFN);
+    bool ffn = bench_chosen(options->suites, BENCH_SUITE_FFN) ||
+               bench_chosen(options->suites, BENCH_SUITE_MOE);
     bool dequant = bench_chosen(options->suites, BENCH_SUITE_DEQUANT);
     for (int id = 0; id < BENCH_FORMAT_COUNT; id++) {
         for (int i = 0; options->formats >> id & 1 && i < options->shapes.count; i++) {

@@ -28,6 +28,7 @@ typedef enum bench_suite_id {
     BENCH_SUITE_DEQUANT,
     BENCH_SUITE_INT8,
     BENCH_SUITE_PIPELINE,
+    BENCH_SUITE_MOE,
     BENCH_SUITE_COUNT
 } bench_suite_id;
 
@@ -41,6 +42,12 @@ typedef enum bench_impl {
     BENCH_IMPL_COUNT
 } bench_impl;
 
+typedef enum bench_routing {
+    BENCH_UNIFORM,
+    BENCH_ZIPF,
+    BENCH_ROUTING_COUNT
+} bench_routing;
+
 typedef enum bench_variants {
     BENCH_VARIANTS_SOME,
     BENCH_VARIANTS_NONE,
@@ -51,17 +58,24 @@ typedef struct bench_options {
     bool help, all_plans, tune;
     ffk_context_desc context;
     const char *csv_path, *json_path;
-    unsigned suites, formats, modes, impls; /* A bit for each one chosen; 0 for the default. */
-    bench_shapes shapes;                    /* Empty for the suite's default. */
-    bench_counts tokens;                    /* Rising, and likewise. */
+    /* A bit for each one chosen; 0 for the default. */
+    unsigned suites, formats, modes, impls, routings;
+    bench_shapes shapes; /* Empty for the suite's default. */
+    bench_counts tokens; /* Rising, and likewise. */
     bench_variants variants;
     int repeats;
+    int experts, top_k; /* 0 for the suite's default. */
 } bench_options;
 
 extern const char bench_usage[];
 extern const char *const bench_mode_names[BENCH_MODE_COUNT];
+extern const char *const bench_routing_names[BENCH_ROUTING_COUNT];
 
 ffk_status bench_parse_options(int argc, char **argv, bench_options *options);
+
+static inline int bench_or(int option, int fallback) {
+    return option ? option : fallback;
+}
 
 static inline bool bench_chosen(unsigned set, int member) {
     return set == 0 || set >> member & 1;

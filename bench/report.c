@@ -48,6 +48,14 @@ static const char *verdict(const bench_case *result, const bench_trial *trial) {
     return loses(result, trial) ? "LOSS" : "ok";
 }
 
+static const char *or_empty(const char *text) {
+    return text ? text : "";
+}
+
+static double or_missing(double number) {
+    return number > 0 ? number : NAN;
+}
+
 static ffk_status write_row(bench_report *report, const bench_case *result,
                             const bench_trial *trial) {
     const bench_trial *peer = bench_case_best(result, BENCH_PEER);
@@ -58,7 +66,7 @@ static ffk_status write_row(bench_report *report, const bench_case *result,
         {"format", .text = result->format},
         {"hidden", .number = (double)result->hidden, .digits = 15},
         {"intermediate", .number = (double)result->intermediate, .digits = 15},
-        {"experts", .number = 1, .digits = 15},
+        {"experts", .number = result->experts ? result->experts : 1, .digits = 15},
         {"tokens", .number = (double)result->tokens, .digits = 15},
         {"impl", .text = trial->impl},
         {"device", .text = report->device},
@@ -67,10 +75,10 @@ static ffk_status write_row(bench_report *report, const bench_case *result,
         {"floor_us", .number = result->floor_us, .digits = 6},
         {"error", .number = ran ? trial->error : NAN, .digits = 3},
         {"variant", .text = trial->variant},
-        {"scales", .text = result->scales ? result->scales : ""},
-        {"output", .text = result->output ? result->output : ""},
+        {"scales", .text = or_empty(result->scales)},
+        {"output", .text = or_empty(result->output)},
         {"spread", .number = ran ? trial->spread : NAN, .digits = 2},
-        {"target_us", .number = trial->target_us > 0 ? trial->target_us : NAN, .digits = 6},
+        {"target_us", .number = or_missing(trial->target_us), .digits = 6},
         {"best_peer_us", .number = peer ? peer->median_us : NAN, .digits = 6},
         {"verdict", .text = verdict(result, trial)},
         {"tolerance", .number = trial->answer.tolerance, .digits = 3},
@@ -79,6 +87,9 @@ static ffk_status write_row(bench_report *report, const bench_case *result,
         {"device_name", .text = report->rig->info.name},
         {"kernels", .text = trial->kernels},
         {"note", .text = trial->note},
+        {"top_k", .number = or_missing(result->top_k), .digits = 15},
+        {"routing", .text = or_empty(result->routing)},
+        {"memory", .text = or_empty(result->memory)},
     };
     BENCH_TRY(bench_records_write(&report->csv, fields, BENCH_COUNT(fields)));
     return bench_records_write(&report->json, fields, BENCH_COUNT(fields));
@@ -147,6 +158,10 @@ static void print_columns(const bench_case *result, const bench_trial *main,
         printf(" %7s", "-");
     if (result->scales)
         printf(" %s %s", result->scales, result->output);
+    if (result->routing)
+        printf(" %s, %d of %d", result->routing, result->top_k, result->experts);
+    if (result->memory)
+        printf(" %s", result->memory);
 }
 
 static void print_case(const bench_report *report, const bench_case *result) {

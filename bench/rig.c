@@ -43,12 +43,16 @@ void *bench_allocate(bench_rig *rig, ffk_memory memory, size_t bytes) {
     return ffk_buffer_data(*buffer);
 }
 
-void bench_release_all(bench_rig *rig) {
+void bench_release_since(bench_rig *rig, int count) {
     /* If the wait fails, the device has faulted and nothing is running any more. */
-    if (rig->buffer_count > 0)
+    if (rig->buffer_count > count)
         (void)ffk_stream_synchronize(rig->stream);
-    while (rig->buffer_count > 0)
+    while (rig->buffer_count > count)
         ffk_buffer_destroy(rig->buffers[--rig->buffer_count]);
+}
+
+void bench_release_all(bench_rig *rig) {
+    bench_release_since(rig, 0);
 }
 
 char *bench_staging(bench_rig *rig, size_t bytes) {
@@ -68,15 +72,22 @@ ffk_status bench_copy(bench_rig *rig, void *destination, const void *source, siz
     return ffk_stream_synchronize(rig->stream);
 }
 
-ffk_status bench_mirror_create(bench_rig *rig, ffk_type type, int64_t count, float deviation,
-                               uint64_t seed, bench_mirror *mirror) {
-    size_t bytes = bench_bytes(type, count);
+ffk_status bench_mirror_allocate(bench_rig *rig, size_t bytes, bench_mirror *mirror) {
     mirror->host = bench_allocate(rig, FFK_MEMORY_HOST, bytes);
     mirror->device = bench_allocate(rig, FFK_MEMORY_DEVICE, bytes);
-    if (!mirror->host || !mirror->device)
-        return FFK_ERROR_OUT_OF_MEMORY;
+    mirror->bytes = bytes;
+    return mirror->host && mirror->device ? FFK_OK : FFK_ERROR_OUT_OF_MEMORY;
+}
+
+ffk_status bench_mirror_send(bench_rig *rig, const bench_mirror *mirror) {
+    return bench_copy(rig, mirror->device, mirror->host, mirror->bytes);
+}
+
+ffk_status bench_mirror_create(bench_rig *rig, ffk_type type, int64_t count, float deviation,
+                               uint64_t seed, bench_mirror *mirror) {
+    BENCH_TRY(bench_mirror_allocate(rig, bench_bytes(type, count), mirror));
     ffk_bench_fill(mirror->host, type, count, deviation, seed);
-    return bench_copy(rig, mirror->device, mirror->host, bytes);
+    return bench_mirror_send(rig, mirror);
 }
 
 static size_t cold_bytes(const bench_rig *rig) {

@@ -41,6 +41,8 @@ void bench_rig_close(bench_rig *rig);
 /* Memory that lasts until bench_release_all(), or NULL with the reason in ffk_last_error(). */
 void *bench_allocate(bench_rig *rig, ffk_memory memory, size_t bytes);
 void bench_release_all(bench_rig *rig);
+/* Releases what was allocated since rig->buffer_count was `count`. */
+void bench_release_since(bench_rig *rig, int count);
 
 /* Host memory for weights on their way to the device. It lasts until the next call, which reuses
  * its pages: touching gigabytes of fresh ones would take longer than the measurements. */
@@ -52,7 +54,12 @@ ffk_status bench_copy(bench_rig *rig, void *destination, const void *source, siz
 /* The same values on the host and on the device. */
 typedef struct bench_mirror {
     char *host, *device;
+    size_t bytes;
 } bench_mirror;
+
+ffk_status bench_mirror_allocate(bench_rig *rig, size_t bytes, bench_mirror *mirror);
+/* Copies the host's side to the device's. */
+ffk_status bench_mirror_send(bench_rig *rig, const bench_mirror *mirror);
 
 /* Seeded values, as from ffk_bench_fill(). */
 ffk_status bench_mirror_create(bench_rig *rig, ffk_type type, int64_t count, float deviation,

@@ -6,6 +6,7 @@
 #include "values.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 ffk_status bench_ops_add(bench_rig *rig, const ffk_ffn_desc *desc, int64_t max_tokens,
                          bench_ops *ops) {
@@ -16,6 +17,11 @@ ffk_status bench_ops_add(bench_rig *rig, const ffk_ffn_desc *desc, int64_t max_t
 void bench_ops_destroy(bench_ops *ops) {
     while (ops->count > 0)
         ffk_op_destroy(ops->ops[--ops->count]);
+}
+
+bool bench_plan_is_hopeless(const ffk_plan_info *plan, int64_t rows, int64_t matrices) {
+    return (rows > 16 && strstr(plan->kernels, "generic")) ||
+           (rows > 512 * matrices && strstr(plan->kernels, "streaming"));
 }
 
 static ffk_status call_runner(const void *self, int copy) {

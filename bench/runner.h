@@ -14,6 +14,10 @@ ffk_status bench_ops_add(bench_rig *rig, const ffk_ffn_desc *desc, int64_t max_t
                          bench_ops *ops);
 void bench_ops_destroy(bench_ops *ops);
 
+/* Such a plan takes up to seconds, and is there only for shapes that nothing else takes. A call
+ * multiplies `rows` rows in all, shared among `matrices` sets of weights. */
+bool bench_plan_is_hopeless(const ffk_plan_info *plan, int64_t rows, int64_t matrices);
+
 typedef struct bench_runner {
     ffk_stream *stream;
     const bench_ops *ops;

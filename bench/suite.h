@@ -2,6 +2,7 @@
 #ifndef FFK_BENCH_SUITE_H
 #define FFK_BENCH_SUITE_H
 
+#include "matrix.h"
 #include "report.h"
 
 typedef struct bench_session {
@@ -10,15 +11,32 @@ typedef struct bench_session {
     bench_report *report;
 } bench_session;
 
+/* When a suite runs although the command names none. */
+typedef enum bench_unnamed {
+    BENCH_ALWAYS,
+    BENCH_WITHOUT_SHAPES, /* It holds many layers, too many for a shape that is meant for one. */
+    BENCH_NEVER
+} bench_unnamed;
+
 typedef struct bench_suite {
+    bench_unnamed unnamed;
     bench_shapes shapes; /* The defaults, smallest first. */
     int cpu_shapes;      /* How many of them a CPU takes on. */
+    /* Optional. Refuses options that it cannot follow, before any suite runs. */
+    ffk_status (*check)(const bench_session *session);
     /* The rig's buffers are released afterwards. */
     ffk_status (*run)(const bench_session *session, bench_shape shape);
 } bench_suite;
 
 extern const bench_suite bench_ffn_suite, bench_dequant_suite, bench_int8_suite,
-    bench_pipeline_suite;
+    bench_pipeline_suite, bench_moe_suite;
+
+typedef ffk_status bench_format_run(const bench_session *session, bench_format_id format,
+                                    bench_shape shape);
+
+/* Runs the formats that were named, or else those of the set `usual` that fit an FFN's shape. */
+ffk_status bench_each_format(const bench_session *session, unsigned usual, bench_shape shape,
+                             bench_format_run *run);
 
 static inline bool bench_wants_impl(const bench_session *session, bench_impl impl) {
     bool needs_gpu = impl == BENCH_IMPL_CUBLASLT || impl == BENCH_IMPL_DP4A;

@@ -124,6 +124,10 @@ void bench_read_values(const void *data, ffk_type type, int64_t first, int64_t s
         values[i] = load(data, type, first + i * stride);
 }
 
+void bench_store(void *data, ffk_type type, int64_t index, float value) {
+    store(data, type, index, value);
+}
+
 void bench_store_f16(void *address, float value) {
     uint16_t code = (uint16_t)encode(f16, value);
     memcpy(address, &code, sizeof code);
@@ -148,6 +152,10 @@ static inline uint64_t random_bits(uint64_t seed, int64_t index) {
     z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9u;
     z = (z ^ z >> 27) * 0x94D049BB133111EBu;
     return z ^ z >> 31;
+}
+
+double bench_uniform(uint64_t seed, int64_t index) {
+    return ((double)(random_bits(seed, index) >> 12) + 0.5) * 0x1p-52;
 }
 
 /* The sum of four uniform values, with mean 0 and deviation 1. It never exceeds 3.47. */

@@ -13,7 +13,12 @@ double bench_round(ffk_type type, float value);
 void bench_read_values(const void *data, ffk_type type, int64_t first, int64_t stride,
                        int64_t count, double *values);
 
+/* Rounds to nearest. The type is not a block format. */
+void bench_store(void *data, ffk_type type, int64_t index, float value);
 void bench_store_f16(void *address, float value);
+
+/* Between 0 and 1, and neither. It depends only on the seed and the index. */
+double bench_uniform(uint64_t seed, int64_t index);
 
 /* Scales from 0.5 to 1.5 times `mean`, short enough that their product with 8 bits is exact. */
 void bench_fill_scales(float *scales, int64_t count, float mean, uint64_t seed);
