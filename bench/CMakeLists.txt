@@ -1,5 +1,6 @@
 add_library(ffk_bench STATIC
   experts.c routed.c suite.c suite_moe.c
+  folder.c server.c statistics.c suite_roundtrip.c suite_scan.c suite_serving.c usage.c
   blocks.c cpu_floor.c layer.c main.c matrix.c measure.c options.c parallel.c pipeline.c records.c
   reference.c report.c rig.c runner.c suite_dequant.c suite_ffn.c suite_int8.c values.c
   ggml.c ggml_library.c openblas.c stack.c stack_model.c suite_pipeline.c)

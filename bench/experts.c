@@ -38,9 +38,9 @@ static ffk_status fill(const bench_experts *self, bench_expert_matrix *matrix, u
     bench_matrix_fill_rows(stacked, rows, matrix->rows, matrix->scales, seed);
     BENCH_TRY(ffk_copy(rig->stream, sent, matrix->rows, bytes));
     for (size_t expert = 0; expert < (size_t)self->count; expert++)
-        BENCH_TRY(ffk_copy(rig->stream, self->block + stacked->offset + expert * window,
+        BENCH_TRY(ffk_copy(rig->stream, self->block.data + stacked->offset + expert * window,
                            sent + expert * row_bytes(matrix), window));
-    return bench_copy(rig, self->block + stacked->scale_offset, matrix->scales,
+    return bench_copy(rig, self->block.data + stacked->scale_offset, matrix->scales,
                       scale_bytes(matrix));
 }
 
@@ -61,9 +61,7 @@ ffk_status bench_experts_create(bench_rig *rig, const bench_format *format, benc
     self->down = place(self, self->hidden, self->intermediate, 1, self->gate_up.stacked.end);
     self->expert_bytes = window_bytes(&self->gate_up) + window_bytes(&self->down) +
                          (scale_bytes(&self->gate_up) + scale_bytes(&self->down)) / (size_t)count;
-    self->block = bench_allocate(rig, FFK_MEMORY_DEVICE, self->down.stacked.end);
-    if (!self->block)
-        return FFK_ERROR_OUT_OF_MEMORY;
+    BENCH_TRY(bench_pool_create(rig, self->down.stacked.end, 1, &self->block));
     BENCH_TRY(fill(self, &self->gate_up, 3));
     return fill(self, &self->down, 4);
 }
@@ -78,9 +76,9 @@ static const ffk_weights *describe_part(const bench_experts *self,
                                         const bench_expert_matrix *matrix, int expert, int part,
                                         ffk_memory memory, bench_weights *storage) {
     const bench_matrix *stacked = &matrix->stacked;
-    bench_matrix_describe(stacked, self->block, expert * matrix->parts + part, 1, storage);
+    bench_matrix_describe(stacked, self->block.data, expert * matrix->parts + part, 1, storage);
     if (memory == FFK_MEMORY_HOST) {
-        const char *first_scale = self->block + stacked->scale_offset;
+        const char *first_scale = self->block.data + stacked->scale_offset;
         storage->weights.data =
             matrix->rows + (size_t)(expert + part * stacked->rows) * row_bytes(matrix);
         storage->scales.data = matrix->scales + ((const char *)storage->scales.data - first_scale);
@@ -97,6 +95,13 @@ static void describe(const bench_experts *self, int expert, ffk_memory memory,
         .down = describe_part(self, &self->down, expert, 0, memory, &storage->down),
         .options = &self->options,
     };
+}
+
+ffk_status bench_check_separate_experts(const char *suite, int count) {
+    if (count > BENCH_MAX_COPIES)
+        return bench_fail(FFK_ERROR_INVALID, "--experts is %d; %s takes at most %d", count, suite,
+                          BENCH_MAX_COPIES);
+    return FFK_OK;
 }
 
 ffk_status bench_experts_add_ffns(const bench_experts *self, int64_t max_tokens, bench_ops *ops) {
@@ -135,11 +140,12 @@ ffk_status bench_experts_add_moe(const bench_experts *self, int top_k, const ffk
     return ffk_op_prepare(ops->ops[ops->count++], self->rig->stream, max_tokens);
 }
 
-ffk_status bench_experts_reference(const bench_experts *self, int expert, void *x, double *y) {
+ffk_status bench_experts_reference(const bench_experts *self, int expert, void *x, int64_t tokens,
+                                   double *y) {
     expert_desc storage;
     describe(self, expert, FFK_MEMORY_HOST, &storage);
-    const ffk_view token = bench_view(x, self->format->x_type, 1, self->hidden);
-    return ffk_bench_reference(&storage.desc, &token, NULL, y);
+    const ffk_view view = bench_view(x, self->format->x_type, tokens, self->hidden);
+    return ffk_bench_reference(&storage.desc, &view, NULL, y);
 }
 
 double bench_experts_tolerance(const bench_experts *self) {

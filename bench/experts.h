@@ -22,7 +22,7 @@ typedef struct bench_experts {
     int64_t hidden, intermediate;
     int count;
     bench_expert_matrix gate_up, down;
-    char *block;         /* On the device, with the experts stacked as a checkpoint has them. */
+    bench_pool block;    /* One copy, with the experts stacked as a checkpoint has them. */
     size_t expert_bytes; /* Of one, with its scales. */
     ffk_quantization quantization;
     ffk_op_options options;
@@ -31,6 +31,9 @@ typedef struct bench_experts {
 /* The memory is the rig's. `experts` must not move afterwards. */
 ffk_status bench_experts_create(bench_rig *rig, const bench_format *format, bench_shape shape,
                                 int count, bench_experts *experts);
+
+/* Refuses more experts than can each be an operation. */
+ffk_status bench_check_separate_experts(const char *suite, int count);
 
 /* Adds an FFN for each expert, with copied weights. */
 ffk_status bench_experts_add_ffns(const bench_experts *experts, int64_t max_tokens, bench_ops *ops);
@@ -42,8 +45,9 @@ ffk_status bench_experts_add_moe(const bench_experts *experts, int top_k, const 
 
 extern const ffk_routing bench_softmax_of_chosen;
 
-/* One expert's answer in float64 for one token in host memory. */
-ffk_status bench_experts_reference(const bench_experts *experts, int expert, void *x, double *y);
+/* One expert's answers in float64, for dense tokens in host memory. */
+ffk_status bench_experts_reference(const bench_experts *experts, int expert, void *x,
+                                   int64_t tokens, double *y);
 
 double bench_experts_tolerance(const bench_experts *experts);
 

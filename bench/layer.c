@@ -3,8 +3,6 @@
 #include "status.h"
 #include "values.h"
 
-#include <string.h>
-
 ffk_status bench_layer_weights_create(bench_rig *rig, const bench_format *format, bench_shape shape,
                                       bench_layer_weights *weights) {
     weights->gate_up = bench_matrix_place(format, shape.second, shape.first, 2, 0);
@@ -38,14 +36,11 @@ void bench_layer_describe(const bench_layer *layer, const char *block, void *nor
 static ffk_status compute_answer(bench_layer *layer, const char *block, bool with_norm) {
     size_t rows = (size_t)layer->checked.count;
     size_t row_bytes = bench_bytes(layer->format->x_type, layer->hidden);
-    char *gathered = bench_allocate(layer->rig, FFK_MEMORY_HOST, rows * row_bytes);
+    char *gathered = bench_gather_rows(layer->rig, &layer->checked, layer->x.host, row_bytes);
     layer->expected[with_norm] =
         bench_allocate(layer->rig, FFK_MEMORY_HOST, rows * (size_t)layer->hidden * sizeof(double));
     if (!gathered || !layer->expected[with_norm])
         return FFK_ERROR_OUT_OF_MEMORY;
-    for (size_t i = 0; i < rows; i++)
-        memcpy(gathered + i * row_bytes,
-               layer->x.host + (size_t)layer->checked.index[i] * row_bytes, row_bytes);
     ffk_view x = bench_view(gathered, layer->format->x_type, layer->checked.count, layer->hidden);
     bench_layer_desc storage;
     bench_layer_describe(layer, block, with_norm ? layer->norm_weight.host : NULL, &storage);

@@ -9,9 +9,14 @@ enum {
 };
 
 static const bench_suite *const suites[BENCH_SUITE_COUNT] = {
-    [BENCH_SUITE_FFN] = &bench_ffn_suite,   [BENCH_SUITE_DEQUANT] = &bench_dequant_suite,
-    [BENCH_SUITE_INT8] = &bench_int8_suite, [BENCH_SUITE_PIPELINE] = &bench_pipeline_suite,
+    [BENCH_SUITE_FFN] = &bench_ffn_suite,
+    [BENCH_SUITE_DEQUANT] = &bench_dequant_suite,
+    [BENCH_SUITE_INT8] = &bench_int8_suite,
+    [BENCH_SUITE_PIPELINE] = &bench_pipeline_suite,
     [BENCH_SUITE_MOE] = &bench_moe_suite,
+    [BENCH_SUITE_SERVING] = &bench_serving_suite,
+    [BENCH_SUITE_ROUNDTRIP] = &bench_roundtrip_suite,
+    [BENCH_SUITE_SCAN] = &bench_scan_suite,
 };
 
 static int complain(int exit_status) {
@@ -20,6 +25,9 @@ static int complain(int exit_status) {
 }
 
 static ffk_status run_suite(const bench_session *session, const bench_suite *suite) {
+    int usual_repeats = session->rig->gpu ? suite->gpu_repeats : suite->cpu_repeats;
+    session->rig->repeats =
+        bench_or(session->options->repeats, bench_or(usual_repeats, BENCH_DEFAULT_REPEATS));
     bench_shapes shapes = session->options->shapes;
     if (shapes.count == 0) {
         shapes = suite->shapes;
@@ -84,7 +92,7 @@ int ffk_bench_main(int argc, char **argv) {
     if (status != FFK_OK)
         return complain(status == FFK_ERROR_INVALID ? EXIT_BAD_INPUT : EXIT_FAILED);
     bench_rig rig;
-    int exit_status = bench_rig_open(context, options.repeats, &rig) == FFK_OK
+    int exit_status = bench_rig_open(context, BENCH_DEFAULT_REPEATS, &rig) == FFK_OK
                           ? run_on_rig(&options, &rig)
                           : complain(EXIT_FAILED);
     bench_rig_close(&rig);

@@ -40,6 +40,14 @@ bench_rows bench_sample_rows(const bench_counts *heights) {
     return rows;
 }
 
+char *bench_gather_rows(bench_rig *rig, const bench_rows *rows, const char *matrix,
+                        size_t row_bytes) {
+    char *gathered = bench_allocate(rig, FFK_MEMORY_HOST, (size_t)rows->count * row_bytes);
+    for (size_t i = 0; gathered && i < (size_t)rows->count; i++)
+        memcpy(gathered + i * row_bytes, matrix + (size_t)rows->index[i] * row_bytes, row_bytes);
+    return gathered;
+}
+
 bench_trial *bench_case_add(bench_case *self, bench_role role, const char *impl,
                             const char *variant, bench_work work, bench_answer answer) {
     bench_trial *trial = &self->trials[self->trial_count++];
@@ -55,14 +63,6 @@ void bench_trial_set_status(bench_trial *trial, ffk_status status) {
     snprintf(trial->note, sizeof trial->note, "%s", ffk_last_error());
 }
 
-void bench_trial_set_plan(bench_trial *trial, int plan, const ffk_plan_info *info) {
-    snprintf(trial->kernels, sizeof trial->kernels, "%s", info->kernels);
-    if (trial->role == BENCH_PLAN)
-        snprintf(trial->variant, sizeof trial->variant, "plan %d", plan);
-    else if (plan > 0)
-        snprintf(trial->variant, sizeof trial->variant, "untuned");
-}
-
 const bench_trial *bench_case_best(const bench_case *self, bench_role role) {
     const bench_trial *best = NULL;
     for (const bench_trial *trial = self->trials; trial < self->trials + self->trial_count; trial++)
@@ -72,19 +72,12 @@ const bench_trial *bench_case_best(const bench_case *self, bench_role role) {
     return best;
 }
 
-static int compare(const void *left, const void *right) {
-    double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
-double bench_median(double *samples, int count) {
-    qsort(samples, (size_t)count, sizeof *samples, compare);
-    return (samples[(count - 1) / 2] + samples[count / 2]) / 2;
-}
-
-static void summarize(bench_trial *trial, double *samples, int count) {
-    trial->median_us = bench_median(samples, count);
-    trial->spread = (samples[count - 1 - count / 4] - samples[count / 4]) / trial->median_us;
+void bench_trial_summarize(bench_trial *trial, double *samples, int count) {
+    if (trial->samples)
+        memcpy(trial->samples, samples, (size_t)count * sizeof *samples);
+    const bench_summary summary = bench_summarize(samples, count);
+    trial->median_us = summary.p50;
+    trial->spread = summary.spread;
 }
 
 /* Compares the checked rows and then overwrites them with NaN, so that no trial can pass on what
@@ -107,7 +100,7 @@ static ffk_status take_answer(bench_rig *rig, const bench_answer *answer, double
         if (status != FFK_OK)
             break;
         *error = bench_worse(*error, ffk_bench_error(&row, answer->expected + i * row.cols));
-        status = bench_copy(rig, device_row, memset(row.data, 0xFF, bytes), bytes);
+        status = bench_copy(rig, device_row, memset(row.data, BENCH_NAN_BYTE, bytes), bytes);
     }
     free(row.data);
     return status;
@@ -155,7 +148,7 @@ static ffk_status replay_some(bench_rig *rig, bench_mode mode, bench_trial *tria
 static ffk_status replay_trial(bench_rig *rig, bench_mode mode, bench_trial *trial) {
     double samples[BENCH_MAX_REPEATS];
     BENCH_TRY(replay_some(rig, mode, trial, samples, rig->repeats));
-    summarize(trial, samples, rig->repeats);
+    bench_trial_summarize(trial, samples, rig->repeats);
     return FFK_OK;
 }
 
@@ -174,7 +167,7 @@ static void replay_in_turns(bench_rig *rig, bench_case *self) {
     }
     for (int i = 0; i < self->trial_count; i++)
         if (self->trials[i].status == FFK_OK)
-            summarize(&self->trials[i], samples[i], rig->repeats);
+            bench_trial_summarize(&self->trials[i], samples[i], rig->repeats);
 }
 
 typedef struct reader {
@@ -270,7 +263,14 @@ static ffk_status interleave(bench_rig *rig, bench_case *self, double *samples) 
     self->floor_us = bench_median(floor_samples, rig->repeats);
     for (int i = 0; i < self->trial_count; i++)
         if (trials[i].status == FFK_OK)
-            summarize(&trials[i], samples + i * repeats, rig->repeats);
+            bench_trial_summarize(&trials[i], samples + i * repeats, rig->repeats);
+    return FFK_OK;
+}
+
+ffk_status bench_sample_read(bench_rig *rig, bench_pool *pool, double *time_us) {
+    if (rig->gpu && pool->floor_us[BENCH_CHAINED] == 0)
+        BENCH_TRY(replay_floor(rig, BENCH_CHAINED, pool));
+    *time_us = rig->gpu ? pool->floor_us[BENCH_CHAINED] : bench_cpu_floor_us(rig, pool);
     return FFK_OK;
 }
 

@@ -7,7 +7,9 @@
 #define FFK_BENCH_MEASURE_H
 
 #include "options.h"
+#include "records.h"
 #include "rig.h"
+#include "statistics.h"
 
 enum {
     BENCH_MAX_PLANS = 128,
@@ -23,6 +25,10 @@ typedef struct bench_rows {
 
 /* The first row, and the middle and the last row of an output of each of these heights. */
 bench_rows bench_sample_rows(const bench_counts *heights);
+
+/* Those rows of a dense matrix in host memory, side by side in the rig's memory; or NULL. */
+char *bench_gather_rows(bench_rig *rig, const bench_rows *rows, const char *matrix,
+                        size_t row_bytes);
 
 typedef struct bench_answer {
     ffk_view y;             /* Dense, on the device. A call on the first copy writes it. */
@@ -46,6 +52,7 @@ typedef struct bench_trial {
     char variant[32], kernels[512];
     bench_work work;
     bench_answer answer;
+    double *samples; /* Optional: it gets every sample, in the order in which they were taken. */
 
     ffk_status status; /* If it is not FFK_OK, `note` says why and there are no figures. */
     char note[256];
@@ -54,15 +61,25 @@ typedef struct bench_trial {
     double target_us; /* 0: there is none. */
 } bench_trial;
 
+/* How requests were served. The figures are 0 if they could not be. */
+typedef struct bench_service {
+    int callers, requests;
+    double requests_per_s;
+    bench_summary latency;
+    double latency_ratio; /* The mean over that of one caller. */
+} bench_service;
+
 typedef struct bench_case {
     const char *suite, *op, *format;
     const char *label; /* For the table, where a suite has several kinds of case. */
     bench_shape shape; /* As --shapes spells it. */
     int64_t hidden, intermediate, tokens;
-    const char *scales, *output; /* NULL where the format says it all. */
-    int experts, top_k;          /* 0 for a dense layer. */
-    const char *routing;         /* How tokens spread over the experts; or NULL. */
-    const char *memory;          /* The kind of host memory that x and y are in; or NULL. */
+    const char *scales, *output;  /* NULL where the format says it all. */
+    int experts, top_k;           /* 0 for a dense layer. */
+    const char *routing;          /* How tokens spread over the experts; or NULL. */
+    const char *memory;           /* The kind of host memory that x and y are in; or NULL. */
+    const bench_service *service; /* Or NULL. */
+    bench_records *also_to;       /* Optional: one more file for the rows. */
     bench_mode mode;
     bench_pool *pool; /* What the floor reads. */
     int launches;     /* In BENCH_HOST mode, the floor is this many launches of an empty kernel. */
@@ -78,8 +95,11 @@ bench_trial *bench_case_add(bench_case *self, bench_role role, const char *impl,
 /* Takes the trial out of the case, with ffk_last_error() as the reason, unless `status` is OK. */
 void bench_trial_set_status(bench_trial *trial, ffk_status status);
 
-/* Notes the plan's kernels. A row of --plans all, or of an untuned plan, is named after it. */
-void bench_trial_set_plan(bench_trial *trial, int plan, const ffk_plan_info *info);
+/* Sets the trial's figures from its samples, which it sorts. */
+void bench_trial_summarize(bench_trial *trial, double *samples, int count);
+
+/* The time of a plain read of one of the pool's copies: a CPU's next sample, or a GPU's median. */
+ffk_status bench_sample_read(bench_rig *rig, bench_pool *pool, double *time_us);
 
 /* Fails only if the floor cannot be measured. A trial that fails keeps its own status. */
 ffk_status bench_case_measure(bench_rig *rig, bench_case *self);
@@ -90,8 +110,5 @@ static inline bool bench_trial_is_right(const bench_trial *trial) {
 
 /* The fastest trial in that role that gave the right answer, or NULL. */
 const bench_trial *bench_case_best(const bench_case *self, bench_role role);
-
-/* Sorts the samples. */
-double bench_median(double *samples, int count);
 
 #endif

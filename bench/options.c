@@ -9,50 +9,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-const char bench_usage[] =
-    "usage: ffk bench [ffn] [dequant] [int8] [pipeline] [moe] [options]\n"
-    "\n"
-    "Times ffk with cold weights beside a plain read of them (the floor) and its peers, and\n"
-    "checks every answer. With no suite named, all run. Lists are separated by commas.\n"
-    "\n"
-    "  --device auto|cpu|cuda[:N]\n"
-    "  --threads N      CPU threads (default: all that may run)\n"
-    "  --shapes LIST    such as 2048x768: hidden x intermediate for ffn, else outputs x inputs\n"
-    "  --formats LIST   bf16, f16, f32, fp8, w8a16, w8a8, q4_0 and q8_0, which are the default;\n"
-    "                   q4_1, q5_0, q5_1, q4_k, q5_k, q6_k, mxfp4; and with int8 activations\n"
-    "                   q4_0_a8, q8_0_a8, q4_k_a8; with FP8 activations fp8_a8\n"
-    "  --tokens LIST    default: 1,4,8,16 for ffn (1,8 on a CPU), and 1,2,4 for int8\n"
-    "  --modes LIST     chained: calls back to back; on a GPU also isolated: another kernel\n"
-    "                   between calls, and host: the caller's time for an uncaptured ffn\n"
-    "  --impl LIST      ffk, copy, openblas, and on a GPU cublaslt and dp4a (default: all)\n"
-    "  --variants none|some|all\n"
-    "                   at which token counts to add borrowed weights, a fused norm and\n"
-    "                   residual, batch-invariant mode, host time, and every scale mode and\n"
-    "                   output type of int8\n"
-    "                   (default: some, the smallest and for ffn the largest)\n"
-    "  --plans best|all add a row for each plan of an ffn call, but for those that are\n"
-    "                   hopeless at its batch size\n"
-    "  --tune           tune ffn and int8 first; an ffn's untuned plan becomes a variant\n"
-    "  --repeats N      samples behind each median (default: 11)\n"
-    "  --csv FILE, --json FILE\n"
-    "                   write every row, with more columns than the table has\n"
-    "\n"
-    "pipeline times a stack of 21 FFNs and one matrix at each of --tokens (default: 1,6,16,32;\n"
-    "1,6 on a CPU). At 6 tokens it times one FFN, a full layer with attention, and one f32 FFN\n"
-    "on BLAS. A GPU adds the CPU's times, and host rows, which here include waiting for it.\n"
-    "It takes --shapes as ffn does, and --formats f32 or in blocks (default: f32,q4_0_a8).\n"
-    "\n"
-    "moe times a layer of --experts N (128) of which a token takes --top-k N (8), with\n"
-    "--routing uniform,zipf.\n"
-    "\n"
-    "MISS marks a time above its target, and LOSS one above the best peer's. DIP marks a\n"
-    "batch that takes noticeably less time on a GPU than a smaller one. The exit status\n"
-    "is 1 if ffk fails or gives a wrong answer, and 2 for bad input.\n";
-
 const char *const bench_mode_names[BENCH_MODE_COUNT] = {"chained", "isolated", "host"};
 const char *const bench_routing_names[BENCH_ROUTING_COUNT] = {"uniform", "zipf"};
-static const char *const suite_names[BENCH_SUITE_COUNT] = {"ffn", "dequant", "int8", "pipeline",
-                                                           "moe"};
+const char *const bench_memory_names[BENCH_MEMORY_COUNT] = {"pageable", "pinned"};
+static const char *const suite_names[BENCH_SUITE_COUNT] = {
+    "ffn", "dequant", "int8", "pipeline", "moe", "serving", "roundtrip", "scan"};
 static const char *const impl_names[BENCH_IMPL_COUNT] = {"ffk",  "cublaslt", "dp4a",
                                                          "copy", "openblas", "ggml"};
 static const char *const variants_names[] = {"some", "none", "all"};
@@ -125,7 +86,7 @@ static int compare_counts(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-static ffk_status parse_tokens(const char *text, bench_counts *tokens) {
+static ffk_status parse_tokens(const char *flag, const char *text, bench_counts *tokens) {
     const char *rest = text;
     bool valid;
     do {
@@ -135,7 +96,7 @@ static ffk_status parse_tokens(const char *text, bench_counts *tokens) {
     } while (valid && take_character(&rest, ','));
     if (!valid || *rest)
         return bench_fail(FFK_ERROR_INVALID,
-                          "--tokens is '%.200s'; it must list up to %d numbers from 1 to %" PRId64,
+                          "%s is '%.200s'; it must list up to %d numbers from 1 to %" PRId64, flag,
                           text, BENCH_MAX_LIST, largest_size);
     qsort(tokens->values, (size_t)tokens->count, sizeof tokens->values[0], compare_counts);
     return FFK_OK;
@@ -183,15 +144,30 @@ static ffk_status parse_device(const char *text, ffk_context_desc *context) {
 }
 
 static const struct option flags[] = {
-    {"csv", required_argument, NULL, 'c'},      {"device", required_argument, NULL, 'd'},
-    {"experts", required_argument, NULL, 'e'},  {"formats", required_argument, NULL, 'f'},
-    {"help", no_argument, NULL, 'h'},           {"impl", required_argument, NULL, 'i'},
-    {"json", required_argument, NULL, 'j'},     {"modes", required_argument, NULL, 'm'},
-    {"plans", required_argument, NULL, 'p'},    {"repeats", required_argument, NULL, 'r'},
-    {"routing", required_argument, NULL, 'R'},  {"shapes", required_argument, NULL, 's'},
-    {"threads", required_argument, NULL, 'T'},  {"tokens", required_argument, NULL, 't'},
-    {"top-k", required_argument, NULL, 'k'},    {"tune", no_argument, NULL, 'u'},
-    {"variants", required_argument, NULL, 'v'}, {0},
+    {"batches", required_argument, NULL, 'b'},
+    {"callers", required_argument, NULL, 'C'},
+    {"csv", required_argument, NULL, 'c'},
+    {"device", required_argument, NULL, 'd'},
+    {"experts", required_argument, NULL, 'e'},
+    {"formats", required_argument, NULL, 'f'},
+    {"help", no_argument, NULL, 'h'},
+    {"impl", required_argument, NULL, 'i'},
+    {"iterations", required_argument, NULL, 'I'},
+    {"json", required_argument, NULL, 'j'},
+    {"memory", required_argument, NULL, 'M'},
+    {"modes", required_argument, NULL, 'm'},
+    {"output", required_argument, NULL, 'o'},
+    {"plans", required_argument, NULL, 'p'},
+    {"repeats", required_argument, NULL, 'r'},
+    {"requests", required_argument, NULL, 'q'},
+    {"routing", required_argument, NULL, 'R'},
+    {"shapes", required_argument, NULL, 's'},
+    {"threads", required_argument, NULL, 'T'},
+    {"tokens", required_argument, NULL, 't'},
+    {"top-k", required_argument, NULL, 'k'},
+    {"tune", no_argument, NULL, 'u'},
+    {"variants", required_argument, NULL, 'v'},
+    {0},
 };
 
 enum {
@@ -201,6 +177,10 @@ enum {
 static ffk_status apply_flag(int flag, const char *text, bench_options *options) {
     int index;
     switch (flag) {
+    case 'b':
+        return parse_tokens("--batches", text, &options->tokens);
+    case 'C':
+        return parse_number("--callers", text, BENCH_MAX_CALLERS, &options->callers);
     case 'c':
         options->csv_path = text;
         return FFK_OK;
@@ -215,18 +195,28 @@ static ffk_status apply_flag(int flag, const char *text, bench_options *options)
         return FFK_OK;
     case 'i':
         return parse_names("--impl", text, impl_names, BENCH_IMPL_COUNT, &options->impls);
+    case 'I':
+        return parse_number("--iterations", text, BENCH_MAX_REPEATS, &options->iterations);
     case 'j':
         options->json_path = text;
         return FFK_OK;
     case 'k':
         return parse_number("--top-k", text, FFK_MAX_EXPERTS, &options->top_k);
+    case 'M':
+        return parse_names("--memory", text, bench_memory_names, BENCH_MEMORY_COUNT,
+                           &options->memories);
     case 'm':
         return parse_names("--modes", text, bench_mode_names, BENCH_MODE_COUNT, &options->modes);
+    case 'o':
+        options->output = text;
+        return FFK_OK;
     case 'p':
         BENCH_TRY(find_name("--plans", text, strlen(text), plans_names, BENCH_COUNT(plans_names),
                             &index));
         options->all_plans = index == 1;
         return FFK_OK;
+    case 'q':
+        return parse_number("--requests", text, (int)largest_size, &options->requests);
     case 'r':
         return parse_number("--repeats", text, BENCH_MAX_REPEATS, &options->repeats);
     case 'R':
@@ -237,7 +227,7 @@ static ffk_status apply_flag(int flag, const char *text, bench_options *options)
     case 'T':
         return parse_number("--threads", text, 1024, &options->context.threads);
     case 't':
-        return parse_tokens(text, &options->tokens);
+        return parse_tokens("--tokens", text, &options->tokens);
     case 'u':
         options->tune = true;
         return FFK_OK;
@@ -251,10 +241,37 @@ static ffk_status apply_flag(int flag, const char *text, bench_options *options)
     }
 }
 
+#define SUITE(name) (1u << BENCH_SUITE_##name)
+
+/* A flag that no suite of the run reads is a mistake, and would give figures for something else. */
+static ffk_status check_scopes(const bench_options *options) {
+    const struct {
+        const char *flag;
+        bool given;
+        unsigned suites;
+        const char *names;
+    } scopes[] = {
+        {"--experts", options->experts, SUITE(MOE) | SUITE(SERVING) | SUITE(SCAN),
+         "moe, serving or scan"},
+        {"--top-k", options->top_k, SUITE(MOE), "moe"},
+        {"--routing", options->routings, SUITE(MOE), "moe"},
+        {"--memory", options->memories, SUITE(SERVING) | SUITE(ROUNDTRIP), "serving or roundtrip"},
+        {"--requests", options->requests, SUITE(SERVING), "serving"},
+        {"--callers", options->callers, SUITE(SERVING), "serving"},
+        {"--iterations", options->iterations, SUITE(SCAN), "scan"},
+        {"--output", options->output, SUITE(SCAN), "scan"},
+    };
+    for (int i = 0; i < BENCH_COUNT(scopes); i++)
+        if (scopes[i].given && !(options->suites & scopes[i].suites))
+            return bench_fail(FFK_ERROR_INVALID, "%s needs the suite %s to be named",
+                              scopes[i].flag, scopes[i].names);
+    return FFK_OK;
+}
+
 /* Default formats are left out where they do not fit, but a named one must. */
 static ffk_status check_widths(const bench_options *options) {
-    bool ffn = bench_chosen(options->suites, BENCH_SUITE_FFN) ||
-               bench_chosen(options->suites, BENCH_SUITE_MOE);
+    const unsigned others = SUITE(DEQUANT) | SUITE(INT8) | SUITE(PIPELINE);
+    bool ffn = options->suites == 0 || options->suites & ~others;
     bool dequant = bench_chosen(options->suites, BENCH_SUITE_DEQUANT);
     for (int id = 0; id < BENCH_FORMAT_COUNT; id++) {
         for (int i = 0; options->formats >> id & 1 && i < options->shapes.count; i++) {
@@ -268,8 +285,7 @@ static ffk_status check_widths(const bench_options *options) {
 }
 
 ffk_status bench_parse_options(int argc, char **argv, bench_options *options) {
-    *options =
-        (bench_options){.context = {FFK_SIZED(ffk_context_desc)}, .repeats = BENCH_DEFAULT_REPEATS};
+    *options = (bench_options){.context = {FFK_SIZED(ffk_context_desc)}};
     optind = 0; /* Forgets any earlier parse. */
     /* NOLINTNEXTLINE(concurrency-mt-unsafe): a program parses its arguments on one thread. */
     for (int at = 1, flag; (flag = getopt_long(argc, argv, "-:h", flags, NULL)) != -1;
@@ -286,5 +302,6 @@ ffk_status bench_parse_options(int argc, char **argv, bench_options *options) {
     if (options->csv_path && options->json_path && !strcmp(options->csv_path, options->json_path))
         return bench_fail(FFK_ERROR_INVALID, "--csv and --json are both '%s'; they must differ",
                           options->csv_path);
+    BENCH_TRY(check_scopes(options));
     return check_widths(options);
 }

@@ -5,7 +5,8 @@
 #include "rig.h"
 
 enum {
-    BENCH_MAX_LIST = 64
+    BENCH_MAX_LIST = 64,
+    BENCH_MAX_CALLERS = 1024
 };
 
 /* Hidden x intermediate for an FFN, and outputs x inputs for one matrix. */
@@ -29,6 +30,9 @@ typedef enum bench_suite_id {
     BENCH_SUITE_INT8,
     BENCH_SUITE_PIPELINE,
     BENCH_SUITE_MOE,
+    BENCH_SUITE_SERVING,
+    BENCH_SUITE_ROUNDTRIP,
+    BENCH_SUITE_SCAN,
     BENCH_SUITE_COUNT
 } bench_suite_id;
 
@@ -48,6 +52,16 @@ typedef enum bench_routing {
     BENCH_ROUTING_COUNT
 } bench_routing;
 
+typedef enum bench_memory {
+    BENCH_PAGEABLE,
+    BENCH_PINNED,
+    BENCH_MEMORY_COUNT
+} bench_memory;
+
+static inline ffk_memory bench_memory_kind(bench_memory memory) {
+    return memory == BENCH_PINNED ? FFK_MEMORY_PINNED : FFK_MEMORY_HOST;
+}
+
 typedef enum bench_variants {
     BENCH_VARIANTS_SOME,
     BENCH_VARIANTS_NONE,
@@ -57,19 +71,19 @@ typedef enum bench_variants {
 typedef struct bench_options {
     bool help, all_plans, tune;
     ffk_context_desc context;
-    const char *csv_path, *json_path;
+    const char *csv_path, *json_path, *output;
     /* A bit for each one chosen; 0 for the default. */
-    unsigned suites, formats, modes, impls, routings;
+    unsigned suites, formats, modes, impls, routings, memories;
     bench_shapes shapes; /* Empty for the suite's default. */
     bench_counts tokens; /* Rising, and likewise. */
     bench_variants variants;
-    int repeats;
-    int experts, top_k; /* 0 for the suite's default. */
+    int repeats, iterations, experts, top_k, requests, callers; /* 0 for the suite's default. */
 } bench_options;
 
 extern const char bench_usage[];
 extern const char *const bench_mode_names[BENCH_MODE_COUNT];
 extern const char *const bench_routing_names[BENCH_ROUTING_COUNT];
+extern const char *const bench_memory_names[BENCH_MEMORY_COUNT];
 
 ffk_status bench_parse_options(int argc, char **argv, bench_options *options);
 

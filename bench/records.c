@@ -5,9 +5,22 @@
 #include <errno.h>
 #include <math.h>
 #include <string.h>
+#include <sys/stat.h>
+
+static const char array_end[] = "\n]\n";
 
 static ffk_status cannot_write(const bench_records *records) {
     return bench_fail(FFK_ERROR_IO, "cannot write '%s': %s", records->path, strerror(errno));
+}
+
+static ffk_status flush(const bench_records *records) {
+    const bool ends_array = records->json && records->rewinds;
+    if (ends_array)
+        fputs(array_end, records->file);
+    if (fflush(records->file) != 0 || ferror(records->file) ||
+        (ends_array && fseek(records->file, -(long)strlen(array_end), SEEK_CUR) != 0))
+        return cannot_write(records);
+    return FFK_OK;
 }
 
 ffk_status bench_records_open(const char *path, bool json, bench_records *records) {
@@ -17,18 +30,28 @@ ffk_status bench_records_open(const char *path, bool json, bench_records *record
     records->file = fopen(path, "w");
     if (!records->file)
         return cannot_write(records);
+    struct stat file;
+    records->rewinds = fstat(fileno(records->file), &file) == 0 && S_ISREG(file.st_mode);
     if (json)
         fputc('[', records->file);
-    return FFK_OK;
+    return records->rewinds ? flush(records) : FFK_OK;
 }
 
+/* Whatever the text holds, a row is one line of ASCII. Other bytes are spelled \xNN, as the program
+ * spells them on a terminal. */
 static void write_text(const bench_records *records, const char *text) {
     const char *quote = records->json || strpbrk(text, ",\"") ? "\"" : "";
+    const char *backslash = records->json ? "\\\\" : "\\";
     fputs(quote, records->file);
-    for (; *text; text++) {
-        if (*text == '"' || (records->json && *text == '\\'))
-            fputc(records->json ? '\\' : '"', records->file);
-        fputc((unsigned char)*text < ' ' ? ' ' : *text, records->file);
+    for (const unsigned char *byte = (const unsigned char *)text; *byte; byte++) {
+        if (*byte == '"')
+            fputs(records->json ? "\\\"" : "\"\"", records->file);
+        else if (*byte == '\\')
+            fputs(backslash, records->file);
+        else if (*byte < ' ' || *byte > '~')
+            fprintf(records->file, "%sx%02x", backslash, *byte);
+        else
+            fputc(*byte, records->file);
     }
     fputs(quote, records->file);
 }
@@ -65,14 +88,14 @@ ffk_status bench_records_write(bench_records *records, const bench_field *fields
         return FFK_OK;
     (records->json ? write_json : write_csv)(records, fields, count);
     records->count++;
-    return fflush(records->file) == 0 && !ferror(records->file) ? FFK_OK : cannot_write(records);
+    return flush(records);
 }
 
 ffk_status bench_records_close(bench_records *records) {
     if (!records->file)
         return FFK_OK;
     if (records->json)
-        fputs("\n]\n", records->file);
+        fputs(array_end, records->file);
     int failed = fclose(records->file);
     records->file = NULL;
     return failed ? cannot_write(records) : FFK_OK;

@@ -1,4 +1,5 @@
-/* Files of records with named fields, as CSV or as a JSON array. Each is flushed when written. */
+/* Files of records with named fields, as CSV or as a JSON array. Each is flushed when written,
+ * and leaves a whole file behind, so an interrupted run keeps what it had finished. */
 #ifndef FFK_BENCH_RECORDS_H
 #define FFK_BENCH_RECORDS_H
 
@@ -17,6 +18,7 @@ typedef struct bench_records {
     FILE *file;
     const char *path;
     bool json;
+    bool rewinds; /* An ordinary file, in which the end of the array can be written over. */
     int64_t count;
 } bench_records;
 

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
+#include <unistd.h>
 
 void bench_report_set_rig(bench_report *report, const bench_rig *rig) {
     report->rig = rig;
@@ -59,6 +60,7 @@ static double or_missing(double number) {
 static ffk_status write_row(bench_report *report, const bench_case *result,
                             const bench_trial *trial) {
     const bench_trial *peer = bench_case_best(result, BENCH_PEER);
+    const bench_service service = result->service ? *result->service : (bench_service){0};
     bool ran = trial->status == FFK_OK;
     const bench_field fields[] = {
         {"suite", .text = result->suite},
@@ -90,7 +92,20 @@ static ffk_status write_row(bench_report *report, const bench_case *result,
         {"top_k", .number = or_missing(result->top_k), .digits = 15},
         {"routing", .text = or_empty(result->routing)},
         {"memory", .text = or_empty(result->memory)},
+        {"callers", .number = or_missing(service.callers), .digits = 15},
+        {"requests", .number = or_missing(service.requests), .digits = 15},
+        {"requests_per_s", .number = or_missing(service.requests_per_s), .digits = 6},
+        {"latency_ratio", .number = or_missing(service.latency_ratio), .digits = 4},
+        {"mean_us", .number = or_missing(service.latency.mean), .digits = 6},
+        {"min_us", .number = or_missing(service.latency.min), .digits = 6},
+        {"max_us", .number = or_missing(service.latency.max), .digits = 6},
+        {"p50_us", .number = or_missing(service.latency.p50), .digits = 6},
+        {"p90_us", .number = or_missing(service.latency.p90), .digits = 6},
+        {"p95_us", .number = or_missing(service.latency.p95), .digits = 6},
+        {"p99_us", .number = or_missing(service.latency.p99), .digits = 6},
     };
+    if (result->also_to)
+        BENCH_TRY(bench_records_write(result->also_to, fields, BENCH_COUNT(fields)));
     BENCH_TRY(bench_records_write(&report->csv, fields, BENCH_COUNT(fields)));
     return bench_records_write(&report->json, fields, BENCH_COUNT(fields));
 }
@@ -100,7 +115,7 @@ static void print_heading(const bench_report *report) {
     printf("%s: %s (%s: %d). Microseconds per call, median of %d.\n", report->device,
            rig->info.name, rig->gpu ? "multiprocessors" : "threads", rig->info.processors,
            rig->repeats);
-    printf("%-8s %-7s %-11s %6s %-8s %8s %8s %6s %8s  %-8s %8s %7s %7s\n", "suite", "format",
+    printf("%-9s %-7s %-11s %6s %-8s %8s %8s %6s %8s  %-8s %8s %7s %7s\n", "suite", "format",
            "shape", "tokens", "mode", "ffk", "floor", "/floor", "target", "peer", "time", "speedup",
            "error");
 }
@@ -143,7 +158,7 @@ static void print_columns(const bench_case *result, const bench_trial *main,
     snprintf(shape, sizeof shape, "%" PRId64 "x%" PRId64, result->shape.first,
              result->shape.second);
     double main_us = main ? main->median_us : 0, peer_us = peer ? peer->median_us : 0;
-    printf("%-8s %-7s %-11s %6" PRId64 " %-8s", result->suite, result->format, shape,
+    printf("%-9s %-7s %-11s %6" PRId64 " %-8s", result->suite, result->format, shape,
            result->tokens, bench_mode_names[result->mode]);
     print_figure(main_us, 8);
     print_figure(result->floor_us, 8);
@@ -164,6 +179,19 @@ static void print_columns(const bench_case *result, const bench_trial *main,
         printf(" %s", result->memory);
 }
 
+static void print_service(const bench_case *result) {
+    const bench_service *service = result->service;
+    const bench_summary *latency = &service->latency;
+    if (result->top_k > 0)
+        printf("    gathered:");
+    else
+        printf("    %d thread%s:", service->callers, service->callers == 1 ? "" : "s");
+    printf(" %.0f requests/s. Latency: mean %.1f (%.2f x serial), min %.1f, P50 %.1f, P90 %.1f, "
+           "P95 %.1f, P99 %.1f, max %.1f\n",
+           service->requests_per_s, latency->mean, service->latency_ratio, latency->min,
+           latency->p50, latency->p90, latency->p95, latency->p99, latency->max);
+}
+
 static void print_case(const bench_report *report, const bench_case *result) {
     const bench_trial *trials = result->trials, *end = trials + result->trial_count;
     const bench_trial *main = trials->role == BENCH_MAIN ? trials : NULL;
@@ -178,6 +206,8 @@ static void print_case(const bench_report *report, const bench_case *result) {
         if (is_aside(trial, shown))
             print_aside(result, trial, main ? main->median_us : 0);
     puts(bench_pool_is_cold(report->rig, result->pool) ? "" : " | too small to stay cold");
+    if (result->service && trials->status == FFK_OK)
+        print_service(result);
     for (const bench_trial *trial = trials; trial < end; trial++) {
         if (trial->role != BENCH_PLAN)
             continue;
@@ -202,11 +232,16 @@ static void tally(bench_report *report, const bench_case *result, const bench_tr
     }
 }
 
+void bench_report_begin_table(bench_report *report) {
+    report->heading_repeats = 0;
+}
+
 ffk_status bench_report_case(bench_report *report, const bench_case *result) {
     if (result->trial_count == 0)
         return FFK_OK;
-    if (report->rows == 0)
+    if (report->heading_repeats != report->rig->repeats)
         print_heading(report);
+    report->heading_repeats = report->rig->repeats;
     print_case(report, result);
     fflush(stdout);
     for (int i = 0; i < result->trial_count; i++) {
@@ -224,4 +259,12 @@ ffk_status bench_report_close(bench_report *report) {
                report->losses, report->failures, report->missing);
     ffk_status csv = bench_records_close(&report->csv), json = bench_records_close(&report->json);
     return json != FFK_OK ? json : csv;
+}
+
+void bench_show_progress(const char *what, int done, int total) {
+    if (!isatty(STDERR_FILENO))
+        return;
+    fputs("\r\033[K", stderr);
+    if (done < total)
+        fprintf(stderr, "%s: %d of %d", what, done + 1, total);
 }

@@ -10,6 +10,7 @@ typedef struct bench_report {
     char device[24];
     bench_records csv, json;
     double start_us;
+    int heading_repeats; /* Those that the table in hand speaks of; 0 before its heading. */
     int rows, misses, losses;
     int failures; /* ffk's rows that are wrong or could not run. */
     int missing;  /* The same for peers. */
@@ -21,7 +22,12 @@ ffk_status bench_report_open(const bench_rig *rig, const bench_options *options,
                              bench_report *report);
 /* Later cases are this rig's. */
 void bench_report_set_rig(bench_report *report, const bench_rig *rig);
+/* The next case comes under a heading. */
+void bench_report_begin_table(bench_report *report);
 ffk_status bench_report_case(bench_report *report, const bench_case *result);
 ffk_status bench_report_close(bench_report *report);
+
+/* On a terminal, keeps one line of stderr up to date, and clears it when `done` is `total`. */
+void bench_show_progress(const char *what, int done, int total);
 
 #endif

@@ -19,12 +19,10 @@ static const double logit_scale = 0.25;
 
 /* The logarithm of each expert's share, up to a constant that centres it. */
 static void draw_popularity(bench_routing routing, int count, double *popularity) {
-    for (int rank = 0; rank < count; rank++) {
-        int place = (int)(bench_uniform(RANK_SEED, rank) * (rank + 1));
-        if (place != rank)
-            popularity[rank] = popularity[place];
-        popularity[place] = routing == BENCH_ZIPF ? log(count / (rank + 1.0)) - 1 : 0;
-    }
+    int32_t order[FFK_MAX_EXPERTS];
+    bench_shuffle(RANK_SEED, count, order);
+    for (int rank = 0; rank < count; rank++)
+        popularity[order[rank]] = routing == BENCH_ZIPF ? log(count / (rank + 1.0)) - 1 : 0;
 }
 
 /* Ties go to the lower index, as in ffk_routing. */
@@ -81,7 +79,7 @@ static ffk_status compute_answers(bench_routed *self) {
         int64_t row = self->checked.index[i];
         char *x = self->x.host + bench_bytes(experts->format->x_type, row * self->stride);
         for (int slot = 0; slot < self->top_k; slot++) {
-            BENCH_TRY(bench_experts_reference(experts, ids_of(self, row)[slot], x, term));
+            BENCH_TRY(bench_experts_reference(experts, ids_of(self, row)[slot], x, 1, term));
             for (int64_t col = 0; col < hidden; col++)
                 self->expected[i * hidden + col] += weights_of(self, row)[slot] * term[col];
         }

@@ -19,6 +19,24 @@ void bench_ops_destroy(bench_ops *ops) {
         ffk_op_destroy(ops->ops[--ops->count]);
 }
 
+ffk_status bench_run_and_wait(const ffk_op *op, ffk_stream *stream, const ffk_args *args) {
+    BENCH_TRY(ffk_run(op, stream, args));
+    return args->y->memory == FFK_MEMORY_HOST ? FFK_OK : ffk_stream_synchronize(stream);
+}
+
+ffk_plan_info bench_trial_explain(bench_trial *trial, const ffk_op *op, ffk_stream *stream,
+                                  const ffk_args *args, bool tune) {
+    ffk_plan_info info = {FFK_SIZED(ffk_plan_info)};
+    ffk_status status = tune && args->plan == 0 ? ffk_op_tune(op, stream, args, NULL) : FFK_OK;
+    bench_trial_set_status(trial, status == FFK_OK ? ffk_op_explain(op, args, &info) : status);
+    snprintf(trial->kernels, sizeof trial->kernels, "%s", info.kernels);
+    if (trial->role == BENCH_PLAN)
+        snprintf(trial->variant, sizeof trial->variant, "plan %d", args->plan);
+    else if (args->plan > 0)
+        snprintf(trial->variant, sizeof trial->variant, "untuned");
+    return info;
+}
+
 bool bench_plan_is_hopeless(const ffk_plan_info *plan, int64_t rows, int64_t matrices) {
     return (rows > 16 && strstr(plan->kernels, "generic")) ||
            (rows > 512 * matrices && strstr(plan->kernels, "streaming"));

@@ -2,7 +2,7 @@
 #ifndef FFK_BENCH_RUNNER_H
 #define FFK_BENCH_RUNNER_H
 
-#include "rig.h"
+#include "measure.h"
 
 typedef struct bench_ops {
     int count;
@@ -13,6 +13,14 @@ typedef struct bench_ops {
 ffk_status bench_ops_add(bench_rig *rig, const ffk_ffn_desc *desc, int64_t max_tokens,
                          bench_ops *ops);
 void bench_ops_destroy(bench_ops *ops);
+
+/* Returns when y, which is in host memory, is ready. */
+ffk_status bench_run_and_wait(const ffk_op *op, ffk_stream *stream, const ffk_args *args);
+
+/* Tunes the call if asked to, and gives the trial its kernels or its failure. A row of --plans all,
+ * or of an untuned plan, is named after its plan. */
+ffk_plan_info bench_trial_explain(bench_trial *trial, const ffk_op *op, ffk_stream *stream,
+                                  const ffk_args *args, bool tune);
 
 /* Such a plan takes up to seconds, and is there only for shapes that nothing else takes. A call
  * multiplies `rows` rows in all, shared among `matrices` sets of weights. */

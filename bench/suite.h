@@ -20,8 +20,9 @@ typedef enum bench_unnamed {
 
 typedef struct bench_suite {
     bench_unnamed unnamed;
-    bench_shapes shapes; /* The defaults, smallest first. */
-    int cpu_shapes;      /* How many of them a CPU takes on. */
+    bench_shapes shapes;          /* The defaults, smallest first. */
+    int cpu_shapes;               /* How many of them a CPU takes on. */
+    int cpu_repeats, gpu_repeats; /* Without --repeats; 0 for the usual. */
     /* Optional. Refuses options that it cannot follow, before any suite runs. */
     ffk_status (*check)(const bench_session *session);
     /* The rig's buffers are released afterwards. */
@@ -29,7 +30,8 @@ typedef struct bench_suite {
 } bench_suite;
 
 extern const bench_suite bench_ffn_suite, bench_dequant_suite, bench_int8_suite,
-    bench_pipeline_suite, bench_moe_suite;
+    bench_pipeline_suite, bench_moe_suite, bench_serving_suite, bench_roundtrip_suite,
+    bench_scan_suite;
 
 typedef ffk_status bench_format_run(const bench_session *session, bench_format_id format,
                                     bench_shape shape);
@@ -47,6 +49,17 @@ static inline bool bench_wants_impl(const bench_session *session, bench_impl imp
 static inline bool bench_wants_mode(const bench_session *session, bench_mode mode) {
     return bench_chosen(session->options->modes, (int)mode) &&
            (session->rig->gpu || mode == BENCH_CHAINED);
+}
+
+/* A CPU has one kind, so unless it is named, pinned memory is left out there. */
+static inline bool bench_wants_memory(const bench_session *session, bench_memory memory) {
+    unsigned named = session->options->memories;
+    return named ? bench_chosen(named, (int)memory) : session->rig->gpu || memory == BENCH_PAGEABLE;
+}
+
+static inline const bench_counts *bench_tokens_or(const bench_session *session,
+                                                  const bench_counts *usual) {
+    return session->options->tokens.count > 0 ? &session->options->tokens : usual;
 }
 
 /* `by_default` says whether the case is among the few that --variants some means. */

@@ -99,32 +99,22 @@ static ffk_status call_layer(const void *user, int call) {
     return ffk_run(self->layers.ops[call], stream, &args);
 }
 
-static ffk_status explain(const caller *who, bool tune, ffk_plan_info *info) {
-    const moe_bench *self = who->bench;
-    const ffk_view y = output(self, 0);
-    const ffk_args args = arguments(who, &self->batches[0], &y);
-    *info = (ffk_plan_info){FFK_SIZED(ffk_plan_info)};
-    if (tune)
-        BENCH_TRY(ffk_op_tune(self->layers.ops[0], self->session->rig->stream, &args, NULL));
-    return ffk_op_explain(self->layers.ops[0], &args, info);
-}
-
 /* Adds a trial unless it is a hopeless plan, and returns what its plan is like. */
 static ffk_plan_info add_trial(moe_bench *self, bench_case *target, bench_role role,
                                source_id source, int plan) {
     caller *who = &self->callers[target->trial_count];
     *who = (caller){self, source, plan};
-    ffk_plan_info info;
-    ffk_status status = explain(who, self->session->options->tune && plan == 0, &info);
-    if (role == BENCH_PLAN && plan > 0 &&
-        bench_plan_is_hopeless(&info, self->tokens * self->top_k, self->experts.count))
-        return info;
     const bench_answer answer = {output(self, 0), &self->routed.checked, self->routed.expected,
                                  bench_experts_tolerance(&self->experts)};
+    const ffk_args args = arguments(who, &self->batches[0], &answer.y);
     bench_trial *trial = bench_case_add(target, role, "ffk", source_names[source],
                                         (bench_work){call_layer, who, self->floor.copies}, answer);
-    bench_trial_set_status(trial, status);
-    bench_trial_set_plan(trial, plan, &info);
+    const ffk_plan_info info =
+        bench_trial_explain(trial, self->layers.ops[0], self->session->rig->stream, &args,
+                            self->session->options->tune);
+    if (role == BENCH_PLAN && plan > 0 &&
+        bench_plan_is_hopeless(&info, self->tokens * self->top_k, self->experts.count))
+        target->trial_count--;
     return info;
 }
 
@@ -197,7 +187,7 @@ static ffk_status run_case(moe_bench *self, bench_mode mode, bool with_variants)
 /* With the block that they are copied from, they take at most half of the memory. */
 static int most_layers(const moe_bench *self) {
     int64_t memory = self->session->rig->info.memory_bytes;
-    int64_t fit = memory / 2 / (int64_t)self->experts.down.stacked.end - 1;
+    int64_t fit = memory / 2 / (int64_t)self->experts.block.bytes - 1;
     return memory > 0 && fit < BENCH_MAX_COPIES ? (int)fit : BENCH_MAX_COPIES;
 }
 

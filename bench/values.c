@@ -158,6 +158,15 @@ double bench_uniform(uint64_t seed, int64_t index) {
     return ((double)(random_bits(seed, index) >> 12) + 0.5) * 0x1p-52;
 }
 
+void bench_shuffle(uint64_t seed, int count, int32_t *order) {
+    for (int i = 0; i < count; i++) {
+        uint64_t place = random_bits(seed, i) % ((uint64_t)i + 1);
+        order[i] = i;
+        order[i] = order[place];
+        order[place] = i;
+    }
+}
+
 /* The sum of four uniform values, with mean 0 and deviation 1. It never exceeds 3.47. */
 static inline float bell(uint64_t bits) {
     uint64_t sum = (bits & 0xFFFF) + (bits >> 16 & 0xFFFF) + (bits >> 32 & 0xFFFF) + (bits >> 48);

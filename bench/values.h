@@ -5,6 +5,10 @@
 
 #include "bench.h"
 
+enum {
+    BENCH_NAN_BYTE = 0xFF /* Memory that is full of it holds NaN in every float type. */
+};
+
 /* What `value` becomes when it is stored as a float type or as int32, which truncates. */
 double bench_round(ffk_type type, float value);
 
@@ -19,6 +23,9 @@ void bench_store_f16(void *address, float value);
 
 /* Between 0 and 1, and neither. It depends only on the seed and the index. */
 double bench_uniform(uint64_t seed, int64_t index);
+
+/* Writes the numbers from 0 to count - 1 in a random order. */
+void bench_shuffle(uint64_t seed, int count, int32_t *order);
 
 /* Scales from 0.5 to 1.5 times `mean`, short enough that their product with 8 bits is exact. */
 void bench_fill_scales(float *scales, int64_t count, float mean, uint64_t seed);
