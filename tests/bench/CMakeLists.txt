@@ -1,3 +1,4 @@
 if(TARGET ffk_bench)
-  ffk_add_gtest(ffk_bench_tests SOURCES command_test.cpp reference_test.cpp LIBRARIES ffk_bench)
+  ffk_add_gtest(ffk_bench_tests LIBRARIES ffk_bench
+    SOURCES command.cpp command_test.cpp experts_test.cpp records_test.cpp reference_test.cpp)
 endif()

@@ -1,13 +1,7 @@
 // `ffk bench` on the CPU, with shapes so small that only its bookkeeping is tested.
-#include "bench/bench.h"
+#include "command.h"
 
-#include <gmock/gmock.h>
-
-#include <cstdio>
-#include <fstream>
-#include <map>
-#include <sstream>
-#include <unistd.h>
+#include <algorithm>
 
 namespace {
 
@@ -16,64 +10,6 @@ using testing::ElementsAre;
 using testing::EndsWith;
 using testing::HasSubstr;
 using testing::StartsWith;
-using Strings = std::vector<std::string>;
-using Row = std::map<std::string, std::string>;
-
-Strings split(const std::string &text, char separator) {
-    Strings parts;
-    std::istringstream stream(text);
-    for (std::string part; std::getline(stream, part, separator);)
-        parts.push_back(part);
-    return parts;
-}
-
-class BenchCommand : public testing::Test {
-  protected:
-    void TearDown() override { std::remove(path.c_str()); }
-
-    int run(const std::string &arguments) {
-        Strings words = split("bench --device cpu --threads 2 --repeats 1 " + arguments, ' ');
-        std::vector<char *> argv;
-        for (std::string &word : words)
-            argv.push_back(word.data());
-        argv.push_back(nullptr);
-        testing::internal::CaptureStdout();
-        testing::internal::CaptureStderr();
-        int status = ffk_bench_main(static_cast<int>(words.size()), argv.data());
-        err = testing::internal::GetCapturedStderr();
-        out = testing::internal::GetCapturedStdout();
-        return status;
-    }
-
-    std::string file() const {
-        std::ostringstream text;
-        text << std::ifstream(path).rdbuf();
-        return text.str();
-    }
-
-    std::vector<Row> rows(const std::string &arguments) {
-        EXPECT_EQ(run(arguments + " --csv " + path), 0) << out << err;
-        Strings lines = split(file(), '\n');
-        std::vector<Row> result;
-        for (size_t line = 1; line < lines.size(); line++) {
-            Strings names = split(lines[0], ','), cells = split(lines[line] + ",", ',');
-            Row &row = result.emplace_back();
-            for (size_t i = 0; i < names.size(); i++)
-                row[names[i]] = cells.at(i);
-        }
-        return result;
-    }
-
-    static Strings column(const std::vector<Row> &rows, const std::string &name) {
-        Strings cells;
-        for (const Row &row : rows)
-            cells.push_back(row.at(name));
-        return cells;
-    }
-
-    std::string path = testing::TempDir() + "ffk_bench_" + std::to_string(getpid());
-    std::string out, err;
-};
 
 TEST_F(BenchCommand, WritesTheFixedColumnsFirst) {
     ASSERT_EQ(rows("ffn --shapes 48x40 --formats bf16 --tokens 3 --variants none").size(), 1u);
@@ -165,6 +101,12 @@ TEST_F(BenchCommand, WritesJson) {
                               HasSubstr("\"target_us\": null"), EndsWith("}\n]\n")));
 }
 
+TEST_F(BenchCommand, LeavesOutTheSuitesOfManyExpertsUnlessNamed) {
+    Strings suites = column(rows("--shapes 40x24 --tokens 1 --formats fp8 --impl ffk"), "suite");
+    suites.erase(std::unique(suites.begin(), suites.end()), suites.end());
+    EXPECT_THAT(suites, ElementsAre("ffn", "dequant", "int8", "roundtrip"));
+}
+
 TEST_F(BenchCommand, PrintsHelp) {
     EXPECT_EQ(run("--help"), 0);
     EXPECT_THAT(out, StartsWith("usage: ffk bench"));
@@ -193,6 +135,18 @@ TEST_F(BenchCommand, NamesBadInput) {
         {"--device tpu", "'tpu'"},
         {"--csv same --json same", "'same'"},
         {"--csv no/such/folder.csv", "'no/such/folder.csv'"},
+        {"moe --experts 4 --top-k 5", "--top-k is 5; it must be at most the 4 experts"},
+        {"moe --experts 4097", "--experts is '4097'"},
+        {"moe --routing skewed", "'skewed'"},
+        {"moe --shapes 96x256 --formats q4_k", "96; q4_k needs a multiple of 256"},
+        {"serving --experts 2000", "serving takes at most 1024"},
+        {"serving --requests 4 --callers 5", "at most the 4 requests"},
+        {"roundtrip --memory device", "'device'"},
+        {"scan --batches 0", "--batches is '0'"},
+        {"scan --output /dev/null/runs", "'/dev/null/runs'"},
+        {"scan --output=", "--output is empty"},
+        {"ffn --experts 4", "--experts needs the suite moe, serving or scan"},
+        {"--output runs", "--output needs the suite scan"},
         {"int8 --shapes 8x8 --impl dp4a", "nothing to measure on cpu"},
     };
     for (const auto &[arguments, message] : cases) {
