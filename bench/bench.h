@@ -44,6 +44,11 @@ typedef struct ffk_bench_timing {
 ffk_status ffk_bench_time_ffn(ffk_context *context, const ffk_ffn_desc *desc, const ffk_view *x,
                               ffk_bench_timing *timing);
 
+/* The same for a mixture with a router. `bytes_read`, those of the weights that x hits, is what the
+ * floor reads and what must stay out of the cache. */
+ffk_status ffk_bench_time_moe(ffk_context *context, const ffk_moe_desc *desc, const ffk_view *x,
+                              int64_t bytes_read, ffk_bench_timing *timing);
+
 #ifdef __cplusplus
 }
 #endif

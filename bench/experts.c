@@ -136,8 +136,7 @@ ffk_status bench_experts_add_moe(const bench_experts *self, int top_k, const ffk
         .router = router,
         .routing = router ? &bench_softmax_of_chosen : NULL,
     };
-    BENCH_TRY(ffk_moe_create(self->rig->stream, &desc, &ops->ops[ops->count]));
-    return ffk_op_prepare(ops->ops[ops->count++], self->rig->stream, max_tokens);
+    return bench_ops_add_moe(self->rig, &desc, max_tokens, ops);
 }
 
 ffk_status bench_experts_reference(const bench_experts *self, int expert, void *x, int64_t tokens,

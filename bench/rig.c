@@ -100,6 +100,13 @@ int bench_cold_copies(const bench_rig *rig, size_t bytes) {
     return copies < BENCH_MAX_COPIES ? (int)copies : BENCH_MAX_COPIES;
 }
 
+int bench_copies_that_fit(const bench_rig *rig, size_t bytes) {
+    const int64_t fit = rig->info.memory_bytes / 2 / (int64_t)bytes - 1;
+    if (rig->info.memory_bytes == 0 || fit > BENCH_MAX_COPIES)
+        return BENCH_MAX_COPIES;
+    return fit > 1 ? (int)fit : 1;
+}
+
 bool bench_pool_is_cold(const bench_rig *rig, const bench_pool *pool) {
     return pool->bytes * (size_t)pool->copies >= cold_bytes(rig);
 }

@@ -75,6 +75,8 @@ typedef struct bench_pool {
 
 /* Enough copies of `bytes` to fill the last-level cache 8 times, or BENCH_MAX_COPIES. */
 int bench_cold_copies(const bench_rig *rig, size_t bytes);
+/* How many copies of `bytes` fit, beside their source, in half of the memory. It is at least 1. */
+int bench_copies_that_fit(const bench_rig *rig, size_t bytes);
 bool bench_pool_is_cold(const bench_rig *rig, const bench_pool *pool);
 
 ffk_status bench_pool_create(bench_rig *rig, size_t bytes, int copies, bench_pool *pool);

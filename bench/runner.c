@@ -14,6 +14,12 @@ ffk_status bench_ops_add(bench_rig *rig, const ffk_ffn_desc *desc, int64_t max_t
     return ffk_op_prepare(ops->ops[ops->count++], rig->stream, max_tokens);
 }
 
+ffk_status bench_ops_add_moe(bench_rig *rig, const ffk_moe_desc *desc, int64_t max_tokens,
+                             bench_ops *ops) {
+    BENCH_TRY(ffk_moe_create(rig->stream, desc, &ops->ops[ops->count]));
+    return ffk_op_prepare(ops->ops[ops->count++], rig->stream, max_tokens);
+}
+
 void bench_ops_destroy(bench_ops *ops) {
     while (ops->count > 0)
         ffk_op_destroy(ops->ops[--ops->count]);
@@ -53,27 +59,44 @@ bench_work bench_runner_work(const bench_runner *runner) {
 
 /* ---- A caller's own layer -------------------------------------------------------------------- */
 
-static ffk_status copy_layer(bench_rig *rig, const ffk_ffn_desc *source, int64_t tokens,
-                             bench_ops *ops, ffk_op_info *info) {
-    ffk_op_options options = {FFK_SIZED(ffk_op_options)};
-    if (source->options)
-        options = *source->options;
+/* One of the descriptors is NULL. */
+typedef struct subject {
+    const ffk_ffn_desc *ffn;
+    const ffk_moe_desc *moe;
+    int64_t bytes_read; /* 0: all the weights. */
+} subject;
+
+static ffk_op_options copying(const ffk_op_options *source) {
+    ffk_op_options options = source ? *source : (ffk_op_options){FFK_SIZED(ffk_op_options)};
     options.storage = FFK_STORAGE_COPY;
-    ffk_ffn_desc desc = *source;
-    desc.options = &options;
-    BENCH_TRY(bench_ops_add(rig, &desc, tokens, ops));
-    BENCH_TRY(ffk_op_get_info(ops->ops[0], info));
-    while (ops->count < bench_cold_copies(rig, (size_t)info->weight_bytes))
-        BENCH_TRY(bench_ops_add(rig, &desc, tokens, ops));
-    return FFK_OK;
+    return options;
 }
 
-static ffk_status time_layer(bench_rig *rig, const ffk_ffn_desc *desc, const ffk_view *host_x,
+static ffk_status add_copy(bench_rig *rig, const subject *layer, int64_t tokens, bench_ops *ops) {
+    const ffk_ffn_desc *dense = layer->moe ? layer->moe->shared : layer->ffn;
+    ffk_ffn_desc ffn = dense ? *dense : (ffk_ffn_desc){0};
+    const ffk_op_options ffn_options = copying(ffn.options);
+    ffn.options = ffn.options ? &ffn_options : NULL;
+    if (!layer->moe)
+        return bench_ops_add(rig, &ffn, tokens, ops);
+    ffk_moe_desc moe = *layer->moe;
+    const ffk_op_options moe_options = copying(moe.options);
+    moe.options = &moe_options;
+    moe.shared = dense ? &ffn : NULL;
+    return bench_ops_add_moe(rig, &moe, tokens, ops);
+}
+
+static ffk_status time_layer(bench_rig *rig, const subject *layer, const ffk_view *host_x,
                              bench_ops *ops, ffk_bench_timing *timing) {
     ffk_op_info info = {FFK_SIZED(ffk_op_info)};
     bench_pool pool;
-    BENCH_TRY(copy_layer(rig, desc, host_x->rows, ops, &info));
-    BENCH_TRY(bench_pool_create_random(rig, (size_t)info.weight_bytes, ops->count, &pool));
+    BENCH_TRY(add_copy(rig, layer, host_x->rows, ops));
+    BENCH_TRY(ffk_op_get_info(ops->ops[0], &info));
+    const size_t bytes = (size_t)(layer->bytes_read > 0 ? layer->bytes_read : info.weight_bytes);
+    while (ops->count < bench_cold_copies(rig, bytes) &&
+           ops->count < bench_copies_that_fit(rig, (size_t)info.weight_bytes))
+        BENCH_TRY(add_copy(rig, layer, host_x->rows, ops));
+    BENCH_TRY(bench_pool_create_random(rig, bytes, ops->count, &pool));
 
     ffk_view x = bench_view(NULL, host_x->type, host_x->rows, host_x->cols);
     ffk_view y = bench_view(NULL, host_x->type, host_x->rows, info.outputs);
@@ -96,8 +119,8 @@ static ffk_status time_layer(bench_rig *rig, const ffk_ffn_desc *desc, const ffk
     return FFK_OK;
 }
 
-ffk_status ffk_bench_time_ffn(ffk_context *context, const ffk_ffn_desc *desc, const ffk_view *x,
-                              ffk_bench_timing *timing) {
+static ffk_status time_subject(ffk_context *context, const subject *layer, const ffk_view *x,
+                               ffk_bench_timing *timing) {
     const ffk_type_info *type = ffk_type_describe(x->type);
     if (x->rows < 1 || !type || !type->is_float)
         return bench_fail(FFK_ERROR_INVALID,
@@ -108,8 +131,18 @@ ffk_status ffk_bench_time_ffn(ffk_context *context, const ffk_ffn_desc *desc, co
     bench_ops ops = {0};
     ffk_status status = bench_rig_open(context, BENCH_DEFAULT_REPEATS, &rig);
     if (status == FFK_OK)
-        status = time_layer(&rig, desc, x, &ops, timing);
+        status = time_layer(&rig, layer, x, &ops, timing);
     bench_rig_close(&rig);
     bench_ops_destroy(&ops);
     return status;
+}
+
+ffk_status ffk_bench_time_ffn(ffk_context *context, const ffk_ffn_desc *desc, const ffk_view *x,
+                              ffk_bench_timing *timing) {
+    return time_subject(context, &(subject){.ffn = desc}, x, timing);
+}
+
+ffk_status ffk_bench_time_moe(ffk_context *context, const ffk_moe_desc *desc, const ffk_view *x,
+                              int64_t bytes_read, ffk_bench_timing *timing) {
+    return time_subject(context, &(subject){.moe = desc, .bytes_read = bytes_read}, x, timing);
 }

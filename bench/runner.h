@@ -12,6 +12,8 @@ typedef struct bench_ops {
 /* Creates one more operation and prepares it. */
 ffk_status bench_ops_add(bench_rig *rig, const ffk_ffn_desc *desc, int64_t max_tokens,
                          bench_ops *ops);
+ffk_status bench_ops_add_moe(bench_rig *rig, const ffk_moe_desc *desc, int64_t max_tokens,
+                             bench_ops *ops);
 void bench_ops_destroy(bench_ops *ops);
 
 /* Returns when y, which is in host memory, is ready. */

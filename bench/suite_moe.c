@@ -184,17 +184,11 @@ static ffk_status run_case(moe_bench *self, bench_mode mode, bool with_variants)
     return bench_report_case(self->session->report, &result);
 }
 
-/* With the block that they are copied from, they take at most half of the memory. */
-static int most_layers(const moe_bench *self) {
-    int64_t memory = self->session->rig->info.memory_bytes;
-    int64_t fit = memory / 2 / (int64_t)self->experts.block.bytes - 1;
-    return memory > 0 && fit < BENCH_MAX_COPIES ? (int)fit : BENCH_MAX_COPIES;
-}
-
 /* Under skewed routing nearly every call hits the favourite experts, so other ids alone would not
  * keep them cold. Each call also gets a copy of the layer, until together they hit enough bytes. */
 static ffk_status create_calls(moe_bench *self) {
     bench_rig *rig = self->session->rig;
+    const int most_layers = bench_copies_that_fit(rig, self->experts.block.bytes);
     bench_pool mean = {0};
     size_t bytes = 0;
     do {
@@ -207,7 +201,7 @@ static ffk_status create_calls(moe_bench *self) {
         bytes += (size_t)bench_routed_hits(&self->routed, self->tokens, call) *
                  self->experts.expert_bytes;
         mean.bytes = bytes / (size_t)mean.copies;
-    } while (!bench_pool_is_cold(rig, &mean) && mean.copies < most_layers(self));
+    } while (!bench_pool_is_cold(rig, &mean) && mean.copies < most_layers);
     return bench_pool_create_random(rig, mean.bytes, mean.copies, &self->floor);
 }
 
