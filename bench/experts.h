@@ -28,27 +28,27 @@ typedef struct bench_experts {
     ffk_op_options options;
 } bench_experts;
 
-/* The memory is the rig's. `experts` must not move afterwards. */
+/* The memory is the rig's. It must not move afterwards. */
 ffk_status bench_experts_create(bench_rig *rig, const bench_format *format, bench_shape shape,
-                                int count, bench_experts *experts);
+                                int count, bench_experts *self);
 
 /* Refuses more experts than can each be an operation. */
 ffk_status bench_check_separate_experts(const char *suite, int count);
 
 /* Adds an FFN for each expert, with copied weights. */
-ffk_status bench_experts_add_ffns(const bench_experts *experts, int64_t max_tokens, bench_ops *ops);
+ffk_status bench_experts_add_ffns(const bench_experts *self, int64_t max_tokens, bench_ops *ops);
 
 /* Adds a mixture of them all, with copied weights. Its router, which may be NULL, is a softmax
  * over the chosen logits. */
-ffk_status bench_experts_add_moe(const bench_experts *experts, int top_k, const ffk_weights *router,
+ffk_status bench_experts_add_moe(const bench_experts *self, int top_k, const ffk_weights *router,
                                  int64_t max_tokens, bench_ops *ops);
 
 extern const ffk_routing bench_softmax_of_chosen;
 
 /* One expert's answers in float64, for dense tokens in host memory. */
-ffk_status bench_experts_reference(const bench_experts *experts, int expert, void *x,
+ffk_status bench_experts_reference(const bench_experts *self, int expert, void *x,
                                    int64_t tokens, double *y);
 
-double bench_experts_tolerance(const bench_experts *experts);
+double bench_experts_tolerance(const bench_experts *self);
 
 #endif

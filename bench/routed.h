@@ -20,7 +20,7 @@ typedef struct bench_routed {
 
 /* For calls of each of these token counts. The memory is the rig's. */
 ffk_status bench_routed_create(const bench_experts *experts, int top_k, bench_routing routing,
-                               const bench_counts *tokens, bench_routed *routed);
+                               const bench_counts *tokens, bench_routed *self);
 
 /* The router, in the rig's memory. It exists only if there are no more experts than inputs. */
 ffk_status bench_router_create(const bench_experts *experts, ffk_weights *router);
@@ -31,9 +31,9 @@ typedef struct bench_batch {
 } bench_batch;
 
 /* Each call has other tokens. Call 0 has the first, whose answers are known. */
-bench_batch bench_routed_batch(const bench_routed *routed, int64_t tokens, int call);
+bench_batch bench_routed_batch(const bench_routed *self, int64_t tokens, int call);
 
 /* How many different experts that call hits. */
-int bench_routed_hits(const bench_routed *routed, int64_t tokens, int call);
+int bench_routed_hits(const bench_routed *self, int64_t tokens, int call);
 
 #endif

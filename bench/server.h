@@ -28,10 +28,10 @@ typedef struct bench_server {
 
 /* Destroy the server even if creating it failed. Its buffers are the rig's. */
 ffk_status bench_server_create(const bench_experts *experts, int requests, int most_callers,
-                               bench_server *server);
-void bench_server_destroy(bench_server *server);
+                               bench_server *self);
+void bench_server_destroy(bench_server *self);
 
-ffk_status bench_mailbox_create(const bench_server *server, ffk_memory memory, bench_mailbox *box);
+ffk_status bench_mailbox_create(const bench_server *self, ffk_memory memory, bench_mailbox *box);
 
 /* One pass through all requests. */
 typedef struct bench_pass {
@@ -42,12 +42,12 @@ typedef struct bench_pass {
 
 /* Each of `callers` threads has a stream and its share of the requests, and waits for each answer
  * before it makes the next request. The clock starts when all of them are running. */
-ffk_status bench_serve_by_threads(const bench_server *server, const bench_mailbox *box, int callers,
+ffk_status bench_serve_by_threads(const bench_server *self, const bench_mailbox *box, int callers,
                                   bench_pass *pass);
 
 /* One thread gathers `batch` requests at a time into a call of the mixture, waits, and hands the
  * answers out. A request's latency is all of that. */
-ffk_status bench_serve_gathered(const bench_server *server, const bench_mailbox *box, int batch,
+ffk_status bench_serve_gathered(const bench_server *self, const bench_mailbox *box, int batch,
                                 bench_pass *pass);
 
 #endif
