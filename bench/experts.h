@@ -46,8 +46,8 @@ ffk_status bench_experts_add_moe(const bench_experts *self, int top_k, const ffk
 extern const ffk_routing bench_softmax_of_chosen;
 
 /* One expert's answers in float64, for dense tokens in host memory. */
-ffk_status bench_experts_reference(const bench_experts *self, int expert, void *x,
-                                   int64_t tokens, double *y);
+ffk_status bench_experts_reference(const bench_experts *self, int expert, void *x, int64_t tokens,
+                                   double *y);
 
 double bench_experts_tolerance(const bench_experts *self);
 

@@ -17,6 +17,11 @@ static const char *const suite_names[BENCH_SUITE_COUNT] = {
 static const char *const impl_names[BENCH_IMPL_COUNT] = {"ffk",  "cublaslt", "dp4a",
                                                          "copy", "openblas", "ggml"};
 static const char *const variants_names[] = {"some", "none", "all"};
+static const char *const isa_names[] = {
+    [FFK_ISA_BEST] = "best",         [FFK_ISA_PORTABLE] = "portable",       [FFK_ISA_AVX2] = "avx2",
+    [FFK_ISA_AVX512] = "avx512",     [FFK_ISA_AVX512_VNNI] = "avx512_vnni", [FFK_ISA_NEON] = "neon",
+    [FFK_ISA_NEON_DOT] = "neon_dot",
+};
 static const char *const plans_names[] = {"best", "all"};
 
 /* Keeps the product of three sizes, in bytes, inside 64 bits. */
@@ -152,6 +157,7 @@ static const struct option flags[] = {
     {"formats", required_argument, NULL, 'f'},
     {"help", no_argument, NULL, 'h'},
     {"impl", required_argument, NULL, 'i'},
+    {"isa", required_argument, NULL, 'a'},
     {"iterations", required_argument, NULL, 'I'},
     {"json", required_argument, NULL, 'j'},
     {"memory", required_argument, NULL, 'M'},
@@ -177,6 +183,11 @@ enum {
 static ffk_status apply_flag(int flag, const char *text, bench_options *options) {
     int index;
     switch (flag) {
+    case 'a':
+        BENCH_TRY(
+            find_name("--isa", text, strlen(text), isa_names, BENCH_COUNT(isa_names), &index));
+        options->context.isa_limit = (ffk_isa)index;
+        return FFK_OK;
     case 'b':
         return parse_tokens("--batches", text, &options->tokens);
     case 'C':

@@ -1,6 +1,7 @@
 /* One expert as a remote caller meets it: from x in host memory until y is ready there. */
 #include "suite.h"
 
+#include "ggml.h"
 #include "layer.h"
 #include "runner.h"
 #include "status.h"
@@ -12,6 +13,7 @@ typedef struct roundtrip_bench {
     const bench_session *session;
     bench_layer layer;
     bench_ops ops;
+    bench_ggml ggml;
     ffk_view x, y;
 } roundtrip_bench;
 
@@ -51,6 +53,8 @@ static ffk_status run_case(roundtrip_bench *self, bench_memory memory, int64_t t
     self->x.rows = self->y.rows = tokens;
     if (bench_wants_impl(session, BENCH_IMPL_FFK))
         add_ffk(self, &result);
+    if (!session->rig->gpu && bench_wants_impl(session, BENCH_IMPL_GGML))
+        bench_ggml_add(&self->ggml, layer, session->options->impls != 0, &result);
     BENCH_TRY(bench_case_measure(session->rig, &result));
     /* These calls wait for their results, so what bounds them is the weights and not a launch. */
     if (session->rig->gpu)
@@ -98,6 +102,7 @@ static ffk_status run_format(const bench_session *session, bench_format_id forma
                              bench_shape shape) {
     roundtrip_bench self = {.session = session};
     ffk_status status = run_layer(&self, format, shape);
+    bench_ggml_destroy(&self.ggml);
     bench_release_all(session->rig);
     bench_ops_destroy(&self.ops);
     return status;

@@ -20,6 +20,7 @@ const char bench_usage[] =
     "\n"
     "  --device auto|cpu|cuda[:N]\n"
     "  --threads N      CPU threads (default: all that may run)\n"
+    "  --isa NAME       the newest CPU instructions that ffk may use, such as portable or avx2\n"
     "  --shapes LIST    such as 2048x768: hidden x intermediate; for dequant and int8,\n"
     "                   outputs x inputs\n"
     "  --formats LIST   bf16, f16, f32, fp8, w8a16, w8a8, q4_0 and q8_0, which are ffn's default;\n"

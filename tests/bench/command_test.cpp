@@ -12,7 +12,8 @@ using testing::HasSubstr;
 using testing::StartsWith;
 
 TEST_F(BenchCommand, WritesTheFixedColumnsFirst) {
-    ASSERT_EQ(rows("ffn --shapes 48x40 --formats bf16 --tokens 3 --variants none").size(), 1u);
+    ASSERT_EQ(
+        rows("ffn --impl ffk --shapes 48x40 --formats bf16 --tokens 3 --variants none").size(), 1u);
     EXPECT_THAT(file(), StartsWith("suite,op,format,hidden,intermediate,experts,tokens,impl,"
                                    "device,mode,median_us,floor_us,error,"));
     EXPECT_THAT(file(), HasSubstr("\nffn,ffn,bf16,48,40,1,3,ffk,cpu,chained,"));
@@ -20,7 +21,7 @@ TEST_F(BenchCommand, WritesTheFixedColumnsFirst) {
 }
 
 TEST_F(BenchCommand, ChecksEveryFormat) {
-    auto all = rows("ffn --shapes 136x130 --tokens 5 --variants none");
+    auto all = rows("ffn --impl ffk --shapes 136x130 --tokens 5 --variants none");
     EXPECT_THAT(column(all, "format"), ElementsAre("bf16", "f16", "f32", "fp8", "w8a16", "w8a8"));
     for (const Row &row : all) {
         EXPECT_GT(std::stod(row.at("error")), 0);
@@ -31,7 +32,8 @@ TEST_F(BenchCommand, ChecksEveryFormat) {
 TEST_F(BenchCommand, ChecksEveryBlockFormat) {
     const std::string names = "q4_0,q8_0,q4_1,q5_0,q5_1,q4_k,q5_k,q6_k,mxfp4";
     const std::string with_int8 = names + ",q4_0_a8,q8_0_a8,q4_k_a8";
-    auto layers = rows("ffn --shapes 256x256 --tokens 2 --variants none --formats " + with_int8);
+    auto layers =
+        rows("ffn --impl ffk --shapes 256x256 --tokens 2 --variants none --formats " + with_int8);
     EXPECT_EQ(column(layers, "format"), split(with_int8, ','));
     for (const Row &row : layers)
         EXPECT_LE(std::stod(row.at("error")), std::stod(row.at("tolerance")));
@@ -41,21 +43,23 @@ TEST_F(BenchCommand, ChecksEveryBlockFormat) {
 }
 
 TEST_F(BenchCommand, TakesTwoBlockFormatsByDefault) {
-    EXPECT_THAT(column(rows("ffn --shapes 256x256 --tokens 1 --variants none"), "format"),
-                ElementsAre("bf16", "f16", "f32", "fp8", "w8a16", "w8a8", "q4_0", "q8_0"));
+    EXPECT_THAT(
+        column(rows("ffn --impl ffk --shapes 256x256 --tokens 1 --variants none"), "format"),
+        ElementsAre("bf16", "f16", "f32", "fp8", "w8a16", "w8a8", "q4_0", "q8_0"));
     EXPECT_THAT(column(rows("dequant --shapes 5x256 --impl ffk"), "format"),
                 ElementsAre("fp8", "q4_0", "q8_0"));
 }
 
 TEST_F(BenchCommand, AddsVariantsAtTheEndsOfTheTokenList) {
-    auto all = rows("ffn --shapes 32x32 --formats f32 --tokens 3,1,2");
+    auto all = rows("ffn --impl ffk --shapes 32x32 --formats f32 --tokens 3,1,2");
     EXPECT_THAT(column(all, "tokens"), ElementsAre("1", "1", "1", "2", "3", "3", "3"));
     EXPECT_THAT(column(all, "variant"),
                 ElementsAre("", "borrowed", "norm+residual", "", "", "borrowed", "norm+residual"));
 }
 
 TEST_F(BenchCommand, ListsPlansWithTheirKernels) {
-    auto all = rows("ffn --shapes 32x32 --formats f16 --tokens 1 --variants none --plans all");
+    auto all =
+        rows("ffn --impl ffk --shapes 32x32 --formats f16 --tokens 1 --variants none --plans all");
     ASSERT_GE(all.size(), 2u);
     EXPECT_EQ(all[1].at("variant"), "plan 0");
     EXPECT_EQ(all[1].at("kernels"), all[0].at("kernels"));
@@ -95,6 +99,18 @@ TEST_F(BenchCommand, ChecksOpenBlasOrSaysThatItIsMissing) {
     EXPECT_EQ(all[0].at("verdict"), "ok");
 }
 
+TEST_F(BenchCommand, ChecksGgmlOrSaysThatItIsMissing) {
+    auto all = rows("ffn roundtrip --shapes 64x96 --formats q8_0_a8 --tokens 2 --impl ggml");
+    ASSERT_GE(all.size(), 2u);
+    EXPECT_THAT(column(all, "impl"), testing::Each("ggml"));
+    EXPECT_EQ(all.back().at("suite"), "roundtrip");
+    if (all[0].at("verdict") == "MISSING") {
+        ASSERT_THAT(err, HasSubstr("libggml"));
+        GTEST_SKIP() << "ggml is not installed.";
+    }
+    EXPECT_THAT(column(all, "verdict"), testing::Each("ok"));
+}
+
 TEST_F(BenchCommand, WritesJson) {
     ASSERT_EQ(run("dequant --shapes 8x8 --json " + path), 0);
     EXPECT_THAT(file(), AllOf(StartsWith("[\n  {\"suite\": \"dequant\", "), HasSubstr("},\n  {"),
@@ -121,6 +137,7 @@ TEST_F(BenchCommand, NamesBadInput) {
         {"--formats bf16,bf17", "'bf17'"},
         {"--impl ffk,", "--impl ''"},
         {"--modes warm", "'warm'"},
+        {"--isa sse2", "'sse2'"},
         {"--plans 3", "'3'"},
         {"--variants many", "'many'"},
         {"--shapes 2048", "'2048'"},

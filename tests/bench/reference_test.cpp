@@ -152,4 +152,15 @@ TEST_F(BenchLayer, TimerFillsInItsResultAndRefusesAnEmptyBatch) {
     EXPECT_EQ(ffk_bench_time_ffn(context, &desc, &x, &timing), FFK_ERROR_INVALID);
 }
 
+TEST_F(BenchLayer, TimerTakesAMixtureWithARouter) {
+    const ffk_weights router = weights_of(reals, FFK_TYPE_F32, 1, hidden);
+    ffk_moe_desc mixture = {FFK_SIZED(ffk_moe_desc), .experts = 1,     .gate = &gate, .up = &up,
+                            .down = &down,           .router = &router};
+    ffk_bench_timing timing = {NAN, NAN};
+    ASSERT_EQ(ffk_bench_time_moe(context, &mixture, &x, 4096, &timing), FFK_OK) << ffk_last_error();
+    EXPECT_TRUE(std::isfinite(timing.median_us) && std::isfinite(timing.floor_us));
+    mixture.router = nullptr;
+    EXPECT_EQ(ffk_bench_time_moe(context, &mixture, &x, 4096, &timing), FFK_ERROR_INVALID);
+}
+
 } // namespace
