@@ -155,7 +155,7 @@ static ffk_status replay_trial(bench_rig *rig, bench_mode mode, bench_trial *tri
 /* Large products run into the card's power limit, which lowers its clock for whatever comes next.
  * Taking turns spreads that evenly over the trials. */
 static void replay_in_turns(bench_rig *rig, bench_case *self) {
-    double samples[MOST_TRIALS_IN_TURNS][BENCH_MAX_REPEATS];
+    double samples[MOST_TRIALS_IN_TURNS][BENCH_MAX_REPEATS] = {{0}};
     for (int taken = 0; taken < rig->repeats; taken += SAMPLES_IN_A_TURN) {
         const int left = rig->repeats - taken,
                   count = left < SAMPLES_IN_A_TURN ? left : SAMPLES_IN_A_TURN;
