@@ -20,7 +20,7 @@ static const char *const variants_names[] = {"some", "none", "all"};
 static const char *const isa_names[] = {
     [FFK_ISA_BEST] = "best",         [FFK_ISA_PORTABLE] = "portable",       [FFK_ISA_AVX2] = "avx2",
     [FFK_ISA_AVX512] = "avx512",     [FFK_ISA_AVX512_VNNI] = "avx512_vnni", [FFK_ISA_NEON] = "neon",
-    [FFK_ISA_NEON_DOT] = "neon_dot",
+    [FFK_ISA_NEON_DOT] = "neon_dot", [FFK_ISA_AVX512_BF16] = "avx512_bf16",
 };
 static const char *const plans_names[] = {"best", "all"};
 
