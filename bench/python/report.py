@@ -4,6 +4,7 @@ The exit status is 1 if --compare finds a regression, and 2 for bad input. See d
 """
 
 import argparse
+import io
 import math
 import sys
 from pathlib import Path
@@ -105,6 +106,8 @@ def run(options: argparse.Namespace) -> int:
 
 def main() -> int:
     options = parse_options()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Files may hold what the terminal cannot show.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return run(options)
     except (BadInput, OSError) as error:

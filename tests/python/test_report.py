@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 import sys
 from contextlib import closing
 from typing import NamedTuple
@@ -188,7 +189,7 @@ def test_text_from_a_file_steers_nothing(report, save, tmp_path):
 def test_a_file_saved_by_a_spreadsheet_reads_the_same(report, save):
     path = save("a.csv", *SWEEP)
     wanted = report(path)
-    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
+    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n") + b",,,\r\n \r\n")
     assert report(path) == wanted
 
 
@@ -216,6 +217,8 @@ HEADER = b"suite,format,hidden,intermediate,tokens,impl,device,median_us\n"
         (b"[\n]\n", "it has no rows"),
         (b"PAR1\xff\x00", "it is not CSV or JSON in UTF-8"),
         (b"suite,tokens\nffn,1\n", "it is no benchmark result: it lacks format, hidden"),
+        (HEADER.replace(b",", b";"), "not a list of columns separated by commas"),
+        (b",,\n", "not a list of columns"),
         (b"impl," + HEADER, "two columns named 'impl'"),
         (HEADER + b"ffn,bf16\nffn\n", "line 2 has 2 fields; the header has 8"),
         (HEADER + b"ffn,bf16,8,8,1,ffk,cpu,fast\n", "line 2: median_us is 'fast', not a number"),
@@ -295,3 +298,22 @@ def test_comparing_warns_of_another_card_and_refuses_strangers(report, save):
     assert (other.status, "from Card and the new ones from Other" in other.err) == (0, True)
     none = report("--compare", old, save("new.csv", row("ffk", 1, 5.0, format="fp8")))
     assert (none.status, "none of ffk's rows in common" in none.err) == (2, True)
+
+
+def test_the_files_of_ffk_bench_have_the_same_columns_and_are_read(report, build, tmp_path):
+    files = tmp_path / "a.csv", tmp_path / "a.json"
+    flags = (
+        "bench ffn --device cpu --threads 1 --shapes 64x32 --formats f32 --tokens 1,2 --repeats 1"
+    )
+    subprocess.run(
+        [build / "ffk", *flags.split(), "--csv", files[0], "--json", files[1]], check=True
+    )
+    assert files[0].read_text().splitlines()[0].split(",") == list(COLUMNS)
+    for name, value in json.loads(files[1].read_text())[0].items():
+        assert isinstance(value, str) == (COLUMNS[name] is str), name
+    result = report(files[0])
+    assert [(line["Tokens"], float(line["ffk"]) > 0) for line in result.cells()] == [
+        ("1", True),
+        ("2", True),
+    ]
+    assert report(files[1]) == result

@@ -20,12 +20,14 @@ class BadInput(Exception):
 
 
 def csv_records(text: str, warn: Warn) -> Iterator[Record]:
-    reader = csv.reader(io.StringIO(text, newline=""))
+    reader = csv.reader(io.StringIO(text, newline=""), skipinitialspace=True)
     try:
-        lines = [(reader.line_num, fields) for fields in reader if fields]
+        lines = [(reader.line_num, fields) for fields in reader if "".join(fields).strip()]
     except csv.Error as error:
         raise BadInput(f"line {reader.line_num}: {error}") from None
-    (_, names), *lines = lines
+    names = [name.strip() for name in lines.pop(0)[1]] if lines else []
+    if len(names) < 2:
+        raise BadInput("its first line is not a list of columns separated by commas")
     if twice := [name for name in COLUMNS if names.count(name) > 1]:
         raise BadInput(f"it has two columns named '{twice[0]}'")
     require_columns(names)
@@ -74,7 +76,7 @@ def require_columns(names: list[str], subject: str = "it") -> None:
 
 def as_text(value: object) -> str:
     """JSON can hold halves of surrogate pairs, which no output file can."""
-    return re.sub("[\ud800-\udfff]", "\ufffd", "" if value is None else str(value))
+    return re.sub("[\ud800-\udfff]", "\ufffd", "" if value is None else str(value).strip())
 
 
 def convert(value: object, kind: type) -> Value:
