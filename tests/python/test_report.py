@@ -100,7 +100,9 @@ def test_a_table_has_a_line_for_each_case(report, save, name):
 
 def test_merged_files_keep_each_ratio_within_its_own_run(report, save):
     peers = save("peers.json", row("ffk", 1, 10.0), row("torch", 1, 30.0))
-    line = report(save("a.csv", *SWEEP), peers).cells()[0]
+    result = report(save("a.csv", *SWEEP), peers)
+    assert "the first one's time is shown" in result.out
+    line = result.cells()[0]
     assert (line["Floor"], line["ffk"], line["torch"]) == ("4.00", "5.00", "30.0 (3.00)")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from results import Row
+from results import Row, Value
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -41,12 +41,16 @@ def figure(value: float) -> str:
     return f"{value:.{2 if value < 10 else 1 if value < 1000 else 0}f}"
 
 
+def counted(count: Value, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}" if count else ""
+
+
 def labels(row: Row) -> Labels:
     """What tells cases apart, in words. Those that do not apply are empty."""
     sizes = [row["hidden"], row["intermediate"]]
     if row["suite"] in ("dequant", "int8"):  # As --shapes spells them: outputs first.
         sizes.reverse()
-    experts = f"{row['experts']} experts" if row["experts"] not in (None, 1) else ""
+    experts = counted(row["experts"], "expert") if row["experts"] != 1 else ""
     return {
         "suite": str(row["suite"]),
         "device": str(row["device"]).partition(":")[0],
@@ -55,7 +59,7 @@ def labels(row: Row) -> Labels:
         "shape": "{} x {}".format(*sizes),
         "experts": f"{row['top_k']} of {experts}" if experts and row["top_k"] else experts,
         **{name: str(row[name]) for name in ("scales", "output", "routing", "memory", "mode")},
-        "callers": f"{row['callers']} callers" if row["callers"] else "",
+        "callers": counted(row["callers"], "caller"),
         "tokens": str(row["tokens"] or ""),
     }
 

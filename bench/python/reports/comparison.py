@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from results import Row
 
-from .cases import Case, fault, figure, number, time_of
+from .cases import Case, counted, fault, figure, number, time_of
 from .reading import BadInput, Warn
 from .tables import table
 
@@ -21,7 +21,7 @@ def ffk_rows(cases: list[Case]) -> dict[Key, Row]:
     """By the words that name them. The card's name is not among those, so cards can be compared."""
     rows = {}
     for case in cases:
-        words = case.labels | {"tokens": f"{case.tokens} tokens" if case.tokens else ""}
+        words = case.labels | {"tokens": counted(case.tokens, "token")}
         for row in case.runs[0].values():
             if row["impl"] == "ffk":
                 rows[(*words.values(), str(row["variant"]))] = row

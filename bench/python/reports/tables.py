@@ -7,6 +7,7 @@ from results import printable
 from .cases import Case, curves, fault, figure, group_by, number, series_in, time_of
 
 LEGEND = "Microseconds per call. In brackets is each time over ffk's in the same run."
+OVERLAP = " Several files timed ffk on the same cases, and the first one's time is shown."
 # Figures that only some suites have.
 EXTRAS = {"requests_per_s": "Requests/s", "p50_us": "P50", "p99_us": "P99"}
 
@@ -82,5 +83,7 @@ def section(cases: list[Case]) -> list[str]:
 def markdown(cases: list[Case]) -> str:
     ordered = [case for curve in curves(cases) for case in curve]
     groups = group_by(ordered, lambda case: (case.labels["suite"], case.device_name))
-    blocks = ["# Results", LEGEND, *(block for each in groups.values() for block in section(each))]
+    overlap = any(sum("ffk" in run for run in case.runs) > 1 for case in cases)
+    legend = LEGEND + (OVERLAP if overlap else "")
+    blocks = ["# Results", legend, *(block for each in groups.values() for block in section(each))]
     return "\n\n".join(filter(None, blocks)) + "\n"
