@@ -7,7 +7,8 @@
 #include <string.h>
 
 enum {
-    ROW_BYTES = 640
+    NOTE_BYTES = 512,
+    ROW_BYTES = 1024
 };
 
 #define ROW_FORMAT "%7s  %7s  %12s  %-14s  %-11s  %9s"
@@ -34,30 +35,60 @@ static void print_summary(const char *path, const ffk_checkpoint_info *info) {
         cli_field("scheme", "%s", info->quantization);
 }
 
-/* Writes every column but the layer's number, and adds the layer's size to `total`. Each expert is
- * described, so that one that is broken is reported. */
-static ffk_status format_layer(const ffk_checkpoint *checkpoint, int64_t index,
-                               ffk_layer_info first, char row[ROW_BYTES], int64_t *total) {
-    int64_t bytes = first.weight_bytes;
-    for (int64_t expert = 1; expert < first.experts; expert++) {
-        ffk_layer_info other = {FFK_SIZED(ffk_layer_info)};
-        ffk_status status = ffk_checkpoint_describe_layer(checkpoint, index, expert, &other);
+static ffk_status describe_expert(const ffk_checkpoint *checkpoint, int64_t index, int32_t expert,
+                                  ffk_layer_info *info) {
+    const ffk_load_options options = {FFK_SIZED(ffk_load_options), .part = FFK_PART_ONE_EXPERT,
+                                      .expert = expert};
+    return ffk_checkpoint_describe_layer(checkpoint, index, &options, info);
+}
+
+/* A layer that does not load as a whole gets the reason, and the size of the experts that do. */
+static ffk_status summarise_experts(const ffk_checkpoint *checkpoint, int64_t index,
+                                    int32_t experts, char note[NOTE_BYTES], int64_t *bytes) {
+    ffk_layer_info info = {FFK_SIZED(ffk_layer_info)};
+    ffk_status status = ffk_checkpoint_describe_layer(checkpoint, index, NULL, &info);
+    if (status == FFK_OK) {
+        const int used = info.router_name ? snprintf(note, NOTE_BYTES, "  top %d", info.top_k)
+                                          : snprintf(note, NOTE_BYTES, "  routing unknown");
+        if (info.shared_intermediate > 0)
+            snprintf(note + used, NOTE_BYTES - (size_t)used, ", shared %" PRId64,
+                     info.shared_intermediate);
+        *bytes = info.weight_bytes;
+        return FFK_OK;
+    }
+    if (status != FFK_ERROR_NOT_FOUND && status != FFK_ERROR_UNSUPPORTED)
+        return status;
+    snprintf(note, NOTE_BYTES, "  (%s)", ffk_last_error());
+    *bytes = 0;
+    for (int32_t expert = 0; expert < experts; expert++) {
+        status = describe_expert(checkpoint, index, expert, &info);
         if (status == FFK_OK)
-            bytes += other.weight_bytes;
+            *bytes += info.weight_bytes;
         else if (status != FFK_ERROR_NOT_FOUND)
             return status;
     }
+    return FFK_OK;
+}
+
+/* Writes every column but the layer's number, and adds the layer's size to `total`. */
+static ffk_status format_layer(const ffk_checkpoint *checkpoint, int64_t index,
+                               ffk_layer_info first, char row[ROW_BYTES], int64_t *total) {
+    int64_t bytes = first.weight_bytes;
+    char note[NOTE_BYTES] = "";
+    if (first.experts > 0)
+        CLI_TRY(summarise_experts(checkpoint, index, first.experts, note, &bytes));
     *total += bytes;
     char activation[32];
     snprintf(activation, sizeof activation, "%s%s",
              first.activation ? ffk_activation_name(first.activation) : "unknown",
              first.activation_assumed ? "?" : "");
-    snprintf(row, ROW_BYTES, ROW_FORMAT "%s%s", first.experts ? number(first.experts).text : "-",
+    snprintf(row, ROW_BYTES, ROW_FORMAT "%s%s%s", first.experts ? number(first.experts).text : "-",
              number(first.inputs).text, number(first.intermediate).text,
              cli_weight_types(first.gate_type, first.up_type, first.down_type).text, activation,
              cli_bytes(bytes).text, first.gate_type ? "" : "  no gate",
              first.quantized_input_type && ffk_type_describe(first.up_type)->needs_scales ? "  W8A8"
-                                                                                          : "");
+                                                                                          : "",
+             note);
     return FFK_OK;
 }
 
@@ -82,7 +113,7 @@ static ffk_status print_layers(const ffk_checkpoint *checkpoint, int64_t layers,
     for (int64_t index = 0; index < layers; index++) {
         char row[ROW_BYTES] = "";
         ffk_layer_info layer = {FFK_SIZED(ffk_layer_info)};
-        ffk_status status = ffk_checkpoint_describe_layer(checkpoint, index, 0, &layer);
+        ffk_status status = describe_expert(checkpoint, index, 0, &layer);
         if (status == FFK_OK) {
             CLI_TRY(format_layer(checkpoint, index, layer, row, &total));
             assumed |= layer.activation_assumed;

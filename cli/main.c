@@ -21,7 +21,7 @@ static const char usage[] =
     "commands:\n"
     "  info             show the devices, CPU features and versions\n"
     "  inspect MODEL    show a model's layers, shapes, formats and bytes\n"
-    "  run [MODEL]      apply one layer's FFN, check it and time it\n"
+    "  run [MODEL]      apply one layer's FFN or experts, check it and time it\n"
     "  quantize MODEL   write a model with its FFN weights in fp8, int8, q8_0 or q4_0\n"
     "  tune [MODEL]     find the fastest kernels on this GPU, and save them\n"
     "  bench [SUITE]    time the kernels beside their peers and the memory floor\n"

@@ -1,5 +1,6 @@
 /* ffk run */
 #include "bench/bench.h"
+#include "cli/run_reference.h"
 #include "cli/run_source.h"
 #include "cli/session.h"
 
@@ -22,6 +23,21 @@ typedef struct run_state {
     bool check_failed;
 } run_state;
 
+static void print_routing(const ffk_moe_desc *moe) {
+    const ffk_routing *rule = moe->routing;
+    char groups[64] = "", scale[32] = "";
+    if (rule->groups > 0)
+        snprintf(groups, sizeof groups, " in %d of %d groups", rule->top_groups, rule->groups);
+    if (rule->scale != 1)
+        snprintf(scale, sizeof scale, ", times %g", (double)rule->scale);
+    cli_field("experts", "%d of %d%s, by %s%s%s", moe->top_k, moe->experts, groups,
+              rule->scoring == FFK_SCORING_SIGMOID ? "sigmoid" : "softmax",
+              rule->renormalize ? ", renormalised" : "", scale);
+    if (moe->shared)
+        cli_field("shared", "%" PRId64 " x %" PRId64 "%s", moe->shared->up->cols,
+                  moe->shared->up->rows, moe->shared_gate ? ", gated" : "");
+}
+
 static void print_layer(const run_state *run) {
     const cli_options *options = run->options;
     const ffk_op_info *info = &run->info;
@@ -39,6 +55,8 @@ static void print_layer(const run_state *run) {
               cli_bytes(info->weight_bytes).text, ffk_activation_name(info->activation),
               info->gate_type ? "" : ", no gate", options->norm ? ", RMSNorm first" : "",
               options->quantize_activations ? ", 8-bit activations" : "");
+    if (run->source.desc->moe)
+        print_routing(run->source.desc->moe);
     if (run->source.activation_assumed)
         cli_field("note", "no config names the activation, so SiLU is assumed; see --activation");
     cli_field("input", "%s of %s, %s", cli_count(run->source.x.rows, "token").text,
@@ -113,14 +131,11 @@ static void judge(run_state *run, double error, double limit, const char *agains
 }
 
 static ffk_status check_against_float64(run_state *run) {
-    double *reference = calloc((size_t)(run->y.rows * run->y.cols) + 1, sizeof *reference);
-    if (!reference)
-        return CLI_OUT_OF_MEMORY();
-    ffk_status status = ffk_bench_reference(run->source.desc, &run->source.x, NULL, reference);
-    if (status == FFK_OK)
-        judge(run, ffk_bench_error(&run->y, reference), tolerance(run, false), "float64");
-    free(reference);
-    return status;
+    const double limit = tolerance(run, false);
+    double error = 0;
+    CLI_TRY(cli_reference_error(run->source.desc, &run->source.x, &run->y, limit, &error));
+    judge(run, error, limit, "float64");
+    return FFK_OK;
 }
 
 static ffk_status check_against_file(run_state *run) {
@@ -132,12 +147,19 @@ static ffk_status check_against_file(run_state *run) {
 }
 
 static ffk_status print_time(const run_state *run) {
+    const ffk_layer_desc *desc = run->source.desc;
+    const ffk_view *x = &run->source.x;
+    int32_t idle = 0;
+    if (desc->moe)
+        CLI_TRY(cli_reference_idle_experts(desc->moe, x, &idle));
+    const int64_t bytes = run->info.weight_bytes - idle * run->info.expert_bytes;
     ffk_bench_timing timing;
-    CLI_TRY(ffk_bench_time_ffn(run->session.context, run->source.desc, &run->source.x, &timing));
+    CLI_TRY(desc->moe ? ffk_bench_time_moe(run->session.context, desc->moe, x, bytes, &timing)
+                      : ffk_bench_time_ffn(run->session.context, desc->ffn, x, &timing));
     cli_field("time", "%.2f us a call, %.2f x the floor", timing.median_us,
               timing.median_us / timing.floor_us);
-    cli_field("floor", "%.2f us to read the weights from memory, at %.1f GB/s", timing.floor_us,
-              (double)run->info.weight_bytes / timing.floor_us / 1000);
+    cli_field("floor", "%.2f us to read %s of weights from memory, at %.1f GB/s", timing.floor_us,
+              cli_bytes(bytes).text, (double)bytes / timing.floor_us / 1000);
     return FFK_OK;
 }
 
@@ -145,7 +167,7 @@ static ffk_status run_layer(run_state *run) {
     const cli_options *options = run->options;
     CLI_TRY(cli_run_source_open(options, &run->source));
     CLI_TRY(cli_session_open(&options->context, &run->session));
-    CLI_TRY(ffk_ffn_create(run->session.stream, run->source.desc, &run->op));
+    CLI_TRY(cli_run_source_create(&run->source, run->session.stream, &run->op));
     CLI_TRY(ffk_op_get_info(run->op, &run->info));
     print_layer(run);
     CLI_TRY(apply(run));
@@ -175,7 +197,7 @@ static ffk_status run(const cli_options *options, bool *check_failed) {
 
 static const cli_flag flags[] = {
     {CLI_FLAG_LAYER, "layer", "N", "which layer (the first in the files)"},
-    {CLI_FLAG_EXPERT, "expert", "E", "which expert of a mixture-of-experts layer"},
+    {CLI_FLAG_EXPERT, "expert", "E", "run one expert alone, not the routed layer"},
     {CLI_FLAG_ACTIVATION, "activation", "NAME", "such as silu, gelu_tanh or relu (the config's)"},
     {CLI_FLAG_NORM, "norm", NULL, "apply the layer's RMSNorm to the input first"},
     {CLI_FLAG_QUANTIZE_ACTIVATIONS, "quantize-activations", NULL,
@@ -193,11 +215,11 @@ static const cli_flag flags[] = {
 const cli_command cli_run_command = {
     .name = "run",
     .usage = "run [MODEL] [OPTION]...",
-    .description =
-        "Applies one layer's FFN, without the norm and the residual around it. MODEL is\n"
-        "a Hugging Face folder or a .safetensors or .gguf file; without one, a seeded\n"
-        "2048 x 768 expert runs. Seeded tokens are also timed against the memory floor.\n"
-        "An error is the worst token's relative L2 error. Defaults are in parentheses.",
+    .description = "Applies one layer's FFN or routed experts, without the norm and the residual\n"
+                   "around them. MODEL is a Hugging Face folder or a .safetensors or .gguf file;\n"
+                   "without one, a seeded 2048 x 768 expert runs. Seeded tokens are also timed\n"
+                   "against the memory floor. An error is the worst token's relative L2 error.\n"
+                   "Defaults are in parentheses.",
     .model = CLI_MODEL_OPTIONAL,
     .flags = flags,
     .run = run,

@@ -43,48 +43,55 @@ static ffk_status seed_layer(const cli_options *options, cli_run_source *source)
     }
     source->seeded.options =
         (ffk_op_options){FFK_SIZED(ffk_op_options), .activation = options->activation};
-    source->seeded.desc =
+    source->seeded.ffn =
         (ffk_ffn_desc){FFK_SIZED(ffk_ffn_desc), .gate = &weights[0], .up = &weights[1],
                        .down = &weights[2], .options = &source->seeded.options};
+    source->seeded.desc.ffn = &source->seeded.ffn;
     source->desc = &source->seeded.desc;
     return FFK_OK;
 }
 
+ffk_load_options cli_load_options(const cli_options *options) {
+    const bool alone = options->expert != CLI_UNSET;
+    return (ffk_load_options){FFK_SIZED(ffk_load_options),
+                              .part = alone ? FFK_PART_ONE_EXPERT : FFK_PART_ALL,
+                              .expert = alone ? (int32_t)options->expert : 0,
+                              .activation = options->activation,
+                              .norm = options->norm,
+                              .quantize_activations = options->quantize_activations};
+}
+
 /* Without --layer, the first layer that the files hold: one shard of a model starts late. */
-static ffk_status find_layer(const cli_options *options, int64_t expert, cli_run_source *source,
-                             ffk_layer_info *layer) {
+static ffk_status find_layer(const cli_options *options, const ffk_load_options *load,
+                             cli_run_source *source, ffk_layer_info *layer) {
     ffk_checkpoint_info info = {FFK_SIZED(ffk_checkpoint_info)};
     CLI_TRY(ffk_checkpoint_get_info(source->model, &info));
     source->layer = options->layer;
     if (options->layer == CLI_UNSET) {
         for (source->layer = 0; source->layer + 1 < info.layers; source->layer++)
-            if (ffk_checkpoint_describe_layer(source->model, source->layer, expert, layer) !=
+            if (ffk_checkpoint_describe_layer(source->model, source->layer, load, layer) !=
                 FFK_ERROR_NOT_FOUND)
                 break;
     }
-    return ffk_checkpoint_describe_layer(source->model, source->layer, expert, layer);
+    return ffk_checkpoint_describe_layer(source->model, source->layer, load, layer);
 }
 
 static ffk_status load_layer(const cli_options *options, cli_run_source *source) {
-    const ffk_load_options load = {FFK_SIZED(ffk_load_options),
-                                   .expert = options->expert == CLI_UNSET ? 0 : options->expert,
-                                   .activation = options->activation, .norm = options->norm,
-                                   .quantize_activations = options->quantize_activations};
+    const ffk_load_options load = cli_load_options(options);
     ffk_layer_info layer = {FFK_SIZED(ffk_layer_info)};
     CLI_TRY(ffk_checkpoint_open(options->model, &source->model));
-    CLI_TRY(find_layer(options, load.expert, source, &layer));
-    if (layer.experts > 0 && options->expert == CLI_UNSET)
-        return CLI_FAIL(FFK_ERROR_UNSUPPORTED,
-                        "%s: layer %" PRId64 " is a mixture of %" PRId64
-                        " experts, which ffk cannot route; choose one with --expert",
-                        options->model, source->layer, layer.experts);
+    CLI_TRY(find_layer(options, &load, source, &layer));
     if (options->quantize_activations && layer.quantized_input_type == FFK_TYPE_NONE)
         return CLI_FAIL(FFK_ERROR_INVALID,
                         "%s: --quantize-activations needs a W8A8 checkpoint or ggml's blocks, but "
                         "its config does not round the activations of layer %" PRId64,
                         options->model, source->layer);
-    source->activation_assumed = layer.activation_assumed && !options->activation;
-    return ffk_checkpoint_get_ffn(source->model, source->layer, &load, &source->desc);
+    source->activation_assumed = layer.activation_assumed;
+    const ffk_status status =
+        ffk_checkpoint_get_layer(source->model, source->layer, &load, &source->desc);
+    if (status != FFK_OK && layer.experts > 0 && load.part == FFK_PART_ALL && !layer.router_name)
+        return CLI_FAIL(status, "%s (--expert runs one)", ffk_last_error());
+    return status;
 }
 
 /* Cuts FILE:TENSOR in two and returns the tensor, or NULL. Both halves may hold colons, so the
@@ -125,7 +132,7 @@ static ffk_status open_matrix(const char *argument, const char *default_name, in
 }
 
 static ffk_status open_input(const cli_options *options, cli_run_source *source) {
-    const ffk_weights *up = source->desc->up;
+    const ffk_weights *up = source->up;
     if (options->input) {
         CLI_TRY(open_matrix(options->input, "x", up->cols, &source->input));
         source->x = source->input.view;
@@ -141,7 +148,7 @@ static ffk_status open_input(const cli_options *options, cli_run_source *source)
 
 static ffk_status open_expected(const char *argument, cli_run_source *source) {
     const cli_stored_matrix *expected = &source->expected;
-    CLI_TRY(open_matrix(argument, "y", source->desc->down->rows, &source->expected));
+    CLI_TRY(open_matrix(argument, "y", source->down->rows, &source->expected));
     if (expected->view.rows != source->x.rows)
         return CLI_FAIL(FFK_ERROR_INVALID, "%s: tensor '%s' has %s; the input has %" PRId64,
                         expected->tensor.file, expected->tensor.name,
@@ -185,15 +192,24 @@ ffk_status cli_run_source_open(const cli_options *options, cli_run_source *sourc
     *source = (cli_run_source){0};
     CLI_TRY(check_flags(options));
     CLI_TRY(options->model ? load_layer(options, source) : seed_layer(options, source));
+    const ffk_layer_desc *desc = source->desc;
+    source->up = desc->moe ? desc->moe->up : desc->ffn->up;
+    source->down = desc->moe ? desc->moe->down : desc->ffn->down;
     CLI_TRY(open_input(options, source));
     if (options->expect)
         CLI_TRY(open_expected(options->expect, source));
     return options->output ? check_output(options->output, source) : FFK_OK;
 }
 
+ffk_status cli_run_source_create(const cli_run_source *source, ffk_stream *stream, ffk_op **op) {
+    const ffk_layer_desc *desc = source->desc;
+    return desc->moe ? ffk_moe_create(stream, desc->moe, op)
+                     : ffk_ffn_create(stream, desc->ffn, op);
+}
+
 void cli_run_source_close(cli_run_source *source) {
     if (source->model && source->desc)
-        ffk_checkpoint_release_ffn(source->desc);
+        ffk_checkpoint_release_layer(source->desc);
     ffk_checkpoint_close(source->model);
     ffk_checkpoint_close(source->input.file);
     ffk_checkpoint_close(source->expected.file);

@@ -94,7 +94,11 @@ static ffk_status tune_op(tune_state *state, const ffk_op *op, ffk_type type) {
     ffk_op_info info = {FFK_SIZED(ffk_op_info)};
     CLI_TRY(ffk_op_get_info(op, &info));
     (void)fputc('\n', stdout);
-    cli_line(stdout, "%" PRId64 " x %" PRId64 ", %s weights, %s tokens. Microseconds per call:",
+    char experts[48] = "";
+    if (info.experts > 0)
+        snprintf(experts, sizeof experts, "%d of %d experts of ", info.top_k, info.experts);
+    cli_line(stdout,
+             "%s%" PRId64 " x %" PRId64 ", %s weights, %s tokens. Microseconds per call:", experts,
              info.inputs, info.intermediate,
              cli_weight_types(info.gate_type, info.up_type, info.down_type).text,
              ffk_type_describe(type)->name);
@@ -119,17 +123,15 @@ static ffk_status tune_op(tune_state *state, const ffk_op *op, ffk_type type) {
     return ffk_tuning_save(state->session.context, state->cache);
 }
 
-/* `layer` and `expert` are as --layer and --expert of `ffk run`. A CPU only checks that it loads.
- */
-static ffk_status tune_layer(tune_state *state, int64_t layer, int64_t expert) {
+/* `layer` is as --layer of `ffk run`. A CPU only checks that it loads. */
+static ffk_status tune_layer(tune_state *state, int64_t layer) {
     cli_options options = *state->options;
     options.layer = layer;
-    options.expert = expert;
     cli_run_source source;
     ffk_op *op = NULL;
     ffk_status status = cli_run_source_open(&options, &source);
     if (status == FFK_OK && state->session.info.device != FFK_DEVICE_CPU)
-        status = ffk_ffn_create(state->session.stream, source.desc, &op);
+        status = cli_run_source_create(&source, state->session.stream, &op);
     if (op)
         status = tune_op(state, op, source.x.type);
     ffk_op_destroy(op);
@@ -143,17 +145,19 @@ static bool same_shape(const ffk_layer_info *a, const ffk_layer_info *b) {
     return a->inputs == b->inputs && a->intermediate == b->intermediate &&
            a->outputs == b->outputs && a->gate_type == b->gate_type && a->up_type == b->up_type &&
            a->down_type == b->down_type && a->activation == b->activation &&
+           a->experts == b->experts && a->shared_intermediate == b->shared_intermediate &&
            a->weight_bytes == b->weight_bytes;
 }
 
 /* `shapes` has room for every layer. */
 static ffk_status tune_shapes(tune_state *state, const ffk_checkpoint *model, int64_t layers,
                               ffk_layer_info *shapes) {
+    const ffk_load_options load = cli_load_options(state->options);
     int64_t count = 0;
     for (int64_t layer = 0; layer < layers; layer++) {
         ffk_layer_info *shape = &shapes[count];
         *shape = (ffk_layer_info){FFK_SIZED(ffk_layer_info)};
-        const ffk_status status = ffk_checkpoint_describe_layer(model, layer, 0, shape);
+        const ffk_status status = ffk_checkpoint_describe_layer(model, layer, &load, shape);
         if (status == FFK_ERROR_NOT_FOUND) /* One shard of a model starts late. */
             continue;
         CLI_TRY(status);
@@ -163,10 +167,11 @@ static ffk_status tune_shapes(tune_state *state, const ffk_checkpoint *model, in
         if (first != shape)
             continue;
         count++;
-        CLI_TRY(tune_layer(state, layer, shape->experts > 0 ? 0 : CLI_UNSET));
+        CLI_TRY(tune_layer(state, layer));
     }
     if (count == 0)
-        return CLI_FAIL(FFK_ERROR_NOT_FOUND, "%s holds no FFN to tune", state->options->model);
+        return CLI_FAIL(FFK_ERROR_NOT_FOUND, "%s holds no FFN to tune%s%s", state->options->model,
+                        layers > 0 ? ": " : "", layers > 0 ? ffk_last_error() : "");
     return FFK_OK;
 }
 
@@ -188,7 +193,7 @@ static ffk_status tune_all(tune_state *state, ffk_checkpoint **model) {
     cli_field("device", "%s, %s", cli_session_device(session).text, session->info.name);
     if (session->info.device != FFK_DEVICE_CPU)
         CLI_TRY(open_cache(state));
-    CLI_TRY(*model ? tune_model(state, *model) : tune_layer(state, CLI_UNSET, CLI_UNSET));
+    CLI_TRY(*model ? tune_model(state, *model) : tune_layer(state, CLI_UNSET));
     if (session->info.device == FFK_DEVICE_CPU)
         cli_field("note", "a CPU has one plan for each call, so there is nothing to tune");
     return FFK_OK;
@@ -212,6 +217,7 @@ static const cli_flag flags[] = {
      "batch sizes, such as 1,16,512 (1,2,4 and so on to 8192)"},
     {CLI_FLAG_CACHE, "cache", "FILE", "where results go (~/.cache/ffk/tuning.txt)"},
     {CLI_FLAG_FORCE, "force", NULL, "measure again what the cache already has"},
+    {CLI_FLAG_EXPERT, "expert", "E", "tune one expert alone, not the routed layer"},
     {CLI_FLAG_ACTIVATION, "activation", "NAME", "such as silu, gelu_tanh or relu (the config's)"},
     {CLI_FLAG_NORM, "norm", NULL, "with the layer's RMSNorm before it"},
     {CLI_FLAG_RESIDUAL, "residual", NULL, "with a residual added after it"},

@@ -3,6 +3,7 @@
 #include "bench/bench.h"
 #include "cli/options.h"
 #include "cli/quantize/convert.h"
+#include "cli/quantize/ffn.h"
 #include "cli/quantize/gguf.h"
 #include "cli/quantize/side_files.h"
 
@@ -32,7 +33,7 @@ static int64_t ffns_in(const ffk_layer_info *info) {
 static ffk_status for_each_layer(quantize_state *state, layer_visitor *visit) {
     for (int64_t layer = 0; layer < state->info.layers; layer++) {
         ffk_layer_info info = {FFK_SIZED(ffk_layer_info)};
-        ffk_status status = ffk_checkpoint_describe_layer(state->model, layer, 0, &info);
+        ffk_status status = cli_describe_ffn(state->model, layer, 0, &info);
         if (status != FFK_ERROR_NOT_FOUND)
             CLI_TRY(status == FFK_OK ? visit(state, layer, &info) : status);
     }

@@ -1,6 +1,7 @@
 #include "cli/quantize/convert.h"
 
 #include "bench/bench.h"
+#include "cli/quantize/ffn.h"
 #include "cli/quantize/rounding.h"
 #include "cli/quantize/smoothing.h"
 
@@ -28,7 +29,8 @@ typedef struct target {
 
 typedef struct ffn_job {
     ffk_layer_info info;
-    const ffk_ffn_desc *desc, *normed; /* The second has the norm, if smoothing may use it. */
+    const ffk_layer_desc *plain, *normed; /* The second has the norm, if smoothing may use it. */
+    const ffk_ffn_desc *desc;             /* Of the first. */
     /* Where one module holds gate and up, as in Phi-3, it takes the slot UP and GATE is unused. */
     target targets[MATRICES];
     int64_t first_up_row;
@@ -97,10 +99,10 @@ static ffk_status find_targets(const ffk_checkpoint *model, int64_t expert, ffn_
 static ffk_status open_job(const cli_converter *converter, int64_t layer, int64_t expert,
                            ffn_job *job) {
     *job = (ffn_job){.info = {FFK_SIZED(ffk_layer_info)}};
-    const ffk_load_options load = {FFK_SIZED(ffk_load_options), .expert = expert,
-                                   .activation = converter->activation};
-    CLI_TRY(ffk_checkpoint_describe_layer(converter->model, layer, expert, &job->info));
-    CLI_TRY(ffk_checkpoint_get_ffn(converter->model, layer, &load, &job->desc));
+    const ffk_load_options load = cli_ffn_options(expert, converter->activation);
+    CLI_TRY(cli_describe_ffn(converter->model, layer, expert, &job->info));
+    CLI_TRY(ffk_checkpoint_get_layer(converter->model, layer, &load, &job->plain));
+    job->desc = job->plain->ffn;
     return find_targets(converter->model, expert, job);
 }
 
@@ -113,8 +115,8 @@ static void close_job(ffn_job *job) {
     free(job->wanted.data);
     free(job->got.data);
     cli_smoothing_release(&job->smoothing);
-    ffk_checkpoint_release_ffn(job->normed);
-    ffk_checkpoint_release_ffn(job->desc);
+    ffk_checkpoint_release_layer(job->normed);
+    ffk_checkpoint_release_layer(job->plain);
 }
 
 static ffk_status mark_replaced(cli_converter *converter, const char *name) {
@@ -166,13 +168,13 @@ static ffk_status smooth(cli_converter *converter, int64_t layer, const ffk_view
     if (job->info.norm_name && job->info.experts == 0) {
         const ffk_load_options load = {FFK_SIZED(ffk_load_options), .norm = true,
                                        .activation = converter->activation};
-        CLI_TRY(ffk_checkpoint_get_ffn(converter->model, layer, &load, &job->normed));
+        CLI_TRY(ffk_checkpoint_get_layer(converter->model, layer, &load, &job->normed));
     }
     const cli_smoothing_request request = {
         .cpu = &converter->cpu,
         .device = &converter->device,
         .ffn = job->desc,
-        .norm = job->normed ? job->normed->options->norm : NULL,
+        .norm = job->normed ? job->normed->ffn->options->norm : NULL,
         .rescale_up = job->first_up_row == 0 || !job->desc->up->bias,
         .x = calibration,
         .alpha = converter->alpha,

@@ -3,6 +3,7 @@
 #include "cli/quantize/gguf.h"
 
 #include "bench/bench.h"
+#include "cli/quantize/ffn.h"
 #include "cli/quantize/staging.h"
 #include "cli/quantize/translate.h"
 #include "cli/session.h"
@@ -78,7 +79,7 @@ typedef ffk_status layer_visitor(conversion *state, const layer_plan *plan);
 static ffk_status for_each_layer(conversion *state, layer_visitor *visit) {
     for (int64_t index = 0; index < state->info.layers; index++) {
         layer_plan plan = {.index = index, .info = {FFK_SIZED(ffk_layer_info)}};
-        ffk_status status = ffk_checkpoint_describe_layer(state->model, index, 0, &plan.info);
+        ffk_status status = cli_describe_ffn(state->model, index, 0, &plan.info);
         if (status == FFK_ERROR_NOT_FOUND)
             continue;
         CLI_TRY(status);
@@ -97,7 +98,7 @@ static ffk_status for_each_layer(conversion *state, layer_visitor *visit) {
 
 static ffk_status claim_sources(conversion *state, const layer_plan *plan, int64_t expert) {
     ffk_layer_info info = {FFK_SIZED(ffk_layer_info)};
-    CLI_TRY(ffk_checkpoint_describe_layer(state->model, plan->index, expert, &info));
+    CLI_TRY(cli_describe_ffn(state->model, plan->index, expert, &info));
     if (info.inputs != plan->info.inputs || info.intermediate != plan->info.intermediate ||
         info.outputs != plan->info.outputs || !info.gate_name != !plan->info.gate_name)
         return CLI_FAIL(FFK_ERROR_UNSUPPORTED,
@@ -170,9 +171,9 @@ static ffk_status start_file(conversion *state) {
     ffk_layer_info info = {FFK_SIZED(ffk_layer_info)};
     int64_t first = 0;
     while (first + 1 < state->info.layers &&
-           ffk_checkpoint_describe_layer(state->model, first, 0, &info) == FFK_ERROR_NOT_FOUND)
+           cli_describe_ffn(state->model, first, 0, &info) == FFK_ERROR_NOT_FOUND)
         first++;
-    CLI_TRY(ffk_checkpoint_describe_layer(state->model, first, 0, &info));
+    CLI_TRY(cli_describe_ffn(state->model, first, 0, &info));
     CLI_TRY(cli_staging_open(options->output, true, &state->staging));
     CLI_TRY(ffk_writer_create_gguf(state->staging.staged, from_gguf ? state->model : NULL,
                                    &state->writer));
@@ -202,7 +203,7 @@ static ffk_status lay_out(conversion *state) {
 static ffk_status write_matrices(const conversion *state, const layer_plan *plan, int64_t expert,
                                  const ffk_ffn_desc *desc) {
     ffk_layer_info info = {FFK_SIZED(ffk_layer_info)};
-    CLI_TRY(ffk_checkpoint_describe_layer(state->model, plan->index, expert, &info));
+    CLI_TRY(cli_describe_ffn(state->model, plan->index, expert, &info));
     const ffk_weights *weights[] = {desc->gate, desc->up, desc->down};
     const bool split = info.gate_name == info.up_name && !plan->fused;
     for (int slot = desc->gate ? GATE : UP; slot < MATRICES; slot++) {
@@ -223,12 +224,11 @@ static ffk_status write_matrices(const conversion *state, const layer_plan *plan
 static ffk_status write_layer(conversion *state, const layer_plan *plan) {
     ffk_status status = FFK_OK;
     for (int64_t expert = 0; expert < plan->ffns && status == FFK_OK; expert++) {
-        const ffk_load_options load = {FFK_SIZED(ffk_load_options), .expert = expert,
-                                       .activation = state->options->activation};
-        const ffk_ffn_desc *desc = NULL;
-        CLI_TRY(ffk_checkpoint_get_ffn(state->model, plan->index, &load, &desc));
-        status = write_matrices(state, plan, expert, desc);
-        ffk_checkpoint_release_ffn(desc);
+        const ffk_load_options load = cli_ffn_options(expert, state->options->activation);
+        const ffk_layer_desc *desc = NULL;
+        CLI_TRY(ffk_checkpoint_get_layer(state->model, plan->index, &load, &desc));
+        status = write_matrices(state, plan, expert, desc->ffn);
+        ffk_checkpoint_release_layer(desc);
     }
     return status;
 }
@@ -257,7 +257,7 @@ static ffk_status evaluate(const conversion *state, const ffk_checkpoint *model,
                            const ffk_load_options *load, const ffk_view *x, const ffk_view *y) {
     CLI_TRY(cli_staging_poll());
     ffk_op *op = NULL;
-    CLI_TRY(ffk_checkpoint_load_ffn(model, state->device.stream, layer, load, &op));
+    CLI_TRY(ffk_checkpoint_load_layer(model, state->device.stream, layer, load, &op));
     ffk_status status = cli_session_apply(&state->device, op, x, y, NULL);
     ffk_op_destroy(op);
     return status;
@@ -269,8 +269,7 @@ static ffk_status measure_experts(const conversion *state, const layer_plan *pla
     CLI_TRY(cli_matrix_create(FFK_TYPE_F32, PROBE_TOKENS, plan->info.outputs, &test->got));
     ffk_bench_fill(test->x.data, FFK_TYPE_F32, PROBE_TOKENS * plan->info.inputs, 1, 0);
     for (int64_t expert = 0; expert < plan->ffns; expert++) {
-        ffk_load_options load = {FFK_SIZED(ffk_load_options), .expert = expert,
-                                 .activation = state->options->activation};
+        ffk_load_options load = cli_ffn_options(expert, state->options->activation);
         CLI_TRY(evaluate(state, state->model, plan->index, &load, &test->x, &test->wanted));
         for (int i = 0; i < 2; i++) {
             double error = 0;

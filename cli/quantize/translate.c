@@ -1,6 +1,7 @@
 #include "cli/quantize/translate.h"
 
 #include "bench/bench.h"
+#include "cli/quantize/ffn.h"
 #include "cli/quantize/staging.h"
 
 #include <math.h>
@@ -95,12 +96,12 @@ static ffk_status write_key(const cli_translator *translator, const struct key *
 /* Through the library, which knows each architecture's default. */
 static ffk_status write_epsilon(const cli_translator *translator, int64_t layer,
                                 ffk_writer *writer) {
-    const ffk_load_options load = {FFK_SIZED(ffk_load_options), .norm = true,
-                                   .activation = translator->architecture->activation};
-    const ffk_ffn_desc *desc = NULL;
-    CLI_TRY(ffk_checkpoint_get_ffn(translator->model, layer, &load, &desc));
-    const float epsilon = desc->options->norm->epsilon;
-    ffk_checkpoint_release_ffn(desc);
+    ffk_load_options load = cli_ffn_options(0, translator->architecture->activation);
+    load.norm = true;
+    const ffk_layer_desc *desc = NULL;
+    CLI_TRY(ffk_checkpoint_get_layer(translator->model, layer, &load, &desc));
+    const float epsilon = desc->ffn->options->norm->epsilon;
+    ffk_checkpoint_release_layer(desc);
     return ffk_writer_set_float(
         writer, key_name(translator, "attention.layer_norm_rms_epsilon").text, epsilon);
 }
@@ -125,11 +126,25 @@ static ffk_status find_architecture(const char *path, const char *model_type,
     return FFK_OK;
 }
 
+/* GGUF has no key for Qwen's norm_topk_prob either: "qwen3moe" renormalises, and "qwen2moe" not. */
+static ffk_status check_routing(const char *path, const cli_translator *translator) {
+    const char *name = translator->architecture->name;
+    const bool implied = strcmp(name, "qwen3moe") == 0;
+    double stated = 0;
+    ffk_checkpoint_get_number(translator->model, "norm_topk_prob", &stated);
+    if (cli_ends_with(name, "moe") && (stated != 0) != implied)
+        return CLI_FAIL(FFK_ERROR_UNSUPPORTED,
+                        "%s: norm_topk_prob is %s, but in GGUF the architecture '%s' means the "
+                        "opposite",
+                        path, implied ? "false" : "true", name);
+    return FFK_OK;
+}
+
 ffk_status cli_translate_model(const ffk_checkpoint *model, const char *path, int64_t layer,
                                ffk_activation activation, ffk_writer *writer,
                                cli_translator *translator) {
     ffk_layer_info first = {FFK_SIZED(ffk_layer_info)};
-    CLI_TRY(ffk_checkpoint_describe_layer(model, layer, 0, &first));
+    CLI_TRY(cli_describe_ffn(model, layer, 0, &first));
     const char *layers = strstr(first.up_name, "layers."), *model_type = NULL;
     *translator = (cli_translator){.model = model,
                                    .prefix = first.up_name,
@@ -137,6 +152,7 @@ ffk_status cli_translate_model(const ffk_checkpoint *model, const char *path, in
     ffk_checkpoint_get_text(model, "model_type", &model_type);
     CLI_TRY(find_architecture(path, model_type, activation ? activation : first.activation,
                               translator));
+    CLI_TRY(check_routing(path, translator));
     if (!first.gate_name)
         return CLI_FAIL(FFK_ERROR_UNSUPPORTED, "%s: the FFN has no gate, but GGUF's '%s' needs one",
                         path, translator->architecture->name);
@@ -228,7 +244,7 @@ static void translate_in_layer(const cli_translator *translator, const ffk_tenso
 /* The norm and the biases of an FFN, wherever the library finds them. */
 static cli_text name_in_ffn(const ffk_checkpoint *model, int64_t layer, const char *name) {
     ffk_layer_info info = {FFK_SIZED(ffk_layer_info)};
-    if (ffk_checkpoint_describe_layer(model, layer, 0, &info) != FFK_OK)
+    if (cli_describe_ffn(model, layer, 0, &info) != FFK_OK)
         return (cli_text){""};
     if (info.norm_name && strcmp(name, info.norm_name) == 0)
         return cli_gguf_name(layer, "ffn_norm", ".weight");

@@ -1,6 +1,6 @@
 #include "decoder.h"
 
-#include "failure.h"
+#include "../failure.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -151,7 +151,8 @@ static ffk_status load_layer(const decoder *self, int index, layer *ops) {
     TRY(load_linear(self, index, names->attention_output, NULL, &self->attended, &self->x,
                     &ops->attention_output));
     const ffk_load_options options = {FFK_SIZED(ffk_load_options), .norm = true};
-    TRY(ffk_checkpoint_load_ffn(self->model.checkpoint, self->stream, index, &options, &ops->ffn));
+    TRY(ffk_checkpoint_load_layer(self->model.checkpoint, self->stream, index, &options,
+                                  &ops->ffn));
     return ffk_op_prepare(ops->ffn, self->stream, 1);
 }
 
@@ -244,7 +245,7 @@ static ffk_status set_up_attention(decoder *self) {
  */
 static ffk_status fastest_activations(const decoder *self, ffk_type *type) {
     ffk_layer_info first = {FFK_SIZED(ffk_layer_info)};
-    TRY(ffk_checkpoint_describe_layer(self->model.checkpoint, 0, 0, &first));
+    TRY(ffk_checkpoint_describe_layer(self->model.checkpoint, 0, NULL, &first));
     *type = self->gpu && first.up_type != FFK_TYPE_F32 ? FFK_TYPE_BF16 : FFK_TYPE_F32;
     return FFK_OK;
 }

@@ -1,6 +1,6 @@
 /* Token ids in, and the most likely token ids out. */
+#include "../failure.h"
 #include "decoder.h"
-#include "failure.h"
 
 #include <ctype.h>
 #include <getopt.h>
@@ -159,13 +159,11 @@ int main(int argc, char **argv) {
     else if (status == FFK_OK)
         status = serve(&asked, &held);
     if (status != FFK_OK)
-        fprintf(stderr, "ffk_decoder: %s\n", ffk_last_error());
+        print_failure("ffk_decoder");
 
     ffk_writer_destroy(held.writer);
     decoder_destroy(held.runtime);
     ffk_context_destroy(held.context);
     ffk_checkpoint_close(held.checkpoint);
-    const bool machine_failed = status == FFK_ERROR_OUT_OF_MEMORY ||
-                                status == FFK_ERROR_NO_DEVICE || status == FFK_ERROR_DEVICE;
-    return status == FFK_OK ? 0 : machine_failed ? 1 : 2;
+    return exit_status_of(status);
 }

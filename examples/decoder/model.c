@@ -1,6 +1,6 @@
 #include "model.h"
 
-#include "failure.h"
+#include "../failure.h"
 
 #include <math.h>
 #include <string.h>
@@ -119,7 +119,6 @@ static ffk_status refuse_other_variants(const model *self) {
         {"partial_rotary_factor", 1}, {"rope_parameters.partial_rotary_factor", 1},
         {"rope_interleaved", 0},      {"rope.dimension_count", self->attention.head_size},
         {"rope.scale_linear", 1},     {"rope.scaling.factor", 1},
-        {"expert_count", 0},
     };
     for (size_t i = 0; i < sizeof settings / sizeof *settings; i++) {
         double value = settings[i].plain;
@@ -148,9 +147,13 @@ ffk_status model_describe(const ffk_checkpoint *checkpoint, int positions, model
     const char *family = info.architecture;
     REQUIRE(family, FFK_ERROR_UNSUPPORTED,
             "the model names no architecture; safetensors need their config.json beside them");
-    REQUIRE(!strcmp(family, "llama") || !strcmp(family, "mistral") || !strcmp(family, "qwen2"),
-            FFK_ERROR_UNSUPPORTED,
-            "the architecture is \"%.40s\"; the decoder implements llama, mistral and qwen2",
+    const bool llama =
+        !strcmp(family, "llama") || !strcmp(family, "mistral") || !strcmp(family, "mixtral");
+    const bool qwen =
+        !strcmp(family, "qwen2") || !strcmp(family, "qwen2_moe") || !strcmp(family, "qwen2moe");
+    REQUIRE(llama || qwen, FFK_ERROR_UNSUPPORTED,
+            "the architecture is \"%.40s\"; the decoder implements llama, mistral, mixtral, qwen2 "
+            "and qwen2_moe",
             family);
 
     const bool is_gguf = !strcmp(info.format, "gguf");
@@ -160,8 +163,7 @@ ffk_status model_describe(const ffk_checkpoint *checkpoint, int positions, model
         .names = &keys->tensors,
         /* llama.cpp's converter reorders Llama's q and k rows so that neighbours rotate together.
          */
-        .attention = {.positions = positions,
-                      .adjacent_pairs = is_gguf && strcmp(family, "qwen2") != 0},
+        .attention = {.positions = positions, .adjacent_pairs = is_gguf && llama},
         .rope_theta = 10000,
         .norm_epsilon = 1e-6,
     };

@@ -18,9 +18,9 @@ endif()
 
 add_library(ffk::checkpoint ALIAS ffk_checkpoint)
 target_sources(ffk_checkpoint PRIVATE
-  config.c dtype.c file.c gguf.c gguf_keys.c gguf_split.c gguf_writer.c json.c layer.c layer_table.c
-  load.c open.c output.c pattern.c refuse.c safetensors.c scheme.c settings.c table.c tensors.c
-  weight.c writer.c)
+  bind.c config.c dtype.c file.c gguf.c gguf_keys.c gguf_split.c gguf_writer.c json.c layer.c
+  layer_table.c load.c open.c output.c pattern.c piece.c refuse.c routing.c safetensors.c scheme.c
+  selection.c settings.c shard.c table.c tensors.c weight.c writer.c)
 ffk_configure_target(ffk_checkpoint)
 ffk_configure_library(ffk_checkpoint)
 target_include_directories(ffk_checkpoint PRIVATE ${PROJECT_SOURCE_DIR})

@@ -15,7 +15,7 @@ typedef struct ffk_entry {
     int64_t *shape;
     const char *data;
     int64_t bytes;
-    _Atomic(void *) aligned_copy; /* Made on first use if `data` is misaligned. */
+    _Atomic(struct ffk_copy_node *) copies; /* Of the pieces in use, if `data` is misaligned. */
 } ffk_entry;
 
 typedef struct ffk_metadata {
@@ -83,24 +83,6 @@ typedef struct ffk_entry_text {
     char text[128];
 } ffk_entry_text;
 ffk_entry_text ffk_entry_describe(const ffk_entry *entry);
-
-/* Copies that last only as long as one descriptor, so that a pass over a misaligned model does not
- * end with all of it in memory. There is room for the data, scales and bias of three matrices and
- * for a norm. */
-typedef struct ffk_copies {
-    void *blocks[10];
-    int count;
-} ffk_copies;
-
-/* An aligned pointer to `count` values of a tensor of one of ffk's types, taking every `step`th
- * from `first` on. If that needs a copy it goes to `copies`. Without them, `step` must be 1 and the
- * checkpoint keeps the copy. Of a block type, take whole blocks with a step of 1. */
-ffk_status ffk_entry_values(const ffk_entry *entry, int64_t first, int64_t count, int64_t step,
-                            ffk_copies *copies, const void **values);
-
-/* The same, as a view of one row. */
-ffk_status ffk_entry_row(const ffk_entry *entry, int64_t first, int64_t count, int64_t step,
-                         ffk_copies *copies, ffk_view *view);
 
 /* Frees the copies that the checkpoint keeps of the tensor. */
 void ffk_entry_free_copies(ffk_entry *entry);

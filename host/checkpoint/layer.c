@@ -1,7 +1,5 @@
 #include "host/checkpoint/layer.h"
 
-#include "host/checkpoint/bounds.h"
-
 #include <stdio.h>
 #include <string.h>
 
@@ -21,7 +19,7 @@ enum {
     NAMING_COUNT = sizeof namings / sizeof *namings
 };
 
-/* In place of a weight: GPTQ and AWQ, 4-bit and sparse compressed-tensors, and MXFP4. */
+/* In place of a weight: GPTQ and AWQ, 4-bit and sparse compressed-tensors, and gpt-oss's MXFP4. */
 static const char *const packed_suffixes[] = {".qweight", ".weight_packed", ".compressed",
                                               "_blocks"};
 
@@ -31,12 +29,18 @@ typedef struct search {
     char prefix[FFK_MAX_NAME_BYTES + 32];
     const char *weight_suffix, *bias_suffix;
     int64_t expert; /* Or FFK_NOT_STACKED. */
-    bool gpt_oss;   /* Its stacks are transposed, and their gate and up outputs alternate. */
+    bool gpt_oss;   /* Its stacks are transposed or in MXFP4, and gate and up alternate. */
     bool needs_bias;
+    naming gguf_names;
 } search;
 
 static const ffk_entry *find(const search *where, const char *module, const char *suffix) {
     return ffk_entry_find(where->checkpoint, "%s%s%s", where->prefix, module, suffix);
+}
+
+static ffk_status require(const search *where, const char *module, const char *suffix,
+                          const ffk_entry **entry) {
+    return ffk_entry_require(where->checkpoint, entry, "%s%s%s", where->prefix, module, suffix);
 }
 
 static const ffk_entry *find_packed(const search *where, const char *module) {
@@ -54,8 +58,7 @@ static bool has(const search *where, const char *module) {
 static naming choose_gguf_naming(const search *where) {
     const ffk_config *config = &where->checkpoint->config;
     const bool stacked = where->expert != FFK_NOT_STACKED;
-    naming names =
-        stacked ? (naming){"gate_exps", "up_exps", "down_exps"} : (naming){"gate", "up", "down"};
+    naming names = where->gguf_names;
     if (has(where, names.gate))
         return names;
     if (stacked && has(where, "gate_up_exps"))
@@ -83,12 +86,11 @@ static const naming *choose_naming(const search *where) {
 static ffk_status find_bias(const search *where, const char *module, ffk_stored_weight *weight) {
     if (!where->needs_bias && !find(where, module, where->bias_suffix))
         return FFK_OK;
-    FFK_PASS(ffk_entry_require(where->checkpoint, &weight->bias, "%s%s%s", where->prefix, module,
-                               where->bias_suffix));
+    FFK_PASS(require(where, module, where->bias_suffix, &weight->bias));
     const ffk_entry *bias = weight->bias, *tensor = weight->tensor;
-    if (!ffk_dtype_is_float(bias->dtype) || bias->rank != tensor->rank - 1 ||
+    if (!ffk_dtype_is_float(bias->dtype) || bias->rank != (weight->stacked ? 2 : 1) ||
         bias->shape[bias->rank - 1] != weight->stored_rows ||
-        (bias->rank == 2 && bias->shape[0] != tensor->shape[0]))
+        (weight->stacked && bias->shape[0] != tensor->shape[0]))
         return FFK_REFUSE_TENSOR(FFK_ERROR_CORRUPT, bias,
                                  "is %s, but \"%s\" is %s and needs a float for each of %" PRId64
                                  " outputs",
@@ -97,7 +99,15 @@ static ffk_status find_bias(const search *where, const char *module, ffk_stored_
     return FFK_OK;
 }
 
-static ffk_status find_weight(const search *where, const char *module, ffk_stored_weight *weight) {
+static ffk_status find_mxfp4(const search *where, const char *module, ffk_stored_weight *weight) {
+    const ffk_entry *blocks = NULL, *scales = NULL;
+    FFK_PASS(require(where, module, "_blocks", &blocks));
+    FFK_PASS(require(where, module, "_scales", &scales));
+    return ffk_weight_resolve_mxfp4(blocks, scales, where->expert, weight);
+}
+
+static ffk_status find_unpacked(const search *where, const char *module,
+                                ffk_stored_weight *weight) {
     const ffk_checkpoint *checkpoint = where->checkpoint;
     const ffk_entry *packed = find_packed(where, module), *tensor = NULL;
     if (packed)
@@ -105,9 +115,14 @@ static ffk_status find_weight(const search *where, const char *module, ffk_store
             FFK_ERROR_UNSUPPORTED, packed,
             "holds packed weights, which ffk does not read (the quant_method is %s)",
             ffk_json_text(checkpoint->config.quantization, "quant_method", "not stated"));
-    FFK_PASS(ffk_entry_require(checkpoint, &tensor, "%s%s%s", where->prefix, module,
-                               where->weight_suffix));
-    FFK_PASS(ffk_weight_resolve(checkpoint, tensor, where->expert, where->gpt_oss, weight));
+    FFK_PASS(require(where, module, where->weight_suffix, &tensor));
+    return ffk_weight_resolve(checkpoint, tensor, where->expert, where->gpt_oss, weight);
+}
+
+static ffk_status find_weight(const search *where, const char *module, ffk_stored_weight *weight) {
+    const bool mxfp4 =
+        where->gpt_oss && (find(where, module, "_blocks") || find(where, module, "_scales"));
+    FFK_PASS(mxfp4 ? find_mxfp4(where, module, weight) : find_unpacked(where, module, weight));
     return find_bias(where, module, weight);
 }
 
@@ -127,7 +142,7 @@ static ffk_status split_fused(const search *where, ffk_stored_ffn *ffn) {
 static ffk_status find_weights(const search *where, ffk_stored_ffn *ffn) {
     const naming names =
         where->checkpoint->config.gguf ? choose_gguf_naming(where) : *choose_naming(where);
-    ffn->gated = names.gate != NULL;
+    *ffn = (ffk_stored_ffn){.gated = names.gate != NULL};
     const bool fused = names.gate && strcmp(names.gate, names.up) == 0;
     if (names.gate && !fused)
         FFK_PASS(find_weight(where, names.gate, &ffn->gate));
@@ -136,147 +151,161 @@ static ffk_status find_weights(const search *where, ffk_stored_ffn *ffn) {
     return fused ? split_fused(where, ffn) : FFK_OK;
 }
 
-static ffk_status refuse_misfit(const ffk_stored_weight *weight, const ffk_stored_weight *up,
-                                const char *rule) {
-    return FFK_REFUSE_TENSOR(FFK_ERROR_CORRUPT, weight->tensor, "is %s, but \"%s\" is %s; %s",
-                             ffk_entry_describe(weight->tensor).text, up->tensor->name,
-                             ffk_entry_describe(up->tensor).text, rule);
+ffk_status ffk_refuse_misfit(ffk_status status, const ffk_entry *tensor, const ffk_entry *other,
+                             const char *rule) {
+    return FFK_REFUSE_TENSOR(status, tensor, "is %s, but \"%s\" is %s; %s",
+                             ffk_entry_describe(tensor).text, other->name,
+                             ffk_entry_describe(other).text, rule);
 }
 
 static ffk_status check_shapes(const ffk_config *config, const ffk_stored_ffn *ffn) {
     const ffk_stored_weight *gate = &ffn->gate, *up = &ffn->up, *down = &ffn->down;
     if (ffn->gated && (gate->rows != up->rows || gate->cols != up->cols))
-        return refuse_misfit(gate, up, "gate and up must have one shape");
+        return ffk_refuse_misfit(FFK_ERROR_CORRUPT, gate->tensor, up->tensor,
+                                 "gate and up must have one shape");
     if (down->cols != up->rows)
-        return refuse_misfit(down, up,
-                             ffn->site->stacked && !config->architecture && !config->gguf
-                                 ? "down's inputs must be up's outputs (gpt-oss needs its config)"
-                                 : "down's inputs must be up's outputs");
-    if (ffn->site->stacked && down->tensor->shape[0] != up->tensor->shape[0])
-        return refuse_misfit(down, up, "they must hold the same experts");
-    const bool is_expert = ffn->experts > 0;
-    FFK_PASS(ffk_config_check_widths(config, up->tensor->name, is_expert, up->cols, up->rows));
-    return ffk_config_check_widths(config, down->tensor->name, is_expert, down->rows, down->cols);
+        return ffk_refuse_misfit(
+            FFK_ERROR_CORRUPT, down->tensor, up->tensor,
+            up->stacked && !config->architecture && !config->gguf
+                ? "down's inputs must be up's outputs (gpt-oss needs its config)"
+                : "down's inputs must be up's outputs");
+    if (up->stacked && down->tensor->shape[0] != up->tensor->shape[0])
+        return ffk_refuse_misfit(FFK_ERROR_CORRUPT, down->tensor, up->tensor,
+                                 "they must hold the same experts");
+    return FFK_OK;
 }
 
-static ffk_status find_site(const ffk_checkpoint *checkpoint, int64_t layer,
-                            const ffk_layer_site **found) {
+ffk_status ffk_layer_find(const ffk_checkpoint *checkpoint, int64_t index,
+                          ffk_stored_layer *layer) {
     if (checkpoint->layer_count == 0)
         return FFK_REFUSE(
             FFK_ERROR_NOT_FOUND,
             "%s has no FFN under a name that ffk knows (its architecture is %s)", checkpoint->path,
             checkpoint->config.model_type ? checkpoint->config.model_type : "not stated");
-    if (layer < 0 || layer >= checkpoint->layer_count || !checkpoint->layers[layer].sample)
+    if (index < 0 || index >= checkpoint->layer_count || !checkpoint->layers[index].sample)
         return FFK_REFUSE(FFK_ERROR_NOT_FOUND,
                           "%s has no FFN for layer %" PRId64 "; its last layer is %" PRId64,
-                          checkpoint->path, layer, checkpoint->layer_count - 1);
-    const ffk_layer_site *site = *found = &checkpoint->layers[layer];
+                          checkpoint->path, index, checkpoint->layer_count - 1);
+    const ffk_layer_site *site = &checkpoint->layers[index];
     if (site->rival)
         return FFK_REFUSE_TENSOR(FFK_ERROR_CORRUPT, site->rival,
                                  "and \"%s\" belong to two FFNs that both claim layer %" PRId64,
-                                 site->sample->name, layer);
+                                 site->sample->name, index);
+    /* A file may hold only some of a layer's experts, so the config's count can be the larger. */
+    const int64_t seen = site->experts, stated = ffk_config_experts(&checkpoint->config);
+    const int64_t experts = seen > 0 && stated > seen && stated <= FFK_MAX_EXPERTS ? stated : seen;
+    *layer = (ffk_stored_layer){checkpoint, site, index, (int32_t)experts};
     return FFK_OK;
 }
 
-/* A file may hold only some of a layer's experts, so the config's count can be the larger. */
-static ffk_status count_experts(const ffk_checkpoint *checkpoint, int64_t layer, int64_t expert,
-                                ffk_stored_ffn *ffn) {
-    const int64_t seen = ffn->site->experts, stated = ffk_config_experts(&checkpoint->config);
-    ffn->experts = seen > 0 && stated > seen && stated <= FFK_MAX_EXPERTS ? stated : seen;
-    if (ffn->experts == 0 && expert != 0)
+/* For modules with a weight of their own, under `inside` in the layer's block. */
+static search search_in(const ffk_stored_layer *layer, const char *inside) {
+    const ffk_config *config = &layer->checkpoint->config;
+    search where = {.checkpoint = layer->checkpoint,
+                    .weight_suffix = ".weight",
+                    .bias_suffix = ".bias",
+                    .expert = FFK_NOT_STACKED,
+                    .needs_bias = json_is_true(json_object_get(config->model, "mlp_bias")),
+                    .gguf_names = {"gate", "up", "down"}};
+    (void)snprintf(where.prefix, sizeof where.prefix, "%.*s%s", layer->site->block_bytes,
+                   layer->site->sample->name, inside);
+    return where;
+}
+
+static search search_for_expert(const ffk_stored_layer *layer, int64_t expert) {
+    const ffk_config *config = &layer->checkpoint->config;
+    if (!layer->site->stacked) {
+        char inside[32];
+        (void)snprintf(inside, sizeof inside, "experts.%" PRId64 ".", expert);
+        return search_in(layer, inside);
+    }
+    search where = search_in(layer, config->gguf ? "" : "experts.");
+    where.expert = expert;
+    where.needs_bias = ffk_config_is(config, FFK_FAMILY_GPT_OSS);
+    where.gguf_names = (naming){"gate_exps", "up_exps", "down_exps"};
+    /* transformers keeps a stack as a bare parameter, and GGUF as it does any other matrix. */
+    if (!config->gguf) {
+        where.weight_suffix = "";
+        where.bias_suffix = "_bias";
+        where.gpt_oss = where.needs_bias;
+    }
+    return where;
+}
+
+ffk_status ffk_layer_ffn(const ffk_stored_layer *layer, int64_t expert, ffk_stored_ffn *ffn) {
+    const ffk_config *config = &layer->checkpoint->config;
+    const char *path = layer->checkpoint->path;
+    const bool routed = layer->experts > 0;
+    if (!routed && expert != 0)
         return FFK_REFUSE(FFK_ERROR_NOT_FOUND,
-                          "%s: layer %" PRId64 " is dense, so it has no expert %" PRId64,
-                          checkpoint->path, layer, expert);
-    if (ffn->experts > 0 && (expert < 0 || expert >= ffn->experts))
+                          "%s: layer %" PRId64 " is dense, so it has no expert %" PRId64, path,
+                          layer->index, expert);
+    if (routed && (expert < 0 || expert >= layer->experts))
         return FFK_REFUSE(FFK_ERROR_NOT_FOUND,
                           "%s: layer %" PRId64 " has no expert %" PRId64
-                          "; its experts are 0 to %" PRId64,
-                          checkpoint->path, layer, expert, ffn->experts - 1);
-    return FFK_OK;
-}
-
-ffk_status ffk_layer_resolve(const ffk_checkpoint *checkpoint, int64_t layer, int64_t expert,
-                             ffk_stored_ffn *ffn) {
-    *ffn = (ffk_stored_ffn){0};
-    FFK_PASS(find_site(checkpoint, layer, &ffn->site));
-    FFK_PASS(count_experts(checkpoint, layer, expert, ffn));
-
-    const ffk_config *config = &checkpoint->config;
-    const ffk_layer_site *site = ffn->site;
-    /* transformers keeps a stack as a bare parameter, and GGUF as it does any other matrix. */
-    const bool bare = site->stacked && !config->gguf;
-    const bool gpt_oss = site->stacked && ffk_config_is(config, FFK_FAMILY_GPT_OSS);
-    search where = {.checkpoint = checkpoint,
-                    .weight_suffix = bare ? "" : ".weight",
-                    .bias_suffix = bare ? "_bias" : ".bias",
-                    .expert = site->stacked ? expert : FFK_NOT_STACKED,
-                    .gpt_oss = bare && gpt_oss,
-                    .needs_bias =
-                        gpt_oss || json_is_true(json_object_get(config->model, "mlp_bias"))};
-    char inside[32] = "";
-    if (bare)
-        (void)snprintf(inside, sizeof inside, "experts.");
-    else if (ffn->experts > 0 && !config->gguf)
-        (void)snprintf(inside, sizeof inside, "experts.%" PRId64 ".", expert);
-    (void)snprintf(where.prefix, sizeof where.prefix, "%.*s%s", site->block_bytes,
-                   site->sample->name, inside);
-
+                          "; its experts are 0 to %d",
+                          path, layer->index, expert, layer->experts - 1);
+    const search where = routed ? search_for_expert(layer, expert) : search_in(layer, "");
     FFK_PASS(find_weights(&where, ffn));
-    return check_shapes(config, ffn);
+    FFK_PASS(check_shapes(config, ffn));
+    const ffk_stored_weight *up = &ffn->up, *down = &ffn->down;
+    FFK_PASS(ffk_config_check_widths(config, up->tensor->name, routed, up->cols, up->rows));
+    return ffk_config_check_widths(config, down->tensor->name, routed, down->rows, down->cols);
 }
 
-typedef struct norm_name {
-    char text[FFK_MAX_NAME_BYTES + 64];
-} norm_name;
+static bool has_any(const search *where) {
+    const naming *names = where->checkpoint->config.gguf ? &where->gguf_names : &namings[0];
+    return has(where, names->gate) || has(where, names->up) || has(where, names->down);
+}
 
-static norm_name name_norm(const ffk_config *config, const ffk_layer_site *site) {
-    norm_name name;
-    (void)snprintf(name.text, sizeof name.text, "%.*s%s.weight", site->layer_bytes,
-                   site->sample->name, config->architecture->norm);
+/* Qwen has a "shared_expert", and DeepSeek merges its "shared_experts" into one FFN. */
+static search search_for_shared(const ffk_stored_layer *layer) {
+    const ffk_config *config = &layer->checkpoint->config;
+    search where = search_in(layer, config->gguf ? "" : "shared_expert.");
+    where.gguf_names = (naming){"gate_shexp", "up_shexp", "down_shexp"};
+    const bool qwen = config->model_type && strcmp(config->model_type, "qwen2_moe") == 0;
+    return config->gguf || qwen || has_any(&where) ? where : search_in(layer, "shared_experts.");
+}
+
+bool ffk_layer_has_shared(const ffk_stored_layer *layer) {
+    const search where = search_for_shared(layer);
+    return has_any(&where);
+}
+
+ffk_status ffk_layer_shared(const ffk_stored_layer *layer, ffk_stored_ffn *ffn) {
+    const search where = search_for_shared(layer);
+    FFK_PASS(find_weights(&where, ffn));
+    return check_shapes(&layer->checkpoint->config, ffn);
+}
+
+ffk_status ffk_layer_module(const ffk_stored_layer *layer, const char *module, bool needs_bias,
+                            ffk_stored_weight *weight) {
+    search where = search_in(layer, "");
+    where.needs_bias = needs_bias;
+    return find_weight(&where, module, weight);
+}
+
+ffk_tensor_name ffk_layer_name(const ffk_stored_layer *layer, bool in_block, const char *rest) {
+    ffk_tensor_name name;
+    (void)snprintf(name.text, sizeof name.text, "%.*s%s",
+                   in_block ? layer->site->block_bytes : layer->site->layer_bytes,
+                   layer->site->sample->name, rest);
     return name;
 }
 
-ffk_status ffk_layer_norm(const ffk_checkpoint *checkpoint, const ffk_stored_ffn *ffn,
-                          const ffk_entry **norm) {
-    const ffk_config *config = &checkpoint->config;
-    if (!config->architecture)
-        return FFK_REFUSE(FFK_ERROR_UNSUPPORTED,
-                          "%s: the norm before the FFN needs %s, and that is %s", checkpoint->path,
-                          config->gguf ? "a known general.architecture"
-                                       : "a config.json with a known model_type",
-                          config->model_type ? config->model_type : "not stated");
-    FFK_PASS(ffk_entry_require(checkpoint, norm, "%s", name_norm(config, ffn->site).text));
-    const ffk_entry *weight = *norm;
-    if (!ffk_dtype_is_float(weight->dtype) || weight->rank != 1 || weight->shape[0] != ffn->up.cols)
-        return FFK_REFUSE_TENSOR(FFK_ERROR_CORRUPT, weight,
-                                 "is %s; it needs a float for each of %" PRId64 " inputs",
-                                 ffk_entry_describe(weight).text, ffn->up.cols);
+ffk_status ffk_layer_vector(const ffk_stored_layer *layer, const char *name, int64_t length,
+                            const char *of, const ffk_entry **vector) {
+    FFK_PASS(ffk_entry_require(layer->checkpoint, vector, "%s", name));
+    const ffk_entry *found = *vector;
+    if (!ffk_dtype_is_float(found->dtype) || found->rank != 1 || found->shape[0] != length)
+        return FFK_REFUSE_TENSOR(FFK_ERROR_CORRUPT, found,
+                                 "is %s; it needs a float for each of %" PRId64 " %s",
+                                 ffk_entry_describe(found).text, length, of);
     return FFK_OK;
 }
 
-ffk_status ffk_checkpoint_describe_layer(const ffk_checkpoint *checkpoint, int64_t layer,
-                                         int64_t expert, ffk_layer_info *info) {
-    FFK_NEED(checkpoint);
-    ffk_stored_ffn ffn;
-    FFK_PASS(ffk_layer_resolve(checkpoint, layer, expert, &ffn));
-    const ffk_entry *norm = NULL;
-    if (checkpoint->config.architecture)
-        norm = ffk_entry_find(checkpoint, "%s", name_norm(&checkpoint->config, ffn.site).text);
-    ffk_layer_info result = {.experts = ffn.experts,
-                             .inputs = ffn.up.cols,
-                             .intermediate = ffn.up.rows,
-                             .outputs = ffn.down.rows,
-                             .gate_type = ffn.gated ? ffn.gate.tensor->dtype->type : FFK_TYPE_NONE,
-                             .up_type = ffn.up.tensor->dtype->type,
-                             .down_type = ffn.down.tensor->dtype->type,
-                             .gate_name = ffn.gated ? ffn.gate.tensor->name : NULL,
-                             .up_name = ffn.up.tensor->name,
-                             .down_name = ffn.down.tensor->name,
-                             .norm_name = norm ? norm->name : NULL,
-                             .quantized_input_type = ffn.up.scheme.input.type,
-                             .weight_bytes = (ffn.gated ? ffk_weight_bytes(&ffn.gate) : 0) +
-                                             ffk_weight_bytes(&ffn.up) +
-                                             ffk_weight_bytes(&ffn.down)};
-    result.activation = ffk_config_activation(&checkpoint->config, &result.activation_assumed);
-    return ffk_return_struct(FFK_SIZED_TYPE(ffk_layer_info), &result, "info", info);
+ffk_tensor_name ffk_layer_norm_name(const ffk_stored_layer *layer) {
+    char rest[64];
+    (void)snprintf(rest, sizeof rest, "%s.weight", layer->checkpoint->config.architecture->norm);
+    return ffk_layer_name(layer, false, rest);
 }

@@ -66,15 +66,24 @@ static ffk_status note_experts(const ffk_entry *entry, const char *rest, bool gg
     return FFK_OK;
 }
 
+/* The table has room for a power of two, so that many layers move it only a few times. */
+static int64_t room_for(int64_t count) {
+    int64_t room = count > 0;
+    while (room < count)
+        room *= 2;
+    return room;
+}
+
 static ffk_status grow(ffk_checkpoint *checkpoint, int64_t count) {
-    if (count <= checkpoint->layer_count)
-        return FFK_OK;
-    ffk_layer_site *layers = realloc(checkpoint->layers, (size_t)count * sizeof *layers);
-    if (!layers)
-        return FFK_REFUSE_MEMORY(checkpoint->path);
-    checkpoint->layers = layers;
+    if (count > room_for(checkpoint->layer_count)) {
+        ffk_layer_site *layers =
+            realloc(checkpoint->layers, (size_t)room_for(count) * sizeof *layers);
+        if (!layers)
+            return FFK_REFUSE_MEMORY(checkpoint->path);
+        checkpoint->layers = layers;
+    }
     while (checkpoint->layer_count < count)
-        layers[checkpoint->layer_count++] = (ffk_layer_site){0};
+        checkpoint->layers[checkpoint->layer_count++] = (ffk_layer_site){0};
     return FFK_OK;
 }
 
@@ -116,12 +125,12 @@ static ffk_status scan(ffk_checkpoint *checkpoint, const struct stack *stack) {
 
 /* The state_dict of one FFN, or of one layer, is layer 0. */
 static ffk_status scan_unnumbered(ffk_checkpoint *checkpoint) {
-    static const char *const downs[] = {"down_proj.", "w2.", "wo."};
+    static const char *const starts[] = {"down_proj.", "w2.", "wo.", "experts."};
     for (int64_t i = 0; i < checkpoint->tensor_count; i++) {
         const ffk_entry *entry = &checkpoint->tensors[i];
         const char *rest = skip_block(entry->name);
-        for (size_t j = 0; j < sizeof downs / sizeof *downs && !rest; j++)
-            rest = skip(entry->name, downs[j]) ? entry->name : NULL;
+        for (size_t j = 0; j < sizeof starts / sizeof *starts && !rest; j++)
+            rest = skip(entry->name, starts[j]) ? entry->name : NULL;
         if (rest)
             FFK_PASS(note_tensor(checkpoint, entry, 0, entry->name, rest));
     }

@@ -32,7 +32,7 @@ FFK_PRINTF(2) void ffk_leave_message(ffk_status status, const char *format, ...)
 /* The first version of each struct. These lines stay as they are when a struct grows. */
 enum {
     ffk_checkpoint_info_first_size = FFK_SIZE_UP_TO(ffk_checkpoint_info, tensor_bytes),
-    ffk_layer_info_first_size = FFK_SIZE_UP_TO(ffk_layer_info, weight_bytes),
+    ffk_layer_info_first_size = FFK_SIZE_UP_TO(ffk_layer_info, quantized_input_type),
     ffk_load_options_first_size = FFK_SIZE_UP_TO(ffk_load_options, copy_type),
     ffk_tensor_first_size = FFK_SIZE_UP_TO(ffk_tensor, file)
 };

@@ -1,12 +1,9 @@
-/* Finding tensors, and aligned access to their values. */
+/* Finding tensors. */
 #include "host/checkpoint/bounds.h"
-#include "host/checkpoint/checkpoint.h"
+#include "host/checkpoint/piece.h"
 
 #include <stdarg.h>
-#include <stdatomic.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 /* A name that is cut to fit is still longer than any tensor's, so it finds nothing. */
 enum {
@@ -53,69 +50,6 @@ ffk_entry_text ffk_entry_describe(const ffk_entry *entry) {
         at += snprintf(at, (size_t)(end - at), "%s%" PRId64, i ? ", " : "", entry->shape[i]);
     (void)snprintf(at, (size_t)(end - at), "%s]", entry->rank > SHOWN ? ", ..." : "");
     return result;
-}
-
-/* Rows that start at multiples of 16 bytes run fastest, and malloc() gives that. */
-static void *gather(const char *source, size_t count, size_t step, size_t size) {
-    char *copy = malloc(count * size + 1);
-    if (copy && step == 1)
-        memcpy(copy, source, count * size);
-    else if (copy)
-        for (size_t i = 0; i < count; i++)
-            memcpy(copy + i * size, source + i * step * size, size);
-    return copy;
-}
-
-/* Threads may race to make the copy. The first to finish wins, and the others drop theirs. */
-static const char *kept_copy(const ffk_entry *entry) {
-    _Atomic(void *) *slot = &((ffk_entry *)entry)->aligned_copy;
-    void *kept = atomic_load(slot);
-    if (kept)
-        return kept;
-    void *copy = gather(entry->data, (size_t)entry->bytes, 1, 1);
-    if (atomic_compare_exchange_strong(slot, &kept, copy))
-        return copy;
-    free(copy);
-    return kept;
-}
-
-void ffk_entry_free_copies(ffk_entry *entry) {
-    free(entry->aligned_copy);
-}
-
-ffk_status ffk_entry_values(const ffk_entry *entry, int64_t first, int64_t count, int64_t step,
-                            ffk_copies *copies, const void **values) {
-    const ffk_dtype *dtype = entry->dtype;
-    const size_t size = (size_t)dtype->bits / 8, offset = (size_t)ffk_dtype_bytes(dtype, first);
-    const uintptr_t alignment = (uintptr_t)ffk_type_describe(dtype->type)->alignment;
-    if (step == 1 && (uintptr_t)entry->data % alignment == 0) {
-        *values = entry->data + offset;
-    } else if (copies) {
-        *values = copies->blocks[copies->count++] =
-            gather(entry->data + offset, (size_t)(count / dtype->block_values), (size_t)step, size);
-    } else {
-        const char *copy = kept_copy(entry);
-        *values = copy ? copy + offset : NULL;
-    }
-    if (!*values)
-        return FFK_REFUSE_TENSOR(FFK_ERROR_OUT_OF_MEMORY, entry,
-                                 "(%s) must be copied, and there is no host memory for it",
-                                 ffk_entry_describe(entry).text);
-    return FFK_OK;
-}
-
-ffk_status ffk_entry_row(const ffk_entry *entry, int64_t first, int64_t count, int64_t step,
-                         ffk_copies *copies, ffk_view *view) {
-    const void *values = NULL;
-    FFK_PASS(ffk_entry_values(entry, first, count, step, copies, &values));
-    *view = (ffk_view){FFK_SIZED(ffk_view),
-                       .data = (void *)values,
-                       .memory = FFK_MEMORY_HOST,
-                       .type = entry->dtype->type,
-                       .rows = 1,
-                       .cols = count,
-                       .row_stride = count};
-    return FFK_OK;
 }
 
 static ffk_status check_index(const ffk_checkpoint *checkpoint, int64_t index, int64_t count,
@@ -174,10 +108,11 @@ ffk_status ffk_checkpoint_get_view(const ffk_checkpoint *checkpoint, const char 
     if (entry->dtype->type == FFK_TYPE_NONE)
         return FFK_REFUSE_TENSOR(FFK_ERROR_UNSUPPORTED, entry, "is %s, a type that ffk lacks",
                                  entry->dtype->name);
-    ffk_view result;
     const int64_t cols = entry->rank > 0 ? entry->shape[entry->rank - 1] : 1;
-    FFK_PASS(ffk_entry_row(entry, 0, cols, 1, NULL, &result));
+    ffk_piece all = ffk_piece_of_row(cols);
     for (int32_t i = 0; i + 1 < entry->rank; i++)
-        result.rows *= entry->shape[i];
+        all.rows *= entry->shape[i];
+    ffk_view result;
+    FFK_PASS(ffk_piece_view(entry, all, &(ffk_copies){.lasting = true}, &result));
     return ffk_return_struct(FFK_SIZED_TYPE(ffk_view), &result, "view", view);
 }

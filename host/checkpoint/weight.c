@@ -8,8 +8,11 @@
 
 enum {
     DEEPSEEK_BLOCK = 128,
-    GGML_INPUT_GROUP = 32
+    GGML_INPUT_GROUP = 32,
+    MXFP4_VALUES = 32
 };
+
+static const ffk_input_scheme ggml_input = {.type = FFK_TYPE_I8, .group_size = GGML_INPUT_GROUP};
 
 /* Stacked experts have no ".weight", so there the module is the whole name. */
 static int module_bytes(const ffk_entry *tensor) {
@@ -46,12 +49,23 @@ static int64_t grid_rows(const ffk_stored_weight *weight) {
 }
 
 static int64_t grid_cols(const ffk_stored_weight *weight) {
-    return block_of(weight->cols - 1, weight->scheme.block_cols) + 1;
+    return block_of(weight->stored_cols - 1, weight->scheme.block_cols) + 1;
 }
 
-static int64_t touched_grid_rows(const ffk_stored_weight *weight) {
-    const int64_t block = weight->scheme.block_rows, first = weight->first_row;
-    return block_of(first + weight->rows - 1, block) - block_of(first, block) + 1;
+bool ffk_weight_has_grid(const ffk_stored_weight *weight) {
+    return weight->scale && weight->layout == FFK_LAYOUT_PLAIN;
+}
+
+ffk_piece ffk_weight_grid(const ffk_stored_weight *weight) {
+    const int64_t height = weight->scheme.block_rows, width = weight->scheme.block_cols;
+    const int64_t row = block_of(weight->first_row, height);
+    const int64_t col = block_of(weight->first_col, width);
+    return (ffk_piece){.first =
+                           (weight->expert * grid_rows(weight) + row) * grid_cols(weight) + col,
+                       .rows = block_of(weight->first_row + weight->rows - 1, height) - row + 1,
+                       .cols = block_of(weight->first_col + weight->cols - 1, width) - col + 1,
+                       .row_stride = grid_cols(weight),
+                       .step = 1};
 }
 
 /* Trailing dimensions of 1 may be left out: writers differ on [n, 1] and [n], and on [1] and []. */
@@ -166,41 +180,47 @@ static ffk_status check_type(const ffk_config *config, const ffk_entry *tensor, 
                              transposed ? "" : others);
 }
 
-static ffk_status check_matrix(const ffk_entry *tensor, int64_t expert) {
-    const bool stacked = expert != FFK_NOT_STACKED;
-    bool fits = tensor->rank == (stacked ? 3 : 2);
+static ffk_status check_matrix(const ffk_entry *tensor, int32_t rank, int64_t expert) {
+    bool fits = tensor->rank == rank;
     for (int32_t i = 0; i < tensor->rank && fits; i++)
         fits = tensor->shape[i] >= 1 && tensor->shape[i] <= FFK_MAX_DIMENSION;
     if (!fits)
         return FFK_REFUSE_TENSOR(FFK_ERROR_CORRUPT, tensor,
                                  "is %s; it must have %d dimensions, each from 1 to 2^30",
-                                 ffk_entry_describe(tensor).text, stacked ? 3 : 2);
-    if (stacked && expert >= tensor->shape[0])
+                                 ffk_entry_describe(tensor).text, (int)rank);
+    if (expert >= tensor->shape[0])
         return FFK_REFUSE_TENSOR(FFK_ERROR_NOT_FOUND, tensor, "is %s, so it has no expert %" PRId64,
                                  ffk_entry_describe(tensor).text, expert);
     return FFK_OK;
 }
 
+ffk_stored_weight ffk_weight_of_matrix(const ffk_entry *tensor, int64_t expert, int64_t rows,
+                                       int64_t cols) {
+    return (ffk_stored_weight){.tensor = tensor,
+                               .type = tensor->dtype->type,
+                               .stacked = expert != FFK_NOT_STACKED,
+                               .expert = expert == FFK_NOT_STACKED ? 0 : expert,
+                               .stored_rows = rows,
+                               .rows = rows,
+                               .stored_cols = cols,
+                               .cols = cols,
+                               .row_step = 1};
+}
+
 ffk_status ffk_weight_resolve(const ffk_checkpoint *checkpoint, const ffk_entry *tensor,
                               int64_t expert, bool transposed, ffk_stored_weight *weight) {
     FFK_PASS(check_type(&checkpoint->config, tensor, transposed));
-    FFK_PASS(check_matrix(tensor, expert));
+    FFK_PASS(check_matrix(tensor, expert == FFK_NOT_STACKED ? 2 : 3, expert));
     FFK_PASS(check_companions(checkpoint, tensor));
     FFK_PASS(ffk_scheme_check_transforms(&checkpoint->config, tensor));
     const int64_t *shape = tensor->shape + tensor->rank - 2;
-    *weight = (ffk_stored_weight){.tensor = tensor,
-                                  .expert = expert == FFK_NOT_STACKED ? 0 : expert,
-                                  .stored_rows = shape[transposed],
-                                  .cols = shape[!transposed],
-                                  .row_step = 1,
-                                  .rows = shape[transposed],
-                                  .transposed = transposed};
+    *weight = ffk_weight_of_matrix(tensor, expert, shape[transposed], shape[!transposed]);
+    weight->layout = transposed ? FFK_LAYOUT_TRANSPOSED : FFK_LAYOUT_PLAIN;
     FFK_PASS(find_scale(checkpoint, weight));
     if (ffk_type_describe(tensor->dtype->type)->needs_scales)
         return resolve_scales(checkpoint, weight);
     if (tensor->dtype->block_values > 1)
-        weight->scheme.input =
-            (ffk_input_scheme){.type = FFK_TYPE_I8, .group_size = GGML_INPUT_GROUP};
+        weight->scheme.input = ggml_input;
     if (weight->scale)
         return FFK_REFUSE_TENSOR(FFK_ERROR_UNSUPPORTED, tensor,
                                  "is %s, yet has the scales \"%s\"; nothing says whether they were "
@@ -209,58 +229,42 @@ ffk_status ffk_weight_resolve(const ffk_checkpoint *checkpoint, const ffk_entry 
     return FFK_OK;
 }
 
-int64_t ffk_weight_bytes(const ffk_stored_weight *weight) {
-    int64_t bytes = ffk_dtype_bytes(weight->tensor->dtype, weight->rows * weight->cols);
-    if (weight->scale)
-        bytes += touched_grid_rows(weight) * grid_cols(weight) * (weight->scale->dtype->bits / 8);
-    return bytes;
+static bool is_u8(const ffk_entry *entry) {
+    return strcmp(entry->dtype->name, "U8") == 0;
 }
 
-/* ---- Binding --------------------------------------------------------------------------------- */
-
-static ffk_status bind_scales(const ffk_stored_weight *weight, ffk_copies *copies,
-                              ffk_scales *scales) {
-    const int64_t block_rows = weight->scheme.block_rows, cols = grid_cols(weight);
-    const int64_t first =
-        weight->expert * grid_rows(weight) + block_of(weight->first_row, block_rows);
-    *scales =
-        (ffk_scales){FFK_SIZED(ffk_scales),
-                     .type = weight->scale->dtype->type,
-                     .rows = touched_grid_rows(weight),
-                     .cols = cols,
-                     .block_rows = block_rows,
-                     .block_cols = weight->scheme.block_cols,
-                     .row_stride = cols,
-                     .col_stride = 1,
-                     .row_offset = block_rows == FFK_WHOLE ? 0 : weight->first_row % block_rows};
-    return ffk_entry_values(weight->scale, first * cols, scales->rows * cols, 1, copies,
-                            &scales->data);
-}
-
-ffk_status ffk_weight_bind(const ffk_stored_weight *weight, ffk_copies *copies,
-                           ffk_bound_weight *bound) {
-    const int64_t skipped_rows = weight->expert * weight->stored_rows;
-    const int64_t first =
-        skipped_rows * weight->cols + weight->first_row * (weight->transposed ? 1 : weight->cols);
-    ffk_weights *weights = &bound->weights;
-    *weights = (ffk_weights){FFK_SIZED(ffk_weights),
-                             .memory = FFK_MEMORY_HOST,
-                             .type = weight->tensor->dtype->type,
-                             .rows = weight->rows,
-                             .cols = weight->cols,
-                             .row_stride = weight->transposed ? weight->rows : weight->cols,
-                             .scales = weight->scale ? &bound->scales : NULL,
-                             .bias = weight->bias ? &bound->bias : NULL,
-                             .transposed = weight->transposed};
-    FFK_PASS(ffk_entry_values(weight->tensor, first, weight->rows * weight->cols, weight->row_step,
-                              copies, &weights->data));
-    if (weight->scale)
-        FFK_PASS(bind_scales(weight, copies, &bound->scales));
-    if (weight->bias)
-        FFK_PASS(ffk_entry_row(weight->bias, skipped_rows + weight->first_row, weight->rows,
-                               weight->row_step, copies, &bound->bias));
+ffk_status ffk_weight_resolve_mxfp4(const ffk_entry *blocks, const ffk_entry *scales,
+                                    int64_t expert, ffk_stored_weight *weight) {
+    FFK_PASS(check_matrix(blocks, 4, expert));
+    const int64_t *shape = blocks->shape;
+    if (!is_u8(blocks) || shape[3] != MXFP4_VALUES / 2 ||
+        shape[2] > FFK_MAX_DIMENSION / MXFP4_VALUES)
+        return FFK_REFUSE_TENSOR(FFK_ERROR_CORRUPT, blocks,
+                                 "is %s; MXFP4 must be U8 [experts, outputs, inputs / 32, 16]",
+                                 ffk_entry_describe(blocks).text);
+    if (!(is_u8(scales) || scales->dtype->type == FFK_TYPE_UE8M0) || scales->rank != 3 ||
+        memcmp(scales->shape, shape, 3 * sizeof *shape) != 0)
+        return FFK_REFUSE_TENSOR(
+            FFK_ERROR_CORRUPT, scales, "is %s, but \"%s\" is %s and needs a U8 for each block",
+            ffk_entry_describe(scales).text, blocks->name, ffk_entry_describe(blocks).text);
+    *weight = ffk_weight_of_matrix(blocks, expert, shape[1], shape[2] * MXFP4_VALUES);
+    weight->scale = scales;
+    weight->type = FFK_TYPE_MXFP4;
+    weight->layout = FFK_LAYOUT_MXFP4;
+    weight->scheme.input = ggml_input;
     return FFK_OK;
 }
+
+int64_t ffk_weight_bytes(const ffk_stored_weight *weight) {
+    const ffk_type_info *type = ffk_type_describe(weight->type);
+    const int64_t bytes = weight->rows * (weight->cols / type->block_values) * type->block_bytes;
+    if (!ffk_weight_has_grid(weight))
+        return bytes;
+    const ffk_piece grid = ffk_weight_grid(weight);
+    return bytes + ffk_dtype_bytes(weight->scale->dtype, grid.rows * grid.cols);
+}
+
+/* ---- Rounding of the input ------------------------------------------------------------------- */
 
 static ffk_status read_input_scale(const ffk_checkpoint *checkpoint, const ffk_entry *tensor,
                                    float *value) {
@@ -296,22 +300,4 @@ ffk_status ffk_weight_input(const ffk_checkpoint *checkpoint, const ffk_stored_w
     if (!input->is_static)
         return FFK_OK;
     return read_input_scale(checkpoint, weight->tensor, &quantization->static_scale);
-}
-
-ffk_status ffk_checkpoint_get_weights(const ffk_checkpoint *checkpoint, const char *name,
-                                      ffk_weights *weights, ffk_scales *scales) {
-    FFK_NEED(checkpoint);
-    FFK_NEED(name);
-    FFK_PASS(ffk_check_struct_size(FFK_SIZED_TYPE(ffk_weights), weights, "weights"));
-    const ffk_entry *tensor = NULL;
-    ffk_stored_weight weight;
-    ffk_bound_weight bound;
-    FFK_PASS(ffk_entry_require(checkpoint, &tensor, "%s", name));
-    FFK_PASS(ffk_weight_resolve(checkpoint, tensor, FFK_NOT_STACKED, false, &weight));
-    FFK_PASS(ffk_weight_bind(&weight, NULL, &bound));
-    if (weight.scale) {
-        FFK_PASS(ffk_return_struct(FFK_SIZED_TYPE(ffk_scales), &bound.scales, "scales", scales));
-        bound.weights.scales = scales;
-    }
-    return ffk_return_struct(FFK_SIZED_TYPE(ffk_weights), &bound.weights, "weights", weights);
 }

@@ -246,12 +246,17 @@ static ffk_status reserve(ffk_writer *writer, size_t header_bytes) {
     return writer->memory ? FFK_OK : FFK_REFUSE_MEMORY("the file");
 }
 
+static ffk_status check_header_size(size_t bytes) {
+    if (bytes > FFK_MAX_HEADER_BYTES)
+        return FFK_REFUSE(FFK_ERROR_UNSUPPORTED, "the header takes %zu bytes; the limit is %d",
+                          bytes, FFK_MAX_HEADER_BYTES);
+    return FFK_OK;
+}
+
 static ffk_status put_header(ffk_writer *writer, const char *text) {
     const size_t bytes = strlen(text);
     const uint64_t padded = (bytes + 7) / 8 * 8;
-    if (padded > FFK_MAX_HEADER_BYTES)
-        return FFK_REFUSE(FFK_ERROR_UNSUPPORTED, "the header takes %zu bytes; the limit is %d",
-                          bytes, FFK_MAX_HEADER_BYTES);
+    FFK_PASS(check_header_size(padded));
     FFK_PASS(ffk_json_check_limits("the header", text, bytes));
     FFK_PASS(reserve(writer, sizeof padded + padded));
     FFK_PASS(put(writer, 0, &padded, sizeof padded));
@@ -272,6 +277,8 @@ static ffk_status start_gguf(ffk_writer *writer) {
     char *header = NULL;
     size_t bytes = 0;
     ffk_status status = ffk_gguf_format_header(writer, &header, &bytes);
+    if (status == FFK_OK)
+        status = check_header_size(bytes);
     if (status == FFK_OK)
         status = reserve(writer, bytes);
     if (status == FFK_OK)

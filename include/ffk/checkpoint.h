@@ -1,9 +1,10 @@
-/* ffk's checkpoint library: reads and writes safetensors and GGUF, and finds a model's FFNs in
- * them.
+/* ffk's checkpoint library: reads and writes safetensors and GGUF, and turns a model's feed-forward
+ * layers, dense or mixture-of-experts, into operations.
  *
  *     ffk_checkpoint_open("SmolLM2-135M", &checkpoint);
- *     ffk_checkpoint_load_ffn(checkpoint, stream, layer, NULL, &op);
+ *     ffk_checkpoint_load_layer(checkpoint, stream, layer, NULL, &op);
  *     ffk_checkpoint_close(checkpoint);
+ *     ffk_run(op, stream, &args);
  *
  * Link ffk::checkpoint. The rules at the top of ffk.h hold here too, and so do these:
  *
@@ -98,66 +99,115 @@ FFK_API ffk_status ffk_checkpoint_find_tensor(const ffk_checkpoint *checkpoint, 
 FFK_API ffk_status ffk_checkpoint_get_view(const ffk_checkpoint *checkpoint, const char *name,
                                            ffk_view *view);
 
-/* A matrix, aligned in the same way and without a bias. If its type needs scales, the call also
- * fills `scales` and points the weights to them; otherwise `scales` may be NULL. */
+/* A tensor of two dimensions, aligned in the same way and without a bias. If its type needs scales,
+ * the call also fills `scales` and points the weights to them; otherwise `scales` may be NULL. */
 FFK_API ffk_status ffk_checkpoint_get_weights(const ffk_checkpoint *checkpoint, const char *name,
                                               ffk_weights *weights, ffk_scales *scales);
 
 /* ---- Layers ---------------------------------------------------------------------------------- */
-/* A layer or an expert that the files do not hold is FFK_ERROR_NOT_FOUND. A quantised weight is
- * never read as if it had no scales: a missing scale, a grid of the wrong shape or a scheme that
- * ffk lacks is an error that names the tensor. */
+/* A layer here is the feed-forward block of one of the model's layers. One that the files do not
+ * hold, or a tensor that it lacks, is FFK_ERROR_NOT_FOUND. A quantised weight is never read as if
+ * it had no scales, and no routing is guessed: such errors name the tensor or the setting. In all
+ * these calls `options` may be NULL, which takes the whole layer. */
 
-/* A dense layer's FFN, or one expert of a mixture-of-experts layer. */
-typedef struct ffk_layer_info {
-    size_t struct_size;
-    int64_t experts; /* Routed experts in the layer; 0 if it is dense. */
-    int64_t inputs, intermediate, outputs;
-    ffk_type gate_type, up_type, down_type; /* FFK_TYPE_NONE where there is no gate. */
-    /* The tensors, or NULL where there is none. One tensor may hold both gate and up, and may hold
-     * them for every expert. The norm is the RMSNorm before the FFN, of a known architecture. */
-    const char *gate_name, *up_name, *down_name, *norm_name;
-    /* FFK_ACTIVATION_DEFAULT if ffk does not know the config's architecture or activation. Loading
-     * then fails and names it, unless the options give an activation. */
-    ffk_activation activation;
-    bool activation_assumed; /* No config names an architecture or an activation, so it is SiLU. */
-    /* What the checkpoint's scheme rounds the FFN's input to, or FFK_TYPE_NONE. */
-    ffk_type quantized_input_type;
-    int64_t weight_bytes; /* Of this FFN's matrices and scales. */
-} ffk_layer_info;
+typedef enum ffk_layer_part {
+    /* An ffn if the layer is dense, and otherwise a moe with its router and shared expert. Either
+     * way, ffk_run() needs only x and y. */
+    FFK_PART_ALL = 0,
+    /* A moe without router and shared expert, to which every call gives ids or counts. */
+    FFK_PART_ROUTED_EXPERTS = 1,
+    FFK_PART_ONE_EXPERT = 2,   /* An ffn. A dense layer counts as its own expert 0. */
+    FFK_PART_SHARED_EXPERT = 3 /* An ffn, without the shared gate. */
+} ffk_layer_part;
 
-/* Reads no weights. `expert` is 0 for a dense layer. */
-FFK_API ffk_status ffk_checkpoint_describe_layer(const ffk_checkpoint *checkpoint, int64_t layer,
-                                                 int64_t expert, ffk_layer_info *info);
+/* Some of a layer's experts, or of its intermediate dimension. Set one pair; all zeros take all.
+ *
+ *     {.first = 64, .count = 32}    64 to 95
+ *     {.rank = 1, .ranks = 3}       the second of three parts, as even as fast kernels allow
+ */
+typedef struct ffk_slice {
+    int64_t first, count;
+    int32_t rank, ranks;
+} ffk_slice;
 
 typedef struct ffk_load_options {
     size_t struct_size;
-    int64_t expert;            /* Of a mixture-of-experts layer; a dense layer has only 0. */
+    ffk_layer_part part;
+    int32_t expert; /* For FFK_PART_ONE_EXPERT. */
+    /* A shard, of which alone the bytes are read. The outputs of shards that cover the layer once
+     * add up to the layer's, so ask for an f32 y and give the residual to one of them. Each has the
+     * whole router and norm and its own part of the shared expert, and down's bias goes to the
+     * slice that starts at 0. A dense layer divides its intermediate dimension among
+     * `experts.ranks`, so one set of options serves a model. A slice may cut blocks of scales, but
+     * not ggml's blocks. */
+    ffk_slice experts, intermediate;
     ffk_activation activation; /* Default: the checkpoint's. */
-    bool norm;                 /* Include the RMSNorm before the FFN. It needs a config. */
-    /* Round activations to 8 bits wherever the checkpoint's scheme does, with its static scales if
-     * it has them; for ggml's block formats, to int8 in groups of 32. Without this, quantised
-     * weights meet activations of a float type. */
+    int32_t top_k;             /* Of a moe. Default: the checkpoint's. */
+    bool norm;                 /* Include the RMSNorm before the layer. It needs a config. */
+    /* Round activations to 8 bits wherever the checkpoint's scheme does, with the largest of its
+     * static scales if it has them; for ggml's block formats, to int8 in groups of 32. Without
+     * this, quantised weights meet activations of a float type. */
     bool quantize_activations;
     /* These three are as in ffk_op_options. Only a CPU can borrow from a checkpoint, which must
-     * then outlive the operation. */
+     * then outlive the operation. gpt-oss's safetensors must be rearranged, and so copied. */
     bool batch_invariant;
     ffk_storage storage;
     ffk_type copy_type;
 } ffk_load_options;
 
-/* Creates an FFN, reading only its own bytes of the files. `options` may be NULL. */
-FFK_API ffk_status ffk_checkpoint_load_ffn(const ffk_checkpoint *checkpoint, ffk_stream *stream,
-                                           int64_t layer, const ffk_load_options *options,
-                                           ffk_op **op);
+/* Creates the operation, reading only its own bytes of the files. */
+FFK_API ffk_status ffk_checkpoint_load_layer(const ffk_checkpoint *checkpoint, ffk_stream *stream,
+                                             int64_t layer, const ffk_load_options *options,
+                                             ffk_op **op);
 
-/* The descriptor that loading would pass to ffk_ffn_create(), with aligned host pointers. It has
- * options, and its activation, strides, block sizes and epsilon are all spelled out. Release it
- * before closing the checkpoint. */
-FFK_API ffk_status ffk_checkpoint_get_ffn(const ffk_checkpoint *checkpoint, int64_t layer,
-                                          const ffk_load_options *options,
-                                          const ffk_ffn_desc **desc);
-FFK_API void ffk_checkpoint_release_ffn(const ffk_ffn_desc *desc);
+/* What loading would pass to ffk_ffn_create() or ffk_moe_create(). The other is NULL. */
+typedef struct ffk_layer_desc {
+    const ffk_ffn_desc *ffn;
+    const ffk_moe_desc *moe;
+} ffk_layer_desc;
+
+/* For a runtime that places weights or routes tokens itself: moe->router suits a linear, and
+ * moe->routing suits ffk_moe_route(). Pointers are aligned and on the host. Options, activations,
+ * strides, block sizes, epsilon and the routing are all spelled out. Experts come as expert_data,
+ * unless they are used where one tensor stacks them. Release it before closing the checkpoint. */
+FFK_API ffk_status ffk_checkpoint_get_layer(const ffk_checkpoint *checkpoint, int64_t layer,
+                                            const ffk_load_options *options,
+                                            const ffk_layer_desc **desc);
+FFK_API void ffk_checkpoint_release_layer(const ffk_layer_desc *desc);
+
+typedef struct ffk_layer_info {
+    size_t struct_size;
+    /* Of the layer, whatever the options take. Both are 0 if it is dense, and top_k also if neither
+     * the checkpoint nor the options state it. */
+    int32_t experts, top_k;
+    /* Of the FFN that the options take, or of each routed expert, before any slicing. */
+    int64_t inputs, intermediate, outputs;
+    int64_t shared_intermediate; /* The same of the shared expert in FFK_PART_ALL; or 0. */
+    /* What the options take, by `first` and `count`. Of a dense layer or a shared expert, that is
+     * no experts. The edges of an intermediate slice must be multiples of `slice_multiple`. */
+    ffk_slice held_experts, held_intermediate;
+    int64_t slice_multiple;
+    int64_t weight_bytes;                   /* Of all matrices and scales that the options take. */
+    ffk_type gate_type, up_type, down_type; /* FFK_TYPE_NONE where there is no gate. */
+    /* The tensors of the first FFN that is taken, or NULL where there is none. One tensor may hold
+     * both gate and up, and may hold them for every expert. */
+    const char *gate_name, *up_name, *down_name;
+    const char *norm_name; /* Of the RMSNorm before the layer, if the architecture is known. */
+    /* For FFK_PART_ALL with experts. NULL if ffk does not know how the layer routes; loading then
+     * fails and says why, but FFK_PART_ROUTED_EXPERTS still loads. */
+    const char *router_name;
+    /* FFK_ACTIVATION_DEFAULT if the options name none and ffk does not know the config's
+     * architecture or activation. Loading then fails and names it. */
+    ffk_activation activation;
+    bool activation_assumed; /* Nothing names an architecture or an activation, so it is SiLU. */
+    /* What quantize_activations would round the input to, or FFK_TYPE_NONE. */
+    ffk_type quantized_input_type;
+} ffk_layer_info;
+
+/* Checks and describes what these options would load. It reads no weights. */
+FFK_API ffk_status ffk_checkpoint_describe_layer(const ffk_checkpoint *checkpoint, int64_t layer,
+                                                 const ffk_load_options *options,
+                                                 ffk_layer_info *info);
 
 /* ---- Writing --------------------------------------------------------------------------------- */
 

@@ -7,8 +7,6 @@
 namespace ffk_test::checkpoint {
 namespace {
 
-using Vector = std::vector<double>;
-
 double load(const void *data, ffk_type type, int64_t index) {
     if (reinterpret_cast<uintptr_t>(data) % size_of(type) != 0)
         throw std::runtime_error("a descriptor has a misaligned pointer");
@@ -44,14 +42,6 @@ void expect_same(const ffk_weights *weights, const Linear &expected, const char 
     EXPECT_EQ(bias, expected.bias);
 }
 
-Vector multiply(const Linear &matrix, const Vector &x) {
-    Vector y = matrix.bias;
-    y.resize(matrix.rows);
-    for (int64_t i = 0; i < matrix.rows * matrix.cols; i++)
-        y[i / matrix.cols] += matrix.values[i] * x[i % matrix.cols];
-    return y;
-}
-
 double activate(ffk_activation activation, double gate, double up) {
     if (activation == FFK_ACTIVATION_RELU)
         return std::max(gate, 0.0) * up;
@@ -62,15 +52,6 @@ double activate(ffk_activation activation, double gate, double up) {
         return up * gate / (1 + std::exp(-gate));
     gate = std::min(gate, 7.0);
     return (std::clamp(up, -7.0, 7.0) + 1) * gate / (1 + std::exp(-1.702 * gate));
-}
-
-Vector evaluate(const ExpectedFfn &ffn, const Vector &x) {
-    const Vector gate = multiply(ffn.gate, x);
-    Vector middle = multiply(ffn.up, x);
-    for (size_t i = 0; i < middle.size(); i++)
-        middle[i] = gate.empty() ? activate(ffn.activation, middle[i], 1)
-                                 : activate(ffn.activation, gate[i], middle[i]);
-    return multiply(ffn.down, middle);
 }
 
 void expect_run(const ffk_checkpoint *from, const ExpectedFfn &expected, int64_t layer,
@@ -84,7 +65,7 @@ void expect_run(const ffk_checkpoint *from, const ExpectedFfn &expected, int64_t
                      .cols = expected.down.rows};
     const ffk_args args{FFK_SIZED(ffk_args), .x = &x, .y = &y};
     ffk_op *op = nullptr;
-    require(ffk_checkpoint_load_ffn(from, cpu.stream(), layer, &options, &op));
+    require(ffk_checkpoint_load_layer(from, cpu.stream(), layer, &options, &op));
     const ffk_status status = ffk_run(op, cpu.stream(), &args);
     ffk_op_destroy(op);
     require(status);
@@ -100,6 +81,23 @@ void expect_run(const ffk_checkpoint *from, const ExpectedFfn &expected, int64_t
 }
 
 } // namespace
+
+Vector multiply(const Linear &matrix, const Vector &x) {
+    Vector y = matrix.bias;
+    y.resize(matrix.rows);
+    for (int64_t i = 0; i < matrix.rows * matrix.cols; i++)
+        y[i / matrix.cols] += matrix.values[i] * x[i % matrix.cols];
+    return y;
+}
+
+Vector evaluate(const ExpectedFfn &ffn, const Vector &x) {
+    const Vector gate = multiply(ffn.gate, x);
+    Vector middle = multiply(ffn.up, x);
+    for (size_t i = 0; i < middle.size(); i++)
+        middle[i] = gate.empty() ? activate(ffn.activation, middle[i], 1)
+                                 : activate(ffn.activation, gate[i], middle[i]);
+    return multiply(ffn.down, middle);
+}
 
 Linear linear(const Tensor &weight, int64_t expert) {
     Linear result{weight.shape.end()[-2], weight.shape.back()};
@@ -153,19 +151,27 @@ ExpectedFfn add_ffn(Model &model, const Names &names, ffk_type type, int64_t hid
             add(names.down, {hidden, intermediate})};
 }
 
-Descriptor descriptor(const ffk_checkpoint *from, int64_t layer, ffk_load_options options) {
+LayerDescriptor layer_descriptor(const ffk_checkpoint *from, int64_t layer,
+                                 ffk_load_options options) {
     options.struct_size = sizeof options;
-    const ffk_ffn_desc *desc = nullptr;
-    require(ffk_checkpoint_get_ffn(from, layer, &options, &desc));
-    return {desc, ffk_checkpoint_release_ffn};
+    const ffk_layer_desc *desc = nullptr;
+    require(ffk_checkpoint_get_layer(from, layer, &options, &desc));
+    return {desc, ffk_checkpoint_release_layer};
 }
 
-ffk_status try_ffn(const ffk_checkpoint *from, int64_t layer, ffk_load_options options) {
+Descriptor descriptor(const ffk_checkpoint *from, int64_t layer, ffk_load_options options) {
+    const LayerDescriptor desc = layer_descriptor(from, layer, options);
+    if (!desc->ffn)
+        throw std::runtime_error("the layer is no ffn");
+    return {desc, desc->ffn};
+}
+
+ffk_status try_layer(const ffk_checkpoint *from, int64_t layer, ffk_load_options options) {
     options.struct_size = sizeof options;
-    const ffk_ffn_desc *desc = nullptr;
-    const ffk_status status = ffk_checkpoint_get_ffn(from, layer, &options, &desc);
+    const ffk_layer_desc *desc = nullptr;
+    const ffk_status status = ffk_checkpoint_get_layer(from, layer, &options, &desc);
     EXPECT_EQ(desc != nullptr, status == FFK_OK);
-    ffk_checkpoint_release_ffn(desc);
+    ffk_checkpoint_release_layer(desc);
     return status;
 }
 

@@ -5,6 +5,8 @@
 
 namespace ffk_test::checkpoint {
 
+using Vector = std::vector<double>;
+
 // [outputs, inputs], with scales applied.
 struct Linear {
     int64_t rows = 0, cols = 0;
@@ -24,6 +26,9 @@ struct ExpectedFfn {
     ffk_activation activation = FFK_ACTIVATION_SILU;
 };
 
+Vector multiply(const Linear &matrix, const Vector &x);
+Vector evaluate(const ExpectedFfn &ffn, const Vector &x);
+
 // An FFN under a prefix, by default with Llama's names.
 struct Names {
     std::string prefix = "model.layers.0.mlp.";
@@ -33,11 +38,14 @@ struct Names {
 ExpectedFfn add_ffn(Model &model, const Names &names = {}, ffk_type type = BF16, int64_t hidden = 8,
                     int64_t intermediate = 12);
 
-using Descriptor = std::unique_ptr<const ffk_ffn_desc, void (*)(const ffk_ffn_desc *)>;
+using LayerDescriptor = std::shared_ptr<const ffk_layer_desc>;
+using Descriptor = std::shared_ptr<const ffk_ffn_desc>;
 
 // These fill in the options' struct_size.
+LayerDescriptor layer_descriptor(const ffk_checkpoint *from, int64_t layer = 0,
+                                 ffk_load_options options = {});
 Descriptor descriptor(const ffk_checkpoint *from, int64_t layer = 0, ffk_load_options options = {});
-ffk_status try_ffn(const ffk_checkpoint *from, int64_t layer = 0, ffk_load_options options = {});
+ffk_status try_layer(const ffk_checkpoint *from, int64_t layer = 0, ffk_load_options options = {});
 
 // Every value of the descriptor must be exact. Then the layer is loaded and run on the CPU.
 void expect_ffn(const ffk_checkpoint *from, const ExpectedFfn &expected, int64_t layer = 0,

@@ -141,9 +141,14 @@ ffk_tensor Opened::find(const std::string &name) const {
     return result;
 }
 
-ffk_layer_info Opened::describe(int64_t layer, int64_t expert) const {
+ffk_layer_info Opened::describe(int64_t layer, int32_t expert) const {
+    return describe_with(layer, {.part = FFK_PART_ONE_EXPERT, .expert = expert});
+}
+
+ffk_layer_info Opened::describe_with(int64_t layer, ffk_load_options options) const {
+    options.struct_size = sizeof options;
     ffk_layer_info result{FFK_SIZED(ffk_layer_info)};
-    require(ffk_checkpoint_describe_layer(*this, layer, expert, &result));
+    require(ffk_checkpoint_describe_layer(*this, layer, &options, &result));
     return result;
 }
 

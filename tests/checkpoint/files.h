@@ -66,7 +66,8 @@ class Opened {
     operator const ffk_checkpoint *() const;
     ffk_checkpoint_info info() const;
     ffk_tensor find(const std::string &name) const;
-    ffk_layer_info describe(int64_t layer = 0, int64_t expert = 0) const;
+    ffk_layer_info describe(int64_t layer = 0, int32_t expert = 0) const; // One FFN.
+    ffk_layer_info describe_with(int64_t layer, ffk_load_options options) const;
 
     ffk_status status;
 

@@ -65,7 +65,7 @@ TEST_F(CheckpointFolder, QuickShardsFormOneCheckpoint) {
         require(ffk_checkpoint_get_tensor(opened, 2, &last));
         EXPECT_EQ(last.file, folder / "b.safetensors");
     }
-    EXPECT_TRUE(refused(try_ffn(Opened(folder / "a.safetensors")), FFK_ERROR_NOT_FOUND,
+    EXPECT_TRUE(refused(try_layer(Opened(folder / "a.safetensors")), FFK_ERROR_NOT_FOUND,
                         {"model.layers.0.mlp.down_proj.weight"}));
 }
 

@@ -35,24 +35,24 @@ TEST(GgufLayer, NeverGuessesAnActivationOrAMissingGate) {
         ExpectedFfn expected = add_ffn(gguf.model, ungated);
         const Opened opened(gguf.file(), "");
         EXPECT_EQ(opened.describe().activation, FFK_ACTIVATION_DEFAULT);
-        EXPECT_TRUE(refused(try_ffn(opened), FFK_ERROR_UNSUPPORTED, {name, "architecture"}));
+        EXPECT_TRUE(refused(try_layer(opened), FFK_ERROR_UNSUPPORTED, {name, "architecture"}));
         expected.activation = FFK_ACTIVATION_RELU;
         expect_ffn(opened, expected, 0, {.activation = FFK_ACTIVATION_RELU});
     }
     Gguf llama;
     add_ffn(llama.model, ungated);
-    EXPECT_TRUE(
-        refused(try_ffn(Opened(llama.file(), "")), FFK_ERROR_NOT_FOUND, {"blk.0.ffn_gate.weight"}));
+    EXPECT_TRUE(refused(try_layer(Opened(llama.file(), "")), FFK_ERROR_NOT_FOUND,
+                        {"blk.0.ffn_gate.weight"}));
 }
 
 TEST(GgufLayer, ChecksWidthsAgainstTheKeys) {
     Gguf gguf;
     add_ffn(gguf.model, gguf_names);
     gguf.key("llama.feed_forward_length", u32(13));
-    EXPECT_TRUE(refused(try_ffn(Opened(gguf.file(), "")), FFK_ERROR_CORRUPT,
+    EXPECT_TRUE(refused(try_layer(Opened(gguf.file(), "")), FFK_ERROR_CORRUPT,
                         {"feed_forward_length is 13", "12"}));
     gguf.keys.back().second = array_of(4, 1, raw(12U));
-    EXPECT_EQ(try_ffn(Opened(gguf.file(), "")), FFK_OK);
+    EXPECT_EQ(try_layer(Opened(gguf.file(), "")), FFK_OK);
 }
 
 TEST(GgufLayer, SplitsPhi3sUp) {
@@ -77,8 +77,10 @@ TEST(GgufLayer, FindsOneExpertWithItsBiases) {
                                FFK_ACTIVATION_SWIGLU_CLAMPED};
     const Opened opened(gguf.file(), "");
     EXPECT_EQ(opened.describe(1).experts, 3);
-    expect_ffn(opened, expected, 1, {.expert = 2, .storage = FFK_STORAGE_BORROW});
-    EXPECT_TRUE(refused(try_ffn(opened, 1, {.expert = 3}), FFK_ERROR_NOT_FOUND, {"no expert 3"}));
+    expect_ffn(opened, expected, 1,
+               {.part = FFK_PART_ONE_EXPERT, .expert = 2, .storage = FFK_STORAGE_BORROW});
+    EXPECT_TRUE(refused(try_layer(opened, 1, {.part = FFK_PART_ONE_EXPERT, .expert = 3}),
+                        FFK_ERROR_NOT_FOUND, {"no expert 3"}));
 }
 
 TEST(GgufLayer, QuickCutsFusedExpertsOfEveryBlockTypeAtAnyAddress) {
@@ -96,8 +98,9 @@ TEST(GgufLayer, QuickCutsFusedExpertsOfEveryBlockTypeAtAnyAddress) {
             const std::unique_ptr<ffk_checkpoint, void (*)(ffk_checkpoint *)> closer(
                 opened, ffk_checkpoint_close);
 
-            const Descriptor desc =
-                descriptor(opened, 0, {.expert = 1, .quantize_activations = true});
+            const Descriptor desc = descriptor(
+                opened, 0,
+                {.part = FFK_PART_ONE_EXPERT, .expert = 1, .quantize_activations = true});
             const ffk_type_info *type = ffk_type_describe(desc->up->type);
             const size_t size = down.bytes.size() / 2;
             EXPECT_STRCASEEQ(type->name, dtype.c_str());
@@ -118,7 +121,7 @@ TEST(GgufLayer, RefusesATypeOnlyWhenItsTensorIsNeeded) {
         gguf.model.set(blocks("blk.0.attn_q.weight", "Q6_K", {2, 256}));
         const Opened opened(gguf.file(), "");
         expect_ffn(opened, expected);
-        EXPECT_TRUE(refused(try_ffn(opened, 1), FFK_ERROR_UNSUPPORTED,
+        EXPECT_TRUE(refused(try_layer(opened, 1), FFK_ERROR_UNSUPPORTED,
                             {"blk.1.ffn_down.weight", "is " + dtype}));
         ffk_weights weights{FFK_SIZED(ffk_weights)};
         require(ffk_checkpoint_get_weights(opened, "blk.0.attn_q.weight", &weights, nullptr));

@@ -142,7 +142,7 @@ TEST(Gguf, QuickKeepsTensorsInsideAFileWithAnyByteChanged) {
             if (opened.status != FFK_OK)
                 continue;
             EXPECT_LE(opened.info().tensor_bytes, std::ssize(file));
-            EXPECT_NE(try_ffn(opened), FFK_ERROR_OUT_OF_MEMORY);
+            EXPECT_NE(try_layer(opened), FFK_ERROR_OUT_OF_MEMORY);
         }
 }
 

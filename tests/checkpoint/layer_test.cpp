@@ -79,7 +79,7 @@ TEST(CheckpointLayer, DescribesMixedTypesAndBiases) {
     EXPECT_EQ(info.gate_name, mlp + "gate_proj.weight");
     EXPECT_EQ(info.down_name, mlp + "down_proj.weight");
     EXPECT_TRUE(info.activation_assumed);
-    EXPECT_TRUE(refused(try_ffn(Opened(model, config("llama", R"("mlp_bias": true)"))),
+    EXPECT_TRUE(refused(try_layer(Opened(model, config("llama", R"("mlp_bias": true)"))),
                         FFK_ERROR_NOT_FOUND, {"gate_proj.bias"}));
 }
 
@@ -129,23 +129,28 @@ TEST(CheckpointLayer, QuickExpertsInTensorsOfTheirOwn) {
     const Opened opened(qwen, config("qwen2_moe", R"("num_experts": 16, "intermediate_size": 20,
                                                      "moe_intermediate_size": 12)"));
     expect_ffn(opened, dense);
-    expect_ffn(opened, tenth, 1, {.expert = 10});
+    expect_ffn(opened, tenth, 1, {.part = FFK_PART_ONE_EXPERT, .expert = 10});
     EXPECT_EQ(opened.describe(0).experts, 0);
     EXPECT_EQ(opened.describe(1, 1).experts, 16);
     EXPECT_EQ(Opened(qwen, "").describe(1, 1).experts, 11);
 
     constexpr ffk_status missing = FFK_ERROR_NOT_FOUND;
-    EXPECT_TRUE(refused(try_ffn(opened, 1, {.expert = 2}), missing, {"experts.2.gate_proj"}));
-    EXPECT_TRUE(refused(try_ffn(opened, 1, {.expert = 16}), missing, {"expert 16", "0 to 15"}));
-    EXPECT_TRUE(refused(try_ffn(opened, 1, {.expert = -1}), missing, {"expert -1"}));
-    EXPECT_TRUE(refused(try_ffn(opened, 0, {.expert = 1}), missing, {"layer 0 is dense"}));
-    EXPECT_TRUE(refused(try_ffn(opened, 2), missing, {"layer 2", "last layer is 1"}));
-    EXPECT_TRUE(refused(try_ffn(opened, -1), missing, {"layer -1"}));
+    EXPECT_TRUE(refused(try_layer(opened, 1, {.part = FFK_PART_ONE_EXPERT, .expert = 2}), missing,
+                        {"experts.2.gate_proj"}));
+    EXPECT_TRUE(refused(try_layer(opened, 1, {.part = FFK_PART_ONE_EXPERT, .expert = 16}), missing,
+                        {"expert 16", "0 to 15"}));
+    EXPECT_TRUE(refused(try_layer(opened, 1, {.part = FFK_PART_ONE_EXPERT, .expert = -1}), missing,
+                        {"expert -1"}));
+    EXPECT_TRUE(refused(try_layer(opened, 0, {.part = FFK_PART_ONE_EXPERT, .expert = 1}), missing,
+                        {"layer 0 is dense"}));
+    EXPECT_TRUE(refused(try_layer(opened, 2), missing, {"layer 2", "last layer is 1"}));
+    EXPECT_TRUE(refused(try_layer(opened, -1), missing, {"layer -1"}));
 
     const ExpectedFfn expert =
         add_ffn(mixtral, {"model.layers.0.block_sparse_moe.experts.1.", "w1", "w3", "w2"});
-    expect_ffn(Opened(mixtral, config("mixtral")), expert, 0, {.expert = 1});
-    EXPECT_TRUE(refused(try_ffn(Opened(mixtral, "")), missing, {"experts.0.w1.weight"}));
+    expect_ffn(Opened(mixtral, config("mixtral")), expert, 0,
+               {.part = FFK_PART_ONE_EXPERT, .expert = 1});
+    EXPECT_TRUE(refused(try_layer(Opened(mixtral, "")), missing, {"experts.0.w1.weight"}));
 }
 
 TEST(CheckpointLayer, QuickStackedExpertsFollowTheArchitecture) {
@@ -156,10 +161,10 @@ TEST(CheckpointLayer, QuickStackedExpertsFollowTheArchitecture) {
     Linear fused = linear(model.tensors[0], 2);
     expect_ffn(Opened(model, config("qwen3_moe")),
                {fused.take_rows(0, 4), fused.take_rows(4, 4), linear(model.tensors[1], 2)}, 0,
-               {.expert = 2});
-    EXPECT_TRUE(refused(
-        try_ffn(Opened(model, config("mixtral", R"("num_local_experts": 8)")), 0, {.expert = 3}),
-        FFK_ERROR_NOT_FOUND, {"gate_up_proj", "expert 3"}));
+               {.part = FFK_PART_ONE_EXPERT, .expert = 2});
+    EXPECT_TRUE(refused(try_layer(Opened(model, config("mixtral", R"("num_local_experts": 8)")), 0,
+                                  {.part = FFK_PART_ONE_EXPERT, .expert = 3}),
+                        FFK_ERROR_NOT_FOUND, {"gate_up_proj", "expert 3"}));
 
     model.set(tensor(stack + "down_proj", BF16, {3, 4, 8}))
         .set(tensor(stack + "gate_up_proj_bias", BF16, {3, 8}))
@@ -172,10 +177,11 @@ TEST(CheckpointLayer, QuickStackedExpertsFollowTheArchitecture) {
                    {fused.take_rows(0, 4, 2), fused.take_rows(1, 4, 2),
                     down.with_bias(model[stack + "down_proj_bias"], 2),
                     FFK_ACTIVATION_SWIGLU_CLAMPED},
-                   0, {.expert = 2});
-    EXPECT_TRUE(refused(try_ffn(Opened(model, gpt_oss), 0, {.storage = FFK_STORAGE_BORROW}),
+                   0, {.part = FFK_PART_ONE_EXPERT, .expert = 2});
+    EXPECT_TRUE(refused(try_layer(Opened(model, gpt_oss), 0,
+                                  {.part = FFK_PART_ONE_EXPERT, .storage = FFK_STORAGE_BORROW}),
                         FFK_ERROR_UNSUPPORTED, {"gate_up_proj", "transposed"}));
-    EXPECT_TRUE(refused(try_ffn(Opened(model, "")), FFK_ERROR_CORRUPT, {"down_proj"}));
+    EXPECT_TRUE(refused(try_layer(Opened(model, "")), FFK_ERROR_CORRUPT, {"down_proj"}));
 }
 
 TEST(CheckpointLayer, UnknownArchitecturesAndActivationsAreNamedNotGuessed) {
@@ -190,7 +196,7 @@ TEST(CheckpointLayer, UnknownArchitecturesAndActivationsAreNamedNotGuessed) {
     for (const auto &[text, words] : cases) {
         const Opened opened(model, text);
         EXPECT_EQ(opened.describe().activation, FFK_ACTIVATION_DEFAULT);
-        EXPECT_TRUE(refused(try_ffn(opened), FFK_ERROR_UNSUPPORTED, {words}));
+        EXPECT_TRUE(refused(try_layer(opened), FFK_ERROR_UNSUPPORTED, {words}));
         expect_ffn(opened, expected, 0, {.activation = FFK_ACTIVATION_RELU});
     }
     EXPECT_EQ(Opened(model, config("llama", R"("hidden_act": "gelu")")).describe().activation,
@@ -202,7 +208,7 @@ TEST(CheckpointLayer, ANormIsNeverGuessed) {
     Model model;
     add_ffn(model);
     const auto load = [&](const std::string &text) {
-        return try_ffn(Opened(model, text), 0, {.norm = true});
+        return try_layer(Opened(model, text), 0, {.norm = true});
     };
     EXPECT_TRUE(refused(load(config("llama")), FFK_ERROR_NOT_FOUND, {name}));
     model.set(tensor(name, F32, {9}));
@@ -225,17 +231,17 @@ TEST(CheckpointLayer, TensorsThatDoNotFitAreNamed) {
           tensor(mlp + "up_proj.bias", I32, {12}),
           tensor("layers.0.mlp.up_proj.weight", BF16, {12, 8})})
         EXPECT_TRUE(
-            refused(try_ffn(Opened(Model(good).set(bad), "")), FFK_ERROR_CORRUPT, {bad.name}));
+            refused(try_layer(Opened(Model(good).set(bad), "")), FFK_ERROR_CORRUPT, {bad.name}));
     for (const Tensor &needed : good.tensors)
-        EXPECT_TRUE(refused(try_ffn(Opened(Model(good).drop(needed.name), "")), FFK_ERROR_NOT_FOUND,
-                            {needed.name}));
-    EXPECT_TRUE(refused(try_ffn(Opened(good, config("llama", R"("hidden_size": 576)"))),
+        EXPECT_TRUE(refused(try_layer(Opened(Model(good).drop(needed.name), "")),
+                            FFK_ERROR_NOT_FOUND, {needed.name}));
+    EXPECT_TRUE(refused(try_layer(Opened(good, config("llama", R"("hidden_size": 576)"))),
                         FFK_ERROR_CORRUPT, {"hidden_size is 576", "up_proj"}));
-    EXPECT_TRUE(refused(try_ffn(Opened(good, config("llama", R"("intermediate_size": 24)"))),
+    EXPECT_TRUE(refused(try_layer(Opened(good, config("llama", R"("intermediate_size": 24)"))),
                         FFK_ERROR_CORRUPT, {"intermediate_size is 24"}));
     const Model odd{{tensor(mlp + "gate_up_proj.weight", BF16, {7, 4}),
                      tensor(mlp + "down_proj.weight", BF16, {4, 3})}};
-    EXPECT_TRUE(refused(try_ffn(Opened(odd, "")), FFK_ERROR_CORRUPT, {"gate_up_proj", "even"}));
+    EXPECT_TRUE(refused(try_layer(Opened(odd, "")), FFK_ERROR_CORRUPT, {"gate_up_proj", "even"}));
 }
 
 } // namespace

@@ -100,12 +100,12 @@ TEST(CheckpointQuantized, TheBlockSizeComesFromTheConfigNotTheGrid) {
 
     const Quantized finer = deepseek(64);
     for (const std::string &text : {fp8(), std::string()})
-        EXPECT_TRUE(refused(try_ffn(Opened(finer.model, text)), FFK_ERROR_CORRUPT,
+        EXPECT_TRUE(refused(try_layer(Opened(finer.model, text)), FFK_ERROR_CORRUPT,
                             {"gate_proj.weight_scale_inv", "F32 [5, 3]", "128 x 128", "[3, 2]"}));
-    EXPECT_TRUE(refused(try_ffn(Opened(Quantized(E4M3, "weight_scale", F32, 128, 128).model, "")),
+    EXPECT_TRUE(refused(try_layer(Opened(Quantized(E4M3, "weight_scale", F32, 128, 128).model, "")),
                         FFK_ERROR_CORRUPT, {"gate_proj.weight_scale", "block size"}));
     for (const char *block : {"[128]", "[0, 128]", "128", "[128, 1.5]"})
-        EXPECT_TRUE(refused(try_ffn(Opened(finer.model, fp8(block))), FFK_ERROR_CORRUPT,
+        EXPECT_TRUE(refused(try_layer(Opened(finer.model, fp8(block))), FFK_ERROR_CORRUPT,
                             {"weight_block_size"}));
 }
 
@@ -119,7 +119,7 @@ TEST(CheckpointQuantized, QuickFusedRowsMayStartInsideABlock) {
     expect_ffn(Opened(model.file(2), fp8("[4, 8]")),
                {fused.take_rows(0, 10), fused.take_rows(10, 10),
                 linear(model.tensors[2], 1).scaled(model.tensors[3], 4, 8, 1)},
-               0, {.expert = 1});
+               0, {.part = FFK_PART_ONE_EXPERT, .expert = 1});
 }
 
 TEST(CheckpointQuantized, CompressedTensorsStrategies) {
@@ -156,7 +156,7 @@ TEST(CheckpointQuantized, QuickDynamicAndStaticActivations) {
     expect_ffn(dynamic, file.expected, 0, rounded);
 
     const std::string fixed = compressed(int8_channel, R"({"strategy": "tensor"})");
-    EXPECT_TRUE(refused(try_ffn(Opened(file.model, fixed), 0, rounded), FFK_ERROR_CORRUPT,
+    EXPECT_TRUE(refused(try_layer(Opened(file.model, fixed), 0, rounded), FFK_ERROR_CORRUPT,
                         {"up_proj.input_scale"}));
     for (ffk_type type : float_types) {
         file.set_input_scales(type, 0.75, 0.5, 0x1p-20); // The last is subnormal in f16.
@@ -167,7 +167,7 @@ TEST(CheckpointQuantized, QuickDynamicAndStaticActivations) {
     }
     for (double bad : {0.0, -1.0, double(NAN), double(INFINITY)}) {
         file.set_input_scales(F16, 1, 1, bad);
-        EXPECT_TRUE(refused(try_ffn(Opened(file.model, fixed), 0, rounded), FFK_ERROR_CORRUPT,
+        EXPECT_TRUE(refused(try_layer(Opened(file.model, fixed), 0, rounded), FFK_ERROR_CORRUPT,
                             {"down_proj.input_scale", "positive"}));
     }
 
@@ -188,8 +188,8 @@ TEST(CheckpointQuantized, OtherActivationSchemesAreRefusedOnlyWhenAskedFor) {
         {R"({"num_bits": 4})", "type"}};
     for (const auto &[input, words] : cases) {
         const Opened opened(file.model, compressed(int8_channel, input));
-        EXPECT_TRUE(refused(try_ffn(opened, 0, rounded), FFK_ERROR_UNSUPPORTED, {up, words}));
-        EXPECT_EQ(try_ffn(opened), FFK_OK);
+        EXPECT_TRUE(refused(try_layer(opened, 0, rounded), FFK_ERROR_UNSUPPORTED, {up, words}));
+        EXPECT_EQ(try_layer(opened), FFK_OK);
     }
 }
 
@@ -207,14 +207,14 @@ TEST(CheckpointQuantized, EachModuleFollowsItsOwnGroup) {
                                R"(re:model\\.layers\\.\\d+\\..*?(?:down|o)_[a-z]+)"})
         expect_ffn(Opened(file.model, with(target)), file.expected);
     // A pattern matches from the start of the name.
-    EXPECT_TRUE(refused(try_ffn(Opened(file.model, with("re:down_proj"))), FFK_ERROR_UNSUPPORTED,
+    EXPECT_TRUE(refused(try_layer(Opened(file.model, with("re:down_proj"))), FFK_ERROR_UNSUPPORTED,
                         {down.name, "another type"}));
     for (const char *target : {"re:(?!up).*", "re:(a+)+", "re:a{1000}", "re:(a", "re:[a"})
         EXPECT_TRUE(
-            refused(try_ffn(Opened(file.model, with(target))), FFK_ERROR_UNSUPPORTED, {target}));
+            refused(try_layer(Opened(file.model, with(target))), FFK_ERROR_UNSUPPORTED, {target}));
     const std::string tied =
         grouped(group("re:.*", int8_channel) + "," + group("re:m", fp8_tensor));
-    EXPECT_TRUE(refused(try_ffn(Opened(file.model, tied)), FFK_ERROR_CORRUPT, {"differing"}));
+    EXPECT_TRUE(refused(try_layer(Opened(file.model, tied)), FFK_ERROR_CORRUPT, {"differing"}));
 
     // An ignored module stays as it was.
     file.model.drop(scale.name).set(tensor(down.name, BF16, down.shape));
@@ -232,7 +232,7 @@ TEST(CheckpointQuantized, AWeightIsNeverReadAsIfUnscaled) {
             const Opened opened(model, text);
             ffk_weights weights{FFK_SIZED(ffk_weights)};
             ffk_scales scales{FFK_SIZED(ffk_scales)};
-            EXPECT_TRUE(refused(try_ffn(opened), status, {up, words}));
+            EXPECT_TRUE(refused(try_layer(opened), status, {up, words}));
             EXPECT_TRUE(refused(ffk_checkpoint_get_weights(opened, up.c_str(), &weights, &scales),
                                 status, {up, words}));
         }
@@ -262,16 +262,16 @@ TEST(CheckpointQuantized, UnsupportedSchemesAreRefusedWithTheTensorsName) {
         {config("compressed-tensors", R"("transform_config": {"config_groups": {}})"), "transform"},
         {config("bitsandbytes", R"("load_in_8bit": true)"), "bitsandbytes"}};
     for (const auto &[text, words] : cases)
-        EXPECT_TRUE(refused(try_ffn(Opened(file.model, text)), FFK_ERROR_UNSUPPORTED,
+        EXPECT_TRUE(refused(try_layer(Opened(file.model, text)), FFK_ERROR_UNSUPPORTED,
                             {"gate_proj.weight", words}));
     EXPECT_TRUE(
-        refused(try_ffn(Opened(file.model, fp8())), FFK_ERROR_CORRUPT, {"gate_proj", "I8"}));
+        refused(try_layer(Opened(file.model, fp8())), FFK_ERROR_CORRUPT, {"gate_proj", "I8"}));
 
     for (const char *name :
          {"gate_proj.qweight", "up_proj.weight_packed", "experts.gate_up_proj_blocks"}) {
         const Model packed{
             {tensor(mlp + name, I32, {2, 2, 2}), tensor(mlp + "gate_proj.weight", BF16, {2, 2})}};
-        EXPECT_TRUE(refused(try_ffn(Opened(packed, config("gptq", R"("bits": 4)"))),
+        EXPECT_TRUE(refused(try_layer(Opened(packed, config("gptq", R"("bits": 4)"))),
                             FFK_ERROR_UNSUPPORTED, {name, "gptq"}));
     }
 }

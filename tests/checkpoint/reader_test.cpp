@@ -170,8 +170,7 @@ TEST(CheckpointReader, LimitsAndOtherFormatsAreNamed) {
         {Model{{tensor(std::string(1025, 'n'), F32, {1})}}.file(), "limit is 1024"},
         {Model{{tensor("model.layers.99999999999999999999.mlp.w", F32, {1})}}.file(),
          "65536 layers"},
-        {Model{{tensor("model.layers.0.mlp.experts.9999999.w", F32, {1})}}.file(),
-         "1048576 experts"},
+        {Model{{tensor("model.layers.0.mlp.experts.9999999.w", F32, {1})}}.file(), "4096 experts"},
         {std::string("tjgg\3\0\0\0\0\0\0\0", 12), "before GGUF"},
         {std::string("PK\3\4\0\0\10\10", 8), "PyTorch"},
     };
@@ -191,7 +190,8 @@ TEST(CheckpointReader, AnyChangedHeaderByteGivesAStatus) {
             changed[at] = byte;
             const Opened opened(changed, "");
             const bool good =
-                opened.status == FFK_OK && try_ffn(opened, 0, {.expert = 1}) == FFK_OK;
+                opened.status == FFK_OK &&
+                try_layer(opened, 0, {.part = FFK_PART_ONE_EXPERT, .expert = 1}) == FFK_OK;
             (good ? loaded : refusals)++;
             if (good)
                 EXPECT_EQ(opened.describe(0, 1).weight_bytes, 24);
@@ -216,7 +216,7 @@ TEST(CheckpointReader, OpensAHundredThousandTensors) {
     EXPECT_EQ(opened.info().tensors, 100200);
     ASSERT_EQ(opened.info().layers, layers);
     for (int layer = 0; layer < layers; layer++)
-        EXPECT_EQ(opened.describe(layer, experts - 1).experts, experts);
+        EXPECT_EQ(opened.describe_with(layer, {}).weight_bytes, 6 * experts);
 }
 
 // All other data is unreadable, so touching it would end the process.
@@ -240,12 +240,14 @@ TEST(CheckpointReader, LoadingTouchesOnlyTheExpertsBytes) {
         ffk_checkpoint *opened = nullptr;
         require(ffk_checkpoint_open_memory(start, file.size(), nullptr, &opened));
         ffk_layer_info info{FFK_SIZED(ffk_layer_info)};
-        require(ffk_checkpoint_describe_layer(opened, 0, 1, &info));
+        const ffk_load_options second{FFK_SIZED(ffk_load_options), .part = FFK_PART_ONE_EXPERT,
+                                      .expert = 1};
+        require(ffk_checkpoint_describe_layer(opened, 0, &second, &info));
         ASSERT_EQ(mprotect(data + 4 * page, 4 * page + shift, PROT_READ), 0);
         ASSERT_EQ(mprotect(data + 14 * page, 2 * page + shift, PROT_READ), 0);
         expect_ffn(opened,
                    {fused.take_rows(0, 2), fused.take_rows(2, 2), linear(model.tensors[1], 1)}, 0,
-                   {.expert = 1});
+                   second);
         ffk_checkpoint_close(opened);
         munmap(region, 24 * page);
     }
@@ -266,7 +268,7 @@ TEST(CheckpointReader, BadArgumentsAreNamed) {
     EXPECT_TRUE(refused(ffk_checkpoint_get_tensor(opened, 1, &sized), missing, {"index is 1"}));
     EXPECT_TRUE(refused(ffk_checkpoint_get_metadata(opened, -1, &key, &key), missing, {"-1"}));
     EXPECT_TRUE(refused(ffk_checkpoint_find_tensor(opened, "%s", &sized), missing, {"\"%s\""}));
-    EXPECT_TRUE(refused(try_ffn(opened), missing, {"no FFN"}));
+    EXPECT_TRUE(refused(try_layer(opened), missing, {"no FFN"}));
     EXPECT_EQ(sized.name, nullptr);
     ffk_checkpoint_close(nullptr);
 }

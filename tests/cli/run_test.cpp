@@ -1,4 +1,5 @@
 // The command line, and the commands that read: info, inspect and run.
+#include "tests/checkpoint/moe_model.h"
 #include "tests/cli/program.h"
 
 #include <gmock/gmock.h>
@@ -72,8 +73,85 @@ TEST_F(Program, InspectGroupsLikeLayers) {
     write_model(model, "qwen3_moe");
     EXPECT_THAT(ffk({"inspect", "model"}).out,
                 ContainsRegex("0-2 +- +136 +200 +bf16 +silu +163.2 kB\n"
-                              "3 +2 +136 +200 +bf16 +silu +326.4 kB\n"));
-    EXPECT_TRUE(refuses({"run", "model", "--layer", "3"}, {"--expert"}));
+                              "3 +2 +136 +200 +bf16 +silu +326.4 kB +routing unknown\n"));
+    EXPECT_TRUE(refuses({"run", "model", "--layer", "3"}, {"num_experts_per_tok", "--expert"}));
+    EXPECT_EQ(ffk({"run", "model", "--layer", "3", "--expert", "1", "--check"}), 0);
+}
+
+class RoutedLayer : public Program {
+  protected:
+    void write(const MoeModel &layer) const {
+        if (!layer.config.empty())
+            folder.write("model/config.json", layer.config);
+        folder.write("model/weights", layer.file());
+        Model data{
+            {tensor("x", BF16, {moe_tokens, moe_hidden}), {"y", "F32", {moe_tokens, moe_hidden}}}};
+        for (const double value : layer.answer())
+            data.tensors[1].bytes += raw(static_cast<float>(value));
+        folder.write("data", data.file());
+    }
+
+    const Words run{"run", "model/weights", "--input", "data", "--expect", "data", "--check"};
+};
+
+TEST_F(RoutedLayer, RunMatchesFloat64AndAStoredAnswer) {
+    for (const std::string &family : moe_families) {
+        write(MoeModel(family));
+        EXPECT_EQ(ffk(run), 0) << family;
+    }
+}
+
+// One token reads 2 experts of 15,360 bytes, and the router's 1,024.
+TEST_F(RoutedLayer, TheFloorCountsOnlyExpertsThatAreHit) {
+    write(MoeModel("mixtral"));
+    EXPECT_THAT(ffk({"run", "model/weights"}).out, HasSubstr("to read 31.7 kB"));
+}
+
+TEST_F(RoutedLayer, InspectAndTuneSeeTheWholeLayer) {
+    MoeModel layer("deepseek_v3");
+    write(layer);
+    EXPECT_THAT(ffk({"inspect", "model/weights"}).out,
+                ContainsRegex("0 +8 +64 +200 +e4m3 +silu +385.3 kB +W8A8 +top 2, shared 400\n"));
+    EXPECT_EQ(ffk({"tune", "model/weights", "--tokens", "1", "--cache", "tuning"}), 0);
+    const std::string name = "model.layers.0.mlp.experts.6.up_proj.weight";
+    layer.gguf.model.drop(name);
+    write(layer);
+    EXPECT_THAT(ffk({"inspect", "model/weights"}).out, HasSubstr(name));
+    EXPECT_TRUE(refuses(run, {name}));
+    EXPECT_TRUE(refuses({"tune", "model/weights", "--cache", "tuning"}, {name}));
+}
+
+// Expert 1's logit is above expert 0's by less than f32 can tell, so only float64 prefers it.
+TEST_F(RoutedLayer, CheckAcceptsEitherSideOfATie) {
+    MoeModel layer("mixtral");
+    const std::string router = "model.layers.0.block_sparse_moe.gate.weight";
+    Tensor weights = filled(router, F32, {moe_experts, moe_hidden}, 0);
+    const std::pair<int64_t, float> entries[] = {
+        {0, 1}, {moe_hidden, 1}, {moe_hidden + 1, 1e-12F}, {2 * moe_hidden, 2}};
+    for (const auto &[index, value] : entries)
+        weights.bytes.replace(4 * index, 4, raw(value));
+    layer.gguf.model.set(weights);
+    write(layer);
+    folder.write("ones", Model{{filled("x", F32, {1, moe_hidden}, 1)}}.file());
+    Words words{"run", "model/weights", "--input", "ones", "--check"};
+    EXPECT_EQ(ffk(words), 0);
+    words.insert(words.end(), {"--tolerance", "0"});
+    EXPECT_THAT(ffk(words).out, ContainsRegex("e(-01|\\+00) against float64"));
+}
+
+TEST_F(RoutedLayer, QuantisedLayersStillRoute) {
+    write(MoeModel("qwen2_moe"));
+    for (const std::string to : {"fp8", "int8", "q8_0"}) {
+        ASSERT_EQ(ffk({"quantize", "model/weights", "--to", to, "--output", to}), 0);
+        // Rounding costs e4m3 about 5%, and a token that is routed wrongly far more.
+        EXPECT_EQ(ffk({"run", to, "--input", "data", "--expect", "data", "--tolerance", "0.08"}),
+                  0);
+    }
+    MoeModel renormalised("qwen2_moe");
+    renormalised.config.insert(1, R"("norm_topk_prob": true, )");
+    write(renormalised);
+    EXPECT_TRUE(refuses({"quantize", "model/weights", "--to", "q8_0", "--output", "other"},
+                        {"norm_topk_prob"}));
 }
 
 TEST_F(Program, EscapesNamesFromFiles) {

@@ -15,6 +15,7 @@ Type = gguf.GGMLQuantizationType
 HIDDEN, INTERMEDIATE, EXPERTS = 256, 768, 3
 SIZES = SIZES | {"hidden_size": HIDDEN, "intermediate_size": INTERMEDIATE, "head_dim": 64}
 SIZES |= {"num_attention_heads": 4, "max_position_embeddings": 512}
+QWEN_MOE = {"num_experts": EXPERTS, "num_experts_per_tok": 2, "moe_intermediate_size": 96}
 FAMILIES = {
     "llama": {"mlp_bias": True},
     "qwen3": {},
@@ -22,7 +23,8 @@ FAMILIES = {
     "gemma3_text": {},
     "phi3": {},
     "mixtral": {"num_local_experts": EXPERTS},
-    "qwen3_moe": {"num_experts": EXPERTS, "num_experts_per_tok": 2, "moe_intermediate_size": 96},
+    "qwen2_moe": QWEN_MOE | {"shared_expert_intermediate_size": 64},
+    "qwen3_moe": QWEN_MOE | {"norm_topk_prob": True},
 }
 
 
@@ -102,7 +104,6 @@ def test_converted_layer_matches_the_original(ffk, tmp_path, family):
     names = read(tmp_path / "out.gguf")
     assert all(name.startswith(("blk.", "token_embd.", "output")) for name in names)
     flags = ["--layer", 1, "--norm", "--tokens", 7]
-    flags += ["--expert", 2] if "blk.1.ffn_up_exps.weight" in names else []
     ffk("run", model, *flags, "--output", tmp_path / "y")
     # Q8_0 and the seeded tokens' bf16 cost about 1%, far below any slip in a name or a layout.
     flags += ["--expect", tmp_path / "y", "--tolerance", 0.025]

@@ -32,7 +32,7 @@ int main(void) {
     const bool failed = ffk_writer_create(NULL, &writer) || !write_layer(writer, &file, &bytes) ||
                         ffk_checkpoint_open_memory(file, bytes, NULL, &checkpoint) ||
                         ffk_context_create(NULL, &context) || ffk_stream_create(context, &stream) ||
-                        ffk_checkpoint_load_ffn(checkpoint, stream, 0, NULL, &ffn) ||
+                        ffk_checkpoint_load_layer(checkpoint, stream, 0, NULL, &ffn) ||
                         ffk_run(ffn, stream, &(ffk_args){FFK_SIZED(ffk_args), .x = &x, .y = &x});
     if (failed)
         fprintf(stderr, "%s\n", ffk_last_error());

@@ -48,7 +48,7 @@ bool runs_the_layer() {
     const auto context = own(ffk_context_destroy, ffk_context_create, nullptr);
     const auto stream = own(ffk_stream_destroy, ffk_stream_create, context.get());
     const auto ffn =
-        own(ffk_op_destroy, ffk_checkpoint_load_ffn, model.get(), stream.get(), 0, nullptr);
+        own(ffk_op_destroy, ffk_checkpoint_load_layer, model.get(), stream.get(), 0, nullptr);
 
     float values[2] = {token[0], token[1]};
     auto x = sized<ffk_view>();

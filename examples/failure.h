@@ -1,6 +1,6 @@
-/* The decoder fails as ffk does: with a status, and a message in ffk_last_error(). */
-#ifndef DECODER_FAILURE_H
-#define DECODER_FAILURE_H
+/* The examples fail as ffk does: with a status, and a message in ffk_last_error(). */
+#ifndef EXAMPLES_FAILURE_H
+#define EXAMPLES_FAILURE_H
 
 #include <ffk/ffk.h>
 
@@ -23,5 +23,20 @@
             return status;                                                                         \
         }                                                                                          \
     } while (0)
+
+/* The message may hold names from a file, which a terminal must not take for commands. */
+static inline void print_failure(const char *program) {
+    fprintf(stderr, "%s: ", program);
+    for (const unsigned char *at = (const unsigned char *)ffk_last_error(); *at; at++)
+        fprintf(stderr, *at >= ' ' && *at <= '~' ? "%c" : "\\x%02x", *at);
+    fputc('\n', stderr);
+}
+
+/* 1 if the machine failed, and 2 for bad input. */
+static inline int exit_status_of(ffk_status status) {
+    const bool machine_failed = status == FFK_ERROR_OUT_OF_MEMORY ||
+                                status == FFK_ERROR_NO_DEVICE || status == FFK_ERROR_DEVICE;
+    return status == FFK_OK ? 0 : machine_failed ? 1 : 2;
+}
 
 #endif

@@ -1,0 +1,18 @@
+/* A model is quantised one FFN at a time: a routed expert, or as expert 0 a dense layer. */
+#ifndef FFK_CLI_QUANTIZE_FFN_H
+#define FFK_CLI_QUANTIZE_FFN_H
+
+#include <ffk/checkpoint.h>
+
+static inline ffk_load_options cli_ffn_options(int64_t expert, ffk_activation activation) {
+    return (ffk_load_options){FFK_SIZED(ffk_load_options), .part = FFK_PART_ONE_EXPERT,
+                              .expert = (int32_t)expert, .activation = activation};
+}
+
+static inline ffk_status cli_describe_ffn(const ffk_checkpoint *model, int64_t layer,
+                                          int64_t expert, ffk_layer_info *info) {
+    const ffk_load_options options = cli_ffn_options(expert, FFK_ACTIVATION_DEFAULT);
+    return ffk_checkpoint_describe_layer(model, layer, &options, info);
+}
+
+#endif
