@@ -15,6 +15,7 @@ if(FFK_WITH_CUDA)
 endif()
 
 add_subdirectory(decoder)
+add_subdirectory(sharded)
 
 if(FFK_BUILD_TESTS)
   enable_testing()
