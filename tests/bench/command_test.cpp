@@ -43,9 +43,8 @@ TEST_F(BenchCommand, ChecksEveryBlockFormat) {
 }
 
 TEST_F(BenchCommand, TakesTwoBlockFormatsByDefault) {
-    EXPECT_THAT(
-        column(rows("ffn --impl ffk --shapes 256x256 --tokens 1 --variants none"), "format"),
-        ElementsAre("bf16", "f16", "f32", "fp8", "w8a16", "w8a8", "q4_0", "q8_0"));
+    EXPECT_THAT(column(rows("ffn --impl ffk --shapes 32x32 --tokens 1 --variants none"), "format"),
+                ElementsAre("bf16", "f16", "f32", "fp8", "w8a16", "w8a8", "q4_0", "q8_0"));
     EXPECT_THAT(column(rows("dequant --shapes 5x256 --impl ffk"), "format"),
                 ElementsAre("fp8", "q4_0", "q8_0"));
 }
