@@ -79,8 +79,7 @@ TEST_P(BadRuns, TypesPointersAndPlans) {
                    [](auto &s) { s.args.workspace = moved(s.args.workspace, 128); });
     expect_refusal("plan -1", [](auto &s) { s.args.plan = -1; });
     expect_refusal("plan 2147483647", [](auto &s) { s.args.plan = INT32_MAX; });
-    if (device.is_gpu())
-        expect_refusal("x.memory HOST", [](auto &s) { s.x.memory = FFK_MEMORY_HOST; });
+    expect_refusal("x.memory 3", [](auto &s) { s.x.memory = out_of_range<ffk_memory>(3); });
 }
 
 TEST_P(BadRuns, Overlaps) {
