@@ -26,6 +26,9 @@
   <elf-symbol name="ffk_last_error" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_linear_create" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_linear_query" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+  <elf-symbol name="ffk_moe_create" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+  <elf-symbol name="ffk_moe_query" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+  <elf-symbol name="ffk_moe_route" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_op_destroy" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_op_explain" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_op_get_info" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
@@ -40,6 +43,7 @@
   <elf-symbol name="ffk_stream_create" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_stream_destroy" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_stream_get_native" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+  <elf-symbol name="ffk_stream_poll" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_stream_set_native" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_stream_synchronize" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_stream_wait_event" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
@@ -241,6 +245,44 @@
     <var-decl name="top_k" type-id="3ff5601b" visibility="default" />
    </data-member>
   </class-decl>
+  <class-decl name="ffk_moe_desc" size-in-bits="704" is-struct="yes" visibility="default" id="d36bbf6a">
+   <data-member access="public" layout-offset-in-bits="0">
+    <var-decl name="struct_size" type-id="b59d7dce" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="64">
+    <var-decl name="experts" type-id="3ff5601b" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="96">
+    <var-decl name="top_k" type-id="3ff5601b" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="128">
+    <var-decl name="gate" type-id="02cc1c23" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="192">
+    <var-decl name="up" type-id="02cc1c23" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="256">
+    <var-decl name="down" type-id="02cc1c23" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="320">
+    <var-decl name="options" type-id="b567d45e" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="384">
+    <var-decl name="router" type-id="02cc1c23" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="448">
+    <var-decl name="routing" type-id="d72c614a" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="512">
+    <var-decl name="shared" type-id="0d70ccd6" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="576">
+    <var-decl name="shared_gate" type-id="02cc1c23" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="640">
+    <var-decl name="first_expert" type-id="3ff5601b" visibility="default" />
+   </data-member>
+  </class-decl>
   <class-decl name="ffk_op" is-struct="yes" visibility="default" id="4a8c9d00" is-declaration-only="yes">
       </class-decl>
   <class-decl name="ffk_op_info" size-in-bits="832" is-struct="yes" visibility="default" id="6a7dbdfd">
@@ -377,6 +419,29 @@
    </data-member>
    <data-member access="public" layout-offset-in-bits="160">
     <var-decl name="weight_offset" type-id="a6c45d85" visibility="default" />
+   </data-member>
+  </class-decl>
+  <class-decl name="ffk_routing" size-in-bits="320" is-struct="yes" visibility="default" id="ad998217">
+   <data-member access="public" layout-offset-in-bits="0">
+    <var-decl name="struct_size" type-id="b59d7dce" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="64">
+    <var-decl name="scoring" type-id="c9275cf3" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="96">
+    <var-decl name="renormalize" type-id="c894953d" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="128">
+    <var-decl name="scale" type-id="a6c45d85" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="160">
+    <var-decl name="groups" type-id="3ff5601b" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="192">
+    <var-decl name="top_groups" type-id="3ff5601b" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="256">
+    <var-decl name="bias" type-id="a137de53" visibility="default" />
    </data-member>
   </class-decl>
   <class-decl name="ffk_scales" size-in-bits="832" is-struct="yes" visibility="default" id="c9bece24">
@@ -582,14 +647,20 @@
    <enumerator name="FFK_ISA_AVX2" value="2" />
    <enumerator name="FFK_ISA_AVX512" value="3" />
    <enumerator name="FFK_ISA_AVX512_VNNI" value="4" />
-   <enumerator name="FFK_ISA_NEON" value="5" />
-   <enumerator name="FFK_ISA_NEON_DOT" value="6" />
+   <enumerator name="FFK_ISA_AVX512_BF16" value="5" />
+   <enumerator name="FFK_ISA_NEON" value="6" />
+   <enumerator name="FFK_ISA_NEON_DOT" value="7" />
   </enum-decl>
   <enum-decl name="ffk_memory" id="bb9e5079">
    <underlying-type type-id="9cac1fee" />
    <enumerator name="FFK_MEMORY_DEVICE" value="0" />
    <enumerator name="FFK_MEMORY_HOST" value="1" />
    <enumerator name="FFK_MEMORY_PINNED" value="2" />
+  </enum-decl>
+  <enum-decl name="ffk_scoring" id="5e2a273f">
+   <underlying-type type-id="9cac1fee" />
+   <enumerator name="FFK_SCORING_SOFTMAX" value="0" />
+   <enumerator name="FFK_SCORING_SIGMOID" value="1" />
   </enum-decl>
   <enum-decl name="ffk_status" id="2a77b0c0">
    <underlying-type type-id="9cac1fee" />
@@ -770,6 +841,26 @@
    <parameter type-id="d3b57948" />
    <return type-id="8b310cdc" />
   </function-decl>
+  <function-decl name="ffk_moe_create" mangled-name="ffk_moe_create" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_moe_create">
+   <parameter type-id="fe80c6b7" />
+   <parameter type-id="1dfc28cb" />
+   <parameter type-id="956f63c4" />
+   <return type-id="8b310cdc" />
+  </function-decl>
+  <function-decl name="ffk_moe_query" mangled-name="ffk_moe_query" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_moe_query">
+   <parameter type-id="cfd3f1e5" />
+   <parameter type-id="1dfc28cb" />
+   <parameter type-id="d3b57948" />
+   <return type-id="8b310cdc" />
+  </function-decl>
+  <function-decl name="ffk_moe_route" mangled-name="ffk_moe_route" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_moe_route">
+   <parameter type-id="fe80c6b7" />
+   <parameter type-id="d72c614a" />
+   <parameter type-id="a137de53" />
+   <parameter type-id="a137de53" />
+   <parameter type-id="a137de53" />
+   <return type-id="8b310cdc" />
+  </function-decl>
   <function-decl name="ffk_op_destroy" mangled-name="ffk_op_destroy" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_op_destroy">
    <parameter type-id="70617786" />
    <return type-id="48b5725f" />
@@ -844,6 +935,11 @@
   <function-decl name="ffk_stream_get_native" mangled-name="ffk_stream_get_native" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_stream_get_native">
    <parameter type-id="db679b10" />
    <return type-id="eaa32e2f" />
+  </function-decl>
+  <function-decl name="ffk_stream_poll" mangled-name="ffk_stream_poll" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_stream_poll">
+   <parameter type-id="fe80c6b7" />
+   <parameter type-id="d8e6b335" />
+   <return type-id="8b310cdc" />
   </function-decl>
   <function-decl name="ffk_stream_set_native" mangled-name="ffk_stream_set_native" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_stream_set_native">
    <parameter type-id="fe80c6b7" />
@@ -925,6 +1021,7 @@
   <pointer-type-def type-id="4d62551b" size-in-bits="64" id="02cc1c23" />
   <pointer-type-def type-id="3a1cddb8" size-in-bits="64" id="0d70ccd6" />
   <pointer-type-def type-id="eb9faf38" size-in-bits="64" id="1deb6e2b" />
+  <pointer-type-def type-id="05369ec3" size-in-bits="64" id="1dfc28cb" />
   <pointer-type-def type-id="7a377693" size-in-bits="64" id="1e4fe53b" />
   <pointer-type-def type-id="2922fb19" size-in-bits="64" id="1ed1e4cd" />
   <pointer-type-def type-id="d5f51065" size-in-bits="64" id="1fc8ac5d" />
@@ -960,6 +1057,7 @@
   <pointer-type-def type-id="b8db85ed" size-in-bits="64" id="c8939845" />
   <pointer-type-def type-id="f220498d" size-in-bits="64" id="cfd3f1e5" />
   <pointer-type-def type-id="b219e1f1" size-in-bits="64" id="d3b57948" />
+  <pointer-type-def type-id="acce8fe4" size-in-bits="64" id="d72c614a" />
   <pointer-type-def type-id="c894953d" size-in-bits="64" id="d8e6b335" />
   <pointer-type-def type-id="2aab229a" size-in-bits="64" id="db679b10" />
   <pointer-type-def type-id="298d584a" size-in-bits="64" id="e1f45d9d" />
@@ -969,6 +1067,7 @@
   <pointer-type-def type-id="4f6642ca" size-in-bits="64" id="fe80c6b7" />
   <pointer-type-def type-id="d2e892d1" size-in-bits="64" id="ff1f6121" />
   <qualified-type-def type-id="536f6e1c" const="yes" id="01d2568c" />
+  <qualified-type-def type-id="3c69c013" const="yes" id="05369ec3" />
   <qualified-type-def type-id="277ed1bb" const="yes" id="1d75a86b" />
   <qualified-type-def type-id="4c5c1953" const="yes" id="25a93783" />
   <qualified-type-def type-id="4f6642ca" const="yes" id="2aab229a" />
@@ -984,6 +1083,7 @@
   <qualified-type-def type-id="8685d5cb" const="yes" id="930f3ffb" />
   <qualified-type-def type-id="a84c031d" const="yes" id="9b45d938" />
   <qualified-type-def type-id="50a8960b" const="yes" id="9f01011b" />
+  <qualified-type-def type-id="e20b0df4" const="yes" id="acce8fe4" />
   <qualified-type-def type-id="8a9245e1" const="yes" id="d2e892d1" />
   <qualified-type-def type-id="a6e71c95" const="yes" id="d5f51065" />
   <qualified-type-def type-id="2b88121d" const="yes" id="f220498d" />
@@ -1014,6 +1114,7 @@
   <typedef-decl name="ffk_isa" type-id="deb89889" id="dca64555" />
   <typedef-decl name="ffk_linear_desc" type-id="c5a83b82" id="c967fa85" />
   <typedef-decl name="ffk_memory" type-id="bb9e5079" id="4460f3dd" />
+  <typedef-decl name="ffk_moe_desc" type-id="d36bbf6a" id="3c69c013" />
   <typedef-decl name="ffk_op" type-id="4a8c9d00" id="a6e71c95" />
   <typedef-decl name="ffk_op_info" type-id="6a7dbdfd" id="1bfd333e" />
   <typedef-decl name="ffk_op_options" type-id="d5e0d69d" id="f2613430" />
@@ -1021,7 +1122,9 @@
   <typedef-decl name="ffk_plan_info" type-id="d977e685" id="25873f0a" />
   <typedef-decl name="ffk_quantization" type-id="74f7c226" id="f22d76fb" />
   <typedef-decl name="ffk_rms_norm" type-id="bb572446" id="8685d5cb" />
+  <typedef-decl name="ffk_routing" type-id="ad998217" id="e20b0df4" />
   <typedef-decl name="ffk_scales" type-id="c9bece24" id="8a9245e1" />
+  <typedef-decl name="ffk_scoring" type-id="5e2a273f" id="c9275cf3" />
   <typedef-decl name="ffk_status" type-id="2a77b0c0" id="8b310cdc" />
   <typedef-decl name="ffk_storage" type-id="f51d1f0b" id="ca2cf657" />
   <typedef-decl name="ffk_stream" type-id="c9bfe53f" id="4f6642ca" />

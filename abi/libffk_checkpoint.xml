@@ -3,18 +3,18 @@
   <elf-symbol name="ffk_checkpoint_close" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_checkpoint_describe_layer" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_checkpoint_find_tensor" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
-  <elf-symbol name="ffk_checkpoint_get_ffn" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_checkpoint_get_info" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+  <elf-symbol name="ffk_checkpoint_get_layer" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_checkpoint_get_metadata" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_checkpoint_get_number" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_checkpoint_get_tensor" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_checkpoint_get_text" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_checkpoint_get_view" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_checkpoint_get_weights" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
-  <elf-symbol name="ffk_checkpoint_load_ffn" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+  <elf-symbol name="ffk_checkpoint_load_layer" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_checkpoint_open" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_checkpoint_open_memory" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
-  <elf-symbol name="ffk_checkpoint_release_ffn" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+  <elf-symbol name="ffk_checkpoint_release_layer" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_writer_add_tensor" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_writer_create" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_writer_create_gguf" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
@@ -77,12 +77,23 @@
     <var-decl name="options" type-id="b567d45e" visibility="default" />
    </data-member>
   </class-decl>
-  <class-decl name="ffk_layer_info" size-in-bits="896" is-struct="yes" visibility="default" id="199fc76d">
+  <class-decl name="ffk_layer_desc" size-in-bits="128" is-struct="yes" visibility="default" id="6301fc78">
+   <data-member access="public" layout-offset-in-bits="0">
+    <var-decl name="ffn" type-id="0d70ccd6" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="64">
+    <var-decl name="moe" type-id="1dfc28cb" visibility="default" />
+   </data-member>
+  </class-decl>
+  <class-decl name="ffk_layer_info" size-in-bits="1472" is-struct="yes" visibility="default" id="199fc76d">
    <data-member access="public" layout-offset-in-bits="0">
     <var-decl name="struct_size" type-id="b59d7dce" visibility="default" />
    </data-member>
    <data-member access="public" layout-offset-in-bits="64">
-    <var-decl name="experts" type-id="9da381c4" visibility="default" />
+    <var-decl name="experts" type-id="3ff5601b" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="96">
+    <var-decl name="top_k" type-id="3ff5601b" visibility="default" />
    </data-member>
    <data-member access="public" layout-offset-in-bits="128">
     <var-decl name="inputs" type-id="9da381c4" visibility="default" />
@@ -94,63 +105,128 @@
     <var-decl name="outputs" type-id="9da381c4" visibility="default" />
    </data-member>
    <data-member access="public" layout-offset-in-bits="320">
-    <var-decl name="gate_type" type-id="4a24a842" visibility="default" />
-   </data-member>
-   <data-member access="public" layout-offset-in-bits="352">
-    <var-decl name="up_type" type-id="4a24a842" visibility="default" />
+    <var-decl name="shared_intermediate" type-id="9da381c4" visibility="default" />
    </data-member>
    <data-member access="public" layout-offset-in-bits="384">
-    <var-decl name="down_type" type-id="4a24a842" visibility="default" />
-   </data-member>
-   <data-member access="public" layout-offset-in-bits="448">
-    <var-decl name="gate_name" type-id="80f4b756" visibility="default" />
-   </data-member>
-   <data-member access="public" layout-offset-in-bits="512">
-    <var-decl name="up_name" type-id="80f4b756" visibility="default" />
+    <var-decl name="held_experts" type-id="3f2382e8" visibility="default" />
    </data-member>
    <data-member access="public" layout-offset-in-bits="576">
-    <var-decl name="down_name" type-id="80f4b756" visibility="default" />
-   </data-member>
-   <data-member access="public" layout-offset-in-bits="640">
-    <var-decl name="norm_name" type-id="80f4b756" visibility="default" />
-   </data-member>
-   <data-member access="public" layout-offset-in-bits="704">
-    <var-decl name="activation" type-id="a5094b22" visibility="default" />
-   </data-member>
-   <data-member access="public" layout-offset-in-bits="736">
-    <var-decl name="activation_assumed" type-id="c894953d" visibility="default" />
+    <var-decl name="held_intermediate" type-id="3f2382e8" visibility="default" />
    </data-member>
    <data-member access="public" layout-offset-in-bits="768">
-    <var-decl name="quantized_input_type" type-id="4a24a842" visibility="default" />
+    <var-decl name="slice_multiple" type-id="9da381c4" visibility="default" />
    </data-member>
    <data-member access="public" layout-offset-in-bits="832">
     <var-decl name="weight_bytes" type-id="9da381c4" visibility="default" />
    </data-member>
+   <data-member access="public" layout-offset-in-bits="896">
+    <var-decl name="gate_type" type-id="4a24a842" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="928">
+    <var-decl name="up_type" type-id="4a24a842" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="960">
+    <var-decl name="down_type" type-id="4a24a842" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="1024">
+    <var-decl name="gate_name" type-id="80f4b756" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="1088">
+    <var-decl name="up_name" type-id="80f4b756" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="1152">
+    <var-decl name="down_name" type-id="80f4b756" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="1216">
+    <var-decl name="norm_name" type-id="80f4b756" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="1280">
+    <var-decl name="router_name" type-id="80f4b756" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="1344">
+    <var-decl name="activation" type-id="a5094b22" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="1376">
+    <var-decl name="activation_assumed" type-id="c894953d" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="1408">
+    <var-decl name="quantized_input_type" type-id="4a24a842" visibility="default" />
+   </data-member>
   </class-decl>
-  <class-decl name="ffk_load_options" size-in-bits="256" is-struct="yes" visibility="default" id="a8b65946">
+  <class-decl name="ffk_load_options" size-in-bits="704" is-struct="yes" visibility="default" id="a8b65946">
    <data-member access="public" layout-offset-in-bits="0">
     <var-decl name="struct_size" type-id="b59d7dce" visibility="default" />
    </data-member>
    <data-member access="public" layout-offset-in-bits="64">
-    <var-decl name="expert" type-id="9da381c4" visibility="default" />
+    <var-decl name="part" type-id="87a34df5" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="96">
+    <var-decl name="expert" type-id="3ff5601b" visibility="default" />
    </data-member>
    <data-member access="public" layout-offset-in-bits="128">
+    <var-decl name="experts" type-id="3f2382e8" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="320">
+    <var-decl name="intermediate" type-id="3f2382e8" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="512">
     <var-decl name="activation" type-id="a5094b22" visibility="default" />
    </data-member>
-   <data-member access="public" layout-offset-in-bits="160">
+   <data-member access="public" layout-offset-in-bits="544">
+    <var-decl name="top_k" type-id="3ff5601b" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="576">
     <var-decl name="norm" type-id="c894953d" visibility="default" />
    </data-member>
-   <data-member access="public" layout-offset-in-bits="168">
+   <data-member access="public" layout-offset-in-bits="584">
     <var-decl name="quantize_activations" type-id="c894953d" visibility="default" />
    </data-member>
-   <data-member access="public" layout-offset-in-bits="176">
+   <data-member access="public" layout-offset-in-bits="592">
     <var-decl name="batch_invariant" type-id="c894953d" visibility="default" />
    </data-member>
-   <data-member access="public" layout-offset-in-bits="192">
+   <data-member access="public" layout-offset-in-bits="608">
     <var-decl name="storage" type-id="ca2cf657" visibility="default" />
    </data-member>
-   <data-member access="public" layout-offset-in-bits="224">
+   <data-member access="public" layout-offset-in-bits="640">
     <var-decl name="copy_type" type-id="4a24a842" visibility="default" />
+   </data-member>
+  </class-decl>
+  <class-decl name="ffk_moe_desc" size-in-bits="704" is-struct="yes" visibility="default" id="d36bbf6a">
+   <data-member access="public" layout-offset-in-bits="0">
+    <var-decl name="struct_size" type-id="b59d7dce" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="64">
+    <var-decl name="experts" type-id="3ff5601b" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="96">
+    <var-decl name="top_k" type-id="3ff5601b" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="128">
+    <var-decl name="gate" type-id="02cc1c23" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="192">
+    <var-decl name="up" type-id="02cc1c23" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="256">
+    <var-decl name="down" type-id="02cc1c23" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="320">
+    <var-decl name="options" type-id="b567d45e" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="384">
+    <var-decl name="router" type-id="02cc1c23" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="448">
+    <var-decl name="routing" type-id="d72c614a" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="512">
+    <var-decl name="shared" type-id="0d70ccd6" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="576">
+    <var-decl name="shared_gate" type-id="02cc1c23" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="640">
+    <var-decl name="first_expert" type-id="3ff5601b" visibility="default" />
    </data-member>
   </class-decl>
   <class-decl name="ffk_op" is-struct="yes" visibility="default" is-declaration-only="yes" id="4a8c9d00" />
@@ -217,6 +293,29 @@
     <var-decl name="weight_offset" type-id="a6c45d85" visibility="default" />
    </data-member>
   </class-decl>
+  <class-decl name="ffk_routing" size-in-bits="320" is-struct="yes" visibility="default" id="ad998217">
+   <data-member access="public" layout-offset-in-bits="0">
+    <var-decl name="struct_size" type-id="b59d7dce" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="64">
+    <var-decl name="scoring" type-id="c9275cf3" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="96">
+    <var-decl name="renormalize" type-id="c894953d" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="128">
+    <var-decl name="scale" type-id="a6c45d85" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="160">
+    <var-decl name="groups" type-id="3ff5601b" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="192">
+    <var-decl name="top_groups" type-id="3ff5601b" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="256">
+    <var-decl name="bias" type-id="a137de53" visibility="default" />
+   </data-member>
+  </class-decl>
   <class-decl name="ffk_scales" size-in-bits="832" is-struct="yes" visibility="default" id="c9bece24">
    <data-member access="public" layout-offset-in-bits="0">
     <var-decl name="struct_size" type-id="b59d7dce" visibility="default" />
@@ -256,6 +355,20 @@
    </data-member>
    <data-member access="public" layout-offset-in-bits="768">
     <var-decl name="expert_data" type-id="7acd98a2" visibility="default" />
+   </data-member>
+  </class-decl>
+  <class-decl name="ffk_slice" size-in-bits="192" is-struct="yes" visibility="default" id="1412b8bf">
+   <data-member access="public" layout-offset-in-bits="0">
+    <var-decl name="first" type-id="9da381c4" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="64">
+    <var-decl name="count" type-id="9da381c4" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="128">
+    <var-decl name="rank" type-id="3ff5601b" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="160">
+    <var-decl name="ranks" type-id="3ff5601b" visibility="default" />
    </data-member>
   </class-decl>
   <class-decl name="ffk_stream" is-struct="yes" visibility="default" is-declaration-only="yes" id="c9bfe53f" />
@@ -365,11 +478,23 @@
    <enumerator name="FFK_ACTIVATION_RELU_SQUARED" value="6" />
    <enumerator name="FFK_ACTIVATION_SWIGLU_CLAMPED" value="7" />
   </enum-decl>
+  <enum-decl name="ffk_layer_part" id="d131ce81">
+   <underlying-type type-id="9cac1fee" />
+   <enumerator name="FFK_PART_ALL" value="0" />
+   <enumerator name="FFK_PART_ROUTED_EXPERTS" value="1" />
+   <enumerator name="FFK_PART_ONE_EXPERT" value="2" />
+   <enumerator name="FFK_PART_SHARED_EXPERT" value="3" />
+  </enum-decl>
   <enum-decl name="ffk_memory" id="bb9e5079">
    <underlying-type type-id="9cac1fee" />
    <enumerator name="FFK_MEMORY_DEVICE" value="0" />
    <enumerator name="FFK_MEMORY_HOST" value="1" />
    <enumerator name="FFK_MEMORY_PINNED" value="2" />
+  </enum-decl>
+  <enum-decl name="ffk_scoring" id="5e2a273f">
+   <underlying-type type-id="9cac1fee" />
+   <enumerator name="FFK_SCORING_SOFTMAX" value="0" />
+   <enumerator name="FFK_SCORING_SIGMOID" value="1" />
   </enum-decl>
   <enum-decl name="ffk_status" id="2a77b0c0">
    <underlying-type type-id="9cac1fee" />
@@ -417,7 +542,7 @@
   <function-decl name="ffk_checkpoint_describe_layer" mangled-name="ffk_checkpoint_describe_layer" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_checkpoint_describe_layer">
    <parameter type-id="2ff6a27a" />
    <parameter type-id="9da381c4" />
-   <parameter type-id="9da381c4" />
+   <parameter type-id="a9486883" />
    <parameter type-id="6ef62ebd" />
    <return type-id="8b310cdc" />
   </function-decl>
@@ -427,16 +552,16 @@
    <parameter type-id="cb30709c" />
    <return type-id="8b310cdc" />
   </function-decl>
-  <function-decl name="ffk_checkpoint_get_ffn" mangled-name="ffk_checkpoint_get_ffn" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_checkpoint_get_ffn">
-   <parameter type-id="2ff6a27a" />
-   <parameter type-id="9da381c4" />
-   <parameter type-id="a9486883" />
-   <parameter type-id="2492b0b4" />
-   <return type-id="8b310cdc" />
-  </function-decl>
   <function-decl name="ffk_checkpoint_get_info" mangled-name="ffk_checkpoint_get_info" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_checkpoint_get_info">
    <parameter type-id="2ff6a27a" />
    <parameter type-id="fb5aa91c" />
+   <return type-id="8b310cdc" />
+  </function-decl>
+  <function-decl name="ffk_checkpoint_get_layer" mangled-name="ffk_checkpoint_get_layer" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_checkpoint_get_layer">
+   <parameter type-id="2ff6a27a" />
+   <parameter type-id="9da381c4" />
+   <parameter type-id="a9486883" />
+   <parameter type-id="76d257c1" />
    <return type-id="8b310cdc" />
   </function-decl>
   <function-decl name="ffk_checkpoint_get_metadata" mangled-name="ffk_checkpoint_get_metadata" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_checkpoint_get_metadata">
@@ -477,7 +602,7 @@
    <parameter type-id="839a52f2" />
    <return type-id="8b310cdc" />
   </function-decl>
-  <function-decl name="ffk_checkpoint_load_ffn" mangled-name="ffk_checkpoint_load_ffn" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_checkpoint_load_ffn">
+  <function-decl name="ffk_checkpoint_load_layer" mangled-name="ffk_checkpoint_load_layer" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_checkpoint_load_layer">
    <parameter type-id="2ff6a27a" />
    <parameter type-id="fe80c6b7" />
    <parameter type-id="9da381c4" />
@@ -497,8 +622,8 @@
    <parameter type-id="9e9d0765" />
    <return type-id="8b310cdc" />
   </function-decl>
-  <function-decl name="ffk_checkpoint_release_ffn" mangled-name="ffk_checkpoint_release_ffn" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_checkpoint_release_ffn">
-   <parameter type-id="0d70ccd6" />
+  <function-decl name="ffk_checkpoint_release_layer" mangled-name="ffk_checkpoint_release_layer" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_checkpoint_release_layer">
+   <parameter type-id="3f4665f1" />
    <return type-id="48b5725f" />
   </function-decl>
   <function-decl name="ffk_writer_add_tensor" mangled-name="ffk_writer_add_tensor" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_writer_add_tensor">
@@ -555,10 +680,11 @@
   <pointer-type-def type-id="4d62551b" size-in-bits="64" id="02cc1c23" />
   <pointer-type-def type-id="3a1cddb8" size-in-bits="64" id="0d70ccd6" />
   <pointer-type-def type-id="8107066b" size-in-bits="64" id="13dceafe" />
-  <pointer-type-def type-id="0d70ccd6" size-in-bits="64" id="2492b0b4" />
+  <pointer-type-def type-id="05369ec3" size-in-bits="64" id="1dfc28cb" />
   <pointer-type-def type-id="2cecf004" size-in-bits="64" id="29964e0d" />
   <pointer-type-def type-id="277ed1bb" size-in-bits="64" id="2a36cfe8" />
   <pointer-type-def type-id="d1d4c7f4" size-in-bits="64" id="2ff6a27a" />
+  <pointer-type-def type-id="068fbcc1" size-in-bits="64" id="3f4665f1" />
   <pointer-type-def type-id="f07b7694" size-in-bits="64" id="505bed1a" />
   <pointer-type-def type-id="930f3ffb" size-in-bits="64" id="52017603" />
   <pointer-type-def type-id="eaa32e2f" size-in-bits="64" id="63e171df" />
@@ -566,6 +692,7 @@
   <pointer-type-def type-id="a6e71c95" size-in-bits="64" id="70617786" />
   <pointer-type-def type-id="9277e3cb" size-in-bits="64" id="73bbbb33" />
   <pointer-type-def type-id="a0eb0f08" size-in-bits="64" id="7408d286" />
+  <pointer-type-def type-id="3f4665f1" size-in-bits="64" id="76d257c1" />
   <pointer-type-def type-id="b59d7dce" size-in-bits="64" id="78c01427" />
   <pointer-type-def type-id="83be723c" size-in-bits="64" id="7acd98a2" />
   <pointer-type-def type-id="80f4b756" size-in-bits="64" id="7d3cd834" />
@@ -579,11 +706,14 @@
   <pointer-type-def type-id="5545579d" size-in-bits="64" id="c5eb7216" />
   <pointer-type-def type-id="3fc091eb" size-in-bits="64" id="cb30709c" />
   <pointer-type-def type-id="c5eb7216" size-in-bits="64" id="cda4d474" />
+  <pointer-type-def type-id="acce8fe4" size-in-bits="64" id="d72c614a" />
   <pointer-type-def type-id="d156547b" size-in-bits="64" id="dbe6bb83" />
   <pointer-type-def type-id="48b5725f" size-in-bits="64" id="eaa32e2f" />
   <pointer-type-def type-id="173351d9" size-in-bits="64" id="fb5aa91c" />
   <pointer-type-def type-id="4f6642ca" size-in-bits="64" id="fe80c6b7" />
   <pointer-type-def type-id="d2e892d1" size-in-bits="64" id="ff1f6121" />
+  <qualified-type-def type-id="3c69c013" const="yes" id="05369ec3" />
+  <qualified-type-def type-id="bff96f11" const="yes" id="068fbcc1" />
   <qualified-type-def type-id="277ed1bb" const="yes" id="1d75a86b" />
   <qualified-type-def type-id="9bce2808" const="yes" id="3a1cddb8" />
   <qualified-type-def type-id="f2613430" const="yes" id="498e8cc0" />
@@ -593,6 +723,7 @@
   <qualified-type-def type-id="f22d76fb" const="yes" id="9277e3cb" />
   <qualified-type-def type-id="8685d5cb" const="yes" id="930f3ffb" />
   <qualified-type-def type-id="a84c031d" const="yes" id="9b45d938" />
+  <qualified-type-def type-id="e20b0df4" const="yes" id="acce8fe4" />
   <qualified-type-def type-id="3fc091eb" const="yes" id="d156547b" />
   <qualified-type-def type-id="2cecf004" const="yes" id="d1d4c7f4" />
   <qualified-type-def type-id="8a9245e1" const="yes" id="d2e892d1" />
@@ -614,14 +745,20 @@
   <typedef-decl name="ffk_checkpoint" type-id="1fd2aded" id="2cecf004" />
   <typedef-decl name="ffk_checkpoint_info" type-id="d81ab3e6" id="173351d9" />
   <typedef-decl name="ffk_ffn_desc" type-id="c0ec9c1d" id="9bce2808" />
+  <typedef-decl name="ffk_layer_desc" type-id="6301fc78" id="bff96f11" />
   <typedef-decl name="ffk_layer_info" type-id="199fc76d" id="8aecf2bc" />
+  <typedef-decl name="ffk_layer_part" type-id="d131ce81" id="87a34df5" />
   <typedef-decl name="ffk_load_options" type-id="a8b65946" id="141ac50b" />
   <typedef-decl name="ffk_memory" type-id="bb9e5079" id="4460f3dd" />
+  <typedef-decl name="ffk_moe_desc" type-id="d36bbf6a" id="3c69c013" />
   <typedef-decl name="ffk_op" type-id="4a8c9d00" id="a6e71c95" />
   <typedef-decl name="ffk_op_options" type-id="d5e0d69d" id="f2613430" />
   <typedef-decl name="ffk_quantization" type-id="74f7c226" id="f22d76fb" />
   <typedef-decl name="ffk_rms_norm" type-id="bb572446" id="8685d5cb" />
+  <typedef-decl name="ffk_routing" type-id="ad998217" id="e20b0df4" />
   <typedef-decl name="ffk_scales" type-id="c9bece24" id="8a9245e1" />
+  <typedef-decl name="ffk_scoring" type-id="5e2a273f" id="c9275cf3" />
+  <typedef-decl name="ffk_slice" type-id="1412b8bf" id="3f2382e8" />
   <typedef-decl name="ffk_status" type-id="2a77b0c0" id="8b310cdc" />
   <typedef-decl name="ffk_storage" type-id="f51d1f0b" id="ca2cf657" />
   <typedef-decl name="ffk_stream" type-id="c9bfe53f" id="4f6642ca" />
