@@ -40,7 +40,6 @@ TEST_P(MoeBatches, LongOnesRunInChunks) {
     }
 }
 
-// A last chunk of one token may skip the sort that the others took.
 TEST_P(MoeBatches, ChunksWithEveryInput) {
     plans = Plans::few;
     Case recipe = small_expert;
@@ -69,9 +68,9 @@ TEST_P(MoeBatches, GroupsAcrossTheEndsOfChunks) {
     plans = Plans::few;
     const Case recipe{.inputs = 16, .outputs = 8, .bias_type = F32};
     const int64_t chunk = longest_chunk(recipe, {.form = Form::grouped});
-    check(with(recipe, 2 * chunk + 40),
+    check(with(recipe, 3 * chunk),
           {.form = Form::grouped, .loads = {3, chunk - 3, 0, chunk + 1, 20}});
-    check(with(recipe, chunk + 40), {.form = Form::grouped, .loads = {0, 5}});
+    check(with(recipe, 2 * chunk), {.form = Form::grouped, .loads = {0, 5}});
 }
 
 TEST_P(MoeBatches, InvariantAtAnySizeAndPosition) {

@@ -256,7 +256,8 @@ TEST_P(PromisesOfAGpu, PageableMemoryIsRefusedDuringCapture) {
             ffk_args args = r.call.args;
             args.*view = unpinned.call.args.*view;
             EXPECT_TRUE(refused(ffk_run(op->get(), device.stream(), &args), FFK_ERROR_INVALID,
-                                text("%s pageable capture", name)));
+                                "pageable capture"))
+                << name;
         }
         r.queue();
     });

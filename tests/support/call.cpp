@@ -34,17 +34,28 @@ void Call::reset() {
         y_->write(y_ == x_ ? x_values_ : residual_values_);
 }
 
-Matrix Call::run(const OwnedOp &op) {
+Matrix Call::run(const OwnedOp &op, const ffk_args &planned) {
     reset();
-    require(ffk_run(op.get(), device_.stream(), &args));
+    require(ffk_run(op.get(), device_.stream(), &planned));
     return y_->read();
 }
 
-// Without fresh poison, what the plan before left in the workspace could stand in for a bad step.
-Matrix Call::run_plan(const OwnedOp &op, int32_t plan) {
+ffk_plan_info Call::explain_plan(const OwnedOp &op, int32_t plan, Scratch scratch) const {
+    alignas(256) static uint8_t never_read;
     ffk_args planned = args;
     planned.plan = plan;
-    const size_t bytes = op.explain(planned).workspace_bytes;
+    planned.workspace = scratch == Scratch::callers ? &never_read : nullptr;
+    planned.workspace_bytes = 0;
+    return op.explain(planned);
+}
+
+// Without fresh poison, what the plan before left in the workspace could stand in for a bad step.
+Matrix Call::run_plan(const OwnedOp &op, int32_t plan, Scratch scratch) {
+    ffk_args planned = args;
+    planned.plan = plan;
+    if (scratch == Scratch::streams)
+        return run(op, planned);
+    const size_t bytes = explain_plan(op, plan, scratch).workspace_bytes;
     const int64_t tokens = (args.expert_ids ? args.expert_ids : args.x)->rows;
     if (bytes > op.workspace_bytes(tokens))
         throw std::runtime_error("the plan needs more than ffk_op_workspace_bytes() reports");
@@ -57,10 +68,9 @@ Matrix Call::run_plan(const OwnedOp &op, int32_t plan) {
     planned.workspace = workspace_->data();
     planned.workspace_bytes = bytes;
 
-    reset();
-    require(ffk_run(op.get(), device_.stream(), &planned));
+    Matrix y = run(op, planned);
     workspace_->check_guards(bytes);
-    return y_->read();
+    return y;
 }
 
 void Call::check_inputs() const {

@@ -18,6 +18,12 @@ struct CallLayout {
     InPlace in_place = InPlace::no;
 };
 
+// Whose workspace a run takes. With views in pinned memory, each has plans of its own.
+enum class Scratch {
+    callers,
+    streams
+};
+
 class Call {
   public:
     // For InPlace::both, the problem's residual must equal its x.
@@ -36,15 +42,18 @@ class Call {
     void reset();
 
     // Resets, runs and returns y.
-    Matrix run(const OwnedOp &op);
+    Matrix run(const OwnedOp &op) { return run(op, args); }
 
-    // As run(), with a poisoned and guarded workspace of just the size that the plan asks for.
-    Matrix run_plan(const OwnedOp &op, int32_t plan);
+    // As run(). The caller's workspace is poisoned, guarded, and just the size that the plan needs.
+    Matrix run_plan(const OwnedOp &op, int32_t plan, Scratch scratch = Scratch::callers);
+    ffk_plan_info explain_plan(const OwnedOp &op, int32_t plan, Scratch scratch) const;
 
     // Throws if an input other than y has changed.
     virtual void check_inputs() const;
 
   private:
+    Matrix run(const OwnedOp &op, const ffk_args &planned);
+
     Device device_;
     CallLayout layout_;
     Matrix x_values_, residual_values_;

@@ -28,11 +28,23 @@ class SharedDevices : public testing::Environment {
 auto *const shared_devices =
     static_cast<SharedDevices *>(testing::AddGlobalTestEnvironment(new SharedDevices));
 
-std::vector<ffk_plan_info> list_plans(const OwnedOp &op, ffk_args args) {
-    std::vector<ffk_plan_info> list{op.explain(args)};
-    for (args.plan = 1; args.plan < list[0].plan_count; args.plan++)
-        list.push_back(op.explain(args));
+std::vector<ffk_plan_info> list_plans(const OwnedOp &op, const Call &call, Scratch scratch) {
+    std::vector<ffk_plan_info> list{call.explain_plan(op, 0, scratch)};
+    for (int32_t plan = 1; plan < list[0].plan_count; plan++)
+        list.push_back(call.explain_plan(op, plan, scratch));
     return list;
+}
+
+bool has_pinned_view(const ffk_args &args) {
+    const std::array views{args.x,
+                           args.y,
+                           args.residual,
+                           args.expert_ids,
+                           args.expert_map,
+                           args.expert_counts,
+                           args.expert_weights};
+    return std::ranges::any_of(
+        views, [](const ffk_view *view) { return view && view->memory == FFK_MEMORY_PINNED; });
 }
 
 bool is_first_or_last_of_its_kind(const std::vector<ffk_plan_info> &list, int32_t plan) {
@@ -89,19 +101,26 @@ bool DeviceTest::has_feature(const char *feature) const {
 }
 
 void DeviceTest::walk_plans(const OwnedOp &op, Call &call, const Judge &judge) {
-    const std::vector<ffk_plan_info> list = list_plans(op, call.args);
+    walk_plans(op, call, judge, Scratch::callers);
+    if (device.is_gpu() && has_pinned_view(call.args))
+        walk_plans(op, call, judge, Scratch::streams);
+}
+
+void DeviceTest::walk_plans(const OwnedOp &op, Call &call, const Judge &judge, Scratch scratch) {
+    const std::vector<ffk_plan_info> list = list_plans(op, call, scratch);
     for (int32_t plan = 0; plan < std::ssize(list); plan++) {
         if (plans == Plans::few && !is_first_or_last_of_its_kind(list, plan))
             continue;
         reached_ |= kernels_of(list[plan]);
         plans_run.insert(list[plan].kernels);
         try {
-            const AssertionResult verdict = judge(call.run_plan(op, plan), list[plan]);
+            const AssertionResult verdict = judge(call.run_plan(op, plan, scratch), list[plan]);
             if (!verdict)
                 throw std::runtime_error(verdict.message());
         } catch (const std::runtime_error &error) {
             throw std::runtime_error(
-                text("plan %d of %zu [%s]: ", plan, list.size(), list[plan].kernels) +
+                text("plan %d of %zu [%s]%s: ", plan, list.size(), list[plan].kernels,
+                     scratch == Scratch::streams ? " in the stream's workspace" : "") +
                 error.what());
         }
     }

@@ -82,6 +82,8 @@ class DeviceTest : public testing::TestWithParam<ffk_device> {
     std::set<std::string> plans_run; // The text of every plan that a walk has run.
 
   private:
+    void walk_plans(const OwnedOp &op, Call &call, const Judge &judge, Scratch scratch);
+
     unsigned reached_ = 0;
 };
 
