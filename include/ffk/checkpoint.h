@@ -134,12 +134,12 @@ typedef struct ffk_load_options {
     size_t struct_size;
     ffk_layer_part part;
     int32_t expert; /* For FFK_PART_ONE_EXPERT. */
-    /* A shard, of which alone the bytes are read. The outputs of shards that cover the layer once
-     * add up to the layer's, so ask for an f32 y and give the residual to one of them. Each has the
-     * whole router and norm and its own part of the shared expert, and down's bias goes to the
-     * slice that starts at 0. A dense layer divides its intermediate dimension among
-     * `experts.ranks`, so one set of options serves a model. A slice may cut blocks of scales, but
-     * not ggml's blocks. */
+    /* A shard. The outputs of shards add up to the layer's if their ranges of experts cover it once
+     * and each range's slices cover the intermediate once. So ask for an f32 y, and give the
+     * residual to one of them. Each has the whole router and norm and its own part of the shared
+     * expert, and down's bias goes to the slice that starts at 0. A dense layer divides its
+     * intermediate among `experts.ranks`, so one set of options serves a whole model. A slice may
+     * cut blocks of scales, but not ggml's blocks. */
     ffk_slice experts, intermediate;
     ffk_activation activation; /* Default: the checkpoint's. */
     int32_t top_k;             /* Of a moe. Default: the checkpoint's. */
@@ -167,9 +167,10 @@ typedef struct ffk_layer_desc {
 } ffk_layer_desc;
 
 /* For a runtime that places weights or routes tokens itself: moe->router suits a linear, and
- * moe->routing suits ffk_moe_route(). Pointers are aligned and on the host. Options, activations,
- * strides, block sizes, epsilon and the routing are all spelled out. Experts come as expert_data,
- * unless they are used where one tensor stacks them. Release it before closing the checkpoint. */
+ * moe->routing suits ffk_moe_route(). All data is aligned and on the host, and lasts until the
+ * descriptor is released, which must be before the checkpoint is closed. Options, activations,
+ * strides, block sizes, epsilon and the routing are all spelled out. Experts and their scales may
+ * each come as a stack or as expert_data. */
 FFK_API ffk_status ffk_checkpoint_get_layer(const ffk_checkpoint *checkpoint, int64_t layer,
                                             const ffk_load_options *options,
                                             const ffk_layer_desc **desc);
@@ -183,11 +184,10 @@ typedef struct ffk_layer_info {
     /* Of the FFN that the options take, or of each routed expert, before any slicing. */
     int64_t inputs, intermediate, outputs;
     int64_t shared_intermediate; /* The same of the shared expert in FFK_PART_ALL; or 0. */
-    /* What the options take, by `first` and `count`. Of a dense layer or a shared expert, that is
-     * no experts. The edges of an intermediate slice must be multiples of `slice_multiple`. */
+    /* What the options take, by `first` and `count`: no experts of a dense or a shared FFN. */
     ffk_slice held_experts, held_intermediate;
-    int64_t slice_multiple;
-    int64_t weight_bytes;                   /* Of all matrices and scales that the options take. */
+    int64_t slice_multiple; /* Both edges of an intermediate slice must be multiples of this. */
+    int64_t weight_bytes;   /* Of all matrices and scales that the options take. */
     ffk_type gate_type, up_type, down_type; /* FFK_TYPE_NONE where there is no gate. */
     /* The tensors of the first FFN that is taken, or NULL where there is none. One tensor may hold
      * both gate and up, and may hold them for every expert. */

@@ -73,6 +73,13 @@ TEST_P(CheckpointShard, QuickSlicesCutBlocksOfScalesAtAnyAlignment) {
     }
 }
 
+TEST_P(CheckpointShard, EachRangeOfExpertsMayBeSlicedItsOwnWay) {
+    const Shards shards{{.experts = {.count = 3}, .intermediate = {.count = 5}},
+                        {.experts = {.count = 3}, .intermediate = {.first = 5, .count = 19}},
+                        {.experts = {.first = 3, .count = 5}}};
+    EXPECT_TRUE(adds_up(MoeModel("qwen2_moe").open(), shards));
+}
+
 TEST_P(CheckpointShard, EvenSlicesRoundActivationsAsTheWholeDoes) {
     EXPECT_TRUE(
         adds_up(MoeModel("deepseek_v3").open(), by_rank(2, 2), {.quantize_activations = true}));
