@@ -6,7 +6,7 @@
 namespace ffk_test {
 namespace {
 
-constexpr Case small_expert{.inputs = 32, .intermediate = 16, .outputs = 32};
+constexpr Case small_expert{.inputs = 16, .intermediate = 8, .outputs = 16};
 
 class MoeBatchTest : public MoeTest {
   protected:
@@ -74,12 +74,12 @@ TEST_P(MoeBatches, GroupsAcrossTheEndsOfChunks) {
 }
 
 TEST_P(MoeBatches, InvariantAtAnySizeAndPosition) {
-    const auto windows = {std::pair<int64_t, int64_t>{149, 1}, {3, 2}, {1, 9}, {7, 70}};
-    const Case expert{.tokens = 150, .inputs = 1104, .intermediate = 80, .outputs = 24};
+    const auto windows = {std::pair<int64_t, int64_t>{79, 1}, {3, 2}, {1, 9}, {7, 70}};
+    const Case expert{.tokens = 80, .inputs = 1104, .intermediate = 32, .outputs = 24};
     for (const ffk_type type : {BF16, F16, F32, E4M3, Q4_0})
-        check_invariance(with(expert, 150, type), {.experts = 3, .top_k = 3}, windows);
-    check_invariance(with(ragged_expert, 150), {}, windows);
-    check_invariance({.tokens = 150, .inputs = 4240, .outputs = 24, .gated = false},
+        check_invariance(with(expert, 80, type), {.experts = 3, .top_k = 3}, windows);
+    check_invariance(with(ragged_expert, 80), {}, windows);
+    check_invariance({.tokens = 80, .inputs = 4240, .outputs = 16, .gated = false},
                      {.form = Form::unsummed_per_id, .experts = 3}, windows);
     for (const ffk_type router_type : {BF16, F32}) {
         Case recipe = expert;

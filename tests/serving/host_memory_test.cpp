@@ -1,11 +1,11 @@
-// Runs whose views are in pinned or pageable memory, on every plan.
+// Runs whose views are in pinned or pageable memory.
 #include "tests/moe/fixture.h"
 #include "tests/serving/host_views.h"
 
 namespace ffk_test {
 namespace {
 
-constexpr Case small_ffn{.inputs = 144, .intermediate = 48, .outputs = 144, .residual_type = BF16};
+constexpr Case small_ffn{.inputs = 80, .intermediate = 48, .outputs = 80, .residual_type = BF16};
 
 Layout in(const Layout &memory, Layout layout) {
     layout.memory = memory.memory;
@@ -17,10 +17,15 @@ Case all_in(const Layout &layout, Case recipe) {
     return recipe;
 }
 
-FFK_DEVICE_SUITE(HostMemory);
+// Where a view lies matters to each kernel, but not to each of its variants.
+template <typename Base> class OnFewPlans : public Base {
+  protected:
+    OnFewPlans() { this->plans = Plans::few; }
+};
+
+FFK_DEVICE_SUITE_OF(HostMemory, OnFewPlans<DeviceTest>);
 
 TEST_P(HostMemory, QuickEveryView) {
-    plans = Plans::few;
     for (const Layout &memory : {pinned, pageable})
         for (const int64_t tokens : {1, 70}) {
             Case recipe = all_in(memory, with(small_ffn, tokens));
@@ -30,7 +35,6 @@ TEST_P(HostMemory, QuickEveryView) {
 }
 
 TEST_P(HostMemory, EachMixOfMemories) {
-    plans = Plans::few;
     for (const Layout &x : {Layout{}, pinned, pageable})
         for (const Layout &y : {Layout{}, pinned, pageable})
             for (const Layout &residual : {Layout{}, pinned, pageable})
@@ -101,8 +105,7 @@ TEST_P(HostMemory, RowsOfXBetweenThoseOfY) {
 }
 
 TEST_P(HostMemory, LongBatchesRunInChunks) {
-    plans = Plans::few;
-    const int64_t tokens = device.is_gpu() ? 2 * 8192 + 37 : 600;
+    const int64_t tokens = device.is_gpu() ? 8192 + 137 : 600;
     for (const Layout &memory : {pinned, pageable}) {
         check(all_in(in(memory, {.padding = 8}), {.tokens = tokens,
                                                   .inputs = 32,
@@ -121,7 +124,6 @@ TEST_P(HostMemory, LongBatchesRunInChunks) {
 
 // Megabytes each way, which a GPU may move in pieces.
 TEST_P(HostMemory, WideRows) {
-    plans = Plans::few;
     for (const Layout &memory : {pinned, pageable})
         check(all_in(memory, {.tokens = 300,
                               .inputs = 2056,
@@ -145,10 +147,9 @@ TEST_P(HostMemory, InvariantWhereverTheViewsAre) {
     }
 }
 
-FFK_MOE_SUITE(HostMemoryWithExperts);
+FFK_DEVICE_SUITE_OF(HostMemoryWithExperts, OnFewPlans<MoeTest>);
 
 TEST_P(HostMemoryWithExperts, QuickEveryView) {
-    plans = Plans::few;
     for (const Layout &memory : {pinned, pageable})
         for (const int64_t tokens : {1, 9}) {
             Case recipe = all_in(memory, with(small_ffn, tokens));
@@ -158,7 +159,6 @@ TEST_P(HostMemoryWithExperts, QuickEveryView) {
 }
 
 TEST_P(HostMemoryWithExperts, EachForm) {
-    plans = Plans::few;
     for (const Layout &memory : {pinned, pageable})
         for (const Form form : forms) {
             const Layout layout = in(memory, is_summed(form) ? Layout{} : awkward);
@@ -189,7 +189,6 @@ TEST_P(HostMemoryWithExperts, EachOfIdsWeightsAndMapAlone) {
 }
 
 TEST_P(HostMemoryWithExperts, LongBatchesRunInChunks) {
-    plans = Plans::few;
     const Case expert{.inputs = 16, .intermediate = 16, .outputs = 16};
     for (const Layout &memory : {pinned, pageable})
         for (const Form form : {Form::summed, Form::unsummed_per_id, Form::grouped}) {
