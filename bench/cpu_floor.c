@@ -41,36 +41,52 @@ static void wait_for_other_threads(void) {
 
 typedef uint64_t vector __attribute__((vector_size(32), may_alias));
 
-/* A core's prefetchers keep more lines in flight for several streams than for one. */
 enum {
+    LINE_BYTES = 2 * sizeof(vector),
     STREAMS = 4,
-    GROUP_BYTES = STREAMS * 2 * sizeof(vector)
+    GROUP_BYTES = STREAMS * LINE_BYTES,
+    PREFETCH_BYTES = 4096
 };
 
-__attribute__((always_inline)) static inline uint64_t fold(const char *data, int64_t groups) {
+/* A core keeps more lines in flight if it reads several streams, or is told what comes next. Which
+ * is faster depends on the machine, and on its load. */
+typedef enum read_order {
+    IN_STREAMS,
+    PREFETCHED
+} read_order;
+
+__attribute__((always_inline)) static inline uint64_t fold(read_order order, const char *data,
+                                                           int64_t groups) {
     const vector *vectors = (const vector *)(const void *)data;
     vector sum = {0};
-    for (int64_t i = 0; i < 2 * groups; i += 2)
+    for (int64_t i = 0; order == IN_STREAMS && i < 2 * groups; i += 2)
         for (int stream = 0; stream < STREAMS; stream++)
             sum ^= vectors[2 * groups * stream + i] ^ vectors[2 * groups * stream + i + 1];
+    for (int64_t i = 0; order == PREFETCHED && i < 2 * groups * STREAMS; i += 2) {
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the end of the copy. */
+        __builtin_prefetch((const void *)((uintptr_t)&vectors[i] + PREFETCH_BYTES));
+        sum ^= vectors[i] ^ vectors[i + 1];
+    }
     return sum[0] ^ sum[1] ^ sum[2] ^ sum[3];
 }
 
 #if defined(__x86_64__)
-__attribute__((target("avx2"))) static uint64_t fold_avx2(const char *data, int64_t groups) {
-    return fold(data, groups);
+__attribute__((target("avx2"))) static uint64_t fold_avx2(read_order order, const char *data,
+                                                          int64_t groups) {
+    return fold(order, data, groups);
 }
 #endif
 
-static uint64_t read_groups(const char *data, int64_t groups) {
+static uint64_t read_groups(read_order order, const char *data, int64_t groups) {
 #if defined(__x86_64__)
     if (__builtin_cpu_supports("avx2"))
-        return fold_avx2(data, groups);
+        return fold_avx2(order, data, groups);
 #endif
-    return fold(data, groups);
+    return fold(order, data, groups);
 }
 
 typedef struct reading {
+    read_order order;
     const bench_pool *pool;
     int64_t first_turn, turns;
     double start_us[BENCH_MAX_THREADS], end_us[BENCH_MAX_THREADS];
@@ -82,18 +98,17 @@ static void read_share(void *user, int thread, int64_t begin, int64_t end) {
     job->start_us[thread] = bench_now_us();
     for (int64_t turn = job->first_turn; turn < job->first_turn + job->turns; turn++) {
         const char *copy = bench_pool_copy(job->pool, (int)(turn % job->pool->copies));
-        sink ^= read_groups(copy + begin * GROUP_BYTES, end - begin);
+        sink ^= read_groups(job->order, copy + begin * GROUP_BYTES, end - begin);
     }
     job->end_us[thread] = bench_now_us();
     (void)sink;
 }
 
-double bench_cpu_floor_us(bench_rig *rig, const bench_pool *pool) {
+static double read_us(bench_rig *rig, const bench_pool *pool, read_order order) {
     /* A whole rotation, timed inside the threads, so that starting them is not counted. */
-    reading job = {.pool = pool, .first_turn = rig->turn, .turns = pool->copies};
+    reading job = {order, pool, .first_turn = rig->turn, .turns = pool->copies};
     int threads =
         rig->info.processors < BENCH_MAX_THREADS ? rig->info.processors : BENCH_MAX_THREADS;
-    wait_for_other_threads();
     bench_parallel(threads, (int64_t)(pool->stride / GROUP_BYTES), read_share, &job);
     rig->turn += job.turns;
     double start = INFINITY, end = 0;
@@ -102,4 +117,10 @@ double bench_cpu_floor_us(bench_rig *rig, const bench_pool *pool) {
         end = fmax(end, job.end_us[thread]);
     }
     return (end - start) / (double)job.turns;
+}
+
+double bench_cpu_floor_us(bench_rig *rig, const bench_pool *pool) {
+    wait_for_other_threads();
+    const double in_streams = read_us(rig, pool, IN_STREAMS);
+    return fmin(in_streams, read_us(rig, pool, PREFETCHED));
 }

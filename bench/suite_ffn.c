@@ -82,33 +82,24 @@ static ffk_plan_info add_ffk(ffn_bench *self, bench_case *target, bench_role rol
         .args = {FFK_SIZED(ffk_args), .x = &self->x, .y = &self->y,
                  .residual = variant == NORM ? &self->x : NULL, .plan = plan},
     };
-    ffk_plan_info info = {FFK_SIZED(ffk_plan_info)};
-    ffk_status status = create_ops(self, variant, max_tokens);
-    if (status == FFK_OK && self->session->options->tune && variants[variant].tuned && plan == 0)
-        status = ffk_op_tune(runner->ops->ops[0], runner->stream, &runner->args, NULL);
-    if (status == FFK_OK)
-        status = ffk_op_explain(runner->ops->ops[0], &runner->args, &info);
+    const ffk_status status = create_ops(self, variant, max_tokens);
     bench_answer answer = bench_layer_answer(layer, target->tokens, variant == NORM,
                                              layer->format->rounds_activations);
     bench_trial *trial = bench_case_add(target, role, "ffk", variants[variant].name,
                                         bench_runner_work(runner), answer);
     bench_trial_set_status(trial, status);
-    snprintf(trial->kernels, sizeof trial->kernels, "%s", info.kernels);
-    if (role == BENCH_PLAN)
-        snprintf(trial->variant, sizeof trial->variant, "plan %d", plan);
-    else if (plan > 0)
-        snprintf(trial->variant, sizeof trial->variant, "untuned");
-    return info;
+    if (status != FFK_OK)
+        return (ffk_plan_info){FFK_SIZED(ffk_plan_info)};
+    return bench_trial_explain(trial, runner->ops->ops[0], runner->stream, &runner->args,
+                               self->session->options->tune && variants[variant].tuned);
 }
 
-/* Such a plan takes up to seconds, and is there only for shapes that nothing else takes. */
 static bool is_hopeless(const ffn_bench *self, int64_t tokens, int plan) {
     const ffk_args args = {FFK_SIZED(ffk_args), .x = &self->x, .y = &self->y, .plan = plan};
     ffk_plan_info info = {FFK_SIZED(ffk_plan_info)};
     if (plan == 0 || ffk_op_explain(self->ops[COPIED].ops[0], &args, &info) != FFK_OK)
         return false;
-    return (tokens > 16 && strstr(info.kernels, "generic")) ||
-           (tokens > 512 && strstr(info.kernels, "streaming"));
+    return bench_plan_is_hopeless(&info, tokens, 1);
 }
 
 static void add_ffk_trials(ffn_bench *self, bench_case *target, bool with_variants,
