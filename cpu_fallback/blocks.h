@@ -40,6 +40,15 @@ FFK_INLINE int ffk_groups_in_block(ffk_type type) {
     return type == FFK_TYPE_Q4_K || type == FFK_TYPE_Q5_K || type == FFK_TYPE_Q6_K ? 8 : 1;
 }
 
+/* As in the table of types, but known when a kernel is compiled. */
+FFK_INLINE int ffk_block_bytes(ffk_type type) {
+    static const uint8_t bytes[] = {
+        [FFK_TYPE_Q4_0] = 18,  [FFK_TYPE_Q4_1] = 20,  [FFK_TYPE_Q5_0] = 22,
+        [FFK_TYPE_Q5_1] = 24,  [FFK_TYPE_Q8_0] = 34,  [FFK_TYPE_Q4_K] = 144,
+        [FFK_TYPE_Q5_K] = 176, [FFK_TYPE_Q6_K] = 210, [FFK_TYPE_MXFP4] = 17};
+    return bytes[type];
+}
+
 /* ---- Codes ----------------------------------------------------------------------------------- */
 
 /* The low nibbles of 16 bytes are the first half of a group, and the high nibbles the second. */

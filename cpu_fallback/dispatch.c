@@ -34,7 +34,13 @@ static ffk_isa best_isa(void) {
         !has_all(ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL)) {
         return FFK_ISA_AVX2;
     }
-    return has_all(ecx, bit_AVX512VNNI) ? FFK_ISA_AVX512_VNNI : FFK_ISA_AVX512;
+    if (!has_all(ecx, bit_AVX512VNNI)) {
+        return FFK_ISA_AVX512;
+    }
+    const unsigned last_subleaf = eax;
+    const bool has_bf16 = last_subleaf >= 1 && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) &&
+                          has_all(eax, bit_AVX512BF16);
+    return has_bf16 ? FFK_ISA_AVX512_BF16 : FFK_ISA_AVX512_VNNI;
 }
 
 #elif defined(FFK_CPU_ARM)
@@ -60,6 +66,7 @@ static const ffk_cpu_kernels *const builds[FFK_ISA_NEON_DOT + 1] = {
     [FFK_ISA_AVX2] = &ffk_cpu_avx2,
     [FFK_ISA_AVX512] = &ffk_cpu_avx512,
     [FFK_ISA_AVX512_VNNI] = &ffk_cpu_avx512_vnni,
+    [FFK_ISA_AVX512_BF16] = &ffk_cpu_avx512_bf16,
 #elif defined(FFK_CPU_ARM)
     [FFK_ISA_NEON] = &ffk_cpu_neon,
     [FFK_ISA_NEON_DOT] = &ffk_cpu_neon_dot,

@@ -4,15 +4,6 @@
 
 #include "cpu_fallback/kernels.h"
 
-/* The most outputs of a token that are finished at once. */
-enum {
-    FFK_CPU_STRIP = 64
-};
-
-typedef struct ffk_cpu_strip {
-    float sums[2][FFK_CPU_STRIP]; /* Indexed by FFK_UP and FFK_GATE. */
-} ffk_cpu_strip;
-
 static inline int ffk_cpu_matrix_count(const ffk_epilogue *epilogue) {
     return epilogue->gated ? 2 : 1;
 }

@@ -1,180 +1,205 @@
-/* A few tokens take their weights straight from memory, decoded in registers. Many tokens share a
- * panel of weights that is decoded once. Both feed the same values to the same sums in the same
- * order, so a token's bits do not depend on which ran. */
+/* A few tokens take their weights straight from memory, decoded in registers. More share a panel
+ * that is decoded once, and many a panel that is also transposed. All three feed the same values to
+ * the same sums in the same order, so a token's bits do not depend on which ran. */
 #include "cpu_fallback/product.h"
 #include "cpu_fallback/rows.h"
 
 enum {
     TILE_ROWS = FFK_CPU_TILE_ROWS,
-    BLOCK_COLS = FFK_CPU_BLOCK_COLS,
-    PANEL_ROWS = 2 * TILE_ROWS, /* 16 KiB: half of a common L1 cache, with the rest for x. */
-    /* Up to here it matters most to read the weights in order. Beyond, it matters more that one
-     * block of x stays in the L2 cache for all the panels of a share. */
-    FEW_TOKENS = 32
+    STEP_BYTES = FFK_CPU_STEP_WORDS * sizeof(float)
 };
 
-/* One matrix of a share. Its totals are [tokens, FFK_CPU_STRIP]. */
-typedef struct product {
-    const ffk_cpu_kernels *kernels;
-    const ffk_matrix *weights;
-    int64_t first_row, end_row;
-    const ffk_cpu_packed *x;
-    double *totals;
+/* The block from `col` on of `row` of the share, as the words that tiles multiply. */
+static void read_words(const ffk_cpu_product *p, int64_t row, int64_t col, float *words) {
+    const int64_t count = ffk_min(ffk_cpu_block_cols(p->x), p->x->cols - col);
+    const int64_t bytes = ffk_bytes_of(p->x->type, count);
+    if (p->x->type == p->weights->type) {
+        memcpy(words, ffk_advance(ffk_cpu_share_row(p, row), ffk_bytes_of(p->x->type, col)),
+               (size_t)bytes);
+    } else {
+        ffk_cpu_read(p->share->kernels, p->weights, p->share->first_row + row, col, count, words);
+    }
+    if (bytes % STEP_BYTES != 0) {
+        memset(ffk_advance(words, bytes), 0, (size_t)(STEP_BYTES - bytes % STEP_BYTES));
+    }
+}
+
+/* ---- Rows as they lie ------------------------------------------------------------------------ */
+
+typedef struct float_product {
+    const ffk_cpu_product *p;
+    int64_t pass_tokens; /* Even passes, because a tile of few tokens is slow. */
     ffk_cpu_float_tile tile;
-} product;
+} float_product;
 
 /* Multiplies the tile's rows, of which the first is `row`, by the block of x from `col` on. */
-static void run_tile(product *p, int64_t row, int64_t col, int64_t token) {
-    p->tile.cols = ffk_cpu_packed_width(p->x, col);
-    p->tile.tokens = ffk_min(p->kernels->tile_tokens, p->x->tokens - token);
-    p->tile.x = ffk_cpu_packed_at(p->x, token, col);
-    p->tile.totals = p->totals + token * FFK_CPU_STRIP + (row - p->first_row);
-    p->kernels->float_tile(&p->tile);
-}
-
-static void multiply_panel(product *p, int64_t row, int64_t rows, int64_t col) {
-    _Alignas(64) float panel[PANEL_ROWS][BLOCK_COLS];
-    const int64_t count = ffk_min(BLOCK_COLS, p->weights->cols - col);
-    const int64_t padding = ffk_cpu_packed_width(p->x, col) - count;
-    for (int64_t r = 0; r < rows; r++) {
-        ffk_cpu_read(p->kernels, p->weights, row + r, col, count, panel[r]);
-        memset(panel[r] + count, 0, (size_t)padding * sizeof(float));
-    }
-    p->tile.type = FFK_TYPE_F32;
-    p->tile.first_col = 0;
-    for (int64_t token = 0; token < p->x->tokens; token += p->kernels->tile_tokens) {
-        for (int64_t first = 0; first < rows; first += TILE_ROWS) {
-            /* A short tile repeats its last row, into totals that are never read. */
-            for (int r = 0; r < TILE_ROWS; r++) {
-                p->tile.rows[r] = panel[ffk_min(first + r, rows - 1)];
-            }
-            run_tile(p, row + first, col, token);
-        }
+static void run_tile(float_product *self, int64_t row, int64_t col) {
+    const ffk_cpu_kernels *kernels = self->p->share->kernels;
+    const bool in_blocks = ffk_info_of(self->tile.type)->block_values > 1;
+    ffk_cpu_tokens tokens = ffk_cpu_tokens_at(self->p, row, col);
+    for (int64_t left = tokens.count; left > 0; left -= tokens.count) {
+        tokens.count = ffk_min(self->pass_tokens, left);
+        (in_blocks ? kernels->block_tile : kernels->float_tile)(&self->tile, &tokens);
+        tokens.x = ffk_advance(tokens.x, tokens.count * tokens.steps * STEP_BYTES);
+        tokens.totals += left > tokens.count ? tokens.count * FFK_CPU_STRIP : 0;
     }
 }
 
-static void multiply_panels(product *p, int64_t first, int64_t rows) {
-    for (int64_t col = 0; col < p->weights->cols; col += BLOCK_COLS) {
-        for (int64_t done = 0; done < rows; done += PANEL_ROWS) {
-            multiply_panel(p, first + done, ffk_min(PANEL_ROWS, rows - done), col);
+static void multiply_panel(float_product *self, int64_t row, int64_t rows, int64_t col) {
+    _Alignas(FFK_CPU_CACHE_LINE) float panel[TILE_ROWS][FFK_CPU_BLOCK_COLS];
+    for (int64_t r = 0; r < TILE_ROWS; r++) {
+        if (r < rows) {
+            read_words(self->p, row + r, col, panel[r]);
         }
+        self->tile.rows[r] = panel[ffk_min(r, rows - 1)];
     }
+    self->tile.type = self->p->x->type;
+    run_tile(self, row, col);
 }
 
 /* The largest power of two, up to a block, such that aligned runs of that many share a scale. */
 static int64_t run_cols(const ffk_grid *scales) {
     if (scales->type == FFK_TYPE_NONE) {
-        return BLOCK_COLS;
+        return FFK_CPU_BLOCK_COLS;
     }
-    const int64_t edges = scales->block_cols | scales->col_offset | BLOCK_COLS;
+    const int64_t edges = scales->block_cols | scales->col_offset | FFK_CPU_BLOCK_COLS;
     return edges & -edges;
 }
 
 /* The scales of a tile's rows for the block from `col` on. False if a tile cannot take them. */
-static bool gather_scales(const product *p, const int64_t scale_rows[TILE_ROWS], int64_t col,
-                          float *scales) {
-    const ffk_grid *grid = &p->weights->scales;
-    const int64_t end = ffk_min(col + BLOCK_COLS, p->weights->cols);
+static bool gather_scales(float_product *self, const int64_t scale_rows[TILE_ROWS], int64_t col) {
+    float *scales = self->tile.scales;
+    const ffk_grid *grid = &self->p->weights->scales;
+    const int64_t end = ffk_min(col + FFK_CPU_BLOCK_COLS, self->p->weights->cols);
     bool in_range = true;
-    for (; col < end; col += p->tile.run_cols, scales += TILE_ROWS) {
+    for (; col < end; col += self->tile.run_steps * FFK_CPU_STEP_WORDS, scales += TILE_ROWS) {
         const int64_t scale_col = ffk_cpu_scale_col(grid, col);
+        float scale = 0.0F;
         for (int r = 0; r < TILE_ROWS; r++) {
-            scales[r] = ffk_value_at(grid->type, grid->data, scale_rows[r] + scale_col);
-            in_range &= fabsf(scales[r]) < FFK_CPU_TILE_SCALE_LIMIT;
+            if (r == 0 || scale_rows[r] != scale_rows[r - 1]) {
+                scale = ffk_value_at(grid->type, grid->data, scale_rows[r] + scale_col);
+                in_range &= fabsf(scale) < FFK_CPU_TILE_SCALE_LIMIT;
+            }
+            scales[r] = scale;
         }
     }
     return in_range;
 }
 
-static void stream_rows(product *p, int64_t row, int64_t rows) {
+/* A short tile repeats its last row, into totals that are never read. */
+static void multiply_rows(float_product *self, int64_t row, int64_t rows, bool streams) {
+    const ffk_cpu_product *p = self->p;
     const ffk_matrix *weights = p->weights;
     const bool scaled = weights->scales.type != FFK_TYPE_NONE;
     const void *sources[TILE_ROWS];
     int64_t scale_rows[TILE_ROWS];
     for (int r = 0; r < TILE_ROWS; r++) {
-        const int64_t source = row + ffk_min(r, rows - 1);
+        const int64_t source = p->share->first_row + row + ffk_min(r, rows - 1);
         sources[r] = ffk_cpu_row(weights, source);
         scale_rows[r] = scaled ? ffk_cpu_scale_row(&weights->scales, source) : 0;
     }
-    float scales[BLOCK_COLS / FFK_CPU_STEP_COLS * TILE_ROWS];
-    for (int64_t col = 0; col < weights->cols; col += BLOCK_COLS) {
-        const bool ragged = col + ffk_cpu_packed_width(p->x, col) > weights->cols;
-        if (ragged || (scaled && !gather_scales(p, scale_rows, col, scales))) {
-            multiply_panel(p, row, rows, col);
+    const int64_t block_cols = ffk_cpu_block_cols(p->x);
+    const int64_t block_bytes = ffk_bytes_of(weights->type, block_cols);
+    const bool ragged = weights->cols % ffk_cpu_step_cols(p->x) != 0;
+    for (int64_t col = 0, skipped = 0; col < weights->cols;
+         col += block_cols, skipped += block_bytes) {
+        if (!streams || (ragged && col + block_cols > weights->cols) ||
+            (scaled && !gather_scales(self, scale_rows, col))) {
+            multiply_panel(self, row, rows, col);
             continue;
         }
-        p->tile.type = weights->type;
-        p->tile.first_col = col;
-        p->tile.scales = scales;
-        memcpy(p->tile.rows, sources, sizeof sources);
-        for (int64_t token = 0; token < p->x->tokens; token += p->kernels->tile_tokens) {
-            run_tile(p, row, col, token);
+        self->tile.type = weights->type;
+        for (int r = 0; r < TILE_ROWS; r++) {
+            self->tile.rows[r] = ffk_advance(sources[r], skipped);
         }
+        run_tile(self, row, col);
     }
 }
 
-/* Spreads the prefetch of one group of rows evenly over the work on the group before it. */
-static uintptr_t prefetch_stride(const product *p, int64_t passes) {
-    const int64_t prefetches = ffk_ceil_div(p->weights->cols, FFK_CPU_COLS_PER_PREFETCH) * passes;
-    const int64_t stride = ffk_ceil_div(TILE_ROWS * p->weights->row_bytes, prefetches);
-    /* Past a cache line, the rows are far apart or the hardware does better by itself. */
-    return stride <= 64 ? (uintptr_t)stride : 0;
-}
-
-/* Each pass over the tokens decodes again, which only the float types can afford. Set on Zen 3.
- * Tiles cannot decode block formats at all. */
-static int64_t streamed_passes(const ffk_matrix *weights) {
-    if (ffk_cpu_in_blocks(weights)) {
-        return 0;
+/* Each pass over the tokens decodes again, which only the float types can afford. */
+static bool streams(const ffk_cpu_product *p, int64_t passes, int64_t run_steps) {
+    const ffk_type type = p->weights->type;
+    if (ffk_cpu_in_blocks(p->weights)) {
+        return passes == 1 && p->share->kernels->block_tile &&
+               (type == FFK_TYPE_Q4_0 || type == FFK_TYPE_Q8_0 || type == FFK_TYPE_Q4_K);
     }
-    return weights->scales.type == FFK_TYPE_NONE ? 4 : 1;
+    if (type == FFK_TYPE_BF16 && p->share->kernels->pairs_bf16) {
+        return p->x->type == FFK_TYPE_BF16; /* These tiles multiply bf16 by nothing else. */
+    }
+    return ffk_info_of(type)->is_float || (passes == 1 && run_steps > 0);
 }
 
-/* `next` is what this thread reads afterwards, if that is known. */
-static void multiply(product *p, const void *next) {
-    const int64_t passes = ffk_ceil_div(p->x->tokens, p->kernels->tile_tokens);
-    p->tile.run_cols = run_cols(&p->weights->scales);
-    const bool streams =
-        passes <= streamed_passes(p->weights) && p->tile.run_cols >= FFK_CPU_STEP_COLS;
-    const int64_t panel_group = p->x->tokens <= FEW_TOKENS ? PANEL_ROWS : FFK_CPU_STRIP;
-    const int64_t group = streams ? TILE_ROWS : panel_group;
-    const uintptr_t stride = prefetch_stride(p, passes);
-    for (int64_t row = p->first_row; row < p->end_row; row += group) {
-        const void *ahead = row + group < p->end_row ? ffk_cpu_row(p->weights, row + group) : next;
-        p->tile.ahead = (uintptr_t)(ahead ? ahead : p);
-        p->tile.ahead_stride = ahead ? stride : 0;
-        (streams ? stream_rows : multiply_panels)(p, row, ffk_min(group, p->end_row - row));
+/* Spreads the prefetch of one tile's rows evenly over the work on the tile before it. */
+static uintptr_t prefetch_stride(const ffk_cpu_product *p, int64_t passes) {
+    const int64_t steps = ffk_cpu_steps_in(p->x, p->x->cols);
+    const int64_t stride = ffk_ceil_div(TILE_ROWS * p->weights->row_bytes,
+                                        steps * passes * FFK_CPU_PREFETCHES_IN_A_STEP);
+    /* Past a cache line, the rows are far apart. */
+    return stride <= FFK_CPU_CACHE_LINE ? (uintptr_t)stride : 0;
+}
+
+void ffk_cpu_float_product(const ffk_cpu_product *product) {
+    const ffk_cpu_share *share = product->share;
+    const int64_t passes = ffk_ceil_div(share->tokens, share->kernels->tile_tokens);
+    float_product self = {
+        .p = product,
+        .pass_tokens = ffk_ceil_div(share->tokens, passes),
+        .tile.run_steps = run_cols(&product->weights->scales) / FFK_CPU_STEP_WORDS,
+    };
+    const bool in_place = streams(product, passes, self.tile.run_steps);
+    const uintptr_t stride = prefetch_stride(product, passes);
+    for (int64_t row = 0; row < share->rows; row += TILE_ROWS) {
+        const void *ahead = ffk_cpu_share_row(product, row + TILE_ROWS);
+        self.tile.ahead = (ffk_cpu_ahead){(uintptr_t)(ahead ? ahead : &self), ahead ? stride : 0};
+        multiply_rows(&self, row, ffk_min(TILE_ROWS, share->rows - row), in_place);
     }
 }
 
-void ffk_cpu_float_product(const ffk_cpu_share *share, const ffk_cpu_packed *x, double *totals) {
-    const int matrices = ffk_cpu_matrix_count(share->epilogue);
-    const int64_t matrix_totals = x->tokens * FFK_CPU_STRIP;
-    memset(totals, 0, (size_t)(matrices * matrix_totals) * sizeof *totals);
-    for (int m = 0; m < matrices; m++) {
-        product p = {.kernels = share->kernels,
-                     .weights = &share->weights[m],
-                     .first_row = share->first_row,
-                     .end_row = share->first_row + share->rows,
-                     .x = x,
-                     .totals = totals + m * matrix_totals,
-                     .tile.totals_stride = FFK_CPU_STRIP};
-        multiply(&p, m + 1 < matrices ? ffk_cpu_row(&share->weights[m + 1], p.first_row) : NULL);
-    }
-    ffk_cpu_finish_totals(share, x->tokens, totals);
-}
+/* ---- Transposed panels ----------------------------------------------------------------------- */
 
-void ffk_cpu_finish_totals(const ffk_cpu_share *share, int64_t tokens, const double *totals) {
-    const int matrices = ffk_cpu_matrix_count(share->epilogue);
-    const int64_t matrix_totals = tokens * FFK_CPU_STRIP;
-    ffk_cpu_strip strip;
-    for (int64_t token = 0; token < tokens; token++) {
-        for (int m = 0; m < matrices; m++) {
-            for (int64_t r = 0; r < share->rows; r++) {
-                strip.sums[m][r] = (float)totals[m * matrix_totals + token * FFK_CPU_STRIP + r];
+/* Rows past the end of the share are zeros, into totals that are never read. */
+static void fill_panel(const ffk_cpu_product *p, int64_t row, int64_t col, float *panel) {
+    const ffk_cpu_kernels *kernels = p->share->kernels;
+    float *rows = panel + kernels->wide_rows * FFK_CPU_PADDED_BLOCK;
+    for (int64_t first = 0; first < kernels->wide_rows; first += kernels->lanes) {
+        for (int64_t r = 0; r < kernels->lanes; r++) {
+            float *words = rows + r * FFK_CPU_PADDED_BLOCK;
+            if (row + first + r < p->share->rows) {
+                read_words(p, row + first + r, col, words);
+            } else {
+                memset(words, 0, FFK_CPU_BLOCK_COLS * sizeof *words);
             }
         }
-        ffk_cpu_finish(share->kernels, share->epilogue, token, share->first_row, share->rows,
-                       &strip);
+        kernels->transpose(rows, ffk_cpu_block_steps(p->x, col), first, panel);
+    }
+}
+
+/* Tells the tile of the panel that follows the one at (row, col). */
+static void look_ahead(const ffk_cpu_product *p, int64_t row, int64_t col,
+                       ffk_cpu_wide_tile *tile) {
+    const ffk_matrix *weights = p->weights;
+    const int64_t block_cols = ffk_cpu_block_cols(p->x);
+    row += p->share->kernels->wide_rows;
+    if (row >= p->share->rows) {
+        col = col + block_cols < weights->cols ? col + block_cols : 0;
+        row = col > 0 ? 0 : row;
+    }
+    const void *start = ffk_cpu_share_row(p, row);
+    tile->next = (uintptr_t)ffk_advance(start, ffk_bytes_of(weights->type, col));
+    tile->next_rows = start ? p->share->kernels->wide_rows : 0;
+    tile->next_row_bytes = weights->row_bytes;
+    tile->next_bytes = ffk_bytes_of(weights->type, ffk_min(block_cols, weights->cols - col));
+}
+
+void ffk_cpu_wide_product(const ffk_cpu_product *product) {
+    const ffk_cpu_kernels *kernels = product->share->kernels;
+    ffk_cpu_wide_tile tile = {.type = product->x->type, .panel = product->panels};
+    for (int64_t col = 0; col < product->x->cols; col += ffk_cpu_block_cols(product->x)) {
+        for (int64_t row = 0; row < product->share->rows; row += kernels->wide_rows) {
+            const ffk_cpu_tokens tokens = ffk_cpu_tokens_at(product, row, col);
+            fill_panel(product, row, col, product->panels);
+            look_ahead(product, row, col, &tile);
+            kernels->wide_tile(&tile, &tokens);
+        }
     }
 }

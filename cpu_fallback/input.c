@@ -1,4 +1,4 @@
-/* A token is read again for each pass over it, a block at a time, so no pass needs scratch. */
+/* A token is read again for each pass over it, a piece at a time, so no pass needs scratch. */
 #include "cpu_fallback/input.h"
 
 #include "cpu_fallback/rows.h"
@@ -17,6 +17,7 @@ typedef struct input_token {
     const input_job *job;
     int64_t row;
     float norm_factor;
+    float scale; /* Of the group that is being rounded. */
 } input_token;
 
 /* Pieces never cross a block of the packed operand. */
@@ -63,45 +64,27 @@ static void read_piece(const input_token *token, int64_t col, int64_t count, flo
     }
 }
 
-static float group_scale(const input_token *token, int64_t first, int64_t end) {
+/* `values` are the first `count` of the group, which starts at `first`. */
+static float group_scale(const input_token *token, int64_t first, const float *values,
+                         int64_t count) {
+    const ffk_cpu_kernels *kernels = token->job->kernels;
     const ffk_input *input = token->job->input;
     if (input->quant_scale > 0.0F) {
         return input->quant_scale;
     }
-    /* As integers magnitudes keep their order, and NaN is the largest instead of being lost. */
-    int32_t largest = 0;
-    float values[FFK_CPU_BLOCK_COLS];
-    for (int64_t col = first; col < end; col += piece_cols(col, end)) {
-        const int64_t count = piece_cols(col, end);
-        read_piece(token, col, count, values);
-        for (int64_t i = 0; i < count; i++) {
-            const int32_t magnitude = (int32_t)(ffk_bits_of(values[i]) & FFK_F32_MAGNITUDE);
-            largest = magnitude > largest ? magnitude : largest;
-        }
+    const int64_t end = ffk_min(first + input->quant_group, input->x.cols);
+    int64_t largest = kernels->largest(values, count);
+    for (int64_t col = first + count; col < end; col += piece_cols(col, end)) {
+        float more[FFK_CPU_BLOCK_COLS];
+        read_piece(token, col, piece_cols(col, end), more);
+        largest = ffk_max(largest, kernels->largest(more, piece_cols(col, end)));
     }
-    if ((uint32_t)largest >= FFK_F32_INFINITY) {
+    if (largest >= FFK_F32_INFINITY) {
         return NAN;
     }
     const float top = input->quant_type == FFK_TYPE_I8 ? 127.0F : 448.0F;
-    return fmaxf(ffk_float_of((uint32_t)largest) / top, FLT_MIN);
-}
-
-static void round_piece(const input_token *token, int64_t col, int64_t count, float scale) {
-    const input_job *job = token->job;
-    const float inverse = 1.0F / scale;
-    float values[FFK_CPU_BLOCK_COLS];
-    read_piece(token, col, count, values);
-    for (int64_t i = 0; i < count; i++) {
-        values[i] = isnan(scale) ? 0.0F : values[i] * inverse;
-    }
-    if (job->quantized) {
-        ffk_cpu_write(job->kernels, job->quantized, token->row, col, count, values);
-        return;
-    }
-    uint8_t codes[FFK_CPU_BLOCK_COLS];
-    job->kernels->encode(job->input->quant_type, codes, 0, count, values);
-    job->kernels->decode(job->input->quant_type, codes, 0, count, scale,
-                         ffk_cpu_packed_at(job->packed, token->row, col));
+    const float scale = ffk_float_of((uint32_t)largest) / top;
+    return scale > FLT_MIN ? scale : FLT_MIN;
 }
 
 static void store_scale(const ffk_grid *scales, int64_t row, int64_t col, float scale) {
@@ -112,19 +95,92 @@ static void store_scale(const ffk_grid *scales, int64_t row, int64_t col, float 
     }
 }
 
-static void round_token(const input_token *token) {
+/* A piece of a token, cut into runs that share a scale. */
+typedef struct scaled_runs {
+    int count;
+    int16_t ends[FFK_CPU_BLOCK_COLS];
+    float scales[FFK_CPU_BLOCK_COLS];
+} scaled_runs;
+
+/* Leaves the values divided by their scales, and not yet rounded. */
+static void scale_piece(input_token *token, int64_t col, int64_t count, float *values,
+                        scaled_runs *runs) {
     const input_job *job = token->job;
-    const int64_t cols = job->input->x.cols;
-    const int64_t group = ffk_min(job->input->quant_group, cols);
-    for (int64_t first = 0; first < cols; first += group) {
-        const int64_t end = ffk_min(first + group, cols);
-        const float scale = group_scale(token, first, end);
-        for (int64_t col = first; col < end; col += piece_cols(col, end)) {
-            round_piece(token, col, piece_cols(col, end), scale);
+    const int64_t group = job->input->quant_group;
+    runs->count = 0;
+    for (int64_t done = 0, behind = col % group; done < count; behind = 0) {
+        const int64_t length = ffk_min(group - behind, count - done);
+        float *run = values + done;
+        if (behind == 0) {
+            token->scale = group_scale(token, col + done, run, length);
         }
-        if (job->quantized) {
-            store_scale(&job->quantized->scales, token->row, first, scale);
+        if (behind == 0 && job->quantized) {
+            store_scale(&job->quantized->scales, token->row, col + done, token->scale);
         }
+        if (isnan(token->scale)) {
+            memset(run, 0, (size_t)length * sizeof *run);
+        } else {
+            job->kernels->decode(FFK_TYPE_F32, run, 0, length, 1.0F / token->scale, run);
+        }
+        done += length;
+        runs->ends[runs->count] = (int16_t)done;
+        runs->scales[runs->count++] = token->scale;
+    }
+}
+
+static void pack_values(const input_token *token, int64_t col, int64_t count, float *values) {
+    const ffk_cpu_packed *packed = token->job->packed;
+    const int64_t padded = ffk_round_up(count, ffk_cpu_step_cols(packed));
+    const int64_t within = col % ffk_cpu_block_cols(packed);
+    memset(values + count, 0, (size_t)(padded - count) * sizeof *values);
+    token->job->kernels->encode(packed->type, ffk_cpu_packed_at(packed, token->row, col - within),
+                                within, padded, values);
+}
+
+/* Returns the groups, whose scales are still to be set. */
+static ffk_cpu_group *pack_codes(const input_token *token, int64_t col, int64_t count,
+                                 const int8_t *codes) {
+    const ffk_cpu_packed *packed = token->job->packed;
+    ffk_cpu_group *groups = ffk_cpu_packed_at(packed, token->row, col);
+    token->job->kernels->fill_groups(packed->weights_type, codes, count / FFK_GROUP, groups);
+    return groups;
+}
+
+static void round_piece(input_token *token, int64_t col, int64_t count, float *values) {
+    const input_job *job = token->job;
+    const ffk_type type = job->input->quant_type;
+    scaled_runs runs;
+    scale_piece(token, col, count, values, &runs);
+    if (job->quantized) {
+        ffk_cpu_write(job->kernels, job->quantized, token->row, col, count, values);
+        return;
+    }
+    int8_t codes[FFK_CPU_BLOCK_COLS];
+    job->kernels->encode(type, codes, 0, count, values);
+    if (job->packed->type == FFK_TYPE_I8) {
+        ffk_cpu_group *groups = pack_codes(token, col, count, codes);
+        for (int run = 0, group = 0; run < runs.count; run++) {
+            for (; group < runs.ends[run] / FFK_GROUP; group++) {
+                groups[group].scale = runs.scales[run];
+            }
+        }
+        return;
+    }
+    for (int run = 0, start = 0; run < runs.count; start = runs.ends[run++]) {
+        job->kernels->decode(type, codes, start, runs.ends[run] - start, runs.scales[run],
+                             values + start);
+    }
+    pack_values(token, col, count, values);
+}
+
+static void regroup_piece(const input_token *token, int64_t col, int64_t count) {
+    const ffk_matrix *x = &token->job->input->x;
+    const int8_t *codes = ffk_cpu_row(x, token->row);
+    const int64_t scale_row = ffk_cpu_scale_row(&x->scales, token->row);
+    ffk_cpu_group *group = pack_codes(token, col, count, codes + col);
+    for (int64_t at = col; at < col + count; at += FFK_GROUP, group++) {
+        group->scale = ffk_value_at(x->scales.type, x->scales.data,
+                                    scale_row + ffk_cpu_scale_col(&x->scales, at));
     }
 }
 
@@ -133,18 +189,18 @@ static void process_token(const void *argument, int64_t row, int32_t slot) {
     const input_job *job = argument;
     const int64_t cols = job->input->x.cols;
     const bool has_norm = job->input->norm.type != FFK_TYPE_NONE;
-    const input_token token = {job, row, has_norm ? norm_factor(job, row) : 1.0F};
-    if (job->input->quant_type != FFK_TYPE_NONE) {
-        round_token(&token);
-    } else {
-        for (int64_t col = 0; col < cols; col += FFK_CPU_BLOCK_COLS) {
-            read_piece(&token, col, piece_cols(col, cols),
-                       ffk_cpu_packed_at(job->packed, row, col));
-        }
-    }
-    if (job->packed) {
-        for (int64_t col = cols; col % FFK_CPU_STEP_COLS != 0; col++) {
-            *ffk_cpu_packed_at(job->packed, row, col) = 0.0F;
+    input_token token = {job, row, .norm_factor = has_norm ? norm_factor(job, row) : 1.0F};
+    _Alignas(FFK_CPU_CACHE_LINE) float values[FFK_CPU_BLOCK_COLS];
+    for (int64_t col = 0; col < cols; col += FFK_CPU_BLOCK_COLS) {
+        const int64_t count = piece_cols(col, cols);
+        if (job->input->quant_type != FFK_TYPE_NONE) {
+            read_piece(&token, col, count, values);
+            round_piece(&token, col, count, values);
+        } else if (job->packed->type == FFK_TYPE_I8) {
+            regroup_piece(&token, col, count);
+        } else {
+            read_piece(&token, col, count, values);
+            pack_values(&token, col, count, values);
         }
     }
 }

@@ -5,30 +5,50 @@
 #include "cpu_fallback/steps.h"
 #include "host/matrix.h"
 
-/* The operand of float tiles. Each block of FFK_CPU_BLOCK_COLS columns is a matrix of its own,
- * without gaps, so that a pass over the tokens reads memory in order. The last block is padded
- * with zeros to a whole step. */
+/* The operand of tiles. Each block of steps is a matrix of its own, without gaps, so that a pass
+ * over the tokens reads memory in order. The last step is padded with zeros. */
 typedef struct ffk_cpu_packed {
-    float *values;
+    void *data;
+    ffk_type type;         /* FFK_TYPE_F32, FFK_TYPE_BF16, or FFK_TYPE_I8 for ffk_cpu_group. */
+    ffk_type weights_type; /* That groups are for. */
     int64_t tokens, cols;
 } ffk_cpu_packed;
 
+/* Enough for any type. */
 static inline int64_t ffk_cpu_packed_bytes(int64_t tokens, int64_t cols) {
-    return tokens * ffk_round_up(cols, FFK_CPU_STEP_COLS) * (int64_t)sizeof(float);
+    return tokens * ffk_round_up(cols, FFK_CPU_STEP_WORDS) * (int64_t)sizeof(float);
 }
 
-/* The padded width of the block that starts at `col`. */
-static inline int64_t ffk_cpu_packed_width(const ffk_cpu_packed *packed, int64_t col) {
-    return ffk_min(FFK_CPU_BLOCK_COLS, ffk_round_up(packed->cols - col, FFK_CPU_STEP_COLS));
+static inline int64_t ffk_cpu_step_cols(const ffk_cpu_packed *packed) {
+    return packed->type == FFK_TYPE_BF16 ? 2 * FFK_CPU_STEP_WORDS : FFK_CPU_STEP_WORDS;
 }
 
-static inline float *ffk_cpu_packed_at(const ffk_cpu_packed *packed, int64_t token, int64_t col) {
-    const int64_t start = col - col % FFK_CPU_BLOCK_COLS;
-    return packed->values + start * packed->tokens + token * ffk_cpu_packed_width(packed, start) +
-           (col - start);
+static inline int64_t ffk_cpu_block_cols(const ffk_cpu_packed *packed) {
+    return FFK_CPU_BLOCK_STEPS * ffk_cpu_step_cols(packed);
 }
 
-/* Values that are rounded to 8 bits are stored as code * scale. */
+/* The steps that `cols` columns take. Tiles ask often, so neither divisor is a variable. */
+static inline int64_t ffk_cpu_steps_in(const ffk_cpu_packed *packed, int64_t cols) {
+    const int64_t words = packed->type == FFK_TYPE_BF16 ? (cols + 1) / 2 : cols;
+    return (words + FFK_CPU_STEP_WORDS - 1) / FFK_CPU_STEP_WORDS;
+}
+
+/* The steps in the block that starts at `col`. */
+static inline int64_t ffk_cpu_block_steps(const ffk_cpu_packed *packed, int64_t col) {
+    return ffk_min(FFK_CPU_BLOCK_STEPS, ffk_cpu_steps_in(packed, packed->cols - col));
+}
+
+/* A token's part of the block that starts at `col`. */
+static inline void *ffk_cpu_packed_at(const ffk_cpu_packed *packed, int64_t token, int64_t col) {
+    const size_t step_bytes =
+        packed->type == FFK_TYPE_I8 ? sizeof(ffk_cpu_group) : FFK_CPU_STEP_WORDS * sizeof(float);
+    const int64_t steps =
+        ffk_cpu_steps_in(packed, col) * packed->tokens + token * ffk_cpu_block_steps(packed, col);
+    return ffk_advance(packed->data, steps * (int64_t)step_bytes);
+}
+
+/* Groups need an input that is int8, or is rounded to it, with scales that change only between
+ * them. The other types hold values that are rounded to 8 bits as code * scale. */
 void ffk_cpu_pack(const ffk_cpu *cpu, const ffk_input *input, const ffk_cpu_packed *packed);
 
 #endif

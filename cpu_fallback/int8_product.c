@@ -43,8 +43,9 @@ void ffk_cpu_int8_product(const ffk_cpu_share *share, const ffk_matrix *x) {
     float token_scales[FFK_CPU_MAX_TILE_TOKENS] = {0};
     ffk_cpu_strip strips[FFK_CPU_MAX_TILE_TOKENS];
     ffk_cpu_int8_tile tile = {.cols = x->cols, .x_stride = x->row_bytes};
-    for (int64_t token = 0; token < x->rows; token += tile.tokens) {
-        tile.tokens = ffk_min(share->kernels->tile_tokens, x->rows - token);
+    const int64_t end = share->first_token + share->tokens;
+    for (int64_t token = share->first_token; token < end; token += tile.tokens) {
+        tile.tokens = ffk_min(share->kernels->tile_tokens, end - token);
         tile.x = ffk_cpu_row(x, token);
         read_row_scales(x, token, tile.tokens, token_scales);
         for (int m = 0; m < matrices; m++) {

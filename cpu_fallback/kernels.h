@@ -5,37 +5,61 @@
 #include "host/step.h"
 
 enum {
+    FFK_CPU_STRIP = 64, /* The most outputs of a token that are finished at once. */
     FFK_CPU_TILE_ROWS = 4,
     FFK_CPU_MAX_TILE_TOKENS = 6,
-    /* Float tiles are a whole number of these wide: two vectors of the widest instruction set. */
-    FFK_CPU_STEP_COLS = 32,
-    /* Columns that are summed in f32 before they join a total, and that a buffer of a row holds. */
-    FFK_CPU_BLOCK_COLS = 512,
-    FFK_CPU_COLS_PER_PREFETCH = 8,
+    FFK_CPU_WIDE_TOKENS = 6,
     FFK_GROUP = 32, /* Every block format is made of groups of this many values. */
     FFK_GROUP_WORDS = FFK_GROUP / 4,
-    FFK_CPU_GROUP_TOKENS = 64 /* The most that share the unpacking of a group tile. */
+    /* A tile takes whole steps along the inputs. A step is a group of int8, or this many words that
+     * each hold an f32 or a pair of bf16: two vectors of the widest instruction set. */
+    FFK_CPU_STEP_WORDS = 32,
+    /* Steps that are summed in f32 before they join a total in f64. */
+    FFK_CPU_BLOCK_STEPS = 16,
+    FFK_CPU_BLOCK_COLS = FFK_CPU_BLOCK_STEPS * FFK_CPU_STEP_WORDS,
+    FFK_CPU_PREFETCHES_IN_A_STEP = 8, /* Of a float tile. */
+    FFK_CPU_CACHE_LINE = 64,
+    /* The words of a block with a cache line more, so that rows of them use different sets. */
+    FFK_CPU_PADDED_BLOCK = FFK_CPU_BLOCK_COLS + FFK_CPU_CACHE_LINE / 4,
+    FFK_CPU_MAX_LANES = 16
 };
 
 /* A float tile folds a decoder's power of two into its scales, so they must stay below this. */
 #define FFK_CPU_TILE_SCALE_LIMIT 0x1p120F
 
-/* totals[token][row] += the dot product of a row of weights and a row of x. Vectors lie along k,
- * so a product has the same bits wherever it is in a tile, and however many tokens the tile has. */
+/* Memory that is needed next. A tile prefetches it bit by bit as it works, and moves `at` on. */
+typedef struct ffk_cpu_ahead {
+    uintptr_t at, stride;
+} ffk_cpu_ahead;
+
+/* The right side of a tile: one block of some tokens, without gaps. Its products with the rows of
+ * the weights are added to totals[token][row], whose tokens are FFK_CPU_STRIP apart. */
+typedef struct ffk_cpu_tokens {
+    const void *x;
+    int64_t count, steps;
+    double *totals;
+} ffk_cpu_tokens;
+
+/* A few tokens by rows as they are stored. Vectors lie along the inputs, so a product has the same
+ * bits wherever it is in a tile, and however many tokens the tile has. */
 typedef struct ffk_cpu_float_tile {
     ffk_type type;
-    const void *rows[FFK_CPU_TILE_ROWS];
-    int64_t first_col, cols;
-    /* For the types that need them: the scale of each row, for each `run_cols` columns. */
-    const float *scales;
-    int64_t run_cols;
-    int64_t tokens;
-    const float *x; /* [tokens, cols] without gaps. */
-    double *totals;
-    int64_t totals_stride;
-    /* Weights that are needed next. The tile prefetches them as it goes, and moves `ahead` on. */
-    uintptr_t ahead, ahead_stride;
+    const void *rows[FFK_CPU_TILE_ROWS]; /* From the start of the block. */
+    /* For the types that need them: the scale of each row, for each `run_steps` steps. */
+    float scales[FFK_CPU_BLOCK_STEPS * FFK_CPU_TILE_ROWS];
+    int64_t run_steps;
+    ffk_cpu_ahead ahead;
 } ffk_cpu_float_tile;
+
+/* Any number of tokens by a transposed panel. Vectors lie across rows, which needs no sums across
+ * lanes and fewer loads. It adds in the order of a float tile, and so gives the same bits. */
+typedef struct ffk_cpu_wide_tile {
+    ffk_type type; /* Of the words: FFK_TYPE_F32, or FFK_TYPE_BF16 for pairs. */
+    const float *panel;
+    /* The stored rows of the next panel, to prefetch. */
+    uintptr_t next;
+    int64_t next_rows, next_row_bytes, next_bytes;
+} ffk_cpu_wide_tile;
 
 /* sums[token][row] = the exact dot product, of any length up to FFK_INT8_MAX_COLS. */
 typedef struct ffk_cpu_int8_tile {
@@ -46,45 +70,67 @@ typedef struct ffk_cpu_int8_tile {
     int32_t sums[FFK_CPU_MAX_TILE_TOKENS][FFK_CPU_TILE_ROWS];
 } ffk_cpu_int8_tile;
 
-/* A group of int8 inputs. The sum of the codes is what a weight's offset multiplies. */
+/* A group of int8 inputs, with the terms that one block format needs of it. */
 typedef struct ffk_cpu_group {
     int8_t codes[FFK_GROUP];
-    float scale, sum;
+    float scale;
+    float sum; /* Of the codes, which is what a weight's offset multiplies. */
+    /* Where a dot product starts, to cancel the bias of the weights' codes. Only a format with two
+     * scales in a group has a second. */
+    int32_t starts[2];
 } ffk_cpu_group;
 
-/* totals[token][row] += the dot product of `bytes` bytes of a row of blocks and a token's groups.
- * It writes the totals of a full tile, however few `rows` are. */
+/* Any number of tokens of int8 groups by rows of a block format, as they are stored. It writes the
+ * totals of whole vectors, however few `rows` are. */
 typedef struct ffk_cpu_group_tile {
     ffk_type type;
-    const uint8_t *weights;
-    int64_t rows, row_bytes, bytes;
-    const ffk_cpu_group *x; /* [groups, tokens] */
-    int64_t tokens, x_stride;
-    double *totals;
-    int64_t totals_stride;
-    uintptr_t ahead; /* From here on it prefetches as many bytes as a full tile reads. */
+    const uint8_t *weights; /* From the start of the block. */
+    int64_t rows, row_bytes;
+    int64_t bytes_left; /* To the end of a row. */
+    uintptr_t ahead;    /* From here on it prefetches as many bytes as it reads. 0: nothing. */
 } ffk_cpu_group_tile;
+
+typedef struct ffk_cpu_strip {
+    float sums[2][FFK_CPU_STRIP]; /* Indexed by FFK_UP and FFK_GATE. */
+} ffk_cpu_strip;
 
 /* Rows are addressed by their start and a column, since only a format knows where its values are.
  */
 typedef struct ffk_cpu_kernels {
     const char *features;
-    int64_t tile_tokens; /* The most tokens whose sums fit in registers. */
+    int64_t tile_tokens; /* The most that a float tile or an int8 tile takes. */
+    bool pairs_bf16;     /* Tiles multiply bf16 weights by pairs of bf16, and not by f32. */
     void (*decode)(ffk_type type, const void *row, int64_t col, int64_t count, float scale,
                    float *values);
     /* Of a block format: whole blocks, and at most FFK_CPU_BLOCK_COLS values. */
     void (*decode_blocks)(ffk_type type, const void *row, int64_t col, int64_t count,
                           float *values);
     void (*encode)(ffk_type type, void *row, int64_t col, int64_t count, const float *values);
-    void (*float_tile)(ffk_cpu_float_tile *tile);
+    /* The bits of the largest magnitude, among which NaN is the largest of all. */
+    uint32_t (*largest)(const float *values, int64_t count);
+    void (*narrow)(const double *totals, int64_t count, float *values);
+    /* Leaves the result in place of up. */
+    void (*activate)(const ffk_epilogue *epilogue, int64_t count, ffk_cpu_strip *strip);
+    void (*float_tile)(ffk_cpu_float_tile *tile, const ffk_cpu_tokens *tokens);
     void (*int8_tile)(ffk_cpu_int8_tile *tile);
-    void (*group_tile)(const ffk_cpu_group_tile *tile); /* NULL in the portable build. */
-    int64_t group_rows;                                 /* Of a full group tile. */
+
+    /* The rest are absent from the portable build. */
+    int64_t lanes, wide_rows;
+    /* A float tile of Q4_0, Q8_0 or Q4_K. */
+    void (*block_tile)(ffk_cpu_float_tile *tile, const ffk_cpu_tokens *tokens);
+    /* Moves `lanes` rows of words, FFK_CPU_PADDED_BLOCK apart, to rows `first` on of a panel that
+     * has room for `wide_rows` such rows. */
+    void (*transpose)(const float *rows, int64_t steps, int64_t first, float *panel);
+    void (*wide_tile)(const ffk_cpu_wide_tile *tile, const ffk_cpu_tokens *tokens);
+    /* Sets all but the scales of `count` groups, for weights of that type. */
+    void (*fill_groups)(ffk_type type, const int8_t *codes, int64_t count, ffk_cpu_group *groups);
+    /* It takes up to `lanes` rows for one token, and twice as many for more. */
+    void (*group_tile)(const ffk_cpu_group_tile *tile, const ffk_cpu_tokens *tokens);
 } ffk_cpu_kernels;
 
 /* A build has the portable kernels, and those of its own architecture. */
 extern const ffk_cpu_kernels ffk_cpu_portable;
-extern const ffk_cpu_kernels ffk_cpu_avx2, ffk_cpu_avx512, ffk_cpu_avx512_vnni;
+extern const ffk_cpu_kernels ffk_cpu_avx2, ffk_cpu_avx512, ffk_cpu_avx512_vnni, ffk_cpu_avx512_bf16;
 extern const ffk_cpu_kernels ffk_cpu_neon, ffk_cpu_neon_dot;
 
 /* The best kernels within `limit` that both the processor and the operating system support. */

@@ -1,66 +1,145 @@
 /* The matmul and int8 GEMV steps: turn x into an operand, then share out the rows of the weights.
  * No sum is split between threads, so results do not depend on how many there are. */
 #include "cpu_fallback/product.h"
+#include "cpu_fallback/rows.h"
 #include "cpu_fallback/scratch.h"
 
 enum {
     LEAST_SHARE_ROWS = 8,
-    /* Threads run at different speeds, and the last share to finish holds up the rest. */
-    SHARES_PER_THREAD = 6
+    /* From here on a transposed panel pays for itself. Set on Zen 5, at 2048 x 768. */
+    LEAST_WIDE_TOKENS = 24,
+    /* Tokens are shared out too if rows are few, but in parts that are still worth a panel. */
+    LEAST_PART_TOKENS = 64,
+    /* Shorter sums gain little from a bf16 operand, and cancel enough to magnify its rounding. */
+    LEAST_PAIRED_COLS = 256
 };
 
-/* Exactly one of the operands is set. */
+/* An item is a run of rows for one part of the tokens. */
 typedef struct matmul_job {
     ffk_cpu_share whole;
-    int64_t share_rows;
-    const ffk_matrix *codes;
-    const ffk_cpu_group *groups;
+    int64_t threads;
+    int64_t unit_rows; /* Runs are whole numbers of these. */
+    int64_t parts, part_tokens;
+    const ffk_matrix *codes; /* x for the int8 product. If it is NULL, the rest is set. */
+    void (*multiply)(const ffk_cpu_product *product);
     const ffk_cpu_packed *packed;
-    double *totals;
+    void *scratch; /* Of the first thread. */
 } matmul_job;
 
-static int64_t totals_per_thread(int64_t tokens) {
-    return 2 * tokens * FFK_CPU_STRIP;
+static int64_t totals_bytes(int64_t tokens) {
+    return 2 * tokens * FFK_CPU_STRIP * (int64_t)sizeof(double);
 }
 
-/* The packed operand, and then each thread's totals. An int8 operand fits in the first. */
+static int64_t bytes_per_thread(int64_t tokens) {
+    const int64_t panels = tokens >= LEAST_WIDE_TOKENS ? FFK_CPU_PANEL_WORDS * sizeof(float) : 0;
+    return totals_bytes(tokens) + panels;
+}
+
+/* The packed operand, and then each thread's own. An int8 operand fits in the first. */
 size_t ffk_cpu_matmul_scratch_bytes(const ffk_projection *projection, int64_t tokens,
                                     int32_t threads) {
-    return (size_t)ffk_cpu_packed_bytes(tokens, projection->weights[FFK_UP].cols) +
-           (size_t)(threads * totals_per_thread(tokens)) * sizeof(double);
+    return (size_t)(ffk_cpu_packed_bytes(tokens, projection->weights[FFK_UP].cols) +
+                    threads * bytes_per_thread(tokens));
 }
 
-static void run_share(const void *argument, int64_t item, int32_t slot) {
+/* ---- One share ------------------------------------------------------------------------------- */
+
+static void finish_totals(const ffk_cpu_share *share, const double *totals) {
+    ffk_cpu_strip strip;
+    for (int64_t token = 0; token < share->tokens; token++) {
+        for (int m = 0; m < ffk_cpu_matrix_count(share->epilogue); m++) {
+            share->kernels->narrow(totals + (m * share->tokens + token) * FFK_CPU_STRIP,
+                                   share->rows, strip.sums[m]);
+        }
+        ffk_cpu_finish(share->kernels, share->epilogue, share->first_token + token,
+                       share->first_row, share->rows, &strip);
+    }
+}
+
+/* `goes_on` says that this thread takes the rows below the share next. */
+static void run_share(const matmul_job *job, const ffk_cpu_share *share, bool goes_on,
+                      int32_t slot) {
+    const int matrices = ffk_cpu_matrix_count(share->epilogue);
+    const int64_t matrix_totals = share->tokens * FFK_CPU_STRIP;
+    double *totals = ffk_advance(job->scratch, slot * bytes_per_thread(job->whole.tokens));
+    memset(totals, 0, (size_t)(matrices * matrix_totals) * sizeof *totals);
+    const void *below =
+        goes_on ? ffk_cpu_row(share->weights, share->first_row + share->rows) : NULL;
+    for (int m = 0; m < matrices; m++) {
+        job->multiply(&(ffk_cpu_product){
+            .share = share,
+            .weights = &share->weights[m],
+            .x = job->packed,
+            .totals = totals + m * matrix_totals,
+            .panels = ffk_advance(totals, totals_bytes(job->whole.tokens)),
+            .next =
+                m + 1 < matrices ? ffk_cpu_row(&share->weights[m + 1], share->first_row) : below,
+        });
+    }
+    finish_totals(share, totals);
+}
+
+/* ---- Sharing out ----------------------------------------------------------------------------- */
+
+/* Long runs keep a thread's prefetches ahead of it, and short ones let all threads end together. So
+ * each round of runs, one for every thread, takes half of the rows that are left. */
+static int64_t run_rows(const matmul_job *job, int64_t first_row) {
+    const int64_t pieces = job->threads == 1 ? 1 : 2 * job->threads;
+    return ffk_round_up(ffk_ceil_div(job->whole.rows - first_row, pieces), job->unit_rows);
+}
+
+static int64_t count_runs(const matmul_job *job) {
+    int64_t runs = 0;
+    for (int64_t row = 0; row < job->whole.rows;) {
+        const int64_t rows = run_rows(job, row);
+        const int64_t round = ffk_min(job->threads, ffk_ceil_div(job->whole.rows - row, rows));
+        runs += round;
+        row += round * rows;
+    }
+    return runs;
+}
+
+static void run_item(const void *argument, int64_t item, int32_t slot) {
     const matmul_job *job = argument;
-    ffk_cpu_share share = job->whole;
-    share.first_row = item * job->share_rows;
-    share.rows = ffk_min(job->share_rows, job->whole.rows - share.first_row);
-    if (job->codes) {
-        ffk_cpu_int8_product(&share, job->codes);
-        return;
+    const int64_t run = item / job->parts;
+    int64_t row = 0;
+    for (int64_t round = 0; round < run / job->threads; round++) {
+        row += job->threads * run_rows(job, row);
     }
-    double *totals = job->totals + slot * totals_per_thread(share.epilogue->y.rows);
-    if (job->groups) {
-        ffk_cpu_group_product(&share, job->groups, totals);
-    } else {
-        ffk_cpu_float_product(&share, job->packed, totals);
+    const int64_t rows = run_rows(job, row);
+    row += run % job->threads * rows;
+
+    ffk_cpu_share share = job->whole;
+    share.first_token = item % job->parts * job->part_tokens;
+    share.tokens = ffk_min(job->part_tokens, job->whole.tokens - share.first_token);
+    for (const int64_t end = ffk_min(row + rows, job->whole.rows); row < end; row += share.rows) {
+        share.first_row = row;
+        share.rows = ffk_min(FFK_CPU_STRIP, end - row);
+        if (job->codes) {
+            ffk_cpu_int8_product(&share, job->codes);
+        } else {
+            run_share(job, &share, row + share.rows < end, slot);
+        }
     }
 }
 
-static void run_shares(const ffk_cpu *cpu, const ffk_matrix *weights, const ffk_epilogue *epilogue,
-                       matmul_job job) {
-    const int64_t rows = weights->rows;
-    const int64_t threads = ffk_cpu_pool_threads(cpu->pool);
-    const int64_t even = ffk_ceil_div(rows, threads * SHARES_PER_THREAD);
-    job.whole = (ffk_cpu_share){cpu->kernels, weights, epilogue, 0, rows};
-    const int64_t least = ffk_max(LEAST_SHARE_ROWS, job.groups ? cpu->kernels->group_rows : 0);
-    job.share_rows = ffk_min(ffk_round_up(even, least), FFK_CPU_STRIP);
+static void run_job(const ffk_cpu *cpu, const ffk_matrix *weights, const ffk_epilogue *epilogue,
+                    matmul_job job) {
+    const int64_t tokens = epilogue->y.rows;
+    job.whole = (ffk_cpu_share){cpu->kernels, weights, epilogue, 0, weights->rows, 0, tokens};
+    job.threads = ffk_cpu_pool_threads(cpu->pool);
+    job.unit_rows = ffk_max(job.unit_rows, LEAST_SHARE_ROWS);
+    const int64_t runs = count_runs(&job);
+    const int64_t wanted = job.threads == 1 ? 1 : ffk_ceil_div(2 * job.threads, runs);
+    job.part_tokens = ffk_max(ffk_ceil_div(tokens, wanted), LEAST_PART_TOKENS);
+    job.parts = ffk_ceil_div(tokens, job.part_tokens);
     /* Only small counts matter to the pool, so they are capped to keep the product in range. */
-    const int64_t passes = ffk_min(epilogue->y.rows, 256) * ffk_cpu_matrix_count(epilogue);
-    const int64_t values = ffk_min(rows * weights->cols, INT64_C(1) << 40) * passes;
-    ffk_cpu_pool_run(cpu->pool,
-                     &(ffk_cpu_job){run_share, &job, ffk_ceil_div(rows, job.share_rows), values});
+    const int64_t passes = ffk_min(tokens, 256) * ffk_cpu_matrix_count(epilogue);
+    const int64_t values = ffk_min(weights->rows * weights->cols, INT64_C(1) << 40) * passes;
+    ffk_cpu_pool_run(cpu->pool, &(ffk_cpu_job){run_item, &job, runs * job.parts, values});
 }
+
+/* ---- Choosing the product -------------------------------------------------------------------- */
 
 static bool is_int8_by_row(const ffk_matrix *matrix) {
     return matrix->type == FFK_TYPE_I8 && matrix->scales.block_cols == FFK_BLOCK_WHOLE &&
@@ -80,13 +159,12 @@ static int64_t int8_span(const ffk_input *input) {
                                                                        : 0;
 }
 
-/* The input as int8. If that takes rounding, the codes and their scales go to `scratch`. */
+/* The input as int8 with a scale for each token. If that takes rounding, it goes to `scratch`. */
 static ffk_matrix int8_operand(const ffk_cpu *cpu, const ffk_input *input, void *scratch) {
     if (input->quant_type == FFK_TYPE_NONE) {
         return input->x;
     }
-    const int64_t row_bytes = ffk_round_up(input->x.cols, 64);
-    const int64_t span = int8_span(input);
+    const int64_t row_bytes = ffk_round_up(input->x.cols, FFK_CPU_CACHE_LINE);
     const ffk_matrix codes = {
         .data = scratch,
         .type = FFK_TYPE_I8,
@@ -96,11 +174,11 @@ static ffk_matrix int8_operand(const ffk_cpu *cpu, const ffk_input *input, void 
         .scales = {.data = ffk_advance(scratch, input->x.rows * row_bytes),
                    .type = FFK_TYPE_F32,
                    .block_rows = 1,
-                   .block_cols = span,
-                   .row_stride = ffk_ceil_div(input->x.cols, span),
+                   .block_cols = FFK_BLOCK_WHOLE,
+                   .row_stride = 1,
                    .col_stride = 1},
     };
-    ffk_cpu_prepare(cpu, &(ffk_prepare_step){*input, codes});
+    ffk_cpu_prepare(cpu, &(ffk_prepare_step){.input = *input, .y = codes});
     return codes;
 }
 
@@ -113,37 +191,46 @@ static bool sums_whole_rows_in_int32(const ffk_projection *projection) {
     return int8_span(&projection->input) == FFK_BLOCK_WHOLE;
 }
 
-static bool sums_groups_in_int32(const ffk_cpu *cpu, const ffk_projection *projection) {
+/* It does not depend on the tokens, or their bits would depend on the batch. */
+static ffk_type operand_type(const ffk_cpu_kernels *kernels, const ffk_projection *projection) {
+    const ffk_matrix *weights = &projection->weights[FFK_UP];
     const int64_t span = int8_span(&projection->input);
-    return span > 0 && span % FFK_GROUP == 0 &&
-           ffk_cpu_has_group_product(cpu->kernels, projection->weights[FFK_UP].type);
+    if (kernels->group_tile && ffk_cpu_in_blocks(weights) && span > 0 && span % FFK_GROUP == 0) {
+        return FFK_TYPE_I8;
+    }
+    const bool pairs =
+        kernels->pairs_bf16 && weights->type == FFK_TYPE_BF16 && weights->cols >= LEAST_PAIRED_COLS;
+    return pairs ? FFK_TYPE_BF16 : FFK_TYPE_F32;
 }
 
 void ffk_cpu_matmul(const ffk_cpu *cpu, const ffk_matmul_step *step) {
+    const ffk_cpu_kernels *kernels = cpu->kernels;
     const ffk_projection *projection = &step->projection;
-    const ffk_input *input = &projection->input;
-    const ffk_cpu_packed packed = {step->scratch, input->x.rows, input->x.cols};
-    matmul_job job = {
-        .totals = ffk_advance(step->scratch, ffk_cpu_packed_bytes(packed.tokens, packed.cols))};
-    ffk_matrix codes;
+    const ffk_matrix *x = &projection->input.x;
     if (sums_whole_rows_in_int32(projection)) {
-        codes = int8_operand(cpu, input, step->scratch);
-        job.codes = &codes;
-    } else if (sums_groups_in_int32(cpu, projection)) {
-        /* Of the 128 bytes that a group has as floats, it takes 40 and its codes at most 68. */
-        ffk_cpu_group *groups = step->scratch;
-        const int64_t bytes = packed.tokens * (packed.cols / FFK_GROUP) * (int64_t)sizeof *groups;
-        codes = int8_operand(cpu, input, ffk_advance(groups, bytes));
-        ffk_cpu_regroup(cpu, &codes, groups);
-        job.groups = groups;
-    } else {
-        ffk_cpu_pack(cpu, input, &packed);
-        job.packed = &packed;
+        const ffk_matrix codes = int8_operand(cpu, &projection->input, step->scratch);
+        run_job(cpu, projection->weights, &projection->epilogue, (matmul_job){.codes = &codes});
+        return;
     }
-    run_shares(cpu, projection->weights, &projection->epilogue, job);
+    const ffk_cpu_packed packed = {step->scratch, operand_type(kernels, projection),
+                                   projection->weights[FFK_UP].type, x->rows, x->cols};
+    matmul_job job = {
+        .multiply = ffk_cpu_float_product,
+        .packed = &packed,
+        .scratch = ffk_advance(step->scratch, ffk_cpu_packed_bytes(x->rows, x->cols)),
+    };
+    if (packed.type == FFK_TYPE_I8) {
+        job.multiply = ffk_cpu_group_product;
+        job.unit_rows = 2 * kernels->lanes;
+    } else if (kernels->wide_tile && x->rows >= LEAST_WIDE_TOKENS) {
+        job.multiply = ffk_cpu_wide_product;
+        job.unit_rows = kernels->wide_rows;
+    }
+    ffk_cpu_pack(cpu, &projection->input, &packed);
+    run_job(cpu, projection->weights, &projection->epilogue, job);
 }
 
 void ffk_cpu_int8_gemv(const ffk_cpu *cpu, const ffk_int8_gemv_step *step) {
     const ffk_epilogue epilogue = {.activation = FFK_ACTIVATION_IDENTITY, .y = step->y};
-    run_shares(cpu, &step->weights, &epilogue, (matmul_job){.codes = &step->x});
+    run_job(cpu, &step->weights, &epilogue, (matmul_job){.codes = &step->x});
 }

@@ -1,4 +1,4 @@
-/* One thread's share of a matmul: a few rows of the weights, for every token, through to y. */
+/* One thread's share of a matmul: a few rows of the weights, for some of the tokens. */
 #ifndef FFK_CPU_FALLBACK_PRODUCT_H
 #define FFK_CPU_FALLBACK_PRODUCT_H
 
@@ -11,24 +11,48 @@ typedef struct ffk_cpu_share {
     const ffk_matrix *weights; /* Indexed by FFK_UP and FFK_GATE. */
     const ffk_epilogue *epilogue;
     int64_t first_row, rows; /* At most FFK_CPU_STRIP rows. */
+    int64_t first_token, tokens;
 } ffk_cpu_share;
 
-/* Weights of any type. `totals` is scratch for FFK_CPU_STRIP values of each token and matrix. */
-void ffk_cpu_float_product(const ffk_cpu_share *share, const ffk_cpu_packed *x, double *totals);
-
-/* Takes totals of [matrices, tokens, FFK_CPU_STRIP] through the epilogue. */
-void ffk_cpu_finish_totals(const ffk_cpu_share *share, int64_t tokens, const double *totals);
-
-/* Whether ffk_cpu_group_product() takes weights of this type. */
-bool ffk_cpu_has_group_product(const ffk_cpu_kernels *kernels, ffk_type type);
-
-/* Writes int8 whose scales change only between groups as [groups, tokens]. */
-void ffk_cpu_regroup(const ffk_cpu *cpu, const ffk_matrix *codes, ffk_cpu_group *groups);
-
-/* x comes from ffk_cpu_regroup(), and `totals` is scratch as above. */
-void ffk_cpu_group_product(const ffk_cpu_share *share, const ffk_cpu_group *x, double *totals);
-
-/* The weights and x are int8, and neither has more than one scale in a row. */
+/* The weights and x are int8, and neither has more than one scale in a row. It goes through to y.
+ */
 void ffk_cpu_int8_product(const ffk_cpu_share *share, const ffk_matrix *x);
+
+/* One matrix of a share, whose products are added to totals of [tokens, FFK_CPU_STRIP]. */
+typedef struct ffk_cpu_product {
+    const ffk_cpu_share *share;
+    const ffk_matrix *weights;
+    const ffk_cpu_packed *x;
+    double *totals;
+    float *panels;    /* FFK_CPU_PANEL_WORDS of scratch, for the wide product. */
+    const void *next; /* The rows that this thread reads afterwards, or NULL. */
+} ffk_cpu_product;
+
+enum {
+    FFK_CPU_PANEL_WORDS = (FFK_CPU_STRIP + FFK_CPU_MAX_LANES) * FFK_CPU_PADDED_BLOCK
+};
+
+/* Weights of any type times f32, or bf16 times bf16. The two give the same bits. */
+void ffk_cpu_float_product(const ffk_cpu_product *product);
+void ffk_cpu_wide_product(const ffk_cpu_product *product);
+
+/* A block format times int8 groups. */
+void ffk_cpu_group_product(const ffk_cpu_product *product);
+
+/* All the share's tokens in the block from `col` on, for tiles that start at `row` of the share. */
+static inline ffk_cpu_tokens ffk_cpu_tokens_at(const ffk_cpu_product *product, int64_t row,
+                                               int64_t col) {
+    return (ffk_cpu_tokens){ffk_cpu_packed_at(product->x, product->share->first_token, col),
+                            product->share->tokens, ffk_cpu_block_steps(product->x, col),
+                            product->totals + row};
+}
+
+/* Where `row` of the share starts. Past its last row that is what the thread reads next. */
+static inline const void *ffk_cpu_share_row(const ffk_cpu_product *product, int64_t row) {
+    const ffk_matrix *weights = product->weights;
+    return row < product->share->rows
+               ? ffk_advance(weights->data, (product->share->first_row + row) * weights->row_bytes)
+               : product->next;
+}
 
 #endif

@@ -11,7 +11,7 @@ static inline void *ffk_cpu_row(const ffk_matrix *matrix, int64_t row) {
 }
 
 static inline bool ffk_cpu_in_blocks(const ffk_matrix *matrix) {
-    return ffk_type_describe(matrix->type)->block_values > 1;
+    return ffk_info_of(matrix->type)->block_values > 1;
 }
 
 /* index / block, without the division in the commonest cases. */

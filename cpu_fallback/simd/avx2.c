@@ -4,6 +4,7 @@
 #define KERNELS ffk_cpu_avx2
 #define FEATURES "avx2 fma f16c"
 #define TILE_TOKENS 3
+#define WIDE_VECTORS 2
 
 enum {
     LANES = 8,
@@ -41,10 +42,6 @@ FFK_INLINE vec vec_from_e4m3(const uint8_t *values, int64_t half) {
     return _mm256_cvtph_ps(part);
 }
 
-FFK_INLINE void vec_add_totals(const vec sums[4], double totals[4]) {
-    add_float_totals(sums[0], sums[1], sums[2], sums[3], totals);
-}
-
 /* Codes are widened, because the multiply of bytes saturates and cannot take -128 twice. */
 typedef __m256i codes;
 typedef __m256i dots;
@@ -67,13 +64,37 @@ typedef __m256i ints;
 
 #define X86(name) _mm256_##name
 
-FFK_INLINE ints load_lanes(const uint8_t *const *rows, int64_t at) {
-    return _mm256_set_m128i(load_16_bytes(rows[4] + at), load_16_bytes(rows[0] + at));
-}
-
 #include "cpu_fallback/simd/x86_words.h"
 
-#define words_dot dot_of_nibbles
+FFK_INLINE void words_load_rows(const uint8_t *rows, int64_t row_bytes, words out[8]) {
+    FFK_UNROLL for (int64_t half = 0; half < 2; half++) {
+        words quad[4];
+        FFK_UNROLL for (int64_t r = 0; r < 4; r++) {
+            const uint8_t *row = rows + r * row_bytes + 16 * half;
+            quad[r] =
+                (words)_mm256_set_m128i(load_16_bytes(row + 4 * row_bytes), load_16_bytes(row));
+        }
+        words_transpose(quad);
+        FFK_UNROLL for (int64_t i = 0; i < 4; i++) {
+            out[4 * half + i] = quad[i];
+        }
+    }
+}
+
+FFK_INLINE words words_look_up(const uint8_t table[16], words indices) {
+    const ints tables = _mm256_broadcastsi128_si256(load_16_bytes(table));
+    return (words)_mm256_shuffle_epi8(tables, (ints)indices);
+}
+
+FFK_INLINE vec vec_splat_f16(const void *bytes) {
+    return _mm256_cvtph_ps(_mm_set1_epi16(load_2_bytes(bytes)));
+}
+
+FFK_INLINE vec vec_from_nibbles(const uint8_t *bytes, int high, float zero, vec scale, vec offset) {
+    const words wide = (words)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)bytes));
+    const vec values = _mm256_cvtepi32_ps((ints)(high ? wide >> 4 : wide & 15));
+    return vec_mul_add(values - zero, scale, offset);
+}
 
 FFK_INLINE vec vec_from_low_f16(words values) {
     const ints low = (ints)(values & 0xFFFF);

@@ -1,10 +1,11 @@
-/* The vector operations of AVX-512, except dots_add() and words_dot(). */
+/* The vector operations of AVX-512. */
 #ifndef FFK_CPU_FALLBACK_SIMD_AVX512_H
 #define FFK_CPU_FALLBACK_SIMD_AVX512_H
 
 #include "cpu_fallback/simd/x86.h"
 
 #define TILE_TOKENS 6
+#define WIDE_VECTORS 4
 
 enum {
     LANES = 16,
@@ -41,15 +42,6 @@ FFK_INLINE vec vec_from_e4m3(const uint8_t *values, int64_t half) {
     return _mm512_cvtph_ps(part);
 }
 
-FFK_INLINE __m256 fold_floats(vec a) {
-    return _mm256_add_ps(_mm512_castps512_ps256(a), _mm512_extractf32x8_ps(a, 1));
-}
-
-FFK_INLINE void vec_add_totals(const vec sums[4], double totals[4]) {
-    add_float_totals(fold_floats(sums[0]), fold_floats(sums[1]), fold_floats(sums[2]),
-                     fold_floats(sums[3]), totals);
-}
-
 typedef __m512i codes;
 typedef __m512i dots;
 
@@ -57,6 +49,14 @@ typedef __m512i dots;
 
 FFK_INLINE codes codes_load(const int8_t *values) {
     return _mm512_cvtepi8_epi16(load_32_bytes(values));
+}
+
+FFK_INLINE dots dots_add(codes a, codes b, dots sum) {
+#ifdef X86_VNNI
+    return _mm512_dpwssd_epi32(sum, a, b);
+#else
+    return _mm512_add_epi32(sum, _mm512_madd_epi16(a, b));
+#endif
 }
 
 FFK_INLINE __m256i fold_ints(dots a) {
@@ -72,14 +72,38 @@ typedef __m512i ints;
 
 #define X86(name) _mm512_##name
 
-FFK_INLINE ints load_lanes(const uint8_t *const *rows, int64_t at) {
-    ints lanes = _mm512_castsi128_si512(load_16_bytes(rows[0] + at));
-    lanes = _mm512_inserti32x4(lanes, load_16_bytes(rows[4] + at), 1);
-    lanes = _mm512_inserti32x4(lanes, load_16_bytes(rows[8] + at), 2);
-    return _mm512_inserti32x4(lanes, load_16_bytes(rows[12] + at), 3);
+#include "cpu_fallback/simd/x86_words.h"
+
+FFK_INLINE void words_load_rows(const uint8_t *rows, int64_t row_bytes, words out[8]) {
+    words halves[2][4];
+    FFK_UNROLL for (int64_t half = 0; half < 2; half++) {
+        FFK_UNROLL for (int64_t r = 0; r < 4; r++) {
+            const uint8_t *row = rows + (8 * half + r) * row_bytes;
+            halves[half][r] = (words)_mm512_inserti64x4(_mm512_castsi256_si512(load_32_bytes(row)),
+                                                        load_32_bytes(row + 4 * row_bytes), 1);
+        }
+        words_transpose(halves[half]);
+    }
+    FFK_UNROLL for (int i = 0; i < 4; i++) {
+        out[i] = (words)_mm512_shuffle_i32x4((ints)halves[0][i], (ints)halves[1][i], 0x88);
+        out[i + 4] = (words)_mm512_shuffle_i32x4((ints)halves[0][i], (ints)halves[1][i], 0xDD);
+    }
 }
 
-#include "cpu_fallback/simd/x86_words.h"
+FFK_INLINE words words_look_up(const uint8_t table[16], words indices) {
+    return (words)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(load_16_bytes(table)), (ints)indices);
+}
+
+FFK_INLINE vec vec_splat_f16(const void *bytes) {
+    return _mm512_cvtph_ps(_mm256_set1_epi16(load_2_bytes(bytes)));
+}
+
+/* One vector holds all sixteen values, and a permutation looks at four bits alone. */
+FFK_INLINE vec vec_from_nibbles(const uint8_t *bytes, int high, float zero, vec scale, vec offset) {
+    const vec every_code = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    const words indices = (words)_mm512_cvtepu8_epi32(load_16_bytes(bytes)) >> 4 * high;
+    return _mm512_permutexvar_ps((ints)indices, vec_mul_add(every_code - zero, scale, offset));
+}
 
 FFK_INLINE vec vec_from_low_f16(words values) {
     return _mm512_cvtph_ps(_mm512_cvtepi32_epi16((ints)values));

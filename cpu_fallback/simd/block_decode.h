@@ -16,8 +16,9 @@ FFK_INLINE void scale_group(ffk_type type, const int8_t *group, ffk_group_factor
 }
 
 /* Codes go through memory in a pass of their own, because widening them is free in a load. */
-FFK_INLINE void decode_blocks_as(ffk_type type, const uint8_t *blocks, int64_t block_bytes,
-                                 int64_t count, float *values) {
+FFK_INLINE void decode_blocks_as(ffk_type type, const uint8_t *blocks, int64_t count,
+                                 float *values) {
+    const int block_bytes = ffk_block_bytes(type);
     const int groups = ffk_groups_in_block(type);
     _Alignas(64) int8_t unpacked[FFK_CPU_BLOCK_COLS];
     const uint8_t *block = blocks;
@@ -40,17 +41,5 @@ FFK_INLINE void decode_blocks_as(ffk_type type, const uint8_t *blocks, int64_t b
 static void decode_blocks(ffk_type type, const void *row, int64_t col, int64_t count,
                           float *values) {
     const uint8_t *blocks = (const uint8_t *)row + ffk_bytes_of(type, col);
-    const int64_t block_bytes = ffk_type_describe(type)->block_bytes;
-    switch (type) {
-        CASE(FFK_TYPE_Q4_0, decode_blocks_as, blocks, block_bytes, count, values);
-        CASE(FFK_TYPE_Q4_1, decode_blocks_as, blocks, block_bytes, count, values);
-        CASE(FFK_TYPE_Q5_0, decode_blocks_as, blocks, block_bytes, count, values);
-        CASE(FFK_TYPE_Q5_1, decode_blocks_as, blocks, block_bytes, count, values);
-        CASE(FFK_TYPE_Q8_0, decode_blocks_as, blocks, block_bytes, count, values);
-        CASE(FFK_TYPE_Q4_K, decode_blocks_as, blocks, block_bytes, count, values);
-        CASE(FFK_TYPE_Q5_K, decode_blocks_as, blocks, block_bytes, count, values);
-        CASE(FFK_TYPE_Q6_K, decode_blocks_as, blocks, block_bytes, count, values);
-    default:
-        decode_blocks_as(FFK_TYPE_MXFP4, blocks, block_bytes, count, values);
-    }
+    WITH_BLOCK_TYPE(type, decode_blocks_as, blocks, count, values);
 }

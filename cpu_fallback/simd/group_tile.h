@@ -1,156 +1,283 @@
-/* The part of body.h that multiplies Q4_0, Q8_0 and Q4_K by int8 groups. Vectors lie across rows,
- * so a group's dot product ends in its own lane, and scaling it costs one vector operation for all
- * the rows. An instruction set that has it defines:
- *
- *     words                 a GNU vector of LANES int32, each of which holds four bytes of a row
- *     words_load_rows       16 bytes from each of LANES rows, as four such vectors
- *     vec_from_low_f16      the low half of each word
- *     words_dot             the dot product of the bytes of FFK_GROUP_WORDS vectors with a group of
- * x DOT_BYTE_ZERO         only if words_dot takes whole bytes, and not just 0 to 15: 0 if they are
- *                           signed, and 128 if not
- */
-#ifdef DOT_BYTE_ZERO
-#define DOT_TAKES_BYTES true
-#else
-#define DOT_TAKES_BYTES false
-#define DOT_BYTE_ZERO 128
-#endif
-
+/* The part of body.h that multiplies block formats by int8 groups. Vectors lie across rows, so a
+ * group's dot product ends in its own lane, and scaling it costs two operations for all the rows.
+ * One token multiplies each group as it is decoded. More share a panel of decoded groups. */
 enum {
-    CACHE_LINE = 64
+    GROUP_VECTORS = 2,
+    /* Of a block of columns in Q8_0, the largest format. */
+    RAW_WORDS = FFK_CPU_BLOCK_STEPS * (FFK_GROUP + 2) / 4,
+    /* Both reading and decoding prefetch half of the bytes, so that memory never idles. */
+    CHUNK_PREFETCHES = LANES * CHUNK_BYTES / FFK_CPU_CACHE_LINE / 2,
+    ROW_PREFETCH_BYTES = 512
 };
 
-/* One group of each row. A weight is scale * code + offset. */
-typedef struct row_groups {
-    words codes[FFK_GROUP_WORDS];
-    vec scale, offset;
-} row_groups;
-
-FFK_INLINE vec vec_from_words(words values) {
-    return __builtin_convertvector(values, vec);
-}
-
-FFK_INLINE words nibbles_of(words bytes, int high) {
-    return bytes >> (4 * high) & 0x0F0F0F0F;
-}
-
-FFK_INLINE words group_dot(ffk_type type, const words weights[FFK_GROUP_WORDS], const int8_t *x) {
-    if (type != FFK_TYPE_Q8_0 || DOT_TAKES_BYTES) {
-        return words_dot(weights, x);
-    }
-    words low[FFK_GROUP_WORDS];
-    words high[FFK_GROUP_WORDS];
-    FFK_UNROLL for (int i = 0; i < FFK_GROUP_WORDS; i++) {
-        low[i] = nibbles_of(weights[i], 0);
-        high[i] = nibbles_of(weights[i], 1);
-    }
-    return words_dot(low, x) + words_dot(high, x) * 16;
-}
-
-/* Except in Q4_K the offset's product is exact, so that a group's sum rounds only once. */
-FFK_INLINE void add_group(ffk_type type, const row_groups *weights, const ffk_cpu_group *x,
-                          int64_t tokens, vec *sums) {
-    for (int64_t t = 0; t < tokens; t++) {
-        const vec dot = vec_from_words(group_dot(type, weights->codes, x[t].codes));
-        const vec shift = vec_mul(weights->offset, vec_splat(x[t].sum));
-        const vec sum = vec_mul_add(dot, weights->scale, shift);
-        sums[t] = vec_mul_add(sum, vec_splat(x[t].scale), sums[t]);
-    }
-}
-
-/* Q4_0 and Q8_0. */
-FFK_INLINE row_groups load_simple_block(ffk_type type, const uint8_t *const rows[LANES],
-                                        int64_t at) {
-    row_groups weights;
-    words bytes[FFK_GROUP_WORDS];
-    words_load_rows(rows, at, bytes);
-    weights.scale = vec_from_low_f16(bytes[0]);
-    weights.offset = vec_mul(weights.scale, vec_splat(type == FFK_TYPE_Q4_0 ? -8 : -DOT_BYTE_ZERO));
-    words_load_rows(rows, at + 2, bytes);
-    if (type == FFK_TYPE_Q8_0) {
-        words_load_rows(rows, at + 18, bytes + 4);
-    }
-    FFK_UNROLL for (int i = 0; i < FFK_GROUP_WORDS; i++) {
-        weights.codes[i] = type == FFK_TYPE_Q4_0
-                               ? nibbles_of(bytes[i % 4], i / 4)
-                               : bytes[i] ^ (int32_t)(0x01010101U * DOT_BYTE_ZERO);
-    }
-    return weights;
-}
-
-/* Q4_K's eight scales (which = 0) or mins (which = 1) times d or dmin, as in ffk_k_factor(). */
-FFK_INLINE void k_factors(const words head[4], int which, vec factors[8]) {
-    const vec unit = which ? -vec_from_low_f16(head[0] >> 16) : vec_from_low_f16(head[0]);
-    const words first = head[1 + which] & 0x3F3F3F3F;
-    const words last = nibbles_of(head[3], which) | (head[1 + which] >> 2 & 0x30303030);
-    FFK_UNROLL for (int j = 0; j < 8; j++) {
-        factors[j] = vec_mul(unit, vec_from_words((j < 4 ? first : last) >> (j % 4 * 8) & 63));
-    }
-}
-
-FFK_INLINE void add_q4_k_block(const ffk_cpu_group_tile *tile, const uint8_t *const rows[LANES],
-                               int64_t at, const ffk_cpu_group *x, vec *sums) {
-    words bytes[FFK_GROUP_WORDS];
-    vec scales[8];
-    vec offsets[8];
-    words_load_rows(rows, at, bytes);
-    k_factors(bytes, 0, scales);
-    k_factors(bytes, 1, offsets);
-    FFK_KEEP_LOOP for (int64_t pair = 0; pair < 4; pair++) {
-        words_load_rows(rows, at + 16 + 32 * pair, bytes);
-        words_load_rows(rows, at + 32 + 32 * pair, bytes + 4);
-        FFK_UNROLL for (int high = 0; high < 2; high++, x += tile->x_stride) {
-            row_groups weights;
-            weights.scale = scales[2 * pair + high];
-            weights.offset = offsets[2 * pair + high];
-            FFK_UNROLL for (int i = 0; i < FFK_GROUP_WORDS; i++) {
-                weights.codes[i] = nibbles_of(bytes[i], high);
-            }
-            add_group(FFK_TYPE_Q4_K, &weights, x, tile->tokens, sums);
+static void fill_groups(ffk_type type, const int8_t *values, int64_t count, ffk_cpu_group *groups) {
+    const int32_t zero = code_zero(type);
+    for (ffk_cpu_group *group = groups; group < groups + count; group++, values += FFK_GROUP) {
+        int16_t halves[2] = {0, 0};
+        FFK_KEEP_LOOP for (int i = 0; i < FFK_HALF_GROUP; i++) {
+            halves[0] = (int16_t)(halves[0] + values[i]);
+            halves[1] = (int16_t)(halves[1] + values[i + FFK_HALF_GROUP]);
         }
+        const int32_t sum = halves[0] + halves[1];
+        memcpy(group->codes, values, FFK_GROUP);
+        group->sum = (float)sum;
+        group->starts[0] = -zero * (type == FFK_TYPE_Q6_K ? halves[0] : sum);
+        group->starts[1] = -zero * halves[1];
     }
 }
 
-FFK_INLINE void add_blocks(ffk_type type, int64_t block_bytes, const ffk_cpu_group_tile *tile,
-                           vec *sums) {
-    /* A short tile repeats its last row, into totals that are never read. */
-    const uint8_t *rows[LANES];
-    for (int r = 0; r < LANES; r++) {
-        rows[r] = tile->weights + ffk_min(r, tile->rows - 1) * tile->row_bytes;
+/* ---- Reading rows ---------------------------------------------------------------------------- */
+
+/* A chunk that has too few rows or bytes, padded with zeros. */
+static void load_padded(const uint8_t *rows, int64_t count, int64_t row_bytes, int64_t bytes,
+                        words *raw) {
+    uint8_t padded[LANES][CHUNK_BYTES] = {0};
+    for (int64_t r = 0; r < ffk_min(count, LANES); r++) {
+        memcpy(padded[r], rows + r * row_bytes, (size_t)ffk_min(bytes, CHUNK_BYTES));
     }
-    const ffk_cpu_group *x = tile->x;
-    for (int64_t at = 0; at < tile->bytes; at += block_bytes) {
-        for (int64_t line = 0; line < LANES * block_bytes; line += CACHE_LINE) {
-            const uintptr_t ahead = tile->ahead + (uintptr_t)(LANES * at + line);
-            FFK_PREFETCH(ahead); /* NOLINT(performance-no-int-to-ptr) */
-        }
-        if (type == FFK_TYPE_Q4_K) {
-            add_q4_k_block(tile, rows, at, x, sums);
+    words_load_rows((const uint8_t *)padded, CHUNK_BYTES, raw);
+}
+
+/* The last `bytes` bytes of rows, from the chunk that ends with them. */
+static void load_end(const uint8_t *rows, int64_t row_bytes, int bytes, words *raw) {
+    const int extra = CHUNK_BYTES - bytes;
+    words chunk[CHUNK_WORDS + 1];
+    words_load_rows(rows - extra, row_bytes, chunk);
+    chunk[CHUNK_WORDS] = (words){0};
+    for (int at = 0; at < bytes; at += 4) {
+        raw[at / 4] = bytes_at(chunk, extra + at, 4);
+    }
+}
+
+/* The prefetch of the next band leaves it in the L2 cache, and hardware does not follow this many
+ * rows from there. So each chunk fetches a later line of half the rows, which saves a quarter of
+ * one token's time on Zen 5. */
+FFK_INLINE void fetch_rows(const ffk_cpu_group_tile *tile, const uint8_t *start, int64_t chunk) {
+    const int64_t at = (chunk & ~1) * CHUNK_BYTES + ROW_PREFETCH_BYTES;
+    const int64_t row = (chunk & 1) * (LANES / 2) + (at < tile->bytes_left ? 0 : tile->rows - 1);
+    prefetch(&(ffk_cpu_ahead){(uintptr_t)start + (uintptr_t)(row * tile->row_bytes + at),
+                              (uintptr_t)tile->row_bytes},
+             LANES / 2);
+}
+
+/* Transposes `chunks` chunks of the tile's rows from `first` on. */
+static void load_raw(const ffk_cpu_group_tile *restrict tile, int64_t first, int64_t chunks,
+                     ffk_cpu_ahead *shared, words *restrict raw) {
+    const int64_t rows = tile->rows - first;
+    const int64_t row_bytes = tile->row_bytes;
+    const uint8_t *start = ffk_advance(tile->weights, first * row_bytes);
+    const int64_t whole = rows < LANES ? 0 : ffk_min(chunks, tile->bytes_left / CHUNK_BYTES);
+    ffk_cpu_ahead ahead = *shared;
+    for (int64_t i = 0; i < whole; i++) {
+        prefetch(&ahead, CHUNK_PREFETCHES);
+        fetch_rows(tile, start, i);
+        words_load_rows(start + i * CHUNK_BYTES, row_bytes, raw + i * CHUNK_WORDS);
+    }
+    for (int64_t i = whole; i < chunks; i++) {
+        prefetch(&ahead, CHUNK_PREFETCHES);
+        const uint8_t *chunk = ffk_advance(start, i * CHUNK_BYTES);
+        const int64_t bytes = tile->bytes_left - i * CHUNK_BYTES;
+        if (whole > 0) {
+            load_end(chunk, row_bytes, (int)bytes, raw + i * CHUNK_WORDS);
         } else {
-            const row_groups weights = load_simple_block(type, rows, at);
-            add_group(type, &weights, x, tile->tokens, sums);
+            load_padded(chunk, rows, row_bytes, bytes, raw + i * CHUNK_WORDS);
         }
-        x += ffk_groups_in_block(type) * tile->x_stride;
+    }
+    *shared = ahead;
+}
+
+/* ---- Multiplying ----------------------------------------------------------------------------- */
+
+typedef words group_dots[TILE_TOKENS][GROUP_VECTORS];
+typedef vec group_sums[TILE_TOKENS][GROUP_VECTORS];
+
+/* Some groups of weights, one for each vector, and the same group of some tokens. */
+typedef struct group_operands {
+    int tokens, vectors;
+    const row_groups *weights;
+    const ffk_cpu_group *x;
+    int64_t x_stride;
+} group_operands;
+
+/* The format whose arithmetic is the same once both are decoded, so that they share kernels. */
+FFK_INLINE ffk_type kind_of(ffk_type type) {
+    if (type == FFK_TYPE_Q6_K) {
+        return type;
+    }
+    if (ffk_has_offset(type)) {
+        const bool nibbles = type == FFK_TYPE_Q4_1 || type == FFK_TYPE_Q4_K;
+        return DOT_HOLDS_32_BITS || nibbles ? FFK_TYPE_Q4_1 : FFK_TYPE_Q5_1;
+    }
+    return DOT_HOLDS_32_BITS ? FFK_TYPE_Q4_0 : type == FFK_TYPE_MXFP4 ? FFK_TYPE_Q5_0 : type;
+}
+
+/* The words whose products a partial sum can hold. 16 bits hold 16 products of a nibble and a byte,
+ * and half as many for each bit more. */
+FFK_INLINE int partial_words(ffk_type kind) {
+    if (DOT_HOLDS_32_BITS || kind == FFK_TYPE_Q6_K) {
+        return DOT_HOLDS_32_BITS ? 4 : 2;
+    }
+    return kind == FFK_TYPE_Q5_0 || kind == FFK_TYPE_Q5_1 ? 4 : 8;
+}
+
+/* Adds the products of the words from `first` to `end`. Q8_0 is a kind only where bytes are too
+ * large, and then adds the nibbles from bit `shift` on. */
+FFK_INLINE void add_dots(ffk_type kind, group_operands in, int first, int end, int shift,
+                         group_dots sums) {
+    FFK_UNROLL for (; first < end; first += partial_words(kind)) {
+        partial partials[TILE_TOKENS][GROUP_VECTORS];
+        FFK_UNROLL for (int i = first; i < first + partial_words(kind); i++) {
+            FFK_UNROLL for (int t = 0; t < in.tokens; t++) {
+                FFK_UNROLL for (int v = 0; v < in.vectors; v++) {
+                    const words bytes = in.weights[v].codes[i];
+                    partials[t][v] =
+                        partial_add(i == first ? partial_begin(sums[t][v]) : partials[t][v],
+                                    kind == FFK_TYPE_Q8_0 ? fields_of(bytes, shift, 4) : bytes,
+                                    in.x[t * in.x_stride].codes, i);
+                }
+            }
+        }
+        FFK_UNROLL for (int t = 0; t < in.tokens; t++) {
+            FFK_UNROLL for (int v = 0; v < in.vectors; v++) {
+                sums[t][v] = partial_end(partials[t][v], sums[t][v]);
+            }
+        }
     }
 }
 
-static void group_tile(const ffk_cpu_group_tile *tile) {
-    vec sums[FFK_CPU_GROUP_TOKENS];
-    for (int64_t t = 0; t < tile->tokens; t++) {
-        sums[t] = vec_splat(0.0F);
+/* The exact dot products of a group or, in Q6_K, of one half of it. */
+FFK_INLINE void take_dots(ffk_type kind, group_operands in, int half, group_dots sums) {
+    const int length = kind == FFK_TYPE_Q6_K ? FFK_GROUP_WORDS / 2 : FFK_GROUP_WORDS;
+    group_dots high = {0};
+    if (kind == FFK_TYPE_Q8_0) {
+        add_dots(kind, in, 0, length, 4, high);
     }
-    switch (tile->type) {
-        CASE(FFK_TYPE_Q4_0, add_blocks, 18, tile, sums);
-        CASE(FFK_TYPE_Q8_0, add_blocks, 34, tile, sums);
-    default:
-        add_blocks(FFK_TYPE_Q4_K, 144, tile, sums);
-    }
-    for (int64_t t = 0; t < tile->tokens; t++) {
-        float row_sums[LANES];
-        vec_store(row_sums, sums[t]);
-        double *totals = tile->totals + t * tile->totals_stride;
-        FFK_KEEP_LOOP for (int r = 0; r < LANES; r++) {
-            totals[r] += row_sums[r];
+    FFK_UNROLL for (int t = 0; t < in.tokens; t++) {
+        const int32_t start = ffk_has_offset(kind) ? 0 : in.x[t * in.x_stride].starts[half];
+        FFK_UNROLL for (int v = 0; v < in.vectors; v++) {
+            sums[t][v] = high[t][v] * 16 + (uint32_t)start;
         }
     }
+    /* A lone chain of whole dot products would wait for its own latency. */
+    if (DOT_HOLDS_32_BITS && in.tokens * in.vectors == 1 && length == FFK_GROUP_WORDS) {
+        add_dots(kind, in, 0, length / 2, 0, sums);
+        add_dots(kind, in, length / 2, length, 0, high);
+        sums[0][0] += high[0][0];
+        return;
+    }
+    add_dots(kind, in, half * length, (half + 1) * length, 0, sums);
+}
+
+FFK_INLINE void add_group(ffk_type kind, group_operands in, group_sums sums) {
+    const int halves = kind == FFK_TYPE_Q6_K ? 2 : 1;
+    FFK_UNROLL for (int half = 0; half < halves; half++) {
+        group_dots exact;
+        take_dots(kind, in, half, exact);
+        FFK_UNROLL for (int t = 0; t < in.tokens; t++) {
+            const ffk_cpu_group *x = &in.x[t * in.x_stride];
+            FFK_UNROLL for (int v = 0; v < in.vectors; v++) {
+                const row_groups *weights = &in.weights[v];
+                const vec dot = vec_from_words(exact[t][v]);
+                const vec term = ffk_has_offset(kind)
+                                     ? vec_mul_add(dot, weights->scale,
+                                                   vec_mul(weights->second, vec_splat(x->sum)))
+                                     : vec_mul(dot, half ? weights->second : weights->scale);
+                sums[t][v] = vec_mul_add(term, vec_splat(x->scale), sums[t][v]);
+            }
+        }
+    }
+}
+
+/* ---- Tiles ----------------------------------------------------------------------------------- */
+
+/* Enough for the other half of the bytes. */
+FFK_INLINE int group_prefetches(ffk_type type) {
+    const int covered = 2 * FFK_CPU_CACHE_LINE * ffk_groups_in_block(type);
+    return (LANES * ffk_block_bytes(type) + covered - 1) / covered;
+}
+
+/* Multiplies the groups by one token, or else stores them in one vector of a panel. */
+FFK_INLINE void decode_raw(ffk_type type, bool one_token, const words *restrict raw,
+                           const ffk_cpu_tokens *tokens, ffk_cpu_ahead *shared,
+                           row_groups *restrict panel) {
+    const int period = period_of(type);
+    const int64_t count = tokens->steps;
+    const ffk_cpu_group *x = tokens->x;
+    ffk_cpu_ahead ahead = *shared;
+    group_sums sums = {0};
+    for (int64_t first = 0; first < count; first += period) {
+        FFK_UNROLL for (int i = 0; i < period; i++) {
+            if (i % ffk_groups_in_block(type) == 0 && first + i == count) {
+                break;
+            }
+            prefetch(&ahead, group_prefetches(type));
+            const row_groups weights = decode_groups(type, raw, i);
+            if (one_token) {
+                add_group(kind_of(type), (group_operands){1, 1, &weights, x + first + i, 0}, sums);
+            } else {
+                panel[(first + i) * GROUP_VECTORS] = weights;
+            }
+        }
+        raw += period / ffk_groups_in_block(type) * ffk_block_bytes(type) / 4;
+    }
+    *shared = ahead;
+    if (one_token) {
+        vec_add_to(sums[0][0], tokens->totals);
+    }
+}
+
+FFK_INLINE void panel_tile_of(int count, int64_t first, ffk_type kind, const row_groups *panel,
+                              const ffk_cpu_tokens *tokens, ffk_cpu_ahead *ahead) {
+    const ffk_cpu_group *x = (const ffk_cpu_group *)tokens->x + first * tokens->steps;
+    group_sums sums = {0};
+    for (int64_t i = 0; i < tokens->steps; i++) {
+        prefetch(ahead, GROUP_VECTORS);
+        add_group(
+            kind,
+            (group_operands){count, GROUP_VECTORS, panel + i * GROUP_VECTORS, x + i, tokens->steps},
+            sums);
+    }
+    FFK_UNROLL for (int t = 0; t < count; t++) {
+        FFK_UNROLL for (int64_t v = 0; v < GROUP_VECTORS; v++) {
+            vec_add_to(sums[t][v], tokens->totals + (first + t) * FFK_CPU_STRIP + v * LANES);
+        }
+    }
+}
+
+FFK_INLINE void multiply_panel_as(ffk_type kind, const row_groups *panel,
+                                  const ffk_cpu_tokens *tokens, ffk_cpu_ahead ahead) {
+    if (kind_of(kind) == kind) {
+        IN_TILES(tokens->count, TILE_TOKENS, panel_tile_of, kind, panel, tokens, &ahead);
+    }
+}
+
+/* Spreads the bytes of a tile evenly over all its prefetches. */
+static ffk_cpu_ahead plan_prefetches(const ffk_cpu_group_tile *tile, const ffk_cpu_tokens *tokens,
+                                     int64_t chunks) {
+    if (!tile->ahead) {
+        return (ffk_cpu_ahead){(uintptr_t)tile, 0};
+    }
+    const int64_t passes = tokens->count == 1 ? 0 : ffk_ceil_div(tokens->count, TILE_TOKENS);
+    const int64_t each_vector =
+        chunks * CHUNK_PREFETCHES + tokens->steps * (group_prefetches(tile->type) + passes);
+    return (ffk_cpu_ahead){tile->ahead,
+                           (uintptr_t)ffk_ceil_div(chunks * CHUNK_BYTES * LANES, each_vector)};
+}
+
+static void group_tile(const ffk_cpu_group_tile *tile, const ffk_cpu_tokens *tokens) {
+    const ffk_type type = tile->type;
+    const int64_t chunks = ffk_ceil_div(ffk_bytes_of(type, tokens->steps * FFK_GROUP), CHUNK_BYTES);
+    ffk_cpu_ahead ahead = plan_prefetches(tile, tokens, chunks);
+    words raw[RAW_WORDS];
+    if (tokens->count == 1) {
+        load_raw(tile, 0, chunks, &ahead, raw);
+        WITH_BLOCK_TYPE(type, decode_raw, true, raw, tokens, &ahead, NULL);
+        return;
+    }
+    row_groups panel[FFK_CPU_BLOCK_STEPS * GROUP_VECTORS];
+    for (int64_t v = 0; v < GROUP_VECTORS; v++) {
+        load_raw(tile, v * LANES, chunks, &ahead, raw);
+        WITH_BLOCK_TYPE(type, decode_raw, false, raw, tokens, &ahead, panel + v);
+    }
+    WITH_BLOCK_TYPE(kind_of(type), multiply_panel_as, panel, tokens, ahead);
 }

@@ -2,20 +2,27 @@
 #ifndef FFK_CPU_FALLBACK_SIMD_INLINE_H
 #define FFK_CPU_FALLBACK_SIMD_INLINE_H
 
-#if defined(__GNUC__) && defined(__OPTIMIZE__)
-#define FFK_INLINE static inline __attribute__((always_inline))
-#else
-#define FFK_INLINE static inline
+/* Under a sanitizer, all those copies would take minutes to compile for each instruction set. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define FFK_SANITIZED
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer) ||                         \
+    __has_feature(memory_sanitizer) || __has_feature(undefined_behavior_sanitizer)
+#define FFK_SANITIZED
+#endif
 #endif
 
 /* An array of vectors stays in registers only if every loop over it is unrolled. */
-#if defined(__clang__)
-#pragma clang diagnostic ignored "-Wpass-failed" /* Instrumented builds cannot always unroll. */
-#define FFK_UNROLL _Pragma("clang loop unroll(full)")
-#elif defined(__GNUC__)
-#define FFK_UNROLL _Pragma("GCC unroll 8")
-#else
+#if !defined(__GNUC__) || !defined(__OPTIMIZE__) || defined(FFK_SANITIZED)
+#define FFK_INLINE static inline
 #define FFK_UNROLL
+#elif defined(__clang__)
+#pragma clang diagnostic ignored "-Wpass-failed" /* Instrumented builds cannot always unroll. */
+#define FFK_INLINE static inline __attribute__((always_inline))
+#define FFK_UNROLL _Pragma("clang loop unroll(full)")
+#else
+#define FFK_INLINE static inline __attribute__((always_inline))
+#define FFK_UNROLL _Pragma("GCC unroll 16")
 #endif
 
 /* GCC would unroll a short loop first, and then fail to vectorise the selects in it. */
@@ -25,9 +32,9 @@
 #define FFK_KEEP_LOOP
 #endif
 
-/* Into the L2 cache. Any address will do: a prefetch never faults. */
+/* Any address will do: a prefetch never faults. Stopping at the L2 cache was slower on Zen 5. */
 #if defined(__GNUC__)
-#define FFK_PREFETCH(address) __builtin_prefetch((const void *)(address), 0, 2)
+#define FFK_PREFETCH(address) __builtin_prefetch((const void *)(address))
 #else
 #define FFK_PREFETCH(address) ((void)(address))
 #endif

@@ -10,18 +10,19 @@ FFK_INLINE dots dots_add(codes a, codes b, dots sum) {
     return vpadalq_s16(sum, vmull_high_s8(a, b));
 }
 
-/* Sixteen products of a nibble and a byte cannot overflow 16 bits. */
-FFK_INLINE words words_dot(const words weights[FFK_GROUP_WORDS], const int8_t *x) {
-    int16x8_t low = vdupq_n_s16(0);
-    int16x8_t high = low;
-    FFK_UNROLL for (int64_t i = 0; i < FFK_GROUP_WORDS; i++) {
-        const words inputs = vreinterpretq_s32_s8(vld1q_s8(x + i / 4 * 16));
-        const codes a = vreinterpretq_s8_s32(weights[i]);
-        const codes b = vreinterpretq_s8_s32(vdupq_n_s32(inputs[i % 4]));
-        low = vmlal_s8(low, vget_low_s8(a), vget_low_s8(b));
-        high = vmlal_high_s8(high, a, b);
-    }
-    return vpaddlq_s16(vpaddq_s16(low, high));
+typedef int16x8x2_t partial;
+
+#define partial_begin(sum) ((partial){{vdupq_n_s16(0), vdupq_n_s16(0)}})
+
+FFK_INLINE partial partial_add(partial sum, words weights, const int8_t *x, int64_t index) {
+    const words four = (words)vld1q_s8(x + index / 4 * 16);
+    const codes inputs = (codes)vdupq_n_u32(four[index % 4]);
+    return (partial){{vmlal_s8(sum.val[0], vget_low_s8((codes)weights), vget_low_s8(inputs)),
+                      vmlal_high_s8(sum.val[1], (codes)weights, inputs)}};
+}
+
+FFK_INLINE words partial_end(partial products, words sum) {
+    return (words)vpadalq_s16((int32x4_t)sum, vpaddq_s16(products.val[0], products.val[1]));
 }
 
 #include "cpu_fallback/simd/body.h"

@@ -1,4 +1,4 @@
-/* The vector operations of 64-bit Arm, except dots_add() and words_dot(). */
+/* The vector operations of 64-bit Arm, except dots_add() and those on `partial`. */
 #ifndef FFK_CPU_FALLBACK_SIMD_NEON_H
 #define FFK_CPU_FALLBACK_SIMD_NEON_H
 
@@ -7,8 +7,10 @@
 #include "cpu_fallback/simd/inline.h"
 
 #include <arm_neon.h>
+#include <string.h>
 
 #define TILE_TOKENS 6
+#define WIDE_VECTORS 4
 
 enum {
     LANES = 4,
@@ -55,12 +57,6 @@ FFK_INLINE vec vec_from_e4m3(const uint8_t *values, int64_t half) {
     return widen_f16(vreinterpretq_f16_u16(f16), half);
 }
 
-FFK_INLINE void vec_add_totals(const vec sums[4], double totals[4]) {
-    const vec four = vpaddq_f32(vpaddq_f32(sums[0], sums[1]), vpaddq_f32(sums[2], sums[3]));
-    vst1q_f64(totals, vaddq_f64(vld1q_f64(totals), vcvt_f64_f32(vget_low_f32(four))));
-    vst1q_f64(totals + 2, vaddq_f64(vld1q_f64(totals + 2), vcvt_high_f64_f32(four)));
-}
-
 typedef int8x16_t codes;
 typedef int32x4_t dots;
 
@@ -76,23 +72,50 @@ FFK_INLINE void dots_store_totals(const dots sums[4], int32_t totals[4]) {
 
 #define HAS_WORDS
 
-typedef int32x4_t words;
+typedef uint32_t words __attribute__((vector_size(16)));
 
-FFK_INLINE void words_load_rows(const uint8_t *const rows[LANES], int64_t at, words out[4]) {
-    words row[4];
-    FFK_UNROLL for (int r = 0; r < 4; r++) {
-        row[r] = vreinterpretq_s32_u8(vld1q_u8(rows[r] + at));
-    }
-    const int32x4x2_t even = vzipq_s32(row[0], row[2]);
-    const int32x4x2_t odd = vzipq_s32(row[1], row[3]);
+FFK_INLINE void words_transpose(words rows[4]) {
+    const uint32x4x2_t even = vzipq_u32(rows[0], rows[2]);
+    const uint32x4x2_t odd = vzipq_u32(rows[1], rows[3]);
     FFK_UNROLL for (int64_t i = 0; i < 2; i++) {
-        out[2 * i] = vzip1q_s32(even.val[i], odd.val[i]);
-        out[2 * i + 1] = vzip2q_s32(even.val[i], odd.val[i]);
+        rows[2 * i] = vzip1q_u32(even.val[i], odd.val[i]);
+        rows[2 * i + 1] = vzip2q_u32(even.val[i], odd.val[i]);
     }
 }
 
+FFK_INLINE void words_load_rows(const uint8_t *rows, int64_t row_bytes, words out[8]) {
+    FFK_UNROLL for (int64_t half = 0; half < 2; half++) {
+        words quad[4];
+        FFK_UNROLL for (int64_t r = 0; r < 4; r++) {
+            quad[r] = (words)vld1q_u8(rows + r * row_bytes + 16 * half);
+        }
+        words_transpose(quad);
+        FFK_UNROLL for (int64_t i = 0; i < 4; i++) {
+            out[4 * half + i] = quad[i];
+        }
+    }
+}
+
+FFK_INLINE words words_look_up(const uint8_t table[16], words indices) {
+    return (words)vqtbl1q_u8(vld1q_u8(table), (uint8x16_t)indices);
+}
+
 FFK_INLINE vec vec_from_low_f16(words values) {
-    return vcvt_f32_f16(vreinterpret_f16_s16(vmovn_s32(values)));
+    return vcvt_f32_f16(vreinterpret_f16_u16(vmovn_u32(values)));
+}
+
+FFK_INLINE vec vec_splat_f16(const void *bytes) {
+    uint16_t bits;
+    memcpy(&bits, bytes, sizeof bits);
+    return vec_splat(float_from_f16(bits));
+}
+
+FFK_INLINE vec vec_from_nibbles(const uint8_t *bytes, int high, float zero, vec scale, vec offset) {
+    uint32_t four;
+    memcpy(&four, bytes, sizeof four);
+    const words values =
+        (words)vdupq_n_u32(four) >> ((words){0, 8, 16, 24} + 4U * (uint32_t)high) & 15;
+    return vec_mul_add(vcvtq_f32_u32(values) - zero, scale, offset);
 }
 
 #endif

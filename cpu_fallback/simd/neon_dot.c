@@ -8,18 +8,25 @@ FFK_INLINE dots dots_add(codes a, codes b, dots sum) {
     return vdotq_s32(sum, a, b);
 }
 
-#define DOT_BYTE_ZERO 0
+typedef dots partial;
 
-FFK_INLINE words words_dot(const words weights[FFK_GROUP_WORDS], const int8_t *x) {
-    words sum = dots_zero();
-    FFK_UNROLL for (int i = 0; i < FFK_GROUP_WORDS; i += 4, x += 16) {
-        const codes inputs = vld1q_s8(x);
-        sum = vdotq_laneq_s32(sum, vreinterpretq_s8_s32(weights[i]), inputs, 0);
-        sum = vdotq_laneq_s32(sum, vreinterpretq_s8_s32(weights[i + 1]), inputs, 1);
-        sum = vdotq_laneq_s32(sum, vreinterpretq_s8_s32(weights[i + 2]), inputs, 2);
-        sum = vdotq_laneq_s32(sum, vreinterpretq_s8_s32(weights[i + 3]), inputs, 3);
+#define DOT_BYTE_ZERO 0
+#define partial_begin(sum) ((partial)(sum))
+#define partial_end(products, sum) ((words)(products))
+
+/* The lane must be a literal. */
+FFK_INLINE partial partial_add(partial sum, words weights, const int8_t *x, int64_t index) {
+    const codes inputs = vld1q_s8(x + index / 4 * 16);
+    switch (index % 4) {
+    case 0:
+        return vdotq_laneq_s32(sum, (codes)weights, inputs, 0);
+    case 1:
+        return vdotq_laneq_s32(sum, (codes)weights, inputs, 1);
+    case 2:
+        return vdotq_laneq_s32(sum, (codes)weights, inputs, 2);
+    default:
+        return vdotq_laneq_s32(sum, (codes)weights, inputs, 3);
     }
-    return sum;
 }
 
 #include "cpu_fallback/simd/body.h"

@@ -1,27 +1,25 @@
-/* The operations of group_tile.h for both widths of x86. A file that includes this one defines
- * `ints`, its vector of integers; X86(name), that width's intrinsic; and load_lanes(), which fills
- * the 16-byte lanes of a vector from every fourth row. */
+/* The operations of words.h that both widths of x86 share. A file that includes this one defines
+ * `ints`, its vector of integers; X86(name), that width's intrinsic; and X86_VNNI if it has that.
+ */
 #ifndef FFK_CPU_FALLBACK_SIMD_X86_WORDS_H
 #define FFK_CPU_FALLBACK_SIMD_X86_WORDS_H
-
-#include "cpu_fallback/kernels.h"
 
 #include <string.h>
 
 #define HAS_WORDS
 
-typedef int32_t words __attribute__((vector_size(sizeof(ints))));
+typedef uint32_t words __attribute__((vector_size(sizeof(ints))));
 
-FFK_INLINE void words_load_rows(const uint8_t *const rows[LANES], int64_t at, words out[4]) {
-    const ints a = load_lanes(rows, at);
-    const ints b = load_lanes(rows + 1, at);
-    const ints c = load_lanes(rows + 2, at);
-    const ints d = load_lanes(rows + 3, at);
+FFK_INLINE void words_transpose(words rows[4]) {
+    const ints a = (ints)rows[0];
+    const ints b = (ints)rows[1];
+    const ints c = (ints)rows[2];
+    const ints d = (ints)rows[3];
     const ints ab[2] = {X86(unpacklo_epi32)(a, b), X86(unpackhi_epi32)(a, b)};
     const ints cd[2] = {X86(unpacklo_epi32)(c, d), X86(unpackhi_epi32)(c, d)};
     FFK_UNROLL for (int64_t i = 0; i < 2; i++) {
-        out[2 * i] = (words)X86(unpacklo_epi64)(ab[i], cd[i]);
-        out[2 * i + 1] = (words)X86(unpackhi_epi64)(ab[i], cd[i]);
+        rows[2 * i] = (words)X86(unpacklo_epi64)(ab[i], cd[i]);
+        rows[2 * i + 1] = (words)X86(unpackhi_epi64)(ab[i], cd[i]);
     }
 }
 
@@ -31,13 +29,43 @@ FFK_INLINE ints splat_word(const int8_t *x, int64_t index) {
     return X86(set1_epi32)(word);
 }
 
-/* Sixteen products of a nibble and a byte cannot overflow 16 bits. */
-FFK_INLINE words dot_of_nibbles(const words weights[FFK_GROUP_WORDS], const int8_t *x) {
-    ints pairs = X86(maddubs_epi16)((ints)weights[0], splat_word(x, 0));
-    FFK_UNROLL for (int i = 1; i < FFK_GROUP_WORDS; i++) {
-        pairs = X86(add_epi16)(pairs, X86(maddubs_epi16)((ints)weights[i], splat_word(x, i)));
-    }
-    return (words)X86(madd_epi16)(pairs, X86(set1_epi16)(1));
+FFK_INLINE int16_t load_2_bytes(const void *bytes) {
+    int16_t bits;
+    memcpy(&bits, bytes, sizeof bits);
+    return bits;
 }
+
+typedef ints partial;
+
+#ifdef X86_VNNI
+
+#define DOT_BYTE_ZERO 128
+#define partial_begin(sum) ((partial)(sum))
+#define partial_end(products, sum) ((words)(products))
+
+/* GCC would give each broadcast an instruction of its own, and copy the sums around. */
+FFK_INLINE partial partial_add(partial sum, words weights, const int8_t *x, int64_t index) {
+    __asm__("vpdpbusd %2%{1to16%}, %1, %0"
+            : "+v"(sum)
+            : "v"(weights), "m"(*(const int8_t (*)[4])(x + 4 * index)));
+    return sum;
+}
+
+#else
+
+#define partial_begin(sum) ((partial){0})
+
+FFK_INLINE partial partial_add(partial sum, words weights, const int8_t *x, int index) {
+    sum = X86(add_epi16)(sum, X86(maddubs_epi16)((ints)weights, splat_word(x, index)));
+    /* Compilers would otherwise put the additions off, and spill every product meanwhile. */
+    __asm__("" : "+v"(sum));
+    return sum;
+}
+
+FFK_INLINE words partial_end(partial products, words sum) {
+    return sum + (words)X86(madd_epi16)(products, X86(set1_epi16)(1));
+}
+
+#endif
 
 #endif

@@ -4,6 +4,8 @@
 #include "tests/support/exact_reference.h"
 #include "tests/support/random.h"
 
+#include <cmath>
+
 #if defined(__aarch64__)
 #include <sys/auxv.h>
 #endif
@@ -22,6 +24,7 @@ constexpr Build builds[] = {
     {FFK_ISA_AVX2, "avx2", "avx2 fma f16c"},
     {FFK_ISA_AVX512, "avx512", "avx512"},
     {FFK_ISA_AVX512_VNNI, "avx512_vnni", "avx512 vnni"},
+    {FFK_ISA_AVX512_BF16, "avx512_bf16", "avx512 vnni bf16"},
     {FFK_ISA_NEON, "neon", "neon"},
     {FFK_ISA_NEON_DOT, "neon_dot", "neon dotprod"},
 };
@@ -36,6 +39,8 @@ bool is_supported(ffk_isa isa) {
         return __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
     case FFK_ISA_AVX512_VNNI:
         return __builtin_cpu_supports("avx512vnni");
+    case FFK_ISA_AVX512_BF16:
+        return __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bf16");
 #elif defined(__aarch64__)
     case FFK_ISA_NEON:
         return true;
@@ -69,9 +74,9 @@ TEST(Dispatch, StaysWithinTheLimitAndItsFamily) {
 
 TEST(Dispatch, RefusesAnUnknownLimit) {
     const ffk_context_desc desc{FFK_SIZED(ffk_context_desc), .device = FFK_DEVICE_CPU,
-                                .isa_limit = ffk_isa(7)};
+                                .isa_limit = ffk_isa(8)};
     ffk_context *context = nullptr;
-    EXPECT_TRUE(refused(ffk_context_create(&desc, &context), FFK_ERROR_INVALID, "isa_limit 7"));
+    EXPECT_TRUE(refused(ffk_context_create(&desc, &context), FFK_ERROR_INVALID, "isa_limit 8"));
 }
 
 TEST(Dispatch, QuickUnitFfnUnderEveryLimit) {
@@ -94,7 +99,8 @@ class Isa : public testing::TestWithParam<Build> {
         ASSERT_STREQ(info_of(device).features, GetParam().features);
     }
 
-    // A CPU rounds no operand to 16 bits, so every weight type is held to the accuracy of f32.
+    // A CPU rounds no operand to 16 bits but that of bf16 weights, which here is bf16 already. So
+    // every weight type is held to the accuracy of f32.
     void check(Case c) {
         c.y_type = F32;
         c.placement.storage = FFK_STORAGE_BORROW;
@@ -135,13 +141,20 @@ Problem some_tokens(Problem problem, int64_t first, int64_t count) {
 
 TEST_P(Isa, QuickEveryTypeAndTileHeight) {
     for (const ffk_type type : weight_types)
-        for (const int64_t tokens : {1, 2, 3, 4, 5, 6, 7, 34})
+        for (const int64_t tokens : {1, 2, 3, 4, 5, 6, 7, 27})
             check({.tokens = tokens, .inputs = 549, .outputs = 19, .type = type});
+}
+
+// Transposed panels of every type, whole and cut short in both directions.
+TEST_P(Isa, ManyTokensByManyRows) {
+    for (const ffk_type type : {F32, F16, BF16, E4M3, I8, Q5_1})
+        check({.tokens = 35, .inputs = 1120, .outputs = 150, .type = type});
 }
 
 TEST_P(Isa, WidthsAroundAStepAndABlock) {
     for (const ffk_type type : weight_types)
-        for (const int64_t inputs : {1, 7, 31, 32, 33, 511, 512, 513, 1056})
+        for (const int64_t inputs :
+             {1, 7, 31, 32, 33, 256, 257, 319, 511, 512, 513, 1023, 1025, 1056})
             for (const int64_t tokens : {1, 25})
                 check({.tokens = tokens, .inputs = inputs, .gated = false, .type = type});
 }
@@ -173,7 +186,7 @@ TEST_P(Isa, QuickEveryBlockFormat) {
         EXPECT_TRUE(same_bits(dequantize(weights, F32), dequantized(weights, F32)))
             << name_of(type);
         for (const ffk_type x_type : {BF16, I8})
-            for (const int64_t tokens : {1, 7})
+            for (const int64_t tokens : {1, 9})
                 check({.tokens = tokens,
                        .inputs = inputs,
                        .outputs = 19,
@@ -181,6 +194,44 @@ TEST_P(Isa, QuickEveryBlockFormat) {
                        .x_type = x_type,
                        .x_blocks = {1, 32}});
     }
+}
+
+TEST_P(Isa, BlockFormatsTimesFloatsAtEveryTileHeight) {
+    for (const ffk_type type : {Q4_0, Q8_0, Q4_K})
+        for (const int64_t tokens : {2, 3, 4, 5, 6})
+            check({.tokens = tokens, .inputs = 768, .outputs = 7, .type = type});
+}
+
+// Rows are read 32 bytes at a time, and blocks end anywhere among those.
+TEST_P(Isa, BlockFormatsTimesInt8AtEveryEndOfARow) {
+    for (const ffk_type type : block_types)
+        for (int64_t inputs = block_values(type); inputs <= 768; inputs += block_values(type))
+            for (const int64_t tokens : {1, 2})
+                check({.tokens = tokens,
+                       .inputs = inputs,
+                       .outputs = 32,
+                       .gated = false,
+                       .type = type,
+                       .x_type = I8,
+                       .x_blocks = {1, 32}});
+}
+
+// An operation rounds its input as ffk_quantize() does, wherever the groups end.
+TEST_P(Isa, RoundingOnTheWayGivesTheBitsOfRoundingFirst) {
+    for (const ffk_type type : {F32, BF16, Q4_0, Q6_K})
+        for (const QuantizationCase &rounding : {int8_groups,
+                                                 {I8, 0, 96},
+                                                 {I8, 0, 800},
+                                                 {I8, 0, 50},
+                                                 {I8},
+                                                 {I8, 0.03F},
+                                                 {E4M3, 0, 1}}) {
+            const Case c{.inputs = 1280, .type = type, .y_type = F32, .quantize_input = rounding};
+            const Problem problem = make_problem(c);
+            Problem rounded = problem;
+            rounded.x = quantized(problem.x, problem.layer.quantize_input);
+            EXPECT_TRUE(same_bits(run(device, problem), run(device, rounded))) << describe(c);
+        }
 }
 
 TEST_P(Isa, BlockFormatsTimesInt8WithAnyScales) {
@@ -197,17 +248,20 @@ TEST_P(Isa, BlockFormatsTimesInt8WithAnyScales) {
 
 // Multiplies of bytes saturate, and negating -128 overflows.
 TEST_P(Isa, BlockSumsAreExactAtTheirExtremes) {
-    for (const ffk_type type : {Q4_0, Q8_0, Q4_K})
-        for (const uint8_t byte : {0x00, 0x7F, 0x80, 0xFF})
+    for (const ffk_type type : block_types)
+        for (const uint8_t byte : {0x00, 0x77, 0x7F, 0x80, 0xFF})
             for (const double code : {-128, 127}) {
                 Problem problem{.x = Matrix(I8, 2, block_values(type), code), .y_type = F32};
                 problem.x.add_scales(F32, per_tensor);
                 Matrix &weights = problem.layer.up.matrix = Matrix(type, 1, problem.x.cols);
                 weights.bytes.assign(weights.bytes.size(), byte);
+                if (type == Q6_K) // Larger scales would take the sum past what f32 holds exactly.
+                    std::fill_n(weights.block(0, 0) + 192, 16, 1);
                 set_block_scale(type, weights.block(0, 0), 1, 0);
                 Expected exact = reference(problem, Pipeline::fused);
                 exact.bounds.assign(exact.bounds.size(), 0);
-                EXPECT_TRUE(within_bounds(run(device, problem), exact)) << name_of(type);
+                EXPECT_TRUE(within_bounds(run(device, problem), exact))
+                    << name_of(type) << ", bytes of " << int{byte} << " times " << code;
             }
 }
 
@@ -228,31 +282,60 @@ TEST_P(Isa, ErrorDoesNotGrowWithTheWidth) {
     EXPECT_TRUE(all_near(run(device, problem), 0.1 * (1 << 20), 2e-6));
 }
 
-// Batches of these sizes stream their weights, or decode panels in either of two orders.
+// Batches of these sizes stream their weights, decode panels, or transpose them too.
 TEST_P(Isa, ATokenHasTheSameBitsInAnyBatch) {
-    for (const ffk_type type : {F32, F16, BF16, E4M3, I8, Q4_0, Q8_0, Q4_K, Q6_K}) {
-        Case c{.tokens = 40,
-               .inputs = 1100,
-               .intermediate = 70,
-               .type = type,
-               .y_type = F32,
-               .norm_type = F32};
-        if (type == I8) {
-            c.blocks = per_row;
-            c.quantize_input = {I8};
-        }
-        if (is_block_type(type)) {
-            c.inputs = 1280;
-            c.intermediate = 256;
-            c.quantize_input = int8_groups;
-        }
+    const auto check_batches = [&](Case c) {
+        c.tokens = 40;
+        c.inputs = is_block_type(c.type) ? 1280 : 1100;
+        c.intermediate = is_block_type(c.type) ? 256 : 70;
+        c.y_type = c.norm_type = F32;
         const Problem problem = make_problem(c);
         const Matrix whole = run(device, problem);
-        for (const int64_t count : {1, 2, 5, 11, 26})
+        for (const int64_t count : {1, 2, 5, 11, 27})
             EXPECT_TRUE(
                 same_bits(run(device, some_tokens(problem, 7, count)), whole.slice(7, count)))
-                << name_of(type) << ", " << count << " tokens";
+                << describe(c) << ", " << count << " tokens";
+    };
+    for (const ffk_type type : {F32, F16, BF16, E4M3, I8, Q4_0, Q8_0, Q4_K, Q6_K})
+        check_batches({.type = type});
+    for (const ffk_type type : block_types)
+        check_batches({.type = type, .quantize_input = int8_groups});
+    check_batches({.type = I8, .blocks = per_row, .quantize_input = {I8}});
+}
+
+// y is the activation of x. The exponential, a sum, a quotient and a product each round once, and
+// a subnormal factor is off by up to a step before x multiplies it.
+TEST_P(Isa, QuickSiluIsAccurateFromZeroToUnderflow) {
+    Problem problem{.x = Matrix(F32, 2401, 1), .y_type = F32};
+    problem.layer.up.matrix = Matrix(F32, 1, 1, 1);
+    problem.layer.options.activation = FFK_ACTIVATION_SILU;
+    Expected expected{.rows = problem.x.rows, .cols = 1};
+    for (int64_t row = 0; row < problem.x.rows; row++) {
+        problem.x.set(row, 0, static_cast<double>(row - 1200) / 10.01);
+        const double x = problem.x.at(row, 0);
+        const double y = x / (1 + std::exp(-x));
+        expected.values.push_back(y);
+        expected.bounds.push_back(4 * unit_roundoff(F32) * std::fabs(y) +
+                                  (std::fabs(x) + 1) * smallest_step(F32));
     }
+    EXPECT_TRUE(within_bounds(run(device, problem), expected));
+}
+
+TEST_P(Isa, OnlyBf16InstructionsOnLongRowsRoundAnInput) {
+    for (const int64_t inputs : {255, 256}) {
+        const Problem problem = make_problem({.inputs = inputs, .x_type = F32, .y_type = F32});
+        Problem rounded = problem;
+        rounded.x = dequantized(problem.x, BF16);
+        EXPECT_EQ(bool(same_bits(run(device, problem), run(device, rounded))),
+                  GetParam().isa == FFK_ISA_AVX512_BF16 && inputs == 256);
+    }
+}
+
+// The worst case for bf16 instructions, since x, the intermediate and y are all rounded.
+TEST_P(Isa, Bf16LayerKeepsItsStatedError) {
+    const Problem problem = make_problem(
+        {.tokens = 24, .inputs = 768, .intermediate = 768, .outputs = 768, .norm_type = BF16});
+    EXPECT_TRUE(rows_within(run(device, problem), reference(problem, Pipeline::fused), 4e-3));
 }
 
 TEST_P(Isa, HugeScalesOfSmallCodesStayFinite) {

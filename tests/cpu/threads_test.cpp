@@ -58,7 +58,13 @@ TEST(Threads, QuickResultsDoNotDependOnTheCount) {
                       .y_type = F32,
                       .quantize_input = int8_groups,
                       .quantize_intermediate = int8_groups};
-    for (const Case &c : {shared_ffn, w8a8, blocks}) {
+    // So few rows that the tokens are shared out too, with one left over for the last part.
+    const Case narrow{.tokens = 129, .inputs = 96, .outputs = 20, .y_type = F32};
+    Case narrow_w8a8 = narrow, narrow_blocks = narrow;
+    narrow_w8a8.type = narrow_w8a8.x_type = narrow_blocks.x_type = I8;
+    narrow_w8a8.blocks = per_row;
+    narrow_blocks.type = Q4_0;
+    for (const Case &c : {shared_ffn, w8a8, blocks, narrow, narrow_w8a8, narrow_blocks}) {
         const Problem problem = make_problem(c);
         const Matrix alone = run(open_cpu({.threads = 1}), problem);
         EXPECT_TRUE(within_bounds(alone, reference(problem, Pipeline::fused)));
@@ -102,7 +108,7 @@ TEST(Threads, TheCallersFloatingPointModeIsIgnoredAndKept) {
     Case c = shared_ffn;
     c.intermediate = 0;
     c.gated = false;
-    c.x_type = F32;
+    c.type = c.x_type = F32;
     c.x_deviation = 1e-39; // Subnormal.
     const Problem problem = make_problem(c);
     const Device device = open_cpu({.threads = 2});

@@ -1,0 +1,92 @@
+/* The part of body.h that multiplies a few tokens by rows as they are stored. */
+
+/* Where a tile has got to. All of it stays in registers. */
+typedef struct tile_walk {
+    const uint8_t *rows[ROWS];
+    const float *x;
+    int64_t x_stride;
+    ffk_cpu_ahead ahead;
+    vec sums[TILE_TOKENS][ROWS];
+} tile_walk;
+
+FFK_INLINE void begin_walk(int count, const ffk_cpu_float_tile *tile, const ffk_cpu_tokens *tokens,
+                           tile_walk *walk) {
+    walk->x = tokens->x;
+    walk->x_stride = tokens->steps * FFK_CPU_STEP_WORDS;
+    walk->ahead = tile->ahead;
+    FFK_UNROLL for (int r = 0; r < ROWS; r++) {
+        walk->rows[r] = tile->rows[r];
+        FFK_UNROLL for (int t = 0; t < count; t++) {
+            walk->sums[t][r] = vec_splat(0.0F);
+        }
+    }
+}
+
+/* Multiplies the words of row `r` that start `at` words into the step. */
+FFK_INLINE void add_weights(int tokens, ffk_type type, tile_walk *walk, int r, int at,
+                            vec weights) {
+    FFK_UNROLL for (int t = 0; t < tokens; t++) {
+        const vec x = vec_load(walk->x + t * walk->x_stride + at);
+        walk->sums[t][r] = add_product(type, weights, x, walk->sums[t][r]);
+    }
+}
+
+/* A step of narrow weights is fewer cache lines, so it takes fewer and longer prefetches. */
+FFK_INLINE void end_step(tile_walk *walk, int lines) {
+    ffk_cpu_ahead ahead = walk->ahead;
+    ahead.stride *= (uintptr_t)(FFK_CPU_PREFETCHES_IN_A_STEP / lines);
+    prefetch(&ahead, lines);
+    walk->ahead.at = ahead.at;
+    walk->x += FFK_CPU_STEP_WORDS;
+}
+
+FFK_INLINE void end_walk(int count, ffk_cpu_float_tile *tile, const ffk_cpu_tokens *tokens,
+                         const tile_walk *walk) {
+    tile->ahead = walk->ahead;
+    FFK_UNROLL for (int64_t t = 0; t < count; t++) {
+        vec_add_totals(walk->sums[t], tokens->totals + t * FFK_CPU_STRIP);
+    }
+}
+
+FFK_INLINE void add_step(int tokens, ffk_type type, tile_walk *walk, int64_t step,
+                         const vec scales[ROWS]) {
+    const ffk_type stored = is_paired(type) ? FFK_TYPE_F32 : type;
+    FFK_UNROLL for (int at = 0; at < FFK_CPU_STEP_WORDS; at += LANES) {
+        FFK_UNROLL for (int r = 0; r < ROWS; r++) {
+            const vec values =
+                decode_vector(stored, walk->rows[r], step * FFK_CPU_STEP_WORDS + at - at % STEP,
+                              at % STEP / LANES);
+            add_weights(tokens, type, walk, r, at,
+                        has_scales(type) ? vec_mul(values, scales[r]) : values);
+        }
+    }
+    end_step(walk, has_scales(type) ? 2 : stored == FFK_TYPE_F32 ? 8 : 4);
+}
+
+FFK_INLINE void float_tile_of(int count, ffk_type type, ffk_cpu_float_tile *tile,
+                              const ffk_cpu_tokens *tokens) {
+    tile_walk walk;
+    begin_walk(count, tile, tokens, &walk);
+    const int64_t steps = tokens->steps;
+    const int64_t run_steps = has_scales(type) ? tile->run_steps : steps;
+    for (int64_t step = 0, run = 0; step < steps; run++) {
+        vec scales[ROWS];
+        FFK_UNROLL for (int r = 0; r < ROWS; r++) {
+            scales[r] =
+                vec_splat(has_scales(type) ? tile->scales[run * ROWS + r] * unit_of(type) : 1.0F);
+        }
+        for (const int64_t end = ffk_min(step + run_steps, steps); step < end; step++) {
+            add_step(count, type, &walk, step, scales);
+        }
+    }
+    end_walk(count, tile, tokens, &walk);
+}
+
+FFK_INLINE void float_tile_as(ffk_type type, ffk_cpu_float_tile *tile,
+                              const ffk_cpu_tokens *tokens) {
+    WITH_TOKENS(tokens->count, float_tile_of, type, tile, tokens);
+}
+
+static void float_tile(ffk_cpu_float_tile *tile, const ffk_cpu_tokens *tokens) {
+    WITH_TYPE(tile->type, float_tile_as, tile, tokens);
+}
