@@ -226,8 +226,7 @@ Batch load_tokens(const Matrix &x) {
     return batch;
 }
 
-Batch through_layer(Batch batch, bool is_quantized, const Layer &given, Pipeline pipeline) {
-    const Layer layer = as_stored(given);
+Batch through_layer(Batch batch, bool is_quantized, const Layer &layer, Pipeline pipeline) {
     const bool cublaslt = pipeline == Pipeline::cublaslt;
     for_each_token(batch, [&](Token &token, int64_t) {
         if (layer.norm)
@@ -235,8 +234,9 @@ Batch through_layer(Batch batch, bool is_quantized, const Layer &given, Pipeline
         if (layer.quantize_input.type != NONE && !is_quantized)
             quantize(token, layer.quantize_input);
     });
-    batch = gate_and_up(batch, layer, cublaslt);
-    return layer.down.matrix ? down(std::move(batch), layer, cublaslt) : batch;
+    const Layer stored = as_stored(layer);
+    batch = gate_and_up(batch, stored, cublaslt);
+    return stored.down.matrix ? down(std::move(batch), stored, cublaslt) : batch;
 }
 
 Expected as_output(Batch batch, int64_t cols, const Matrix &residual, ffk_type y_type) {
