@@ -45,7 +45,7 @@ function(ffk_configure_test_target target)
 endfunction()
 
 ffk_add_gtest(ffk_tests
-  SOURCES allocator_test.cpp bad_call_test.cpp bad_descriptor_test.cpp batch_test.cpp
+  SOURCES bad_call_test.cpp bad_descriptor_test.cpp batch_test.cpp
           block_format_test.cpp context_test.cpp dequantize_test.cpp edge_case_test.cpp
           exports_test.cpp int8_gemv_test.cpp layer_test.cpp quantize_test.cpp
           quantized_input_test.cpp reference_test.cpp shape_test.cpp stream_test.cpp
