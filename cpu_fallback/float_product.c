@@ -161,7 +161,16 @@ void ffk_cpu_float_product(const ffk_cpu_product *product) {
 static void fill_panel(const ffk_cpu_product *p, int64_t row, int64_t col, float *panel) {
     const ffk_cpu_kernels *kernels = p->share->kernels;
     float *rows = panel + kernels->wide_rows * FFK_CPU_PADDED_BLOCK;
+    const int64_t steps = ffk_cpu_block_steps(p->x, col);
+    const bool as_stored =
+        p->weights->type == p->x->type && col + steps * ffk_cpu_step_cols(p->x) <= p->x->cols;
     for (int64_t first = 0; first < kernels->wide_rows; first += kernels->lanes) {
+        if (as_stored && row + first + kernels->lanes <= p->share->rows) {
+            const void *start = ffk_cpu_share_row(p, row + first);
+            kernels->transpose(ffk_advance(start, ffk_bytes_of(p->x->type, col)),
+                               p->weights->row_bytes, steps, first, panel);
+            continue;
+        }
         for (int64_t r = 0; r < kernels->lanes; r++) {
             float *words = rows + r * FFK_CPU_PADDED_BLOCK;
             if (row + first + r < p->share->rows) {
@@ -170,7 +179,7 @@ static void fill_panel(const ffk_cpu_product *p, int64_t row, int64_t col, float
                 memset(words, 0, FFK_CPU_BLOCK_COLS * sizeof *words);
             }
         }
-        kernels->transpose(rows, ffk_cpu_block_steps(p->x, col), first, panel);
+        kernels->transpose(rows, FFK_CPU_PADDED_BLOCK * sizeof *rows, steps, first, panel);
     }
 }
 

@@ -118,9 +118,10 @@ typedef struct ffk_cpu_kernels {
     int64_t lanes, wide_rows;
     /* A float tile of Q4_0, Q8_0 or Q4_K. */
     void (*block_tile)(ffk_cpu_float_tile *tile, const ffk_cpu_tokens *tokens);
-    /* Moves `lanes` rows of words, FFK_CPU_PADDED_BLOCK apart, to rows `first` on of a panel that
-     * has room for `wide_rows` such rows. */
-    void (*transpose)(const float *rows, int64_t steps, int64_t first, float *panel);
+    /* Moves `lanes` rows of words to rows `first` on of a panel, which has room for `wide_rows`
+     * times FFK_CPU_PADDED_BLOCK words. */
+    void (*transpose)(const void *rows, int64_t row_bytes, int64_t steps, int64_t first,
+                      float *panel);
     void (*wide_tile)(const ffk_cpu_wide_tile *tile, const ffk_cpu_tokens *tokens);
     /* Sets all but the scales of `count` groups, for weights of that type. */
     void (*fill_groups)(ffk_type type, const int8_t *codes, int64_t count, ffk_cpu_group *groups);

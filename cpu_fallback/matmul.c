@@ -6,8 +6,9 @@
 
 enum {
     LEAST_SHARE_ROWS = 8,
-    /* From here on a transposed panel pays for itself. Set on Zen 5, at 2048 x 768. */
-    LEAST_WIDE_TOKENS = 24,
+    /* From here on a transposed panel pays for itself. Set on Zen 5, in bf16, f32, e4m3 and Q4_K.
+     */
+    LEAST_WIDE_TOKENS = 48,
     /* Tokens are shared out too if rows are few, but in parts that are still worth a panel. */
     LEAST_PART_TOKENS = 64,
     /* Shorter sums gain little from a bf16 operand, and cancel enough to magnify its rounding. */
@@ -56,15 +57,13 @@ static void finish_totals(const ffk_cpu_share *share, const double *totals) {
     }
 }
 
-/* `goes_on` says that this thread takes the rows below the share next. */
-static void run_share(const matmul_job *job, const ffk_cpu_share *share, bool goes_on,
-                      int32_t slot) {
+static void run_share(const matmul_job *job, const ffk_cpu_share *share, int32_t slot) {
     const int matrices = ffk_cpu_matrix_count(share->epilogue);
     const int64_t matrix_totals = share->tokens * FFK_CPU_STRIP;
     double *totals = ffk_advance(job->scratch, slot * bytes_per_thread(job->whole.tokens));
     memset(totals, 0, (size_t)(matrices * matrix_totals) * sizeof *totals);
-    const void *below =
-        goes_on ? ffk_cpu_row(share->weights, share->first_row + share->rows) : NULL;
+    const int64_t end = share->first_row + share->rows;
+    const void *below = end < job->whole.rows ? ffk_cpu_row(share->weights, end) : NULL;
     for (int m = 0; m < matrices; m++) {
         job->multiply(&(ffk_cpu_product){
             .share = share,
@@ -82,10 +81,11 @@ static void run_share(const matmul_job *job, const ffk_cpu_share *share, bool go
 /* ---- Sharing out ----------------------------------------------------------------------------- */
 
 /* Long runs keep a thread's prefetches ahead of it, and short ones let all threads end together. So
- * each round of runs, one for every thread, takes half of the rows that are left. */
+ * each round of runs, one for every thread, takes two thirds of the rows that are left. */
 static int64_t run_rows(const matmul_job *job, int64_t first_row) {
-    const int64_t pieces = job->threads == 1 ? 1 : 2 * job->threads;
-    return ffk_round_up(ffk_ceil_div(job->whole.rows - first_row, pieces), job->unit_rows);
+    const int64_t left = job->whole.rows - first_row;
+    const int64_t rows = job->threads == 1 ? left : ffk_ceil_div(2 * left, 3 * job->threads);
+    return ffk_round_up(rows, job->unit_rows);
 }
 
 static int64_t count_runs(const matmul_job *job) {
@@ -118,7 +118,7 @@ static void run_item(const void *argument, int64_t item, int32_t slot) {
         if (job->codes) {
             ffk_cpu_int8_product(&share, job->codes);
         } else {
-            run_share(job, &share, row + share.rows < end, slot);
+            run_share(job, &share, slot);
         }
     }
 }

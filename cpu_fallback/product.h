@@ -25,7 +25,7 @@ typedef struct ffk_cpu_product {
     const ffk_cpu_packed *x;
     double *totals;
     float *panels;    /* FFK_CPU_PANEL_WORDS of scratch, for the wide product. */
-    const void *next; /* The rows that this thread reads afterwards, or NULL. */
+    const void *next; /* The rows that are read afterwards, or NULL. */
 } ffk_cpu_product;
 
 enum {
@@ -47,7 +47,7 @@ static inline ffk_cpu_tokens ffk_cpu_tokens_at(const ffk_cpu_product *product, i
                             product->totals + row};
 }
 
-/* Where `row` of the share starts. Past its last row that is what the thread reads next. */
+/* Where `row` of the share starts. Past its last row that is what is read next. */
 static inline const void *ffk_cpu_share_row(const ffk_cpu_product *product, int64_t row) {
     const ffk_matrix *weights = product->weights;
     return row < product->share->rows

@@ -2,19 +2,20 @@
  * rows' bytes are first transposed as they are, so a field at one place in every row is a vector.
  * blocks.h describes the fields. */
 
-/* One group of each row. A weight is scale * (code - code_zero()) + offset. */
-typedef struct row_groups {
-    words codes[FFK_GROUP_WORDS];
-    vec scale;
-    vec second; /* The offset; or in Q6_K, the scale of the group's second half. */
-} row_groups;
-
 #ifdef DOT_BYTE_ZERO
 #define DOT_HOLDS_32_BITS true
 #else
 #define DOT_HOLDS_32_BITS false
 #define DOT_BYTE_ZERO 128
 #endif
+
+/* One group of each row. A weight is scale * (code - code_zero()) + offset. */
+typedef struct row_groups {
+    /* Where sums cannot hold whole bytes, Q8_0 has its low nibbles and then its high ones. */
+    words codes[DOT_HOLDS_32_BITS ? 1 : 2][FFK_GROUP_WORDS];
+    vec scale;
+    vec second; /* The offset; or in Q6_K, the scale of the group's second half. */
+} row_groups;
 
 FFK_INLINE int code_zero(ffk_type type) {
     static const uint8_t zeros[] = {[FFK_TYPE_Q4_0] = 8,
@@ -101,24 +102,28 @@ FFK_INLINE vec mxfp4_scales(words e) {
 }
 
 /* `index` counts groups from `raw` on, and is less than the period. */
-FFK_INLINE row_groups decode_groups(ffk_type type, const words *raw, int index) {
+FFK_INLINE void decode_groups(ffk_type type, const words *restrict raw, int index,
+                              row_groups *restrict result) {
     const int block = index / ffk_groups_in_block(type) * ffk_block_bytes(type);
     const int group = index % ffk_groups_in_block(type);
-    row_groups result;
     FFK_UNROLL for (int i = 0; i < FFK_GROUP_WORDS; i++) {
-        result.codes[i] = codes_at(type, raw, block, group, i);
+        const words bytes = codes_at(type, raw, block, group, i);
+        const bool splits = type == FFK_TYPE_Q8_0 && !DOT_HOLDS_32_BITS;
+        result->codes[0][i] = splits ? fields_of(bytes, 0, 4) : bytes;
+        if (splits) {
+            result->codes[splits][i] = fields_of(bytes, 4, 4);
+        }
     }
     const vec d = type == FFK_TYPE_MXFP4
                       ? mxfp4_scales(bytes_at(raw, block, 1) & 255)
                       : vec_from_low_f16(bytes_at(raw, block + ffk_d_position(type), 2));
-    result.scale = d;
-    result.second = ffk_has_offset(type) ? vec_from_low_f16(bytes_at(raw, block + 2, 2)) : d;
+    result->scale = d;
+    result->second = ffk_has_offset(type) ? vec_from_low_f16(bytes_at(raw, block + 2, 2)) : d;
     if (type == FFK_TYPE_Q4_K || type == FFK_TYPE_Q5_K) {
-        result.scale = vec_mul(d, k_factors(raw, block, group, 0));
-        result.second = vec_mul(-result.second, k_factors(raw, block, group, 1));
+        result->scale = vec_mul(d, k_factors(raw, block, group, 0));
+        result->second = vec_mul(-result->second, k_factors(raw, block, group, 1));
     } else if (type == FFK_TYPE_Q6_K) {
-        result.scale = vec_mul(d, signed_bytes_at(raw, block + 192 + 2 * group));
-        result.second = vec_mul(d, signed_bytes_at(raw, block + 193 + 2 * group));
+        result->scale = vec_mul(d, signed_bytes_at(raw, block + 192 + 2 * group));
+        result->second = vec_mul(d, signed_bytes_at(raw, block + 193 + 2 * group));
     }
-    return result;
 }

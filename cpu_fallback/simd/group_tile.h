@@ -7,7 +7,7 @@ enum {
     RAW_WORDS = FFK_CPU_BLOCK_STEPS * (FFK_GROUP + 2) / 4,
     /* Both reading and decoding prefetch half of the bytes, so that memory never idles. */
     CHUNK_PREFETCHES = LANES * CHUNK_BYTES / FFK_CPU_CACHE_LINE / 2,
-    ROW_PREFETCH_BYTES = 512
+    ROW_PREFETCH_BYTES = 320
 };
 
 static void fill_groups(ffk_type type, const int8_t *values, int64_t count, ffk_cpu_group *groups) {
@@ -55,9 +55,10 @@ static void load_end(const uint8_t *rows, int64_t row_bytes, int bytes, words *r
 FFK_INLINE void fetch_rows(const ffk_cpu_group_tile *tile, const uint8_t *start, int64_t chunk) {
     const int64_t at = (chunk & ~1) * CHUNK_BYTES + ROW_PREFETCH_BYTES;
     const int64_t row = (chunk & 1) * (LANES / 2) + (at < tile->bytes_left ? 0 : tile->rows - 1);
-    prefetch(&(ffk_cpu_ahead){(uintptr_t)start + (uintptr_t)(row * tile->row_bytes + at),
-                              (uintptr_t)tile->row_bytes},
-             LANES / 2);
+    const uint8_t *first = ffk_advance(start, row * tile->row_bytes + at);
+    FFK_UNROLL for (int64_t r = 0; r < LANES / 2; r++) {
+        FFK_PREFETCH(ffk_advance(first, r * tile->row_bytes));
+    }
 }
 
 /* Transposes `chunks` chunks of the tile's rows from `first` on. */
@@ -120,20 +121,20 @@ FFK_INLINE int partial_words(ffk_type kind) {
     return kind == FFK_TYPE_Q5_0 || kind == FFK_TYPE_Q5_1 ? 4 : 8;
 }
 
-/* Adds the products of the words from `first` to `end`. Q8_0 is a kind only where bytes are too
- * large, and then adds the nibbles from bit `shift` on. */
-FFK_INLINE void add_dots(ffk_type kind, group_operands in, int first, int end, int shift,
+/* Adds the products of the words from `first` to `end` of one plane of the codes. */
+FFK_INLINE void add_dots(ffk_type kind, group_operands in, int plane, int first, int end,
                          group_dots sums) {
     FFK_UNROLL for (; first < end; first += partial_words(kind)) {
         partial partials[TILE_TOKENS][GROUP_VECTORS];
         FFK_UNROLL for (int i = first; i < first + partial_words(kind); i++) {
+            words bytes[GROUP_VECTORS];
+            FFK_UNROLL for (int v = 0; v < in.vectors; v++) {
+                bytes[v] = words_hold(in.weights[v].codes[plane][i]);
+            }
             FFK_UNROLL for (int t = 0; t < in.tokens; t++) {
                 FFK_UNROLL for (int v = 0; v < in.vectors; v++) {
-                    const words bytes = in.weights[v].codes[i];
-                    partials[t][v] =
-                        partial_add(i == first ? partial_begin(sums[t][v]) : partials[t][v],
-                                    kind == FFK_TYPE_Q8_0 ? fields_of(bytes, shift, 4) : bytes,
-                                    in.x[t * in.x_stride].codes, i);
+                    const partial sum = i == first ? partial_begin(sums[t][v]) : partials[t][v];
+                    partials[t][v] = partial_add(sum, bytes[v], in.x[t * in.x_stride].codes, i);
                 }
             }
         }
@@ -145,33 +146,47 @@ FFK_INLINE void add_dots(ffk_type kind, group_operands in, int first, int end, i
     }
 }
 
-/* The exact dot products of a group or, in Q6_K, of one half of it. */
-FFK_INLINE void take_dots(ffk_type kind, group_operands in, int half, group_dots sums) {
-    const int length = kind == FFK_TYPE_Q6_K ? FFK_GROUP_WORDS / 2 : FFK_GROUP_WORDS;
-    group_dots high = {0};
-    if (kind == FFK_TYPE_Q8_0) {
-        add_dots(kind, in, 0, length, 4, high);
-    }
+/* Adds what cancels the zero of the codes, after multiplying the sums by `factor`. */
+FFK_INLINE void add_starts(ffk_type kind, group_operands in, int half, uint32_t factor,
+                           group_dots sums) {
     FFK_UNROLL for (int t = 0; t < in.tokens; t++) {
         const int32_t start = ffk_has_offset(kind) ? 0 : in.x[t * in.x_stride].starts[half];
         FFK_UNROLL for (int v = 0; v < in.vectors; v++) {
-            sums[t][v] = high[t][v] * 16 + (uint32_t)start;
+            sums[t][v] = sums[t][v] * factor + (uint32_t)start;
         }
     }
-    /* A lone chain of whole dot products would wait for its own latency. */
-    if (DOT_HOLDS_32_BITS && in.tokens * in.vectors == 1 && length == FFK_GROUP_WORDS) {
-        add_dots(kind, in, 0, length / 2, 0, sums);
-        add_dots(kind, in, length / 2, length, 0, high);
-        sums[0][0] += high[0][0];
+}
+
+/* The exact dot products of a group or, in Q6_K, of one half of it. The sums start at zero. */
+FFK_INLINE void take_dots(ffk_type kind, group_operands in, int half, group_dots sums) {
+    const int length = kind == FFK_TYPE_Q6_K ? FFK_GROUP_WORDS / 2 : FFK_GROUP_WORDS;
+    const int first = half * length;
+    if (!DOT_HOLDS_32_BITS) {
+        const bool splits = kind == FFK_TYPE_Q8_0;
+        add_dots(kind, in, splits, first, first + length, sums);
+        add_starts(kind, in, half, splits ? 16 : 1, sums);
+        if (splits) {
+            /* Or the compiler would keep every word of x from the first plane, and spill them. */
+            __asm__("" : "+r"(in.x));
+            add_dots(kind, in, 0, 0, length, sums);
+        }
         return;
     }
-    add_dots(kind, in, half * length, (half + 1) * length, 0, sums);
+    add_starts(kind, in, half, 0, sums);
+    /* A lone chain of eight would wait for its own latency. */
+    const bool two_chains = in.tokens * in.vectors == 1 && length == FFK_GROUP_WORDS;
+    add_dots(kind, in, 0, first, two_chains ? length / 2 : first + length, sums);
+    if (two_chains) {
+        group_dots second = {0};
+        add_dots(kind, in, 0, length / 2, length, second);
+        sums[0][0] += second[0][0];
+    }
 }
 
 FFK_INLINE void add_group(ffk_type kind, group_operands in, group_sums sums) {
     const int halves = kind == FFK_TYPE_Q6_K ? 2 : 1;
     FFK_UNROLL for (int half = 0; half < halves; half++) {
-        group_dots exact;
+        group_dots exact = {0};
         take_dots(kind, in, half, exact);
         FFK_UNROLL for (int t = 0; t < in.tokens; t++) {
             const ffk_cpu_group *x = &in.x[t * in.x_stride];
@@ -211,11 +226,10 @@ FFK_INLINE void decode_raw(ffk_type type, bool one_token, const words *restrict 
                 break;
             }
             prefetch(&ahead, group_prefetches(type));
-            const row_groups weights = decode_groups(type, raw, i);
+            row_groups own;
+            decode_groups(type, raw, i, one_token ? &own : panel + (first + i) * GROUP_VECTORS);
             if (one_token) {
-                add_group(kind_of(type), (group_operands){1, 1, &weights, x + first + i, 0}, sums);
-            } else {
-                panel[(first + i) * GROUP_VECTORS] = weights;
+                add_group(kind_of(type), (group_operands){1, 1, &own, x + first + i, 0}, sums);
             }
         }
         raw += period / ffk_groups_in_block(type) * ffk_block_bytes(type) / 4;

@@ -74,6 +74,8 @@ FFK_INLINE void dots_store_totals(const dots sums[4], int32_t totals[4]) {
 
 typedef uint32_t words __attribute__((vector_size(16)));
 
+#define words_hold(values) (values)
+
 FFK_INLINE void words_transpose(words rows[4]) {
     const uint32x4x2_t even = vzipq_u32(rows[0], rows[2]);
     const uint32x4x2_t odd = vzipq_u32(rows[1], rows[3]);

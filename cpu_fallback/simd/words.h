@@ -3,6 +3,7 @@
  *     words                 a GNU vector of LANES uint32, each of which holds four bytes of a row
  *     words_transpose       four vectors, within each quad of lanes
  *     words_load_rows       CHUNK_WORDS words from each of LANES rows, as that many vectors
+ *     words_hold            its argument, which must not be loaded again for each use
  *     words_look_up         each byte, from 0 to 15, in a table of 16
  *     vec_from_low_f16      the low half of each word
  *     vec_splat_f16         one f16 from memory, which need not be aligned

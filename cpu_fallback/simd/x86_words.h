@@ -35,6 +35,12 @@ FFK_INLINE int16_t load_2_bytes(const void *bytes) {
     return bits;
 }
 
+/* Makes the compiler keep the vector in a register. */
+FFK_INLINE words words_hold(words values) {
+    __asm__("" : "+v"(values));
+    return values;
+}
+
 typedef ints partial;
 
 #ifdef X86_VNNI
@@ -43,12 +49,8 @@ typedef ints partial;
 #define partial_begin(sum) ((partial)(sum))
 #define partial_end(products, sum) ((words)(products))
 
-/* GCC would give each broadcast an instruction of its own, and copy the sums around. */
-FFK_INLINE partial partial_add(partial sum, words weights, const int8_t *x, int64_t index) {
-    __asm__("vpdpbusd %2%{1to16%}, %1, %0"
-            : "+v"(sum)
-            : "v"(weights), "m"(*(const int8_t (*)[4])(x + 4 * index)));
-    return sum;
+FFK_INLINE partial partial_add(partial sum, words weights, const int8_t *x, int index) {
+    return X86(dpbusd_epi32)(sum, (ints)weights, splat_word(x, index));
 }
 
 #else
@@ -58,8 +60,7 @@ FFK_INLINE partial partial_add(partial sum, words weights, const int8_t *x, int6
 FFK_INLINE partial partial_add(partial sum, words weights, const int8_t *x, int index) {
     sum = X86(add_epi16)(sum, X86(maddubs_epi16)((ints)weights, splat_word(x, index)));
     /* Compilers would otherwise put the additions off, and spill every product meanwhile. */
-    __asm__("" : "+v"(sum));
-    return sum;
+    return (partial)words_hold((words)sum);
 }
 
 FFK_INLINE words partial_end(partial products, words sum) {

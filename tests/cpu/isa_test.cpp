@@ -141,21 +141,21 @@ Problem some_tokens(Problem problem, int64_t first, int64_t count) {
 
 TEST_P(Isa, QuickEveryTypeAndTileHeight) {
     for (const ffk_type type : weight_types)
-        for (const int64_t tokens : {1, 2, 3, 4, 5, 6, 7, 27})
+        for (const int64_t tokens : {1, 2, 3, 4, 5, 6, 7, 51})
             check({.tokens = tokens, .inputs = 549, .outputs = 19, .type = type});
 }
 
 // Transposed panels of every type, whole and cut short in both directions.
 TEST_P(Isa, ManyTokensByManyRows) {
     for (const ffk_type type : {F32, F16, BF16, E4M3, I8, Q5_1})
-        check({.tokens = 35, .inputs = 1120, .outputs = 150, .type = type});
+        check({.tokens = 53, .inputs = 1120, .outputs = 150, .type = type});
 }
 
 TEST_P(Isa, WidthsAroundAStepAndABlock) {
     for (const ffk_type type : weight_types)
         for (const int64_t inputs :
              {1, 7, 31, 32, 33, 256, 257, 319, 511, 512, 513, 1023, 1025, 1056})
-            for (const int64_t tokens : {1, 25})
+            for (const int64_t tokens : {1, 49})
                 check({.tokens = tokens, .inputs = inputs, .gated = false, .type = type});
 }
 
@@ -285,13 +285,13 @@ TEST_P(Isa, ErrorDoesNotGrowWithTheWidth) {
 // Batches of these sizes stream their weights, decode panels, or transpose them too.
 TEST_P(Isa, ATokenHasTheSameBitsInAnyBatch) {
     const auto check_batches = [&](Case c) {
-        c.tokens = 40;
+        c.tokens = 60;
         c.inputs = is_block_type(c.type) ? 1280 : 1100;
         c.intermediate = is_block_type(c.type) ? 256 : 70;
         c.y_type = c.norm_type = F32;
         const Problem problem = make_problem(c);
         const Matrix whole = run(device, problem);
-        for (const int64_t count : {1, 2, 5, 11, 27})
+        for (const int64_t count : {1, 2, 5, 11, 51})
             EXPECT_TRUE(
                 same_bits(run(device, some_tokens(problem, 7, count)), whole.slice(7, count)))
                 << describe(c) << ", " << count << " tokens";
