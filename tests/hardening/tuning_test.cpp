@@ -72,10 +72,11 @@ void tune_gemv(Faults &faults, const Device &device) {
     EXPECT_TRUE(same_bits(call.run(), untuned));
 }
 
+// With more than 32 ids, since the simulation runs only plans that sort them.
 void tune_experts(Faults &faults, const Device &device) {
     const MoeProblem problem =
         make_problem({.tokens = 3, .intermediate = 32, .outputs = 8},
-                     {.form = Form::routed, .experts = 3, .shared_intermediate = 16});
+                     {.form = Form::routed, .experts = 12, .top_k = 11, .shared_intermediate = 16});
     const MoeOperation op(device, problem.mixture);
     MoeCall call(device, problem);
     faults.attempt([&] { return ffk_op_tune(op.get(), device.stream(), &call.args, nullptr); });
@@ -107,7 +108,7 @@ TEST_P(TuningOutOfMemory, Tuning) {
 }
 
 TEST(SimulatedOutOfMemory, Tuning) {
-    for (const auto scenario : {tune_layer, tune_gemv})
+    for (const auto scenario : {tune_layer, tune_gemv, tune_experts})
         EXPECT_GE(fail_each_simulated(scenario), 4);
 }
 

@@ -1,6 +1,7 @@
 #include "tests/tune/simulated.h"
 
 extern "C" {
+#include "cpu_fallback/experts.h"
 #include "cpu_fallback/scratch.h"
 #include "host/tune/table.h"
 }
@@ -55,8 +56,10 @@ SimulatedGpu::~SimulatedGpu() {
 }
 
 ffk_status SimulatedGpu::multiply(ffk_matmul_step step) const {
-    step.scratch_bytes =
-        ffk_cpu_matmul_scratch_bytes(&step.projection, step.projection.input.x.rows, 1);
+    const ffk_projection *product = &step.projection;
+    step.scratch_bytes = product->experts > 0
+                             ? ffk_cpu_experts_scratch_bytes(product, 1)
+                             : ffk_cpu_matmul_scratch_bytes(product, product->input.x.rows, 1);
     const std::unique_ptr<void, decltype(&std::free)> scratch(
         std::aligned_alloc(256, step.scratch_bytes / 256 * 256 + 256), std::free);
     step.scratch = scratch.get();
