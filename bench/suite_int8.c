@@ -168,7 +168,7 @@ static ffk_status set_up(int8_bench *self, bench_shape shape, const bench_counts
     self->block = bench_staging(rig, bytes);
     self->y = bench_allocate(rig, FFK_MEMORY_DEVICE, y_bytes);
     self->sums = bench_allocate(rig, FFK_MEMORY_DEVICE, y_bytes);
-    self->workspace_bytes = FFK_INT8_GEMV_WORKSPACE_BYTES(capacity, shape.first);
+    self->workspace_bytes = ffk_int8_gemv_workspace_bytes(capacity, shape.first);
     self->workspace = bench_allocate(rig, FFK_MEMORY_DEVICE, self->workspace_bytes);
     if (!self->block || !self->y || !self->sums || !self->workspace)
         return FFK_ERROR_OUT_OF_MEMORY;

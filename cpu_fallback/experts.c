@@ -172,9 +172,7 @@ void ffk_cpu_experts_matmul(const ffk_cpu *cpu, const ffk_matmul_step *step) {
     const ffk_work_list *work = &step->work;
     const ffk_matrix *y = &step->projection.epilogue.y;
     for (int32_t index = 0; index < work->list.length; index++) {
-        const ffk_tile tile = work->ids.type != FFK_TYPE_NONE
-                                  ? (ffk_tile){expert_of(&work->ids, 0, index), index, 1, 0}
-                                  : work->list.tiles[index];
+        const ffk_tile tile = work->list.tiles[index];
         if (tile.expert >= 0)
             multiply_tile(cpu, step, tile);
         for (int32_t i = 0; tile.expert < 0 && work->clears && i < tile.rows; i++)

@@ -20,7 +20,8 @@ FFK_DEVICE Slot load_slot(const ffk_combine_step &step, unsigned token, unsigned
     const uint32_t bits = step.weights.type == FFK_TYPE_F32
                               ? load_at<true, uint32_t>(weights, slot)
                               : load_at<true, uint16_t>(weights, slot);
-    const int expert = expert_of<true>(step.ids, load_id<true>(step.ids, token, slot));
+    const int expert =
+        expert_of<true>(step.ids, load_id<true>(step.ids, token * step.ids.slots + slot));
     return {float_of_bits(bits, step.weights.type), expert >= 0};
 }
 

@@ -42,8 +42,7 @@ __global__ void __launch_bounds__(kWarps *kWarpSize)
         listed ? load_tile(step.work, blockIdx.y)
                : ffk_tile{0, first, min(kTokens, static_cast<int>(x.rows) - first), 0};
     if (tile.expert < 0) {
-        clear_tile(step.work, epilogue.y, tile.first, tile.rows, blockIdx.x * kWarps, kWarps,
-                   blockDim.x);
+        clear_tile(step.work, epilogue.y, tile, blockIdx.x * kWarps, kWarps, blockDim.x);
         return;
     }
     const int64_t row = int64_t{blockIdx.x} * kWarps + warp_index();
@@ -60,9 +59,8 @@ __global__ void __launch_bounds__(kWarps *kWarpSize)
 #pragma unroll
         for (int i = 0; i < kTokens; i++) {
             if (i < tile.rows) {
-                const unsigned place = tile.first + i;
                 const Piece values =
-                    load_scaled(x, listed ? x_row_at(step.work, place) : place, col);
+                    load_scaled(x, listed ? x_row_at(step.work, tile, i) : first + i, col);
                 up[i] += dot(up_weights, values);
                 gate[i] += dot(gate_weights, values);
             }
@@ -77,8 +75,7 @@ __global__ void __launch_bounds__(kWarps *kWarpSize)
     }
     if (lane_index() >= tile.rows)
         return;
-    const unsigned place = tile.first + lane_index();
-    const unsigned token = listed ? y_row_at(step.work, place) : place;
+    const unsigned token = listed ? y_row_at(step.work, tile, lane_index()) : first + lane_index();
     store_output(epilogue, token, row,
                  finish(epilogue, own.x, own.y, load_addends(epilogue, tile.expert, token, row)));
 }

@@ -9,7 +9,6 @@ namespace ffk {
 namespace {
 
 constexpr int kMaxThreads = 1024, kMaxBlocks = 32;
-constexpr int kBatch = 8; // Ids that a thread has in flight.
 
 // The sum of `value` over the threads before this one. All threads call it.
 template <class T> FFK_DEVICE T sum_before(T value, T *total = nullptr) {
@@ -35,8 +34,9 @@ template <class T> FFK_DEVICE T sum_before(T value, T *total = nullptr) {
     return __shfl_sync(kAllLanes, through - own, warp_index()) + in_warp - value;
 }
 
-// There is a bin for each expert, and a last one for the pairs that none takes.
-class Sorter {
+// There is a bin for each expert, and a last one for the pairs that none takes. A thread has kBatch
+// ids in flight, which a short sort would pay for in fetching the code.
+template <int kBatch> class Sorter {
   public:
     FFK_DEVICE Sorter(const ffk_sort_step &step, int *memory)
         : step_(step), bins_(step.ids.experts + 1), earlier_(memory), later_(memory + bins_) {
@@ -46,6 +46,7 @@ class Sorter {
         const unsigned slice = (step.rows + gridDim.x - 1) / gridDim.x;
         first_pair_ = blockIdx.x * slice;
         end_pair_ = min(first_pair_ + slice, static_cast<unsigned>(step.rows));
+#pragma unroll 1
         for (int bin = first_bin_; bin < end_bin_; bin++)
             earlier_[bin] = later_[bin] = 0;
         __syncthreads();
@@ -70,9 +71,11 @@ class Sorter {
         };
         const auto place_of = [&](int64_t row) { return min(max(row, step_.first_row), end); };
         int64_t own = 0;
+#pragma unroll 1
         for (int bin = first_bin_; bin < end_bin_; bin++)
             own += count_of(bin);
         int64_t row = sum_before(own);
+#pragma unroll 1
         for (int bin = first_bin_; bin < end_bin_; bin++) {
             const int64_t start = row;
             row += count_of(bin);
@@ -83,6 +86,7 @@ class Sorter {
     // The place of the first pair of this thread's bins.
     FFK_DEVICE int first_place() const {
         int own = 0;
+#pragma unroll 1
         for (int bin = first_bin_; bin < end_bin_; bin++)
             own += rows_of(bin);
         return sum_before(own);
@@ -94,19 +98,24 @@ class Sorter {
             reinterpret_cast<int4 *>(list.tiles)[index] = {expert, first, rows, 0};
         };
         int own = 0, total = 0;
+#pragma unroll 1
         for (int bin = first_bin_; bin < end_bin; bin++)
             own += (rows_of(bin) + list.tile_rows - 1) / list.tile_rows;
         int index = sum_before(own, &total);
+#pragma unroll 1
         for (int bin = first_bin_; bin < end_bin; place += rows_of(bin++))
+#pragma unroll 1
             for (int done = 0; done < rows_of(bin); done += list.tile_rows)
                 store(index++, bin + 1 < bins_ ? bin : -1, place + done,
                       min(list.tile_rows, rows_of(bin) - done));
+#pragma unroll 1
         for (index = total + static_cast<int>(threadIdx.x); index < list.length;
              index += static_cast<int>(blockDim.x))
             store(index, -1, 0, 0);
     }
 
     FFK_DEVICE void place_pairs(int place) const {
+#pragma unroll 1
         for (int bin = first_bin_; bin < end_bin_; bin++) {
             const int rows = rows_of(bin);
             earlier_[bin] += place;
@@ -125,19 +134,20 @@ class Sorter {
     template <class Visit>
     FFK_DEVICE void visit_pairs(unsigned first, unsigned end, Visit visit) const {
         const ffk_ids &ids = step_.ids;
+#pragma unroll 1
         for (first += threadIdx.x; first < end; first += kBatch * blockDim.x) {
             int64_t loaded[kBatch] = {};
 #pragma unroll
             for (unsigned i = 0, row = first; i < kBatch; i++, row += blockDim.x)
                 if (row < end)
-                    loaded[i] = load_id<false>(ids, row / ids.slots, row % ids.slots);
+                    loaded[i] = load_id<false>(ids, row);
 #pragma unroll
             for (unsigned i = 0, row = first; i < kBatch; i++, row += blockDim.x) {
                 if (row < end) {
                     const int expert = expert_of<false>(ids, loaded[i]);
-                    visit(
-                        ffk_pair{static_cast<int32_t>(row), static_cast<int32_t>(row / ids.slots)},
-                        expert < 0 ? ids.experts : expert);
+                    visit(ffk_pair{static_cast<int32_t>(row),
+                                   static_cast<int32_t>(token_of_pair(ids, row))},
+                          expert < 0 ? ids.experts : expert);
                 }
             }
         }
@@ -150,10 +160,11 @@ class Sorter {
     unsigned first_pair_, end_pair_;
 };
 
+template <int kBatch>
 __global__ void __launch_bounds__(kMaxThreads) sort(const __grid_constant__ ffk_sort_step step) {
     extern __shared__ int counters[];
     let_next_kernel_start();
-    const Sorter sorter(step, counters);
+    const Sorter<kBatch> sorter(step, counters);
     const bool has_ids = step.ids.type != FFK_TYPE_NONE;
     wait_for_previous_kernel();
     if (has_ids)
@@ -176,7 +187,7 @@ cudaError_t ffk_launch_sort(const ffk_launch *launch, const ffk_sort_step *step)
     const int64_t pairs = step->ids.type != FFK_TYPE_NONE ? step->rows : 0;
     const int64_t threads = ffk_min(ffk_round_up(ffk_max(bins, pairs), kWarpSize), kMaxThreads);
     const int64_t blocks = ffk_max(ffk_min(pairs / kMaxThreads, kMaxBlocks), step->list_count);
-    return launch_kernel(sort, *launch,
+    return launch_kernel(pairs > kMaxThreads ? sort<8> : sort<1>, *launch,
                          {static_cast<unsigned>(blocks), static_cast<unsigned>(threads),
                           static_cast<size_t>(2 * bins) * sizeof(int)},
                          *step);

@@ -17,6 +17,7 @@ static ffk_status read_view(const reader *job, const ffk_view *given, const char
     FFK_TRY(ffk_read_view(given, name, types, job->access, matrix));
     if (given->memory != FFK_MEMORY_DEVICE && job->op->context->facts.gpu) {
         request->on_host[request->host_count].matrix = matrix;
+        request->on_host[request->host_count].name = name;
         request->on_host[request->host_count++].pageable = given->memory == FFK_MEMORY_HOST;
     }
     return FFK_OK;
@@ -76,17 +77,17 @@ static ffk_status read_experts(const reader *job) {
         FFK_TRY(read_ids(job));
     } else {
         FFK_TRY(refuse_if_set(args->expert_weights, "expert_weights", "expert_ids is NULL"));
-        parts[FFK_PART_ROUTER] = ffk_op_layer(job->op, FFK_PART_ROUTER);
-        if (!parts[FFK_PART_ROUTER])
+        parts[FFK_ROUTER_PART] = ffk_op_layer(job->op, FFK_ROUTER_PART);
+        if (!parts[FFK_ROUTER_PART])
             return ffk_fail(FFK_ERROR_INVALID,
                             "expert_ids and expert_counts are NULL; an operation "
                             "with experts and no router needs one of them");
     }
     if (args->expert_ids && !args->expert_weights)
         return FFK_OK;
-    parts[FFK_PART_SHARED] = ffk_op_layer(job->op, FFK_PART_SHARED);
-    parts[FFK_PART_SHARED_GATE] = ffk_op_layer(job->op, FFK_PART_SHARED_GATE);
-    if (parts[FFK_PART_SHARED] && batch->x.rows != ffk_call_tokens(batch))
+    parts[FFK_SHARED_PART] = ffk_op_layer(job->op, FFK_SHARED_PART);
+    parts[FFK_SHARED_GATE_PART] = ffk_op_layer(job->op, FFK_SHARED_GATE_PART);
+    if (parts[FFK_SHARED_PART] && batch->x.rows != ffk_call_tokens(batch))
         return ffk_fail(FFK_ERROR_INVALID,
                         "x has a row for each id, but the shared expert needs one for each token");
     return FFK_OK;
@@ -125,9 +126,13 @@ static ffk_status read_views(const reader *job) {
 }
 
 static ffk_status check_outside_op(const ffk_region *written, const ffk_op *op) {
-    for (int i = 0; i < op->held_count; i++)
-        FFK_TRY(ffk_check_outside(written, &op->held[i].footprint));
-    return FFK_OK;
+    for (int part = 0; part < FFK_MAIN_PART; part++) {
+        const ffk_status status =
+            op->parts[part] ? ffk_check_outside(written, &op->parts[part]->footprint) : FFK_OK;
+        if (status != FFK_OK)
+            return ffk_fail(status, "in the %s: %s", ffk_op_part_name(op, part), ffk_last_error());
+    }
+    return ffk_check_outside(written, &op->parts[FFK_MAIN_PART]->footprint);
 }
 
 static ffk_status check_overlaps(const ffk_op *op, const ffk_request *request) {
@@ -167,7 +172,7 @@ ffk_status ffk_read_args(const ffk_op *op, const ffk_args *given, bool unread,
         return ffk_fail(FFK_ERROR_INVALID, "plan is %" PRId32 "; it must not be negative",
                         args->plan);
     request->batch = (ffk_call){0};
-    request->parts = (ffk_parts){.layers[FFK_PART_MAIN] = ffk_op_layer(op, FFK_PART_MAIN)};
+    request->parts = (ffk_parts){.layers[FFK_MAIN_PART] = ffk_op_layer(op, FFK_MAIN_PART)};
     request->host_count = 0;
     FFK_TRY(read_views(&(reader){op, {.pageable = true, .unread = unread}, request}));
     FFK_TRY(ffk_check_workspace(args->workspace, args->workspace_bytes, unread));

@@ -16,6 +16,7 @@ typedef struct ffk_request {
     int host_count;
     struct {
         ffk_matrix *matrix;
+        const char *name;
         bool pageable;
     } on_host[FFK_MAX_CALL_INPUTS + 1];
 } ffk_request;

@@ -92,7 +92,7 @@ static bool is_even(const ffk_spacing *spacing, int32_t experts) {
     for (int32_t expert = 2; expert < experts; expert++)
         if (offset_of(spacing, expert) - offset_of(spacing, expert - 1) != offset_of(spacing, 1))
             return false;
-    return offset_of(spacing, 1) > 0;
+    return offset_of(spacing, 1) > 0; /* The copy engine has no other strides. */
 }
 
 ffk_bank ffk_bank_of(const ffk_bank_source *source, int32_t experts) {

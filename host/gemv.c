@@ -83,7 +83,7 @@ static ffk_subject subject_of(const ffk_context *context, const gemv_call *gemv)
     const ffk_matrix *y = &gemv->call.y;
     ffk_subject subject = {"int8_gemv",  &planner,    context->facts,
                            &gemv->layer, &gemv->call, ffk_layer_key(&gemv->layer)};
-    if (gemv->args.workspace_bytes < FFK_INT8_GEMV_WORKSPACE_BYTES(y->rows, y->cols))
+    if (gemv->args.workspace_bytes < ffk_int8_gemv_workspace_bytes(y->rows, y->cols))
         subject.facts.cublaslt = false;
     return subject;
 }

@@ -70,7 +70,7 @@ static ffk_status read_shared_gate(const ffk_context *context, const ffk_moe_des
 
 ffk_status ffk_read_moe(const ffk_context *context, const ffk_moe_desc *given, bool query,
                         ffk_blueprint blueprints[FFK_MAX_PARTS]) {
-    ffk_blueprint *main = &blueprints[FFK_PART_MAIN];
+    ffk_blueprint *main = &blueprints[FFK_MAIN_PART];
     ffk_moe_desc desc;
     FFK_TRY(ffk_sized_read(FFK_SIZED_TYPE(ffk_moe_desc), given, "desc", &desc));
     FFK_TRY(ffk_check_range(desc.experts, "experts", 1, FFK_MAX_EXPERTS));
@@ -85,13 +85,13 @@ ffk_status ffk_read_moe(const ffk_context *context, const ffk_moe_desc *given, b
     FFK_TRY(ffk_read_layer(context, &sketch, query, main));
     main->layer.first_expert = desc.first_expert;
 
-    for (int part = 0; part < FFK_PART_MAIN; part++)
+    for (int part = 0; part < FFK_MAIN_PART; part++)
         blueprints[part].layer.projection_count = 0;
     if (desc.router)
-        FFK_TRY(read_router(context, &desc, query, main, &blueprints[FFK_PART_ROUTER]));
+        FFK_TRY(read_router(context, &desc, query, main, &blueprints[FFK_ROUTER_PART]));
     if (desc.shared)
-        FFK_TRY(read_shared(context, &desc, query, main, &blueprints[FFK_PART_SHARED]));
+        FFK_TRY(read_shared(context, &desc, query, main, &blueprints[FFK_SHARED_PART]));
     if (desc.shared_gate)
-        FFK_TRY(read_shared_gate(context, &desc, query, main, &blueprints[FFK_PART_SHARED_GATE]));
+        FFK_TRY(read_shared_gate(context, &desc, query, main, &blueprints[FFK_SHARED_GATE_PART]));
     return FFK_OK;
 }

@@ -44,9 +44,9 @@ static ffk_op_info describe_layer(const ffk_layer *layer) {
 }
 
 static ffk_op_info describe(const ffk_op *op) {
-    const ffk_layer *router = ffk_op_layer(op, FFK_PART_ROUTER),
-                    *shared = ffk_op_layer(op, FFK_PART_SHARED);
-    ffk_op_info info = describe_layer(ffk_op_layer(op, FFK_PART_MAIN));
+    const ffk_layer *router = ffk_op_layer(op, FFK_ROUTER_PART),
+                    *shared = ffk_op_layer(op, FFK_SHARED_PART);
+    ffk_op_info info = describe_layer(ffk_op_layer(op, FFK_MAIN_PART));
     info.router_experts = router ? router->projections[0].weights[FFK_UP].rows : 0;
     info.shared_intermediate = shared ? shared->projections[0].weights[FFK_UP].rows : 0;
     for (const ffk_held_layer *held = op->held; held < op->held + op->held_count; held++) {
@@ -55,6 +55,13 @@ static ffk_op_info describe(const ffk_op *op) {
         info.owned_bytes += (int64_t)held->copy.bytes;
     }
     return info;
+}
+
+const char *ffk_op_part_name(const ffk_op *op, int part) {
+    static const char *const names[] = {[FFK_ROUTER_PART] = "router",
+                                        [FFK_SHARED_GATE_PART] = "shared gate",
+                                        [FFK_SHARED_PART] = "shared expert"};
+    return part == FFK_MAIN_PART ? op->info.name : names[part];
 }
 
 /* ---- Creating -------------------------------------------------------------------------------- */

@@ -27,6 +27,8 @@ struct ffk_op {
     ffk_held_layer held[];
 };
 
+const char *ffk_op_part_name(const ffk_op *op, int part);
+
 static inline const ffk_layer *ffk_op_layer(const ffk_op *op, int part) {
     return op->parts[part] ? &op->parts[part]->layer : NULL;
 }

@@ -101,8 +101,8 @@ static ffk_status explain_request(const ffk_op *op, const ffk_request *request,
     /* Plans keep their numbers whether or not cuBLASLt turns out to be there. */
     ffk_schedule_calls(&schedule, calls);
     info->plan_count =
-        schedule.tuned + ffk_plan_list(&schedule.facts, ffk_op_layer(op, FFK_PART_MAIN),
-                                       &calls[FFK_PART_MAIN], choices, FFK_MAX_CHOICES);
+        schedule.tuned + ffk_plan_list(&schedule.facts, ffk_op_layer(op, FFK_MAIN_PART),
+                                       &calls[FFK_MAIN_PART], choices, FFK_MAX_CHOICES);
     return FFK_OK;
 }
 
@@ -127,11 +127,11 @@ ffk_status ffk_op_tune(const ffk_op *op, ffk_stream *stream, const ffk_args *arg
     ffk_schedule_start(op, &request, &schedule);
     ffk_schedule_calls(&schedule, calls);
     /* The main part first, so that a bad `result` is refused before anything changes. */
-    for (int part = FFK_PART_MAIN; part >= 0; part--) {
+    for (int part = FFK_MAIN_PART; part >= 0; part--) {
         if (!request.parts.layers[part])
             continue;
         const ffk_subject subject = ffk_schedule_subject(&schedule, part, &calls[part]);
-        FFK_TRY(ffk_tune(stream, &subject, part == FFK_PART_MAIN ? result : NULL));
+        FFK_TRY(ffk_tune(stream, &subject, part == FFK_MAIN_PART ? result : NULL));
     }
     return FFK_OK;
 }

@@ -32,16 +32,9 @@ void ffk_schedule_calls(const ffk_schedule *schedule, ffk_call calls[FFK_MAX_PAR
 
 ffk_subject ffk_schedule_subject(const ffk_schedule *schedule, int part, const ffk_call *call) {
     static const ffk_planner planner = {ffk_plan_list, ffk_plan_build, .exact = false};
-    static const char *const names[] = {[FFK_PART_ROUTER] = "router",
-                                        [FFK_PART_SHARED_GATE] = "shared gate",
-                                        [FFK_PART_SHARED] = "shared expert"};
     const ffk_op *op = schedule->op;
-    return (ffk_subject){part == FFK_PART_MAIN ? op->info.name : names[part],
-                         &planner,
-                         schedule->facts,
-                         &op->parts[part]->layer,
-                         call,
-                         op->parts[part]->key};
+    return (ffk_subject){ffk_op_part_name(op, part), &planner, schedule->facts,
+                         &op->parts[part]->layer,    call,     op->parts[part]->key};
 }
 
 /* ---- Choosing -------------------------------------------------------------------------------- */
@@ -80,7 +73,7 @@ static ffk_status pick_part(ffk_schedule *schedule, int part, const ffk_call *ca
                             bool may_be_tuned) {
     const ffk_subject subject = ffk_schedule_subject(schedule, part, call);
     const ffk_choice *tuned = may_be_tuned ? find_tuned(schedule, &subject) : NULL;
-    if (part != FFK_PART_MAIN)
+    if (part != FFK_MAIN_PART)
         return pick(&subject, 0, tuned, &schedule->choices[part]);
     schedule->tuned = tuned != NULL;
     return pick(&subject, schedule->request->args.plan, tuned, &schedule->choices[part]);
@@ -108,7 +101,7 @@ static ffk_status find_cublaslt_obstacle(const ffk_schedule *schedule, const ffk
 
 static ffk_status choose_part(ffk_schedule *schedule, const ffk_stream *stream, int part,
                               const ffk_call *call, bool may_be_tuned) {
-    const int32_t plan = part == FFK_PART_MAIN ? schedule->request->args.plan : 0;
+    const int32_t plan = part == FFK_MAIN_PART ? schedule->request->args.plan : 0;
     const char *obstacle = NULL;
     FFK_TRY(pick_part(schedule, part, call, may_be_tuned));
     if (ffk_choice_uses_cublaslt(&schedule->choices[part]))
@@ -131,7 +124,7 @@ ffk_status ffk_schedule_choose(const ffk_op *op, const ffk_stream *stream,
     ffk_call calls[FFK_MAX_PARTS];
     ffk_schedule_start(op, request, schedule);
     if (ffk_parts_are_one(&request->parts))
-        return choose_part(schedule, stream, FFK_PART_MAIN, chunk_at(schedule, 0, calls),
+        return choose_part(schedule, stream, FFK_MAIN_PART, chunk_at(schedule, 0, calls),
                            may_be_tuned);
     ffk_schedule_calls(schedule, calls);
     for (int part = 0; part < FFK_MAX_PARTS; part++)

@@ -14,24 +14,24 @@
 /* The first version of each struct. These lines stay as they are when a struct grows. */
 enum {
     ffk_allocator_first_size = FFK_SIZE_UP_TO(ffk_allocator, release),
-    ffk_args_first_size = FFK_SIZE_UP_TO(ffk_args, plan),
-    ffk_context_desc_first_size = FFK_SIZE_UP_TO(ffk_context_desc, no_cublaslt),
+    ffk_args_first_size = FFK_SIZE_UP_TO(ffk_args, expert_counts),
+    ffk_context_desc_first_size = FFK_SIZE_UP_TO(ffk_context_desc, isa_limit),
     ffk_context_info_first_size = FFK_SIZE_UP_TO(ffk_context_info, cache_bytes),
     ffk_ffn_desc_first_size = FFK_SIZE_UP_TO(ffk_ffn_desc, options),
-    ffk_int8_gemv_args_first_size = FFK_SIZE_UP_TO(ffk_int8_gemv_args, constant_weights),
-    ffk_linear_desc_first_size = FFK_SIZE_UP_TO(ffk_linear_desc, options),
+    ffk_int8_gemv_args_first_size = FFK_SIZE_UP_TO(ffk_int8_gemv_args, workspace_bytes),
+    ffk_linear_desc_first_size = FFK_SIZE_UP_TO(ffk_linear_desc, top_k),
     ffk_moe_desc_first_size = FFK_SIZE_UP_TO(ffk_moe_desc, first_expert),
-    ffk_op_info_first_size = FFK_SIZE_UP_TO(ffk_op_info, owned_bytes),
+    ffk_op_info_first_size = FFK_SIZE_UP_TO(ffk_op_info, shared_intermediate),
     ffk_op_options_first_size = FFK_SIZE_UP_TO(ffk_op_options, batch_invariant),
-    ffk_plan_info_first_size = FFK_SIZE_UP_TO(ffk_plan_info, kernels),
+    ffk_plan_info_first_size = FFK_SIZE_UP_TO(ffk_plan_info, tuned),
     ffk_quantization_first_size = FFK_SIZE_UP_TO(ffk_quantization, smoothing),
     ffk_rms_norm_first_size = FFK_SIZE_UP_TO(ffk_rms_norm, weight_offset),
     ffk_routing_first_size = FFK_SIZE_UP_TO(ffk_routing, bias),
-    ffk_scales_first_size = FFK_SIZE_UP_TO(ffk_scales, col_offset),
+    ffk_scales_first_size = FFK_SIZE_UP_TO(ffk_scales, expert_data),
     ffk_tune_result_first_size = FFK_SIZE_UP_TO(ffk_tune_result, kernels),
     ffk_tuning_counts_first_size = FFK_SIZE_UP_TO(ffk_tuning_counts, damaged),
     ffk_view_first_size = FFK_SIZE_UP_TO(ffk_view, scales),
-    ffk_weights_first_size = FFK_SIZE_UP_TO(ffk_weights, transposed)
+    ffk_weights_first_size = FFK_SIZE_UP_TO(ffk_weights, expert_data)
 };
 
 typedef struct ffk_sized_type {

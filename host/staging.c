@@ -2,7 +2,9 @@
 
 #include "host/error.h"
 
+#include <stdatomic.h>
 #include <string.h>
+#include <time.h>
 
 _Static_assert(FFK_MAX_MOVES == FFK_MAX_CALL_INPUTS + 1, "every input, and the scales of x");
 
@@ -10,12 +12,21 @@ enum {
     /* Up to here a kernel moves a view sooner than the copy engine starts to. */
     KERNEL_BYTES = 512 << 10,
     /* The matmul kernels write 16 or 32 bytes at a time, which the bus is slow to take. */
-    DIRECT_BYTES = 16 << 10
+    DIRECT_BYTES = 16 << 10,
+    /* Past this, watching disturbs the writes by more than it saves. */
+    WATCH_BYTES = 8 << 10,
+    WATCH_NANOSECONDS = 100000
 };
 
 typedef struct arenas {
     ffk_arena device, bounce;
 } arenas;
+
+/* A copy is as badly aligned as its source, so that a call has the same plans staged or not. */
+static void *take_like(ffk_arena *arena, const void *source, int64_t bytes) {
+    const int64_t skew = (int64_t)((uintptr_t)source % 16);
+    return ffk_advance(ffk_arena_take(arena, skew + bytes), skew);
+}
 
 static ffk_passage place(arenas *room, ffk_passage passage, bool pageable, bool is_output) {
     const int64_t bytes = passage.rows * passage.pitch;
@@ -23,21 +34,22 @@ static ffk_passage place(arenas *room, ffk_passage passage, bool pageable, bool 
     passage.bounced = pageable && passage.by_kernel;
     passage.direct = is_output && bytes <= DIRECT_BYTES;
     if (passage.bounced)
-        passage.bounce = ffk_arena_take(&room->bounce, bytes);
+        passage.bounce = take_like(&room->bounce, passage.host, bytes);
     if (!passage.direct)
-        passage.device = ffk_arena_take(&room->device, bytes);
+        passage.device = take_like(&room->device, passage.host, bytes);
     return passage;
 }
 
 static ffk_passage place_view(arenas *room, ffk_matrix *matrix, bool pageable, bool is_output) {
     const int64_t bytes = ffk_bytes_of(matrix->type, matrix->cols);
-    const ffk_passage passage = place(room,
-                                      (ffk_passage){.host = matrix->data,
-                                                    .host_pitch = matrix->row_bytes,
-                                                    .pitch = ffk_round_up(bytes, 16),
-                                                    .bytes = bytes,
-                                                    .rows = matrix->rows},
-                                      pageable, is_output);
+    const ffk_passage passage =
+        place(room,
+              (ffk_passage){.host = matrix->data,
+                            .host_pitch = matrix->row_bytes,
+                            .pitch = bytes + (matrix->row_bytes - bytes) % 16,
+                            .bytes = bytes,
+                            .rows = matrix->rows},
+              pageable, is_output);
     if (!passage.direct || passage.bounced) {
         matrix->data = passage.direct ? passage.bounce : passage.device;
         matrix->row_bytes = passage.pitch;
@@ -67,6 +79,7 @@ static void lay_out(ffk_request *request, arenas room, ffk_staging *staging) {
         if (matrix == &request->batch.y) {
             staging->output = place_view(&room, matrix, pageable, true);
             staging->has_output = true;
+            staging->output_type = matrix->type;
             continue;
         }
         if (matrix->scales.type != FFK_TYPE_NONE)
@@ -77,16 +90,17 @@ static void lay_out(ffk_request *request, arenas room, ffk_staging *staging) {
     staging->bounce_bytes = room.bounce.used;
 }
 
-static bool has_pageable(const ffk_request *request) {
+/* The name of the first such view, or NULL. */
+static const char *find_pageable(const ffk_request *request) {
     for (int i = 0; i < request->host_count; i++)
         if (request->on_host[i].pageable)
-            return true;
-    return false;
+            return request->on_host[i].name;
+    return NULL;
 }
 
 /* A run on the caller's workspace must not need the stream's memory once the call has returned. */
 static bool is_staged(const ffk_request *request) {
-    return request->host_count > 0 && (has_pageable(request) || !request->args.workspace);
+    return request->host_count > 0 && (find_pageable(request) || !request->args.workspace);
 }
 
 void ffk_staging_pretend(ffk_request *request) {
@@ -98,13 +112,16 @@ void ffk_staging_pretend(ffk_request *request) {
 ffk_status ffk_staging_open(ffk_stream *stream, ffk_request *request, ffk_staging *staging) {
     staging->input_count = 0;
     staging->has_output = false;
-    staging->waits = has_pageable(request);
+    staging->waits = find_pageable(request) != NULL;
     if (!is_staged(request))
         return FFK_OK;
+    bool capturing = false;
     if (staging->waits)
-        FFK_TRY(ffk_stream_refuse_capture(
-            stream,
-            "a view is FFK_MEMORY_HOST, but a graph cannot use pageable memory, so pin it"));
+        FFK_TRY(ffk_stream_is_capturing(stream, &capturing));
+    if (capturing)
+        return ffk_fail(FFK_ERROR_INVALID,
+                        "%s is in pageable memory, which a capture cannot use; pin it",
+                        find_pageable(request));
     const ffk_call given = request->batch;
     ffk_staging sizes;
     lay_out(request, (arenas){0}, &sizes);
@@ -118,6 +135,46 @@ ffk_status ffk_staging_open(ffk_stream *stream, ffk_request *request, ffk_stagin
             (arenas){{.base = stream->staged.block.data}, {.base = stream->bounce.block.data}},
             staging);
     return FFK_OK;
+}
+
+/* ---- Watching. A small y is seen to arrive a microsecond before the stream is seen to end. ----
+ */
+
+/* A value of these bytes is a NaN that no kernel writes. If one did, it would only cost time. */
+enum {
+    UNWRITTEN = 0xFF
+};
+
+static bool is_watched(const ffk_staging *staging) {
+    const ffk_passage *y = &staging->output;
+    return staging->has_output && y->direct && y->bounced && y->pitch == y->bytes &&
+           y->rows * y->bytes <= WATCH_BYTES &&
+           ((uintptr_t)y->bounce | (uintptr_t)y->bytes) % sizeof(uint64_t) == 0;
+}
+
+static int64_t nanoseconds(void) {
+    struct timespec now;
+    (void)clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+/* Whether all of y arrives soon. Each value is written once, after all that it depends on was read.
+ */
+static bool watch(const ffk_staging *staging) {
+    const int bits = 8 * (int)ffk_bytes_of(staging->output_type, 1);
+    const uint64_t ones = UINT64_MAX / (UINT64_MAX >> (64 - bits)), tops = ones << (bits - 1);
+    const volatile uint64_t *words = staging->output.bounce;
+    const int64_t count = staging->output.rows * staging->output.bytes / (int64_t)sizeof *words;
+    const int64_t deadline = nanoseconds() + WATCH_NANOSECONDS;
+    for (int64_t i = 0; i < count;) {
+        const uint64_t word = words[i];
+        if (((~word - ones) & word & tops) == 0) /* No value of the word is all ones. */
+            i++;
+        else if (nanoseconds() > deadline)
+            return false;
+    }
+    atomic_thread_fence(memory_order_acquire);
+    return true;
 }
 
 /* ---- Moving ---------------------------------------------------------------------------------- */
@@ -161,7 +218,12 @@ ffk_status ffk_staging_send(const ffk_stream *stream, const ffk_staging *staging
         else
             FFK_TRY(move_by_engine(stream, onto_device(input)));
     }
-    return step.move.count > 0 ? ffk_stream_run(stream, &step, 1) : FFK_OK;
+    if (step.move.count > 0)
+        FFK_TRY(ffk_stream_run(stream, &step, 1));
+    if (is_watched(staging))
+        memset(staging->output.bounce, UNWRITTEN,
+               (size_t)(staging->output.rows * staging->output.pitch));
+    return FFK_OK;
 }
 
 static ffk_status fetch(const ffk_stream *stream, const ffk_passage *output) {
@@ -179,7 +241,8 @@ ffk_status ffk_staging_close(ffk_stream *stream, const ffk_staging *staging, ffk
     if (!staging->waits)
         return status;
     /* Also after a failure, since the next call fills the pinned memory again at once. */
-    FFK_TRY(ffk_stream_synchronize(stream));
+    if (status != FFK_OK || !is_watched(staging) || !watch(staging))
+        FFK_TRY(ffk_stream_synchronize(stream));
     if (status == FFK_OK && staging->has_output && staging->output.bounced)
         move_now(reversed(into_bounce(&staging->output)));
     return status;

@@ -19,6 +19,7 @@ typedef struct ffk_staging {
     int input_count;
     bool has_output, waits;
     ffk_passage inputs[FFK_MAX_MOVES], output;
+    ffk_type output_type;
     int64_t device_bytes, bounce_bytes;
 } ffk_staging;
 

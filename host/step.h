@@ -81,6 +81,7 @@ typedef struct ffk_ids {
     int64_t row_bytes, map_length;
     ffk_type type, map_type; /* i32 or i64, or FFK_TYPE_NONE: absent. */
     int32_t slots, first_expert, experts;
+    uint32_t token_factor; /* 2^31 / slots, rounded up: a GPU is slow to divide. */
 } ffk_ids;
 
 typedef struct ffk_pair {
@@ -91,8 +92,15 @@ typedef struct ffk_pair {
 typedef struct ffk_tile {
     int32_t expert; /* -1 for pairs that no expert takes, and in the empty tiles that end a list. */
     int32_t first, rows;
-    int32_t padding; /* A GPU reads a tile as 16 bytes. */
+    uint32_t members; /* Where nothing was sorted, in place of `first`: a bit for each pair. */
 } ffk_tile;
+
+enum {
+    FFK_UNSORTED_PAIRS = 32, /* The most that need no sort: one for each lane of a warp. */
+    /* The most in one plan. Their tokens can then be found by multiplying, and a list of their
+     * tiles fits a dimension of a grid. */
+    FFK_MAX_PAIRS = 1 << 17
+};
 
 typedef struct ffk_tile_list {
     ffk_tile *tiles;
@@ -101,10 +109,11 @@ typedef struct ffk_tile_list {
 
 /* Which rows meet which expert. */
 typedef struct ffk_work_list {
-    /* If there are ids, there is one token and nothing was sorted: tile i is its slot i. */
+    /* If there are ids, nothing was sorted, and the streaming or generic kernel makes its tiles
+     * from them. The list then has no data, and a place for each pair. */
     ffk_ids ids;
     ffk_tile_list list;
-    const ffk_pair *pairs; /* In sorted order. NULL: the pair in place i is row i of token 0. */
+    const ffk_pair *pairs; /* In sorted order. NULL for rows that came in order. */
     bool x_by_token;       /* Otherwise x, like y, has a row for each pair. */
     bool clears;           /* The rows of y that no expert takes become zeros. */
     bool settled;          /* An earlier matmul has waited for all of this to be written. */
@@ -149,7 +158,8 @@ enum {
     FFK_CUBLASLT_ALGORITHMS = 8,
     FFK_FP8_BLOCK = 128,     /* The one size of block that cuBLASLt scales FP8 in. */
     FFK_STREAMING_ROWS = 16, /* Of a block. With a gate, 8 rows of up and the same 8 of gate. */
-    FFK_STREAMING_WARP_GROUP = 2, /* A block has a multiple of this many warps. */
+    FFK_STREAMING_WARP_GROUP =
+        2, /* A block has a multiple of this many warps, or for experts one. */
     FFK_STREAMING_MAX_CLUSTER = 4,
     FFK_STREAMING_MAX_WARPS = 16
 };
@@ -162,9 +172,9 @@ enum {
 
 /* The registers that a thread of the streaming kernel gets, from those that hold its loads in
  * flight and its sums. 64 let a multiprocessor keep 32 warps, which one group of tokens just
- * allows. */
-static FFK_CONSTEXPR int ffk_streaming_registers(int held, int groups) {
-    return held <= 40 && groups == 1 ? 64
+ * allows. With 36 warps, all the blocks of one token's experts are often resident at once. */
+static FFK_CONSTEXPR int ffk_streaming_registers(int held, int groups, bool listed) {
+    return listed && held <= 28 ? 56 : held <= 40 && groups == 1 ? 64
            : held <= 42              ? 72
            : held <= 50              ? 80
            : held <= 60              ? 96
@@ -195,6 +205,7 @@ typedef struct ffk_config {
     int32_t ahead;       /* Streaming kernel: 1 if each warp has L2 fetch one step more. */
     int32_t decode_rows; /* cuBLASLt: rows of quantised weights that are decoded at once. */
     int32_t row_tile;    /* Tiled kernel: rows of the weights that a block multiplies at once. */
+    int32_t one_tile;    /* Tiled kernel: 1 if a block takes one tile even where it could go on. */
     int32_t algorithm; /* cuBLASLt: a place in its heuristic's list. Past the end means the last. */
 } ffk_config;
 

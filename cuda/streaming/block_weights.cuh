@@ -98,8 +98,11 @@ template <class Format> class BlockWeights {
         return raw;
     }
 
-    // Block formats are limited by their arithmetic, and gain nothing from it.
-    FFK_DEVICE void prefetch(WholeStep) const {}
+    FFK_DEVICE void prefetch(WholeStep step) const {
+#pragma unroll
+        for (const char *row : sectors_)
+            prefetch_to_l2(row + (step.col / kStepCols * kStepBytes + index_in_quad() * 32));
+    }
 
     static FFK_DEVICE void await() {
         wait_for_own_copies();

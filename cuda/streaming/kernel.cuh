@@ -15,14 +15,14 @@
 namespace ffk::streaming {
 
 // host/plan/streaming.c works out the same, to know how many warps are resident.
-template <class Weights, class Loader, int kGroups, int kDepth> constexpr int register_limit() {
+template <class Weights, class Loader, int kGroups, int kDepth, bool kListed> constexpr int register_limit() {
     constexpr size_t fetched = sizeof(typename Weights::Raw) + sizeof(typename Loader::Raw);
     constexpr int unpacking = Weights::kUnpacking;
     constexpr int converting = Loader::kKind == FFK_LOADER_PLAIN   ? 0
                                : Weights::kOperand == FFK_TYPE_F16 ? 5 * kGroups
                                                                    : 4 * kGroups - 4;
     return ffk_streaming_registers(
-        (kDepth * fetched + sizeof(Sums<Weights, kGroups>)) / 4 + unpacking + converting, kGroups);
+        (kDepth * fetched + sizeof(Sums<Weights, kGroups>)) / 4 + unpacking + converting, kGroups, kListed);
 }
 
 // A warp's stage, if it has one, and in the end its sums.
@@ -31,7 +31,7 @@ constexpr int kWarpBytes =
     Weights::kStageBytes > 0 ? Weights::kStageBytes : kGroups * kWarpSize * 16;
 
 template <class Weights, class Loader, int kGroups, int kDepth, bool kListed>
-__global__ void __maxnreg__((register_limit<Weights, Loader, kGroups, kDepth>()))
+__global__ void __maxnreg__((register_limit<Weights, Loader, kGroups, kDepth, kListed>()))
     kernel(const __grid_constant__ Args args) {
     constexpr int kOwnBytes = kWarpBytes<Weights, kGroups>;
     extern __shared__ float4 memory[]; // Each warp's own bytes, then the loader's notes.
@@ -43,10 +43,10 @@ __global__ void __maxnreg__((register_limit<Weights, Loader, kGroups, kDepth>())
         let_next_kernel_start();
 
     const Tile tile(args, kGroups * kGroupTokens, kListed);
-    if (tile.expert < 0) {
+    if (tile.entry.expert < 0) {
         wait_for_previous_kernel();
-        clear_tile(args.work, args.epilogue.y, tile.first_token, tile.tokens, tile.first_row,
-                   args.tile_outputs, blockDim.x);
+        clear_tile(args.work, args.epilogue.y, tile.entry, tile.first_row, args.tile_outputs,
+                   blockDim.x);
         return;
     }
     const Weights weights(tile, reinterpret_cast<char *>(own));
@@ -107,10 +107,16 @@ __global__ void __maxnreg__((register_limit<Weights, Loader, kGroups, kDepth>())
     for (int group = 0; group < kGroups; group++)
         own[group * kWarpSize + partial_index(quad_index(), index_in_quad())] = sums.result(group);
     loader.end(notes);
-    const Output<kOwnBytes> output(tile);
-    __syncthreads();
-    if (output.warp_has_work())
-        output.write(memory, loader.factor(notes, output.token()));
+    // It takes a warp to finish four tokens, and only with experts may a block have too few.
+    unsigned first_token = 0;
+#pragma unroll 1
+    do {
+        const Output<kOwnBytes> output(tile, first_token);
+        __syncthreads();
+        if (output.warp_has_work())
+            output.write(memory, loader.factor(notes, output.token()));
+        first_token += blockDim.x / 8;
+    } while (kListed && first_token < tile.tokens);
 }
 
 template <class Weights, template <class, int> class Loader, int kTokenTile, int kDepth,

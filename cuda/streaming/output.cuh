@@ -18,8 +18,8 @@ FFK_DEVICE unsigned partial_index(unsigned g, unsigned t) {
 template <int kWarpBytes> class Output {
   public:
     // Issues the loads of biases and residuals, so that they overlap the barrier.
-    FFK_DEVICE explicit Output(const Tile &tile)
-        : args_(tile.args), tile_(tile), token_(threadIdx.x / 8),
+    FFK_DEVICE Output(const Tile &tile, unsigned first_token)
+        : args_(tile.args), tile_(tile), token_(first_token + threadIdx.x / 8),
           row_(tile.y_row(tile.listed ? token() : token_)), col_(tile.first_row + threadIdx.x % 8) {
         const ffk_matrix &residual = args_.epilogue.residual;
         if (args_.simple_epilogue && !args_.has_residual)
@@ -30,7 +30,8 @@ template <int kWarpBytes> class Output {
                 addends_[half].residual =
                     load_value(row_of(residual, row_), residual.type, col_ + 8 * half);
             else if (inside(half))
-                addends_[half] = load_addends(args_.epilogue, tile.expert, row_, col_ + 8 * half);
+                addends_[half] =
+                    load_addends(args_.epilogue, tile.entry.expert, row_, col_ + 8 * half);
         }
     }
 
@@ -41,7 +42,7 @@ template <int kWarpBytes> class Output {
 
     FFK_DEVICE void write(float4 *partials, float factor) const {
         const float2 sum = add_up(partials);
-        if (cluster_rank(args_) > 0)
+        if (!tile_.listed && cluster_rank(args_) > 0)
             return;
         const float upper = __fmul_rn(sum.x, factor), lower = __fmul_rn(sum.y, factor);
         if (args_.simple_epilogue) {
@@ -67,6 +68,8 @@ template <int kWarpBytes> class Output {
                                        partial_index(threadIdx.x % 8, token_ % kGroupTokens / 2)) +
             token_ % 2;
         float2 sum = {};
+        if (tile_.listed && warp_count() == 1)
+            return *own;
 #pragma unroll
         for (int warp = 0; warp < FFK_STREAMING_MAX_WARPS; warp += 2) {
             if (warp == 0 || warp < warp_count()) {
@@ -74,7 +77,7 @@ template <int kWarpBytes> class Output {
                 sum = {sum.x + (a.x + b.x), sum.y + (a.y + b.y)};
             }
         }
-        if (args_.cluster_shift == 0)
+        if (tile_.listed || args_.cluster_shift == 0)
             return sum;
         *own = sum;
         sync_cluster();

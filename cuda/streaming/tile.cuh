@@ -33,9 +33,9 @@ FFK_DEVICE unsigned cluster_rank(const Args &args) {
 struct Tile {
     const Args &args;
     const bool listed;
-    unsigned first_row;           // Counts outputs.
-    unsigned first_token, tokens; // In a work list, places in its order.
-    int expert = 0;
+    unsigned first_row; // Counts outputs.
+    unsigned tokens;
+    ffk_tile entry; // That of a dense layer has its first token, and expert 0.
 
     // Blocks that read the same weights for other tokens are neighbours, so that they meet in L2.
     // An expert's tiles follow each other closely enough in a list.
@@ -43,15 +43,13 @@ struct Tile {
         : args(all), listed(is_listed) {
         const unsigned down = blockIdx.z * gridDim.y + blockIdx.y;
         if (listed) {
-            const ffk_tile entry = load_tile(args.work, down);
+            entry = load_tile(args.work, down);
             first_row = blockIdx.x * args.tile_outputs;
-            first_token = entry.first;
             tokens = entry.rows;
-            expert = entry.expert;
         } else {
             first_row = down * args.tile_outputs;
-            first_token = (blockIdx.x >> args.cluster_shift) * token_tile;
-            tokens = min(token_tile, args.tokens - first_token);
+            entry = {0, static_cast<int>((blockIdx.x >> args.cluster_shift) * token_tile), 0, 0};
+            tokens = min(token_tile, args.tokens - entry.first);
         }
     }
 
@@ -65,7 +63,7 @@ struct Tile {
     }
 
     FFK_DEVICE ffk_offsets offsets(int half) const {
-        return listed ? offsets_of(args.banks[half], expert) : ffk_offsets{};
+        return listed ? offsets_of(args.banks[half], entry.expert) : ffk_offsets{};
     }
     FFK_DEVICE const char *own_weights(int half) const {
         return args.weights[half] + offsets(half).weights +
@@ -73,10 +71,10 @@ struct Tile {
     }
 
     FFK_DEVICE unsigned x_row(unsigned token) const {
-        return listed ? x_row_at(args.work, first_token + token) : first_token + token;
+        return listed ? x_row_at(args.work, entry, static_cast<int>(token)) : entry.first + token;
     }
     FFK_DEVICE unsigned y_row(unsigned token) const {
-        return listed ? y_row_at(args.work, first_token + token) : first_token + token;
+        return listed ? y_row_at(args.work, entry, static_cast<int>(token)) : entry.first + token;
     }
 };
 

@@ -64,10 +64,10 @@ FFK_DEVICE void copy_box(void *shared, const CUtensorMap *map, int matrix, unsig
 
 // ---- Gathering, which the copy engine cannot do ------------------------------------------------
 
-// Starts to copy `bytes` bytes, and to fill the rest of 16 with zeros.
-FFK_DEVICE void copy_padded(uint32_t shared, const void *global, unsigned bytes) {
-    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(shared),
-                 "l"(global), "r"(bytes)
+// As copy_async(), of 16 zeros. `global` is any valid address.
+FFK_DEVICE void copy_zeros_async(void *shared, const void *global) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, 0;" ::"r"(shared_address(shared)),
+                 "l"(global)
                  : "memory");
 }
 

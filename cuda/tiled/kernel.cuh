@@ -46,29 +46,45 @@ template <bool kBf16, int kTokens, int kRows> class Block {
     }
 
     // Feeds the scattered rows of x that a work list names, which spares a sorted copy of them.
-    // Eight lanes take a row, and put its pieces where the copy engine's swizzle would.
+    // Eight lanes take a row, and put its pieces where the copy engine's swizzle would. One warp
+    // keeps up only at two instructions a copy, so it tests for the tile's end once in 16 rows and
+    // repeats the last row until then.
     FFK_DEVICE void gather() const {
         constexpr int kTurns = kTokens / 4;
         const unsigned piece = lane_index() % 8, first = lane_index() / 8;
         wait_for_previous_kernel();
         Cursor cursor;
         visit_tiles([&](const Tile &tile) {
-            unsigned rows[kTurns] = {};
+            const int tokens = uniform(static_cast<int>(tile.entry.rows));
+            unsigned rows[kTurns];
 #pragma unroll
-            for (int i = 0; i < kTurns; i++)
-                if (first + 4 * i < tile.tokens())
-                    rows[i] = x_row_at(args_.work, tile.first_token + first + 4 * i);
+            for (int i = 0; i < kTurns; i += 8) {
+                const unsigned own =
+                    x_row_at(args_.work, tile.entry, min(4 * i + lane_index(), tokens - 1));
+#pragma unroll
+                for (int j = 0; j < 8; j++)
+                    rows[i + j] = __shfl_sync(kAllLanes, own, first + 4 * j);
+            }
             fill_stages(tile, cursor, [&](unsigned col, unsigned stage) {
-                const unsigned start = min(col * 2 + piece * 16, args_.x_bytes);
-                const unsigned bytes = min(args_.x_bytes - start, 16u);
-                const char *source = args_.x_data + (bytes > 0 ? start : 0);
-                const uint32_t slots = shared_address(x_of(stage)) + first * kRowBytes;
+                char *const row = x_of(stage) + first * kRowBytes;
+                char *const slots[2] = {row + (piece ^ first) * 16,
+                                        row + (piece ^ (first + 4)) * 16};
+                const char *source = pinned(args_.x_data + col * 2 + piece * 16);
+                if (col * 2 + piece * 16 < args_.x_bytes) {
 #pragma unroll
-                for (int i = 0; i < kTurns; i++)
-                    if (first + 4 * i < tile.tokens())
-                        copy_padded(slots + 4 * i * kRowBytes + (piece ^ (first + i % 2 * 4)) * 16,
-                                    source + uint64_t{rows[i]} * args_.x_pitch, bytes);
+                    for (int i = 0; i < kTurns; i++) {
+                        if (i % 4 == 0 && 4 * i >= tokens)
+                            break;
+                        copy_async(slots[i % 2] + 4 * i * kRowBytes,
+                                   source + uint64_t{rows[i]} * args_.x_pitch);
+                    }
+                } else {
+#pragma unroll
+                    for (int i = 0; i < kTurns; i++)
+                        copy_zeros_async(slots[i % 2] + 4 * i * kRowBytes, args_.x_data);
+                }
                 barrier_arrive_after_copies(filled_ + stage);
+                __syncwarp();
             });
         });
         wait_for_own_copies();
@@ -79,10 +95,10 @@ template <bool kBf16, int kTokens, int kRows> class Block {
         wait_for_previous_kernel();
         Cursor cursor;
         visit_tiles([&](const Tile &tile) {
-            if (tile.expert < 0) {
-                clear_tile(args_.work, args_.epilogue.y, tile.first_token, tile.tokens(),
-                           tile.first_output, args_.tile_outputs, kMultipliers);
-            } else if (args_.direct && tile.tokens() <= group * kGroupTokens) {
+            if (tile.entry.expert < 0) {
+                clear_tile(args_.work, args_.epilogue.y, tile.entry, tile.first_output,
+                           args_.tile_outputs, kMultipliers);
+            } else if (args_.direct && tile.entry.rows <= group * kGroupTokens) {
                 skip_tile(cursor); // The other warpgroup then has the tensor cores to itself.
             } else {
                 run_tile(tile, group, cursor);
@@ -96,7 +112,7 @@ template <bool kBf16, int kTokens, int kRows> class Block {
     // The next tile is looked up while this one runs.
     template <class Visit> FFK_DEVICE void visit_tiles(Visit visit) const {
         unsigned index = blockIdx.z * gridDim.y + blockIdx.y;
-        for (Tile next = tile_at(args_, index); next.tokens() > 0;) {
+        for (Tile next = tile_at(args_, index); next.entry.rows > 0;) {
             const Tile tile = next;
             index += gridDim.y * gridDim.z;
             next = tile_at(args_, index);
@@ -107,7 +123,8 @@ template <bool kBf16, int kTokens, int kRows> class Block {
     template <class Copy>
     FFK_DEVICE void fill_stages(const Tile &tile, Cursor &cursor, Copy copy) const {
 #pragma unroll 1
-        for (unsigned i = 0; i < stages_ && tile.expert >= 0; i++, cursor.advance(args_.depth)) {
+        for (unsigned i = 0; i < stages_ && tile.entry.expert >= 0;
+             i++, cursor.advance(args_.depth)) {
             // On the first lap this asks for the phase before the first, and passes at once.
             barrier_wait(drained_ + cursor.stage, cursor.lap ^ 1);
             copy(col_of(i), cursor.stage);
@@ -120,15 +137,15 @@ template <bool kBf16, int kTokens, int kRows> class Block {
 
     FFK_DEVICE void copy_weights(const Tile &tile, unsigned col, unsigned stage) const {
         barrier_arrive_expecting(filled_ + stage, kRows * kRowBytes);
-        copy_box(weights_of(stage), &args_.weights[0], tile.expert, tile.first_output, col,
+        copy_box(weights_of(stage), &args_.weights[0], tile.entry.expert, tile.first_output, col,
                  filled_ + stage);
-        copy_box(weights_of(stage) + kRows / 2 * kRowBytes, &args_.weights[1], tile.expert,
+        copy_box(weights_of(stage) + kRows / 2 * kRowBytes, &args_.weights[1], tile.entry.expert,
                  tile.first_output + args_.tile_outputs - kRows / 2, col, filled_ + stage);
     }
 
     FFK_DEVICE void copy_x(const Tile &tile, unsigned col, unsigned stage) const {
         barrier_arrive_expecting(filled_ + stage, args_.tile_tokens * kRowBytes);
-        copy_box(x_of(stage), &args_.x, 0, tile.first_token, col, filled_ + stage);
+        copy_box(x_of(stage), &args_.x, 0, tile.entry.first, col, filled_ + stage);
     }
 
     FFK_DEVICE void run_tile(const Tile &tile, int group, Cursor &cursor) const {

@@ -105,16 +105,13 @@ cudaError_t ffk_launch_tiled(const ffk_launch *launch, const ffk_matmul_step *st
     using namespace ffk::tiled;
     const ffk_config &config = step->config;
     Args args;
-    if (!fill_args(*launch, *step, args)) {
-        // The driver encodes maps only in a context, which a new thread does not have yet.
-        int device = 0;
-        if (cudaGetDevice(&device) != cudaSuccess || cudaSetDevice(device) != cudaSuccess ||
-            !fill_args(*launch, *step, args))
-            return cudaErrorInvalidValue;
-    }
+    if (!fill_args(*launch, *step, args))
+        return cudaErrorInvalidValue;
     const int64_t tiles = int64_t{args.token_tiles} * args.row_tiles;
     const ffk::Shape shape = {
-        ffk::spread_grid(config.split, args.direct ? ffk_min(tiles, launch->processors) : tiles),
+        ffk::spread_grid(config.split, args.direct && config.one_tile == 0
+                                           ? ffk_min(tiles, launch->processors)
+                                           : tiles),
         static_cast<unsigned>(block_threads(config.token_tile)),
         static_cast<size_t>(ffk_tiled_shared_bytes(&config) - FFK_TILED_BARRIER_BYTES),
         static_cast<unsigned>(config.split)};

@@ -19,11 +19,11 @@ FFK_DEVICE unsigned own_token() {
 template <int kCount>
 FFK_DEVICE void load_residual(const Args &args, const Tile &tile, float (&sums)[kCount]) {
     const ffk_matrix &residual = args.epilogue.residual;
-    const unsigned token = tile.first_token + own_token();
+    const unsigned token = tile.entry.first + own_token(), end = tile.entry.first + tile.entry.rows;
 #pragma unroll
     for (int i = 0; i < kCount; i += 2) {
         const unsigned row = token + i / 2 % 2 * 8, col = tile.first_output + i / 4 * 8;
-        if (row < tile.end_token && col < residual.cols)
+        if (row < end && col < residual.cols)
             sums[i] =
                 reinterpret_cast<const float *>(row_of(residual, row))[col / 2 + threadIdx.x % 4];
     }
@@ -128,7 +128,7 @@ FFK_DEVICE void write_spilled(const Args &args, const Tile &tile, const float *s
                               unsigned rank) {
     const ffk_epilogue &epilogue = args.epilogue;
     const unsigned pieces = args.tile_outputs / kPiece, shift = __ffs(static_cast<int>(pieces)) - 1;
-    const unsigned tokens = tile.tokens();
+    const unsigned tokens = tile.entry.rows;
     for (unsigned i = threadIdx.x; (i >> shift) * args.split + rank < tokens; i += kThreads) {
         const unsigned token = (i >> shift) * args.split + rank, col = (i & (pieces - 1)) * kPiece;
         if (tile.first_output + col >= epilogue.y.cols)
@@ -139,9 +139,9 @@ FFK_DEVICE void write_spilled(const Args &args, const Tile &tile, const float *s
         const Piece gate =
             epilogue.gated ? gather_sums(own + kRows / 2, args.split, factor) : Piece{};
         const int64_t y_col = tile.first_output + col;
-        const Piece y = args.simple_epilogue
-                            ? finish_simple(epilogue, up, gate)
-                            : finish_piece<false>(epilogue, up, gate, tile.expert, y_row, y_col);
+        const Piece y = args.simple_epilogue ? finish_simple(epilogue, up, gate)
+                                             : finish_piece<false>(epilogue, up, gate,
+                                                                   tile.entry.expert, y_row, y_col);
         store_piece(row_of(epilogue.y, y_row), epilogue.y.type, y_col, epilogue.y.cols, y);
     }
 }

@@ -44,21 +44,16 @@ struct Args {
 };
 
 struct Tile {
-    unsigned first_token, end_token; // In a work list, places in its order.
+    ffk_tile entry; // That of a dense layer has its tokens, and expert 0.
     unsigned first_output;
-    int expert;
-
-    FFK_DEVICE unsigned tokens() const { return end_token - first_token; }
 };
 
 // The blocks that run at once take a patch of 8 token tiles by 16 or so row tiles, or the tiles of
 // a few experts, so that what they read between them stays in L2. Past the last, tiles are empty.
 FFK_DEVICE Tile tile_at(const Args &args, unsigned index) {
-    if (args.listed) {
-        const ffk_tile entry = load_tile(args.work, index / args.row_tiles);
-        return {static_cast<unsigned>(entry.first), static_cast<unsigned>(entry.first + entry.rows),
-                index % args.row_tiles * args.tile_outputs, entry.expert};
-    }
+    if (args.listed)
+        return {load_listed_tile(args.work.list, index / args.row_tiles),
+                index % args.row_tiles * args.tile_outputs};
     if (index >= args.token_tiles * args.row_tiles)
         return {};
     constexpr unsigned kBand = 8;
@@ -66,8 +61,10 @@ FFK_DEVICE Tile tile_at(const Args &args, unsigned index) {
                    inside = index % (kBand * args.row_tiles);
     const unsigned height = min(kBand, args.token_tiles - band * kBand);
     const unsigned first = (band * kBand + inside % height) * args.tile_tokens;
-    return {first, min(first + args.tile_tokens, static_cast<unsigned>(args.epilogue.y.rows)),
-            inside / height * args.tile_outputs, 0};
+    const unsigned tokens =
+        min(args.tile_tokens, static_cast<unsigned>(args.epilogue.y.rows) - first);
+    return {{0, static_cast<int>(first), static_cast<int>(tokens), 0},
+            inside / height * args.tile_outputs};
 }
 
 // Where a tile's token goes, and what its sums are multiplied by.
@@ -76,14 +73,14 @@ struct Destination {
     float factor;
 };
 
-FFK_DEVICE Destination destination_of(const Args &args, const Tile &tile, unsigned token) {
-    const unsigned place = tile.first_token + token;
-    if (place >= tile.end_token)
+FFK_DEVICE Destination destination_of(const Args &args, const Tile &tile, int token) {
+    if (token >= tile.entry.rows)
         return {-1, 1.0f};
-    return {static_cast<int>(args.listed ? y_row_at(args.work, place) : place),
+    const unsigned dense = tile.entry.first + token;
+    return {static_cast<int>(args.listed ? y_row_at(args.work, tile.entry, token) : dense),
             args.token_factors == nullptr
                 ? 1.0f
-                : args.token_factors[args.listed ? x_row_at(args.work, place) : place]};
+                : args.token_factors[args.listed ? x_row_at(args.work, tile.entry, token) : dense]};
 }
 
 // A position in the ring of stages, and how often it has gone round, modulo 2.

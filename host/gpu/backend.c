@@ -12,7 +12,7 @@
 #define ON_DEVICE(device, error, call)                                                             \
     do {                                                                                           \
         ffk_gpu_visit visit;                                                                       \
-        (error) = ffk_gpu_enter(((const ffk_gpu *)(device))->ordinal, &visit);                     \
+        (error) = ffk_gpu_enter(&((const ffk_gpu *)(device))->binding, &visit);                    \
         if ((error) == cudaSuccess)                                                                \
             (error) = (call);                                                                      \
         ffk_gpu_leave(&visit);                                                                     \
@@ -91,7 +91,7 @@ static ffk_status run(void *device, void *queue, const ffk_step *steps, int coun
     ffk_launch launch = gpu->launch;
     launch.stream = queue;
     ffk_gpu_visit visit;
-    ffk_status status = ffk_gpu_check(ffk_gpu_enter(gpu->ordinal, &visit), "to select the device");
+    ffk_status status = ffk_gpu_check(ffk_gpu_enter(&gpu->binding, &visit), "to select the device");
     for (int i = 0; i < count && status == FFK_OK; i++)
         status = run_step(gpu, &launch, &steps[i]);
     ffk_gpu_leave(&visit);
@@ -100,7 +100,7 @@ static ffk_status run(void *device, void *queue, const ffk_step *steps, int coun
 
 static bool open_cublaslt(void *device) {
     ffk_gpu *gpu = device;
-    return ffk_cublaslt_open(&gpu->cublaslt, gpu->ordinal);
+    return ffk_cublaslt_open(&gpu->cublaslt, &gpu->binding);
 }
 
 /* Asks the library that the open handle came from. */
@@ -290,7 +290,7 @@ static ffk_status queue_time(void *device, void *queue, ffk_status (*work)(void 
     cudaEvent_t marks[FFK_MAX_TIMINGS + 1] = {0};
     ffk_gpu_visit visit;
     const enum cudaStreamCaptureMode mode = ffk_gpu_ignore_captures();
-    ffk_status status = ffk_gpu_check(ffk_gpu_enter(gpu->ordinal, &visit), "to select the device");
+    ffk_status status = ffk_gpu_check(ffk_gpu_enter(&gpu->binding, &visit), "to select the device");
     if (status == FFK_OK)
         status = time_between(marks, queue, work, user, count, us);
     for (int i = 0; i <= count && marks[i]; i++)

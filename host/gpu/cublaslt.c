@@ -39,14 +39,14 @@ static bool load(ffk_cublaslt *lt) {
 #undef FIND
 }
 
-bool ffk_cublaslt_open(ffk_cublaslt *lt, int ordinal) {
+bool ffk_cublaslt_open(ffk_cublaslt *lt, const ffk_gpu_binding *binding) {
     if (atomic_load(&lt->tried))
         return lt->handle != NULL;
     (void)pthread_mutex_lock(&lt->opening);
     if (!atomic_load(&lt->tried)) {
         ffk_gpu_visit visit;
         const enum cudaStreamCaptureMode mode = ffk_gpu_ignore_captures();
-        if (ffk_gpu_enter(ordinal, &visit) != cudaSuccess || !load(lt) ||
+        if (ffk_gpu_enter(binding, &visit) != cudaSuccess || !load(lt) ||
             lt->Create(&lt->handle) != CUBLAS_STATUS_SUCCESS)
             lt->handle = NULL;
         ffk_gpu_leave(&visit);

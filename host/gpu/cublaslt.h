@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "host/gpu/binding.h"
 #include "host/step.h"
 
 #define FFK_CUBLASLT_FUNCTIONS(X)                                                                  \
@@ -34,7 +35,7 @@ void ffk_cublaslt_init(ffk_cublaslt *lt);
 void ffk_cublaslt_close(ffk_cublaslt *lt);
 
 /* Only the first call does anything. */
-bool ffk_cublaslt_open(ffk_cublaslt *lt, int ordinal);
+bool ffk_cublaslt_open(ffk_cublaslt *lt, const ffk_gpu_binding *binding);
 
 /* y = x * weights^T, with the config and the scratch of `step`. x and the weights have one type.
  * int8 gives int32. e4m3 has either no scales, or f32 blocks of 1 x 128 whose tokens are contiguous

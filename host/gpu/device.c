@@ -20,23 +20,6 @@ ffk_status ffk_gpu_check(cudaError_t error, const char *action) {
                     cudaGetErrorName(error));
 }
 
-cudaError_t ffk_gpu_enter(int ordinal, ffk_gpu_visit *visit) {
-    int current = 0;
-    visit->previous = -1;
-    cudaError_t error = cudaGetDevice(&current);
-    if (error != cudaSuccess || current == ordinal)
-        return error;
-    error = cudaSetDevice(ordinal);
-    if (error == cudaSuccess)
-        visit->previous = current;
-    return error;
-}
-
-void ffk_gpu_leave(const ffk_gpu_visit *visit) {
-    if (visit->previous >= 0)
-        (void)cudaSetDevice(visit->previous);
-}
-
 enum cudaStreamCaptureMode ffk_gpu_ignore_captures(void) {
     enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
     (void)cudaThreadExchangeStreamCaptureMode(&mode);
@@ -85,7 +68,7 @@ static ffk_status start(ffk_gpu *gpu, const struct cudaDeviceProp *card, bool *h
             FFK_ERROR_NO_DEVICE,
             "this build has no code that runs on CUDA device %d (%s, compute capability "
             "%d.%d): %s. Add the card to FFK_CUDA_ARCHITECTURES",
-            gpu->ordinal, card->name, card->major, card->minor, cudaGetErrorString(error));
+            gpu->binding.ordinal, card->name, card->major, card->minor, cudaGetErrorString(error));
     }
     gpu->launch.processors = card->multiProcessorCount;
     FFK_TRY(ffk_gpu_check(
@@ -95,7 +78,7 @@ static ffk_status start(ffk_gpu *gpu, const struct cudaDeviceProp *card, bool *h
         return FFK_OK;
     const struct cudaMemPoolProps pool = {
         .allocType = cudaMemAllocationTypePinned,
-        .location = {.type = cudaMemLocationTypeDevice, .id = gpu->ordinal}};
+        .location = {.type = cudaMemLocationTypeDevice, .id = gpu->binding.ordinal}};
     FFK_TRY(ffk_gpu_check(cudaStreamCreateWithFlags(&gpu->pool_stream, cudaStreamNonBlocking),
                           "to create a stream"));
     return ffk_gpu_check(cudaMemPoolCreate(&gpu->pool, &pool), "to create a memory pool");
@@ -104,7 +87,7 @@ static ffk_status start(ffk_gpu *gpu, const struct cudaDeviceProp *card, bool *h
 static void describe(ffk_gpu *gpu, const struct cudaDeviceProp *card, const ffk_facts *facts,
                      ffk_context_info *info) {
     info->device = FFK_DEVICE_CUDA;
-    info->ordinal = gpu->ordinal;
+    info->ordinal = gpu->binding.ordinal;
     info->name = gpu->name;
     (void)snprintf(gpu->features, sizeof gpu->features, "mma%s%s%s", facts->hopper ? " sm_90" : "",
                    facts->tiled ? " wgmma" : "",
@@ -125,18 +108,23 @@ ffk_status ffk_gpu_open(const ffk_context_desc *desc, const ffk_allocator *alloc
         return ffk_fail(FFK_ERROR_INVALID, "shared_memory_limit is %d; the kernels need %d bytes",
                         (int)desc->shared_memory_limit, LEAST_SHARED_BYTES);
     FFK_TRY(find_card(desc->ordinal, &card));
+    ffk_gpu_binding binding;
+    const enum cudaStreamCaptureMode before = ffk_gpu_ignore_captures();
+    const cudaError_t bound = ffk_gpu_bind(desc->ordinal, &binding);
+    ffk_gpu_heed_captures(before);
+    FFK_TRY(ffk_gpu_check(bound, "to select the device"));
     ffk_gpu *gpu =
         allocator->allocate(allocator->user, FFK_MEMORY_HOST, sizeof *gpu, _Alignof(ffk_gpu), NULL);
     if (!gpu)
         return ffk_fail(FFK_ERROR_OUT_OF_MEMORY, "out of host memory for a GPU context");
-    *gpu = (ffk_gpu){.ordinal = desc->ordinal, .allocator = *allocator};
+    *gpu = (ffk_gpu){.binding = binding, .allocator = *allocator};
     (void)snprintf(gpu->name, sizeof gpu->name, "%s", card.name);
     ffk_cublaslt_init(&gpu->cublaslt);
 
     bool hopper = false;
     ffk_gpu_visit visit;
     const enum cudaStreamCaptureMode mode = ffk_gpu_ignore_captures();
-    ffk_status status = ffk_gpu_check(ffk_gpu_enter(gpu->ordinal, &visit), "to select the device");
+    ffk_status status = ffk_gpu_check(ffk_gpu_enter(&gpu->binding, &visit), "to select the device");
     if (status == FFK_OK)
         status = start(gpu, &card, &hopper);
     ffk_gpu_leave(&visit);
@@ -166,7 +154,7 @@ void ffk_gpu_close(void *device) {
     ffk_gpu *gpu = device;
     ffk_gpu_visit visit;
     const enum cudaStreamCaptureMode mode = ffk_gpu_ignore_captures();
-    (void)ffk_gpu_enter(gpu->ordinal, &visit);
+    (void)ffk_gpu_enter(&gpu->binding, &visit);
     ffk_cublaslt_close(&gpu->cublaslt);
     if (gpu->pool)
         (void)cudaMemPoolDestroy(gpu->pool);

@@ -9,7 +9,7 @@
 #include "host/gpu/cublaslt.h"
 
 typedef struct ffk_gpu {
-    int ordinal;
+    ffk_gpu_binding binding;
     ffk_launch launch; /* All but its stream. */
     /* cudaMalloc() and cudaFree() wait for the whole device; a pool on an idle stream does not. */
     cudaMemPool_t pool; /* NULL where the device has no pools. */
@@ -25,14 +25,6 @@ void ffk_gpu_close(void *device);
 
 /* FFK_OK for cudaSuccess. Otherwise a message about `action`, with CUDA's own error cleared. */
 ffk_status ffk_gpu_check(cudaError_t error, const char *action);
-
-/* Makes a device current for a while, and then the caller's again. */
-typedef struct ffk_gpu_visit {
-    int previous; /* -1 if nothing was changed. */
-} ffk_gpu_visit;
-
-cudaError_t ffk_gpu_enter(int ordinal, ffk_gpu_visit *visit);
-void ffk_gpu_leave(const ffk_gpu_visit *visit);
 
 /* Lets this thread make calls that CUDA forbids while any thread captures in its global mode. They
  * must touch no captured stream. Returns the mode to give back. */

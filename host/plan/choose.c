@@ -11,10 +11,9 @@ enum {
     /* Up to here nothing beats streaming, and cuBLASLt is not worth its scratch. */
     DECODE_TOKENS = 16,
     /* The same for the mean of the experts that are hit, though the busiest have many more. */
-    EXPERT_TOKENS = 4,
+    EXPERT_TOKENS = 6,
     /* Past this, streaming is there only in case nothing else is. */
     HOPELESS_TOKENS = 128,
-    MOST_PAIRS = 1 << 17, /* At once. A list of their tiles then fits a dimension of a grid. */
     MAX_CONFIGS = FFK_MAX_CHOICES / FFK_MAX_PRODUCTS
 };
 
@@ -175,7 +174,7 @@ int64_t ffk_plan_chunk_limit(const ffk_facts *facts, const ffk_layer *layer) {
             ffk_max(widest, ffk_max(weights->cols, weights->rows * ffk_matrix_count(projection)));
     }
     const int64_t slots = ffk_max(layer->top_k, 1);
-    const int64_t fits = ffk_max(ffk_min((INT64_C(1) << 27) / widest, MOST_PAIRS) / slots, 1);
+    const int64_t fits = ffk_max(ffk_min((INT64_C(1) << 27) / widest, FFK_MAX_PAIRS) / slots, 1);
     /* On a CPU an expert should get about as many tokens at once as a dense layer does. */
     const int64_t spread = ffk_min(ffk_max(layer->projections[0].experts / slots, 1), 8);
     return ffk_min(fits < 256 ? fits : fits / 256 * 256, facts->gpu ? 8192 : 256 * spread);
@@ -204,8 +203,7 @@ size_t ffk_plan_workspace_bound(const ffk_facts *facts, const ffk_layer *layer, 
     if (tokens == 0)
         return 0;
     tokens = ffk_min(tokens, ffk_plan_chunk_limit(facts, layer));
-    /* With experts, two tokens are the fewest that are sorted, as a single grouped row is. */
-    ffk_call call = ffk_typical_call(layer, layer->top_k > 0 ? ffk_max(tokens, 2) : tokens);
+    ffk_call call = ffk_typical_call(layer, tokens);
     ffk_products products;
     typical_products(facts, layer, tokens, &products);
 
@@ -235,10 +233,9 @@ size_t ffk_plan_workspace_bound(const ffk_facts *facts, const ffk_layer *layer, 
         ffk_plan_build(facts, layer, &call, &hungry[i], NULL, &plan);
         bound = plan.workspace_bytes > bound ? plan.workspace_bytes : bound;
     }
-    /* Those kernels share one work list, the longest. Others may have one each. */
-    const size_t list_bytes =
-        (size_t)ffk_round_up(ffk_call_pairs(&call) * (int64_t)sizeof(ffk_tile), 256);
-    return bound + (layer->top_k > 0 ? FFK_MAX_PRODUCTS * list_bytes : 0);
+    /* Those kernels may need no sort. Others may have the sorted pairs, and a list each. */
+    const int64_t list_bytes = ffk_round_up(ffk_call_pairs(&call) * (int64_t)sizeof(ffk_tile), 256);
+    return bound + (layer->top_k > 0 ? (size_t)((FFK_MAX_PRODUCTS + 1) * list_bytes) : 0);
 }
 
 ffk_support ffk_plan_support(const ffk_facts *facts, const ffk_layer *layer) {

@@ -21,8 +21,9 @@ static int describe_matmul(const ffk_matmul_step *step, char *text, size_t size)
         return snprintf(text, size, "cublaslt %s%s (algorithm %d)", type,
                         config->decode_rows > 0 ? " decoded" : "", config->algorithm);
     case FFK_KERNEL_TILED:
-        return snprintf(text, size, "tiled %s%s (tokens %d, rows %d, split %d, depth %d)", type,
-                        gated, config->token_tile, config->row_tile, config->split, config->depth);
+        return snprintf(text, size, "tiled %s%s (tokens %d, rows %d, split %d, depth %d%s)", type,
+                        gated, config->token_tile, config->row_tile, config->split, config->depth,
+                        config->one_tile ? ", one tile" : "");
     case FFK_KERNEL_GENERIC:
         return snprintf(text, size, "generic %s%s", type, gated);
     case FFK_KERNEL_CPU:

@@ -11,7 +11,9 @@ static ffk_ids ids_of(const ffk_layer *layer, const ffk_call *call) {
                      .map_type = call->map.type,
                      .slots = (int32_t)call->ids.cols,
                      .first_expert = layer->first_expert,
-                     .experts = layer->projections[0].experts};
+                     .experts = layer->projections[0].experts,
+                     .token_factor =
+                         (uint32_t)ffk_ceil_div(INT64_C(1) << 31, ffk_max(call->ids.cols, 1))};
 }
 
 static int32_t tile_rows_of(const ffk_config *config) {
@@ -32,13 +34,21 @@ static ffk_tile_list list_for(ffk_builder *builder, ffk_sort_step *sort, int32_t
     return sort->lists[sort->list_count++] = (ffk_tile_list){tiles, (int32_t)length, tile_rows};
 }
 
+static bool needs_sort(int32_t pairs, const ffk_config *configs, int count) {
+    for (int i = 0; i < count; i++)
+        if (configs[i].kernel != FFK_KERNEL_STREAMING && configs[i].kernel != FFK_KERNEL_GENERIC)
+            return true;
+    return pairs > FFK_UNSORTED_PAIRS;
+}
+
 void ffk_add_sort(ffk_builder *builder, const ffk_layer *layer, const ffk_call *call,
                   const ffk_config *configs, ffk_work_list *lists) {
     const ffk_ids ids = ids_of(layer, call);
     const int32_t pairs = (int32_t)ffk_call_pairs(call);
     const bool has_ids = ids.type != FFK_TYPE_NONE;
     ffk_sort_step *sort = NULL;
-    if (!has_ids || call->ids.rows > 1) {
+    const int count = layer->projection_count + !ffk_fusable(&layer->projections[0]);
+    if (!has_ids || needs_sort(pairs, configs, count)) {
         sort = &ffk_add_step(builder, FFK_STEP_SORT)->sort;
         *sort = (ffk_sort_step){.ids = ids,
                                 .counts = call->counts.data,
@@ -49,7 +59,6 @@ void ffk_add_sort(ffk_builder *builder, const ffk_layer *layer, const ffk_call *
         if (has_ids)
             sort->pairs = ffk_arena_take(&builder->arena, pairs * (int64_t)sizeof(ffk_pair));
     }
-    const int count = layer->projection_count + !ffk_fusable(&layer->projections[0]);
     for (int i = 0; i < count; i++) {
         const bool is_down = layer->projection_count == 2 && i == count - 1;
         lists[i] = (ffk_work_list){.x_by_token = !is_down && call->x.rows != pairs,
@@ -60,7 +69,8 @@ void ffk_add_sort(ffk_builder *builder, const ffk_layer *layer, const ffk_call *
             lists[i].list = list_for(builder, sort, tile_rows_of(&configs[i]));
             lists[i].pairs = sort->pairs;
         } else {
-            lists[i].list = (ffk_tile_list){.length = pairs, .tile_rows = 1};
+            lists[i].list =
+                (ffk_tile_list){.length = pairs, .tile_rows = tile_rows_of(&configs[i])};
             lists[i].ids = ids;
         }
     }

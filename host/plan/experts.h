@@ -4,7 +4,7 @@
 
 #include "host/plan/builder.h"
 
-/* Writes each product's work list, and adds the step that fills them unless one token needs none.
+/* Writes each product's work list, and adds the step that fills them unless a few pairs need none.
  */
 void ffk_add_sort(ffk_builder *builder, const ffk_layer *layer, const ffk_call *call,
                   const ffk_config *configs, ffk_work_list *lists);

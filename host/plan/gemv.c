@@ -12,6 +12,14 @@ enum {
     MOST_TOKENS = 1 << 16
 };
 
+/* The int32 sums, and then cuBLASLt's own. */
+size_t ffk_int8_gemv_workspace_bytes(int64_t m, int64_t n) {
+    const int64_t most_values = INT64_C(1) << 56;
+    if (m < 0 || n < 0 || (n > 0 && m > most_values / n))
+        return SIZE_MAX;
+    return (size_t)ffk_bytes_of(FFK_TYPE_I32, m * n) + (4U << 20);
+}
+
 static bool cublaslt_takes(const ffk_matrix *matrix) {
     return matrix->cols % 4 == 0 && ffk_rows_aligned(matrix, 16) &&
            matrix->row_bytes <= MOST_ROW_BYTES;
@@ -41,7 +49,7 @@ static void build_cublaslt(const ffk_matrix *weights, const ffk_call *call,
                            const ffk_config *config, void *workspace, ffk_plan *plan) {
     ffk_arena arena = {.base = workspace};
     ffk_matrix sums = ffk_arena_matrix(&arena, FFK_TYPE_I32, call->y.rows, call->y.cols);
-    plan->workspace_bytes = FFK_INT8_GEMV_WORKSPACE_BYTES(sums.rows, sums.cols);
+    plan->workspace_bytes = ffk_int8_gemv_workspace_bytes(sums.rows, sums.cols);
     ffk_matmul_step matmul = {
         .projection = {.input.x = call->x,
                        .weights[FFK_UP] = *weights,

@@ -5,9 +5,9 @@
 void ffk_parts_calls(const ffk_parts *parts, const ffk_call *call, ffk_arena *arena,
                      ffk_call calls[FFK_MAX_PARTS]) {
     const int64_t tokens = ffk_call_tokens(call);
-    ffk_call *main = &calls[FFK_PART_MAIN];
+    ffk_call *main = &calls[FFK_MAIN_PART];
     *main = *call;
-    for (int part = 0; part < FFK_PART_MAIN; part++) {
+    for (int part = 0; part < FFK_MAIN_PART; part++) {
         const ffk_layer *layer = parts->layers[part];
         if (!layer)
             continue;
@@ -16,15 +16,15 @@ void ffk_parts_calls(const ffk_parts *parts, const ffk_call *call, ffk_arena *ar
         calls[part] =
             (ffk_call){.x = call->x, .y = ffk_arena_matrix(arena, FFK_TYPE_F32, tokens, outputs)};
     }
-    if (parts->layers[FFK_PART_ROUTER]) {
-        const int32_t top_k = parts->layers[FFK_PART_MAIN]->top_k;
+    if (parts->layers[FFK_ROUTER_PART]) {
+        const int32_t top_k = parts->layers[FFK_MAIN_PART]->top_k;
         main->ids = ffk_arena_matrix(arena, FFK_TYPE_I32, tokens, top_k);
         main->weights = ffk_arena_matrix(arena, FFK_TYPE_F32, tokens, top_k);
     }
-    if (parts->layers[FFK_PART_SHARED])
-        main->shared = calls[FFK_PART_SHARED].y;
-    if (parts->layers[FFK_PART_SHARED_GATE])
-        main->shared_gate = calls[FFK_PART_SHARED_GATE].y;
+    if (parts->layers[FFK_SHARED_PART])
+        main->shared = calls[FFK_SHARED_PART].y;
+    if (parts->layers[FFK_SHARED_GATE_PART])
+        main->shared_gate = calls[FFK_SHARED_GATE_PART].y;
 }
 
 int64_t ffk_parts_chunk_tokens(const ffk_facts *facts, const ffk_parts *parts, int64_t tokens) {
@@ -38,20 +38,20 @@ int64_t ffk_parts_chunk_tokens(const ffk_facts *facts, const ffk_parts *parts, i
 void ffk_parts_build(const ffk_facts *facts, const ffk_parts *parts, const ffk_call *call,
                      const ffk_choice choices[FFK_MAX_PARTS], void *workspace, ffk_plan *plan) {
     if (ffk_parts_are_one(parts)) {
-        ffk_plan_build(facts, parts->layers[FFK_PART_MAIN], call, &choices[FFK_PART_MAIN],
+        ffk_plan_build(facts, parts->layers[FFK_MAIN_PART], call, &choices[FFK_MAIN_PART],
                        workspace, plan);
         return;
     }
     ffk_builder builder = {.plan = plan, .arena.base = workspace};
     ffk_call calls[FFK_MAX_PARTS];
-    const ffk_call *main = &calls[FFK_PART_MAIN];
+    const ffk_call *main = &calls[FFK_MAIN_PART];
     plan->step_count = 0;
     ffk_parts_calls(parts, call, &builder.arena, calls);
     for (int part = 0; part < FFK_MAX_PARTS; part++) {
         const ffk_layer *layer = parts->layers[part];
         if (layer)
             ffk_add_layer(&builder, facts, layer, &calls[part], &choices[part]);
-        if (layer && part == FFK_PART_ROUTER)
+        if (layer && part == FFK_ROUTER_PART)
             ffk_add_step(&builder, FFK_STEP_ROUTE)->route =
                 (ffk_route_step){layer->routing, calls[part].y, main->ids, main->weights};
     }
@@ -59,7 +59,7 @@ void ffk_parts_build(const ffk_facts *facts, const ffk_parts *parts, const ffk_c
 }
 
 size_t ffk_parts_workspace_bound(const ffk_facts *facts, const ffk_parts *parts, int64_t tokens) {
-    const ffk_layer *main = parts->layers[FFK_PART_MAIN];
+    const ffk_layer *main = parts->layers[FFK_MAIN_PART];
     size_t most = 0;
     /* A call that leaves parts out may have longer chunks, but none longer than the main part's. */
     tokens = ffk_min(tokens, ffk_plan_chunk_limit(facts, main));

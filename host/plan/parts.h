@@ -6,10 +6,10 @@
 
 /* In the order in which they run. */
 enum {
-    FFK_PART_ROUTER,
-    FFK_PART_SHARED_GATE,
-    FFK_PART_SHARED,
-    FFK_PART_MAIN,
+    FFK_ROUTER_PART,
+    FFK_SHARED_GATE_PART,
+    FFK_SHARED_PART,
+    FFK_MAIN_PART,
     FFK_MAX_PARTS
 };
 
@@ -19,7 +19,7 @@ typedef struct ffk_parts {
 } ffk_parts;
 
 static inline bool ffk_parts_are_one(const ffk_parts *parts) {
-    return !parts->layers[FFK_PART_ROUTER] && !parts->layers[FFK_PART_SHARED];
+    return !parts->layers[FFK_ROUTER_PART] && !parts->layers[FFK_SHARED_PART];
 }
 
 /* The call of each part that is present. What passes between them is taken from `arena`. */

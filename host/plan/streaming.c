@@ -153,7 +153,7 @@ static int64_t resident_warps(const ffk_projection *product, const ffk_config *c
                                    : 4 * groups - 4;
     const int64_t held = config->depth * (raw + loader) + converting +
                          (weights->type == FFK_TYPE_F32 ? 16 : 4 * groups);
-    return INT64_C(4) * (512 / ffk_streaming_registers((int)held, (int)groups));
+    return INT64_C(4) * (512 / ffk_streaming_registers((int)held, (int)groups, product->experts > 0));
 }
 
 static int64_t most_split(const ffk_facts *facts, const ffk_matrix *weights) {
@@ -169,11 +169,15 @@ static int64_t step_count(const ffk_projection *product) {
     return ffk_ceil_div(product->weights[FFK_UP].cols, step_cols(&product->weights[FFK_UP]));
 }
 
-/* The fewest warps that need no more rounds than `most` do. It takes a warp to finish four tokens.
+/* The fewest warps that need no more rounds than `most` do. It takes a warp to finish four tokens,
+ * unless they are an expert's.
  */
 static int32_t even_split(const ffk_facts *facts, const ffk_projection *product,
                           const ffk_config *config, int64_t most) {
-    const int64_t group = FFK_STREAMING_WARP_GROUP, least = config->token_tile / 4;
+    if (product->experts > 0 && most == 1)
+        return 1;
+    const int64_t group = FFK_STREAMING_WARP_GROUP,
+                  least = product->experts > 0 ? group : config->token_tile / 4;
     const int64_t steps = ffk_ceil_div(step_count(product), ffk_max(config->cluster, 1));
     most =
         ffk_max(ffk_min(most, most_split(facts, &product->weights[FFK_UP])) / group * group, least);
@@ -246,22 +250,48 @@ static void guess_launch(const ffk_facts *facts, const ffk_projection *product, 
          (config->token_tile == 16 && (type->needs_scales || config->loader == FFK_LOADER_SCALED)));
 }
 
+/* Fitted on an H100. Blocks that cannot all be resident give each warp about four steps, which
+ * spreads the cost of its start and end, unless the card would then not be full. */
+static int64_t warps_for_experts(const ffk_projection *product, int64_t blocks, int64_t room) {
+    if (room >= 4 * blocks)
+        return room / blocks;
+    const bool few = 2 * blocks <= room && !is_block_format(product->weights[FFK_UP].type);
+    const int64_t most = ffk_min(step_count(product) / (few ? 2 : 4), blocks > room ? 4 : FFK_STREAMING_MAX_WARPS);
+    int64_t warps = 1;
+    while (2 * warps <= most || 10 * warps * blocks < 7 * room)
+        warps *= 2;
+    return warps;
+}
+
+/* Float weights leave time to spare for the larger tile, which saves the busiest experts a pass. */
+static void guess_expert_launch(const ffk_facts *facts, const ffk_projection *product, int64_t tokens,
+                                ffk_config *config) {
+    const bool is_float = ffk_info_of(product->weights[FFK_UP].type)->is_float;
+    config->token_tile = token_tile(product, is_float ? 4 * tokens : tokens);
+    config->depth = 1;
+    const int64_t room = facts->processors * resident_warps(product, config);
+    config->split = even_split(facts, product, config, warps_for_experts(product, block_count(product, config, tokens), room));
+}
+
 /* Every variant and block size for the loader of `config`. */
 static int list_launches(const ffk_facts *facts, const ffk_projection *product, ffk_config config,
                          ffk_config *configs, int capacity) {
     static const struct {
         int32_t cluster, warps;
-    } blocks[] = {{0, 16}, {0, 14}, {0, 10}, {0, 8}, {0, 6}, {0, 4},
-                  {0, 2},  {2, 10}, {2, 8},  {2, 4}, {4, 6}, {4, 4}};
+    } blocks[] = {{0, 16}, {0, 14}, {0, 10}, {0, 8}, {0, 6}, {0, 4}, {0, 2},
+                  {0, 1},  {2, 10}, {2, 8},  {2, 4}, {4, 6}, {4, 4}};
     const bool clusters = may_cluster(facts, product, &config);
     int count = 0;
     for (size_t i = 0; i < sizeof blocks / sizeof blocks[0] && (clusters || blocks[i].cluster == 0);
          i++) {
         config.cluster = blocks[i].cluster;
+        if (blocks[i].warps == 1 && product->experts == 0)
+            continue;
         for (config.depth = 1; config.depth <= most_depth(product, &config); config.depth++) {
             config.split = even_split(facts, product, &config, blocks[i].warps);
-            const bool is_long = step_count(product) > (int64_t)config.split * config.depth &&
-                                 !is_block_format(product->weights[FFK_UP].type);
+            const bool is_long =
+                step_count(product) > (int64_t)config.split * config.depth &&
+                (product->experts > 0 || !is_block_format(product->weights[FFK_UP].type));
             for (config.ahead = 0; config.ahead <= is_long && count < capacity; config.ahead++)
                 configs[count++] = config;
         }
@@ -302,7 +332,8 @@ int ffk_streaming_configs(const ffk_facts *facts, const ffk_projection *product,
     const int form_count = list_forms(facts, product, invariant, forms);
     int count = 0;
     for (int i = 0; i < form_count && count < capacity; i++) {
-        guess_launch(facts, product, tokens, &forms[i]);
+        (product->experts > 0 ? guess_expert_launch : guess_launch)(facts, product, tokens,
+                                                                    &forms[i]);
         if (invariant) { /* A split that suits every token tile, and that no form of x sways. */
             forms[i].cluster = 0;
             const int64_t few_blocks =

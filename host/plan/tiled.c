@@ -23,6 +23,9 @@ bool ffk_tiled_takes_weights(const ffk_facts *facts, const ffk_projection *produ
     if (!facts->tiled || facts->block_shared_bytes < LEAST_SHARED_BYTES ||
         (type != FFK_TYPE_BF16 && type != FFK_TYPE_F16))
         return false;
+    if (product->experts > 0 &&
+        product->weights[FFK_UP].cols % 8 != 0) /* x is gathered in pieces. */
+        return false;
     for (int i = 0; i < ffk_matrix_count(product); i++) {
         const ffk_bank *bank = &product->banks[i];
         if (!takes_rows(&product->weights[i]) || bank->scattered ||
@@ -75,44 +78,73 @@ static double estimate(const ffk_facts *facts, const ffk_projection *product,
     const double live = (double)ffk_ceil_div(tokens, token_tiles(product, config));
     const double rows = config->row_tile, stages = (double)rank_stages(product, config->split);
 
-    const double stage = larger(larger(config->token_tile * rows / 32, (live + 1.2 * rows) * 1.5),
+    /* A warpgroup that an expert leaves without tokens rests. */
+    const double multiplied = product->experts > 0 ? larger(live, 64) : config->token_tile;
+    const double stage = larger(larger(multiplied * rows / 32, (live + 1.2 * rows) * 1.5),
                                 larger(170, 1900.0 / config->depth));
     const double ending = config->split > 1 ? 900 + live * rows * 0.45 : live * rows * 0.18;
     const double own = (double)ffk_ceil_div(blocks, at_once) * (stages * stage + ending);
     const double memory = (double)(weights->rows * weights->cols) *
                               (double)(ffk_matrix_count(product) * ffk_experts_hit(product)) / 875 +
                           ending * 0.55;
-    const double l2 = (double)blocks * stages * (live + rows) * 128 / 7500 + ending * 0.55;
+    /* Few blocks read the same expert at once, so L2 cannot serve them together. */
+    const double l2_rate = product->experts > 0 ? 3500 : 7500;
+    const double l2 = (double)blocks * stages * (live + rows) * 128 / l2_rate + ending * 0.55;
     /* Blocks that leave room for another may find it taken by their own kind. */
     return larger(own, larger(memory, l2)) + 0.12 * (own + l2) + (leaves_room ? 100 : 0);
+}
+
+/* The cheapest configs so far, in order. */
+typedef struct ranking {
+    ffk_config *configs;
+    double costs[FFK_MAX_TILED_CONFIGS];
+    int count, capacity;
+} ranking;
+
+static void enter(ranking *best, ffk_config config, double cost) {
+    int at = best->count < best->capacity ? best->count++ : best->count;
+    for (; at > 0 && best->costs[at - 1] > cost; at--)
+        if (at < best->capacity)
+            best->costs[at] = best->costs[at - 1], best->configs[at] = best->configs[at - 1];
+    if (at < best->capacity)
+        best->costs[at] = cost, best->configs[at] = config;
+}
+
+/* An expert's tiles differ in length, so blocks that go on from tile to tile drift apart, and no
+ * longer meet each other's weights in L2. Blocks of one tile start in order, but with an empty
+ * ring. */
+static void enter_for_experts(ranking *best, const ffk_projection *product, ffk_config config,
+                              double cost) {
+    const bool drifts =
+        ffk_tokens_each(product) > config.token_tile / 4 && rank_stages(product, 1) >= 24;
+    config.one_tile = drifts;
+    enter(best, config, cost);
+    config.one_tile = !drifts;
+    enter(best, config, cost * 1.1);
 }
 
 int ffk_tiled_configs(const ffk_facts *facts, const ffk_projection *product, bool invariant,
                       ffk_config *configs, int capacity) {
     const ffk_input *input = &product->input;
     const ffk_type type = product->weights[FFK_UP].type;
+    const bool listed = product->experts > 0;
     const bool ready = ffk_input_is_plain(input) && input->x.type == type &&
-                       takes_rows(&input->x) &&
-                       (product->experts == 0 || input->x.row_bytes <= UINT32_MAX);
-    double costs[FFK_MAX_TILED_CONFIGS];
-    int count = 0;
+                       takes_rows(&input->x) && (!listed || input->x.row_bytes <= UINT32_MAX);
+    ranking best = {.configs = configs, .capacity = capacity};
     ffk_config config = {.kernel = FFK_KERNEL_TILED, .prepared = ready ? FFK_TYPE_NONE : type};
     for (config.token_tile = 64; config.token_tile <= (product->epilogue.y.rows > 64 ? 128 : 64);
          config.token_tile *= 2)
         for (config.row_tile = 32; config.row_tile <= 256; config.row_tile *= 2)
-            for (config.split = 1; config.split <= (invariant || product->experts > 0 ? 1 : 4);
-                 config.split *= 2)
+            for (config.split = 1; config.split <= (invariant || listed ? 1 : 4); config.split *= 2)
                 for (int share = 1; share <= 2; share++) {
                     if (!fit(product, facts->block_shared_bytes / share - 512 * (share - 1),
                              &config))
                         continue;
-                    const double cost = estimate(facts, product, &config);
-                    int at = count < capacity ? count++ : count;
-                    for (; at > 0 && costs[at - 1] > cost; at--)
-                        if (at < capacity)
-                            costs[at] = costs[at - 1], configs[at] = configs[at - 1];
-                    if (at < capacity)
-                        costs[at] = cost, configs[at] = config;
+                    if (listed)
+                        enter_for_experts(&best, product, config,
+                                          estimate(facts, product, &config));
+                    else
+                        enter(&best, config, estimate(facts, product, &config));
                 }
-    return count;
+    return best.count;
 }

@@ -110,7 +110,7 @@ FFK_API ffk_status ffk_checkpoint_get_weights(const ffk_checkpoint *checkpoint, 
  * it had no scales, and no routing is guessed: such errors name the tensor or the setting. In all
  * these calls `options` may be NULL, which takes the whole layer. */
 
-typedef enum ffk_layer_part {
+typedef enum ffk_layer_part FFK_ENUM {
     /* An ffn if the layer is dense, and otherwise a moe with its router and shared expert. Either
      * way, ffk_run() needs only x and y. */
     FFK_PART_ALL = 0,

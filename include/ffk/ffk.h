@@ -6,13 +6,15 @@
  * ffk_run(). This header needs no CUDA header. These rules hold throughout it:
  *
  * Structs     A struct that starts with `struct_size` may grow at its end. Start from all zeros,
- *             which means "the default" in every field, and set the size with FFK_SIZED(). Structs
- *             are read during the call and not kept.
- * Matrices    All are row-major. Sizes and strides count values, never bytes. A pointer needs only
- *             the alignment of its type; rows that start at multiples of 16 bytes run fastest.
+ *             which means "the default" in every field, and set the size with FFK_SIZED(); also in
+ *             a struct that a call fills. Structs are read during the call and not kept, but
+ *             borrowed data and the `user` of a callback are. Callbacks must not throw.
+ * Matrices    All are row-major. Sizes and strides count values, never bytes: from bytes they are
+ *             bytes / block_bytes * block_values. A pointer needs only the alignment of its type;
+ *             rows that start at multiples of 16 bytes run fastest.
  * Errors      A call that can fail returns ffk_status and leaves a message for ffk_last_error().
- *             A refused call has queued nothing and written nothing, and every object stays usable.
- *             The library never prints, aborts or exits.
+ *             A refused call has queued nothing and written nothing, not even its handle, and
+ *             every object stays usable. The library never prints, aborts or exits.
  * Threads     Any number of threads may share a context or an operation. A stream or an event
  *             serves one thread at a time.
  * Lifetimes   Destroy a context after everything made from it. Every destroy function takes NULL.
@@ -28,8 +30,8 @@
 extern "C" {
 #endif
 
-#define FFK_VERSION_MAJOR 0
-#define FFK_VERSION_MINOR 1
+#define FFK_VERSION_MAJOR 1
+#define FFK_VERSION_MINOR 0
 #define FFK_VERSION_PATCH 0
 
 #if defined(__GNUC__)
@@ -38,7 +40,15 @@ extern "C" {
 #define FFK_API
 #endif
 
-/* The first initializer of every sized struct: `ffk_args args = {FFK_SIZED(ffk_args), ...};` */
+/* Lets an enum hold the values of later versions, which in C++ it otherwise need not. */
+#ifdef __cplusplus
+#define FFK_ENUM : int
+#else
+#define FFK_ENUM
+#endif
+
+/* The first initializer of every sized struct: `ffk_args args = {FFK_SIZED(ffk_args), ...};`
+ * C++ takes that from C++20 on, with the fields in order. */
 #define FFK_SIZED(type) .struct_size = sizeof(type)
 
 /* The version of the library that is loaded, as "major.minor.patch". */
@@ -46,7 +56,7 @@ FFK_API const char *ffk_version(void);
 
 /* ---- Errors ---------------------------------------------------------------------------------- */
 
-typedef enum ffk_status {
+typedef enum ffk_status FFK_ENUM {
     FFK_OK = 0,
     FFK_ERROR_INVALID = 1,     /* The arguments break a rule of this header. */
     FFK_ERROR_UNSUPPORTED = 2, /* The request makes sense, but this build or device cannot do it. */
@@ -70,7 +80,7 @@ FFK_API ffk_status ffk_set_last_error(ffk_status status, const char *message);
 
 /* ---- Types and views ------------------------------------------------------------------------- */
 
-typedef enum ffk_type {
+typedef enum ffk_type FFK_ENUM {
     FFK_TYPE_NONE = 0,
     FFK_TYPE_F32 = 1, /* These three are "the float types". */
     FFK_TYPE_F16 = 2,
@@ -106,14 +116,14 @@ typedef struct ffk_type_info {
 FFK_API const ffk_type_info *ffk_type_describe(ffk_type type);
 
 /* Where data lives. On a CPU context all three are ordinary memory. */
-typedef enum ffk_memory {
+typedef enum ffk_memory FFK_ENUM {
     FFK_MEMORY_DEVICE = 0, /* The context's device. */
     FFK_MEMORY_HOST = 1,   /* Pageable. A GPU takes it for weights to copy, and in ffk_run(). */
     FFK_MEMORY_PINNED = 2  /* Page-locked host memory, which a GPU reads and writes in place. */
 } ffk_memory;
 
 /* A block size that spans the whole dimension. */
-#define FFK_WHOLE INT64_C(-1)
+#define FFK_WHOLE (-1)
 
 /* One scale for each block of a matrix, in the same kind of memory as the matrix. The value at
  * (r, c) is multiplied by the scale at ((r + row_offset) / block_rows, (c + col_offset) /
@@ -138,7 +148,8 @@ typedef struct ffk_scales {
     const void *const *expert_data;
 } ffk_scales;
 
-/* Activations, one token to a row; or a vector, as one row. Inputs are never written. */
+/* Activations, one token to a row; or a vector, as one row. Inputs are never written, so the
+ * const of their data may be cast away. */
 typedef struct ffk_view {
     size_t struct_size;
     void *data; /* May be NULL if there are no rows. */
@@ -167,9 +178,9 @@ typedef struct ffk_weights {
     bool transposed;
     /* Stacked experts: from one expert's matrix to the next. Default: stored rows * row_stride. */
     int64_t expert_stride;
-    /* Or separate experts: a host array with each one's data, in place of `data`. To borrow them
-     * at uneven distances on a GPU, creation copies a table of them to the device, and so waits
-     * for the stream and is refused during capture. */
+    /* Or separate experts: a host array with each one's data, in place of `data`. If they are
+     * borrowed on a GPU and do not rise in even steps, creation copies a table of them to the
+     * device. It then waits for the stream, and is refused during capture. */
     const void *const *expert_data;
 } ffk_weights;
 
@@ -177,7 +188,7 @@ typedef struct ffk_weights {
 
 typedef struct ffk_context ffk_context;
 
-typedef enum ffk_device {
+typedef enum ffk_device FFK_ENUM {
     FFK_DEVICE_AUTO = 0, /* CUDA device `ordinal` if it is usable, and otherwise the CPU. */
     FFK_DEVICE_CPU = 1,
     FFK_DEVICE_CUDA = 2 /* Never falls back. */
@@ -197,13 +208,13 @@ typedef struct ffk_allocator {
 
 /* The CPU kernels are built once for each of these. They sum in different orders, so the last bits
  * of a result of ffk_run() depend on which is in use. */
-typedef enum ffk_isa {
+typedef enum ffk_isa FFK_ENUM {
     FFK_ISA_BEST = 0,
     FFK_ISA_PORTABLE = 1,
     FFK_ISA_AVX2 = 2,   /* With FMA and F16C. */
     FFK_ISA_AVX512 = 3, /* F, BW, DQ and VL. */
     FFK_ISA_AVX512_VNNI = 4,
-    FFK_ISA_AVX512_BF16 = 5, /* With VNNI. */
+    FFK_ISA_AVX512_BF16 = 5, /* With VNNI. Like a GPU, it may multiply bf16 weights in bf16. */
     FFK_ISA_NEON = 6,
     FFK_ISA_NEON_DOT = 7
 } ffk_isa;
@@ -265,9 +276,10 @@ FFK_API ffk_status ffk_stream_create(ffk_context *context, ffk_stream **stream);
  * through it must not be launched again unless they were given the caller's workspace. */
 FFK_API void ffk_stream_destroy(ffk_stream *stream);
 
-/* Sends later work to the caller's cudaStream_t; NULL is CUDA's default stream. It makes no CUDA
- * call. Runs that use the stream's own workspace must not overlap, so order the new stream after
- * the old one, or pass a workspace. Unsupported on a CPU. */
+/* Sends later work to the caller's cudaStream_t. NULL is CUDA's legacy default stream, however the
+ * caller was compiled; cudaStreamPerThread is the other. It makes no CUDA call. Runs that use the
+ * stream's own workspace must not overlap, so order the new stream after the old one, or pass a
+ * workspace. Unsupported on a CPU. */
 FFK_API ffk_status ffk_stream_set_native(ffk_stream *stream, void *native_stream);
 
 /* The cudaStream_t that work goes to; NULL on a CPU. */
@@ -340,7 +352,7 @@ FFK_API void ffk_graph_destroy(ffk_graph *graph);
 typedef struct ffk_op ffk_op;
 
 /* With a gate the result is act(gate) * up. Without one it is act(up). */
-typedef enum ffk_activation {
+typedef enum ffk_activation FFK_ENUM {
     FFK_ACTIVATION_DEFAULT = 0, /* The identity for a linear with no gate, and otherwise SiLU. */
     FFK_ACTIVATION_IDENTITY = 1,
     FFK_ACTIVATION_SILU = 2,
@@ -357,7 +369,7 @@ typedef enum ffk_activation {
 FFK_API const char *ffk_activation_name(ffk_activation activation);
 
 /* Who holds the weights, and with them their scales, biases, norm weight and smoothing vectors. */
-typedef enum ffk_storage {
+typedef enum ffk_storage FFK_ENUM {
     /* ffk copies them from any kind of memory. Creation waits for the copy, and so for the stream,
      * but never for the whole device. The sources may then be freed. Not during capture. */
     FFK_STORAGE_COPY = 0,
@@ -431,7 +443,7 @@ typedef struct ffk_ffn_desc {
     const ffk_op_options *options;
 } ffk_ffn_desc;
 
-typedef enum ffk_scoring {
+typedef enum ffk_scoring FFK_ENUM {
     FFK_SCORING_SOFTMAX = 0, /* Over all experts. */
     FFK_SCORING_SIGMOID = 1
 } ffk_scoring;
@@ -486,7 +498,7 @@ FFK_API ffk_status ffk_moe_create(ffk_stream *stream, const ffk_moe_desc *desc, 
 /* Never waits for the device. */
 FFK_API void ffk_op_destroy(ffk_op *op);
 
-typedef enum ffk_support {
+typedef enum ffk_support FFK_ENUM {
     FFK_SUPPORT_NONE = 0,    /* Creation would fail as unsupported; ffk_last_error() says why. */
     FFK_SUPPORT_GENERIC = 1, /* Right answers, from kernels that take any shape and are slower. */
     FFK_SUPPORT_TUNED = 2
@@ -545,14 +557,15 @@ typedef struct ffk_args {
      *     ids              tokens rows    tokens * slots rows, one for each id, unsummed
      *     counts           grouped rows   as many: expert 0's first, then expert 1's, and so on
      *
-     * With ids, x may also have a row for each of them. An id that names no expert here, such as
-     * -1, adds nothing to a sum and gives an unsummed row of zeros; so do rows past the last group.
-     * A repeated id counts twice. Only sums get the shared expert, may have a residual, and may be
-     * written over x. */
+     * With ids, x may also have a row for each of them, unless a shared expert runs. Such rows are
+     * numbered token * slots + slot. An id that names no expert here, such as -1, adds nothing to a
+     * sum and gives an unsummed row of zeros; so do rows past the last group. A repeated id counts
+     * twice. Only sums get the shared expert, may have a residual, and may be written over x. If y
+     * is bf16, a GPU rounds each expert's output to bf16 before the sum. */
     const ffk_view *expert_ids;     /* [tokens, slots] of i32 or i64, with at most top_k slots. */
     const ffk_view *expert_weights; /* [tokens, slots] of a float type. */
     /* Optional: [1, any] of i32 or i64. An id then names this operation's expert map[id], in place
-     * of id - first_expert. */
+     * of id - first_expert, and none if it is past the map. It serves the router's ids too. */
     const ffk_view *expert_map;
     /* [1, experts] of i32 or i64. A negative count is 0, and groups end where the rows do. */
     const ffk_view *expert_counts;
@@ -569,17 +582,20 @@ typedef struct ffk_args {
  *     pinned     when the stream has passed the call     when the stream has passed the call
  *     pageable   when the call returns                   when the call returns, so it waits
  *
- * Learn of the first with ffk_stream_poll(), ffk_stream_synchronize() or an event. Pageable inputs
- * are read at once, not in the stream's order, and pageable memory is refused during capture. */
+ * Learn of the first with ffk_stream_poll(), ffk_stream_synchronize() or an event. A call with any
+ * pageable view waits for its result, may read its pageable inputs at once rather than in the
+ * stream's order, and is refused during capture. The stream keeps device copies of host views in
+ * memory that it grows beside its workspace. Pinned views are used in place instead, which is
+ * slower, by a run with the caller's workspace, and by a captured run larger than any before. */
 FFK_API ffk_status ffk_run(const ffk_op *op, ffk_stream *stream, const ffk_args *args);
 
 /* A workspace size that is enough for every plan of every call with at most `max_tokens` tokens.
- * Long batches run in chunks, so it has a ceiling. */
+ * Grouped rows count as tokens. Long batches run in chunks, so it has a ceiling. */
 FFK_API ffk_status ffk_op_workspace_bytes(const ffk_op *op, int64_t max_tokens, size_t *bytes);
 
 /* Does now all that runs of up to `max_tokens` tokens would do on first use: it opens cuBLASLt if
  * they need it, and grows the workspace of `stream`. Callers that bring their own workspace pass
- * NULL for the stream. Not during capture. */
+ * NULL for the stream. Other threads may be running the operation. Not during capture. */
 FFK_API ffk_status ffk_op_prepare(ffk_op *op, ffk_stream *stream, int64_t max_tokens);
 
 typedef struct ffk_plan_info {
@@ -598,7 +614,7 @@ FFK_API ffk_status ffk_op_explain(const ffk_op *op, const ffk_args *args, ffk_pl
 
 /* ---- Stand-alone kernels --------------------------------------------------------------------- */
 /* These need no workspace and may be captured. An output must not overlap an input. Every device
- * gives the same bits, except that one NaN may stand for another. */
+ * gives the same bits, except in ffk_moe_route() and that one NaN may stand for another. */
 
 /* y = float(weights) * scale in f32, rounded to nearest even. y has the shape of the weights and a
  * float type. Weights of a float type are converted. A bias is ignored. */
@@ -613,13 +629,15 @@ FFK_API ffk_status ffk_quantize(ffk_stream *stream, const ffk_quantization *quan
 
 /* Chooses experts from a router's logits: [tokens, experts] of a float type, with at most
  * FFK_MAX_EXPERTS. It writes ids, [tokens, top_k] of i32 or i64, and weights of the same shape and
- * a float type. `routing` may be NULL. Scores may differ in their last bits between devices. */
+ * a float type. `routing` may be NULL. Under softmax, a logit of NaN or infinity makes its token's
+ * weights NaN. */
 FFK_API ffk_status ffk_moe_route(ffk_stream *stream, const ffk_routing *routing,
                                  const ffk_view *logits, const ffk_view *ids,
                                  const ffk_view *weights);
 
-/* A workspace with which ffk_int8_gemv_tune() may choose cuBLASLt. */
-#define FFK_INT8_GEMV_WORKSPACE_BYTES(m, n) ((size_t)4 * (size_t)(m) * (size_t)(n) + (4u << 20))
+/* A workspace with which ffk_int8_gemv_tune() may choose cuBLASLt for a y of [m, n]; SIZE_MAX for
+ * sizes that no y can have. */
+FFK_API size_t ffk_int8_gemv_workspace_bytes(int64_t m, int64_t n);
 
 /* The longest row whose int8 products cannot overflow int32. */
 #define FFK_INT8_MAX_COLS 131071
@@ -630,7 +648,7 @@ typedef struct ffk_int8_gemv_args {
     const ffk_weights *weights; /* int8 [n, k], with a scale per channel or per tensor; no bias. */
     const ffk_view *y;          /* [m, n] of a float type or FFK_TYPE_I32. */
     bool constant_weights;      /* The promise of FFK_STORAGE_BORROW_CONSTANT. */
-    /* Optional, as in ffk_args. One below FFK_INT8_GEMV_WORKSPACE_BYTES() goes unused. */
+    /* Optional, as in ffk_args. One below ffk_int8_gemv_workspace_bytes() goes unused. */
     void *workspace;
     size_t workspace_bytes;
 } ffk_int8_gemv_args;
@@ -649,9 +667,8 @@ FFK_API ffk_status ffk_int8_gemv(ffk_stream *stream, const ffk_int8_gemv_args *a
  * whose last bits may then differ, unless the operation is batch-invariant. Where it cannot run,
  * for want of workspace or of ffk_op_prepare(), the untuned plan does. Graphs keep their plans. */
 
-typedef enum ffk_tune_source {
-    FFK_TUNE_ONE_PLAN =
-        0, /* There is nothing to choose, as always on a CPU, so nothing was timed. */
+typedef enum ffk_tune_source FFK_ENUM {
+    FFK_TUNE_ONE_PLAN = 0, /* There is nothing to choose, as always on a CPU. */
     FFK_TUNE_MEASURED = 1,
     FFK_TUNE_KNOWN = 2 /* The context had the result already. */
 } ffk_tune_source;

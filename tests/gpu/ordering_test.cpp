@@ -4,6 +4,8 @@
 #include "tests/support/random.h"
 #include "tests/support/standalone.h"
 
+#include <cudaTypedefs.h>
+
 namespace ffk_test {
 namespace {
 
@@ -202,6 +204,27 @@ TEST_P(Ordering, TheCallersCurrentDeviceStaysAsItWas) {
     require_cuda(cudaGetDevice(&current));
     EXPECT_EQ(current, 1);
     require_cuda(cudaSetDevice(0));
+}
+
+template <class Function> Function from_driver(const char *name) {
+    void *found = nullptr;
+    require_cuda(cudaGetDriverEntryPointByVersion(name, &found, 11000, cudaEnableDefault));
+    return reinterpret_cast<Function>(found);
+}
+
+// One GPU is enough to meet a current context that is not ffk's.
+TEST_P(Ordering, AContextOfTheCallersOwnStaysCurrent) {
+    const auto get_current = from_driver<PFN_cuCtxGetCurrent_v4000>("cuCtxGetCurrent");
+    CUcontext own = nullptr, current = nullptr;
+    ASSERT_EQ(from_driver<CUresult (*)(CUcontext *, unsigned, CUdevice)>("cuCtxCreate")(&own, 0, 0),
+              CUDA_SUCCESS);
+    const Device shared = device;
+    device = open();
+    check({.tokens = 40, .intermediate = 64});
+    device = shared;
+    EXPECT_EQ(get_current(&current), CUDA_SUCCESS);
+    EXPECT_EQ(current, own);
+    EXPECT_EQ(from_driver<PFN_cuCtxDestroy_v4000>("cuCtxDestroy")(own), CUDA_SUCCESS);
 }
 
 } // namespace

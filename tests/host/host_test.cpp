@@ -134,12 +134,11 @@ TEST_F(QuickPretendGpu, CaptureAllowsNoAllocation) {
     EXPECT_EQ(record.runs, 0);
 }
 
-TEST_F(QuickPretendGpu, PageableMemoryIsOnlyCopied) {
+TEST_F(QuickPretendGpu, PageableWeightsAreOnlyCopied) {
     ffk_op *other = nullptr;
-    weights.memory = x.memory = FFK_MEMORY_HOST;
-    EXPECT_EQ(run(1), FFK_ERROR_INVALID);
-    EXPECT_THAT(ffk_last_error(), HasSubstr("x.memory"));
+    weights.memory = FFK_MEMORY_HOST;
     EXPECT_EQ(create(weights, FFK_STORAGE_BORROW, &other), FFK_ERROR_INVALID);
+    EXPECT_THAT(ffk_last_error(), HasSubstr("up.memory"));
     EXPECT_EQ(create(weights, FFK_STORAGE_COPY, &other), FFK_OK);
     ffk_op_destroy(other);
 }

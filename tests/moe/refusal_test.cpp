@@ -209,9 +209,9 @@ TEST_P(BadMoe, Overlaps) {
     expect_no_run("y overlaps up", [](auto &a, auto &m) { // The last expert's.
         edit(a.y).data = &edit(static_cast<const uint16_t *>(m.common.up.data) + 5 * 16 * 32);
     });
-    expect_no_run("y overlaps weights",
+    expect_no_run("y overlaps router",
                   [](auto &a, auto &m) { edit(a.y).data = const_cast<void *>(m.router.up.data); });
-    expect_no_run("y overlaps weights",
+    expect_no_run("y overlaps shared",
                   [](auto &a, auto &m) { edit(a.y).data = const_cast<void *>(m.shared.up.data); });
     mix.form = Form::grouped;
     expect_no_run("y overlaps expert_counts",

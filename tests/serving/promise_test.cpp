@@ -256,8 +256,7 @@ TEST_P(PromisesOfAGpu, PageableMemoryIsRefusedDuringCapture) {
             ffk_args args = r.call.args;
             args.*view = unpinned.call.args.*view;
             EXPECT_TRUE(refused(ffk_run(op->get(), device.stream(), &args), FFK_ERROR_INVALID,
-                                "pageable capture"))
-                << name;
+                                text("%s pageable capture", name)));
         }
         r.queue();
     });

@@ -126,7 +126,7 @@ TEST_P(Tuning, TheInt8GemvStaysExact) {
     for (const ffk_type type : {F16, I32}) {
         const Matrix x = gemv_operand(1, 24, 512, per_row);
         const Matrix weights = gemv_operand(2, 256, 512, per_row);
-        const Buffer workspace(device, FFK_INT8_GEMV_WORKSPACE_BYTES(24, 256));
+        const Buffer workspace(device, ffk_int8_gemv_workspace_bytes(24, 256));
         GemvCall gemv(device, x, weights, type);
         gemv.args.workspace = workspace.data();
         gemv.args.workspace_bytes = workspace.size();
