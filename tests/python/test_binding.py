@@ -38,7 +38,7 @@ def header(root):
 
 
 def body(header, kind):
-    return re.search(rf"typedef \w+ {c_name(kind)} {{(.*?)}}", header, re.DOTALL)[1]
+    return re.search(rf"typedef \w+ {c_name(kind)} (?:FFK_ENUM )?{{(.*?)}}", header, re.DOTALL)[1]
 
 
 def may_stand_for(header, declaration):
