@@ -9,6 +9,17 @@ static void read_row_scales(const ffk_matrix *matrix, int64_t first, int64_t cou
     }
 }
 
+/* The rows from `row` of the share on; past its end, the next matrix, or else the next share. */
+static ffk_cpu_ahead look_ahead(const ffk_cpu_share *share, int matrix, int64_t row) {
+    if (row >= share->rows) {
+        matrix = (matrix + 1) % ffk_cpu_matrix_count(share->epilogue);
+        row = matrix == 0 ? share->rows : 0;
+    }
+    const ffk_matrix *weights = &share->weights[matrix];
+    const void *start = ffk_advance(weights->data, (share->first_row + row) * weights->row_bytes);
+    return (ffk_cpu_ahead){(uintptr_t)start, FFK_CPU_CACHE_LINE};
+}
+
 /* Fills one matrix's sums in a strip for each of the tile's tokens, as yet without scales. */
 static void multiply(const ffk_cpu_share *share, int matrix, ffk_cpu_int8_tile *tile,
                      ffk_cpu_strip *strips) {
@@ -18,6 +29,7 @@ static void multiply(const ffk_cpu_share *share, int matrix, ffk_cpu_int8_tile *
             const int64_t row = share->first_row + ffk_min(first + r, share->rows - 1);
             tile->rows[r] = ffk_cpu_row(&share->weights[matrix], row);
         }
+        tile->ahead = look_ahead(share, matrix, first + FFK_CPU_TILE_ROWS);
         share->kernels->int8_tile(tile);
         for (int64_t t = 0; t < tile->tokens; t++) {
             for (int r = 0; r < FFK_CPU_TILE_ROWS; r++) {
@@ -47,6 +59,7 @@ void ffk_cpu_int8_product(const ffk_cpu_share *share, const ffk_matrix *x) {
     for (int64_t token = share->first_token; token < end; token += tile.tokens) {
         tile.tokens = ffk_min(share->kernels->tile_tokens, end - token);
         tile.x = ffk_cpu_row(x, token);
+        share->kernels->begin_int8_tiles(&tile);
         read_row_scales(x, token, tile.tokens, token_scales);
         for (int m = 0; m < matrices; m++) {
             multiply(share, m, &tile, strips);

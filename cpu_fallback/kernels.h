@@ -67,6 +67,8 @@ typedef struct ffk_cpu_int8_tile {
     int64_t cols, tokens;
     const int8_t *x;
     int64_t x_stride;
+    ffk_cpu_ahead ahead; /* It prefetches once for each cache line that it reads. */
+    int32_t excess[FFK_CPU_MAX_TILE_TOKENS]; /* That the kernels take off each sum. */
     int32_t sums[FFK_CPU_MAX_TILE_TOKENS][FFK_CPU_TILE_ROWS];
 } ffk_cpu_int8_tile;
 
@@ -112,6 +114,7 @@ typedef struct ffk_cpu_kernels {
     /* Leaves the result in place of up. */
     void (*activate)(const ffk_epilogue *epilogue, int64_t count, ffk_cpu_strip *strip);
     void (*float_tile)(ffk_cpu_float_tile *tile, const ffk_cpu_tokens *tokens);
+    void (*begin_int8_tiles)(ffk_cpu_int8_tile *tile); /* Once for all the tiles of one x. */
     void (*int8_tile)(ffk_cpu_int8_tile *tile);
 
     /* The rest are absent from the portable build. */

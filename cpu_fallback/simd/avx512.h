@@ -8,8 +8,7 @@
 #define WIDE_VECTORS 4
 
 enum {
-    LANES = 16,
-    CODE_LANES = 32
+    LANES = 16
 };
 
 typedef __m512 vec;
@@ -43,24 +42,38 @@ FFK_INLINE vec vec_from_e4m3(const uint8_t *values, int64_t half) {
 }
 
 typedef __m512i codes;
-typedef __m512i dots;
+/* As __m512i, GCC would keep two copies of each sum and spill both. */
+typedef int32_t dots __attribute__((vector_size(64)));
 
-#define dots_zero _mm512_setzero_si512
+#define dots_zero() ((dots){0})
+
+#ifdef X86_VNNI
+
+#define CODE_LANES 64
+#define CODE_BIAS 128
+#define codes_load _mm512_loadu_si512
+
+FFK_INLINE dots dots_add(codes weights, codes x, dots sum) {
+    return (dots)_mm512_dpbusd_epi32((codes)sum, weights ^ _mm512_set1_epi8(-128), x);
+}
+
+#else
+
+#define CODE_LANES 32
 
 FFK_INLINE codes codes_load(const int8_t *values) {
     return _mm512_cvtepi8_epi16(load_32_bytes(values));
 }
 
-FFK_INLINE dots dots_add(codes a, codes b, dots sum) {
-#ifdef X86_VNNI
-    return _mm512_dpwssd_epi32(sum, a, b);
-#else
-    return _mm512_add_epi32(sum, _mm512_madd_epi16(a, b));
-#endif
+FFK_INLINE dots dots_add(codes weights, codes x, dots sum) {
+    return sum + (dots)_mm512_madd_epi16(weights, x);
 }
 
+#endif
+
 FFK_INLINE __m256i fold_ints(dots a) {
-    return _mm256_add_epi32(_mm512_castsi512_si256(a), _mm512_extracti64x4_epi64(a, 1));
+    return _mm256_add_epi32(_mm512_castsi512_si256((codes)a),
+                            _mm512_extracti64x4_epi64((codes)a, 1));
 }
 
 FFK_INLINE void dots_store_totals(const dots sums[4], int32_t totals[4]) {

@@ -10,6 +10,7 @@
  *     codes, CODE_LANES     a vector of int8 operands, and how many it holds
  *     dots                  a vector of int32 sums
  *     codes_load, dots_zero, dots_add, dots_store_totals
+ *     CODE_BIAS             optional: what dots_add() adds to each weight, to take it as unsigned
  *     vec_pairs_add         optional, and a macro: vec_mul_add for lanes that hold two bf16
  *
  * and either HAS_WORDS with the operations that words.h lists, or
@@ -82,6 +83,7 @@ const ffk_cpu_kernels KERNELS = {
     .narrow = narrow,
     .activate = activate,
     .float_tile = float_tile,
+    .begin_int8_tiles = begin_int8_tiles,
     .int8_tile = int8_tile,
 #ifdef HAS_WORDS
     .lanes = LANES,
