@@ -17,6 +17,7 @@ double bench_now_us(void) {
 static bool others_run(void) {
     glob_t tasks = {0};
     int running = 0;
+    /* NOLINTNEXTLINE(concurrency-mt-unsafe): only expanding a tilde is. */
     if (glob("/proc/self/task/*/stat", GLOB_NOSORT, NULL, &tasks) == 0) {
         for (size_t i = 0; i < tasks.gl_pathc; i++) {
             char state = 0;

@@ -42,9 +42,12 @@ static ffk_status load(bench_ggml_library *self) {
     found = found && assign(&self->name, dlsym(library, "ggml_" #name));
     BENCH_GGML_FUNCTIONS(FIND)
 #undef FIND
-    if (!found)
+    if (!found) {
+        const ffk_status status = library ? FFK_ERROR_UNSUPPORTED : FFK_ERROR_NOT_FOUND;
         /* NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps the message for each thread. */
-        return bench_fail(library ? FFK_ERROR_UNSUPPORTED : FFK_ERROR_NOT_FOUND, "%s", dlerror());
+        bench_fail(status, "%s", dlerror());
+        return status;
+    }
     set_log(ignore_message, NULL);
     if (!self->backend_dev_by_type(CPU_DEVICE))
         load_variants(self, library);

@@ -90,12 +90,13 @@ static int64_t run_rows(const matmul_job *job, int64_t first_row) {
 
 static int64_t count_runs(const matmul_job *job) {
     int64_t runs = 0;
-    for (int64_t row = 0; row < job->whole.rows;) {
+    int64_t row = 0;
+    do {
         const int64_t rows = run_rows(job, row);
         const int64_t round = ffk_min(job->threads, ffk_ceil_div(job->whole.rows - row, rows));
         runs += round;
         row += round * rows;
-    }
+    } while (row < job->whole.rows);
     return runs;
 }
 

@@ -105,11 +105,17 @@ FFK_INLINE ffk_type kind_of(ffk_type type) {
     if (type == FFK_TYPE_Q6_K) {
         return type;
     }
-    if (ffk_has_offset(type)) {
-        const bool nibbles = type == FFK_TYPE_Q4_1 || type == FFK_TYPE_Q4_K;
-        return DOT_HOLDS_32_BITS || nibbles ? FFK_TYPE_Q4_1 : FFK_TYPE_Q5_1;
+    if (DOT_HOLDS_32_BITS) {
+        return ffk_has_offset(type) ? FFK_TYPE_Q4_1 : FFK_TYPE_Q4_0;
     }
-    return DOT_HOLDS_32_BITS ? FFK_TYPE_Q4_0 : type == FFK_TYPE_MXFP4 ? FFK_TYPE_Q5_0 : type;
+    switch (type) {
+    case FFK_TYPE_Q4_K:
+        return FFK_TYPE_Q4_1;
+    case FFK_TYPE_Q5_K:
+        return FFK_TYPE_Q5_1;
+    default:
+        return type == FFK_TYPE_MXFP4 ? FFK_TYPE_Q5_0 : type;
+    }
 }
 
 /* The words whose products a partial sum can hold. 16 bits hold 16 products of a nibble and a byte,
