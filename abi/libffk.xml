@@ -1,4 +1,4 @@
-<abi-corpus version="2.1" soname="libffk.so.0">
+<abi-corpus version="2.1" soname="libffk.so.1">
  <elf-function-symbols>
   <elf-symbol name="ffk_activation_name" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_buffer_create" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
@@ -23,6 +23,7 @@
   <elf-symbol name="ffk_graph_launch" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_int8_gemv" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_int8_gemv_tune" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+  <elf-symbol name="ffk_int8_gemv_workspace_bytes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_last_error" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_linear_create" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_linear_query" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
@@ -825,6 +826,11 @@
    <parameter type-id="25f28bff" />
    <parameter type-id="1deb6e2b" />
    <return type-id="8b310cdc" />
+  </function-decl>
+  <function-decl name="ffk_int8_gemv_workspace_bytes" mangled-name="ffk_int8_gemv_workspace_bytes" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_int8_gemv_workspace_bytes">
+   <parameter type-id="9da381c4" />
+   <parameter type-id="9da381c4" />
+   <return type-id="b59d7dce" />
   </function-decl>
   <function-decl name="ffk_last_error" mangled-name="ffk_last_error" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_last_error">
    <return type-id="80f4b756" />

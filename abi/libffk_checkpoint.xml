@@ -1,4 +1,4 @@
-<abi-corpus version="2.1" soname="libffk_checkpoint.so.0">
+<abi-corpus version="2.1" soname="libffk_checkpoint.so.1">
  <elf-function-symbols>
   <elf-symbol name="ffk_checkpoint_close" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_checkpoint_describe_layer" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
