@@ -35,7 +35,7 @@ FFK_INLINE void add_weights(int tokens, ffk_type type, tile_walk *walk, int r, i
 FFK_INLINE void end_step(tile_walk *walk, int lines) {
     ffk_cpu_ahead ahead = walk->ahead;
     ahead.stride *= (uintptr_t)(FFK_CPU_PREFETCHES_IN_A_STEP / lines);
-    prefetch(&ahead, lines);
+    prefetch_twice(&ahead, lines);
     walk->ahead.at = ahead.at;
     walk->x += FFK_CPU_STEP_WORDS;
 }

@@ -70,12 +70,12 @@ static void load_raw(const ffk_cpu_group_tile *restrict tile, int64_t first, int
     const int64_t whole = rows < LANES ? 0 : ffk_min(chunks, tile->bytes_left / CHUNK_BYTES);
     ffk_cpu_ahead ahead = *shared;
     for (int64_t i = 0; i < whole; i++) {
-        prefetch(&ahead, CHUNK_PREFETCHES);
+        prefetch_twice(&ahead, CHUNK_PREFETCHES);
         fetch_rows(tile, start, i);
         words_load_rows(start + i * CHUNK_BYTES, row_bytes, raw + i * CHUNK_WORDS);
     }
     for (int64_t i = whole; i < chunks; i++) {
-        prefetch(&ahead, CHUNK_PREFETCHES);
+        prefetch_twice(&ahead, CHUNK_PREFETCHES);
         const uint8_t *chunk = ffk_advance(start, i * CHUNK_BYTES);
         const int64_t bytes = tile->bytes_left - i * CHUNK_BYTES;
         if (whole > 0) {
@@ -231,7 +231,7 @@ FFK_INLINE void decode_raw(ffk_type type, bool one_token, const words *restrict 
             if (i % ffk_groups_in_block(type) == 0 && first + i == count) {
                 break;
             }
-            prefetch(&ahead, group_prefetches(type));
+            prefetch_twice(&ahead, group_prefetches(type));
             row_groups own;
             decode_groups(type, raw, i, one_token ? &own : panel + (first + i) * GROUP_VECTORS);
             if (one_token) {

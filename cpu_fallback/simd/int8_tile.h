@@ -38,7 +38,7 @@ FFK_INLINE void int8_tile_of(int tokens, ffk_cpu_int8_tile *tile) {
     }
     ffk_cpu_ahead ahead = tile->ahead;
     for (int64_t col = 0; col + CODE_LANES <= tile->cols; col += CODE_LANES) {
-        prefetch(&ahead, ROWS * CODE_LANES / FFK_CPU_CACHE_LINE);
+        prefetch_twice(&ahead, ROWS * CODE_LANES / FFK_CPU_CACHE_LINE);
         int8_step(tokens, tile, col, sums);
     }
     FFK_UNROLL for (int t = 0; t < tokens; t++) {
