@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstring>
 
 #include "cuda/launch.h"
 #include "host/matrix.h"
@@ -29,6 +30,17 @@ inline dim3 spread_grid(int64_t across, int64_t down) {
 template <class Args>
 cudaError_t launch_kernel(void (*kernel)(Args), const ffk_launch &launch, const Shape &shape,
                           const Args &args) {
+    if (ffk_kernel_call *call = launch.record) {
+        static_assert(sizeof args <= sizeof call->argument);
+        call->function = reinterpret_cast<void *>(kernel);
+        call->grid = shape.grid;
+        call->block = shape.block;
+        call->shared_bytes = static_cast<unsigned>(shape.shared_bytes);
+        call->cluster = shape.cluster;
+        call->argument_bytes = sizeof args;
+        memcpy(call->argument, &args, sizeof args);
+        return cudaSuccess;
+    }
     cudaLaunchAttribute attributes[2];
     unsigned count = 0;
     if (launch.dependent) {

@@ -10,11 +10,21 @@
 extern "C" {
 #endif
 
+/* A launch that was written down rather than made. */
+typedef struct ffk_kernel_call {
+    void *function;
+    dim3 grid, block;
+    unsigned shared_bytes, cluster;
+    size_t argument_bytes;
+    uint64_t argument[160];
+} ffk_kernel_call;
+
 typedef struct ffk_launch {
     cudaStream_t stream;
     bool dependent; /* The kernel may start before the previous one has ended. */
     int processors;
-    void *encode_map; /* From ffk_cuda_load_tiled(). */
+    ffk_kernel_call *record; /* If not NULL, it gets the launch, and nothing is queued. */
+    void *encode_map;        /* From ffk_cuda_load_tiled(). */
 } ffk_launch;
 
 /* Fails if the build has no code for the current device. `hopper` says whether the code that it

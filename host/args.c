@@ -62,6 +62,22 @@ static ffk_status read_ids(const reader *job) {
     return ffk_check_shape(&batch->weights, "expert_weights", ids->rows, ids->cols);
 }
 
+/* An x that comes rounded was smoothed for the experts, which the other parts cannot undo. */
+static ffk_status check_smoothing(const ffk_request *request) {
+    if (request->batch.x.scales.type == FFK_TYPE_NONE || ffk_parts_are_one(&request->parts))
+        return FFK_OK;
+    for (int part = 0; part < FFK_MAX_PARTS; part++) {
+        const ffk_layer *layer = request->parts.layers[part];
+        if (layer && layer->projections[0].input.smoothing.type != FFK_TYPE_NONE)
+            return ffk_fail(
+                FFK_ERROR_INVALID,
+                "x is %s, and so already smoothed; with quantize_input.smoothing, a router or a "
+                "shared expert needs x of a float type",
+                ffk_info_of(request->batch.x.type)->name);
+    }
+    return FFK_OK;
+}
+
 static ffk_status read_experts(const reader *job) {
     ffk_request *request = job->request;
     const ffk_args *args = &request->args;
@@ -87,6 +103,7 @@ static ffk_status read_experts(const reader *job) {
         return FFK_OK;
     parts[FFK_SHARED_PART] = ffk_op_layer(job->op, FFK_SHARED_PART);
     parts[FFK_SHARED_GATE_PART] = ffk_op_layer(job->op, FFK_SHARED_GATE_PART);
+    FFK_TRY(check_smoothing(request));
     if (parts[FFK_SHARED_PART] && batch->x.rows != ffk_call_tokens(batch))
         return ffk_fail(FFK_ERROR_INVALID,
                         "x has a row for each id, but the shared expert needs one for each token");

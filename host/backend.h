@@ -10,7 +10,8 @@
 #define FFK_KERNEL_VERSION 2
 
 enum {
-    FFK_MAX_TIMINGS = 15
+    FFK_MAX_TIMINGS = 15,
+    FFK_MAX_BUNDLED_STEPS = 8
 };
 
 /* All that the planner may know of a device. */
@@ -46,6 +47,14 @@ typedef struct ffk_backend {
      * no hooks. Device memory comes and goes without waiting for the device. */
     ffk_status (*allocate)(void *device, ffk_memory memory, size_t bytes, void **pointer);
     void (*release)(void *device, ffk_memory memory, void *pointer);
+
+    /* As run(), but in one submission if the same kernels keep coming, for a few steps without
+     * cuBLASLt and outside a capture. `bundle` is `bundle_bytes` bytes that start as zeros. The
+     * work that it last served must have ended, or be about to. */
+    size_t bundle_bytes;
+    ffk_status (*run_bundled)(void *device, void *queue, void *bundle, const ffk_step *steps,
+                              int count);
+    void (*bundle_clear)(void *device, void *bundle);
 
     ffk_status (*queue_create)(void *device, void **queue);
     void (*queue_destroy)(void *device, void *queue);

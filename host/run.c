@@ -37,14 +37,31 @@ static ffk_status find_workspace(const ffk_op *op, ffk_stream *stream, const ffk
     return FFK_OK;
 }
 
-static ffk_status queue_chunks(const ffk_stream *stream, const ffk_schedule *schedule,
-                               void *workspace, ffk_plan *plan) {
-    for (int64_t first = 0; first < schedule->tokens; first += schedule->chunk_tokens) {
-        if (first > 0)
-            ffk_schedule_build(schedule, first, workspace, plan);
+/* Launches take most of the time of a short call whose result goes to the host. */
+static bool is_worth_bundling(const ffk_schedule *schedule, const ffk_staging *staging,
+                              const ffk_plan *plan) {
+    if (!staging->has_output || !staging->output.by_kernel ||
+        schedule->tokens > schedule->chunk_tokens)
+        return false;
+    for (int part = 0; part < FFK_MAX_PARTS; part++)
+        if (schedule->request->parts.layers[part] &&
+            ffk_choice_uses_cublaslt(&schedule->choices[part]))
+            return false;
+    return plan->step_count + 2 <= FFK_MAX_BUNDLED_STEPS; /* With a move on either side. */
+}
+
+static ffk_status queue_chunks(ffk_stream *stream, const ffk_schedule *schedule,
+                               ffk_staging *staging, bool bundled, void *workspace,
+                               ffk_plan *plan) {
+    FFK_TRY(ffk_staging_send(stream, staging, plan));
+    for (int64_t first = schedule->chunk_tokens; first < schedule->tokens;
+         first += schedule->chunk_tokens) {
         FFK_TRY(ffk_stream_run(stream, plan->steps, plan->step_count));
+        ffk_schedule_build(schedule, first, workspace, plan);
     }
-    return FFK_OK;
+    ffk_staging_add_return(staging, plan);
+    return bundled ? ffk_stream_run_bundled(stream, plan->steps, plan->step_count)
+                   : ffk_stream_run(stream, plan->steps, plan->step_count);
 }
 
 static ffk_status run_request(const ffk_op *op, ffk_stream *stream, ffk_request *request) {
@@ -52,12 +69,13 @@ static ffk_status run_request(const ffk_op *op, ffk_stream *stream, ffk_request 
     ffk_schedule schedule;
     ffk_plan plan;
     void *workspace = NULL;
+    bool bundled = false;
     FFK_TRY(ffk_staging_open(stream, request, &staging));
     FFK_TRY(find_workspace(op, stream, request, &schedule, &workspace, &plan));
-    ffk_status status = ffk_staging_send(stream, &staging);
-    if (status == FFK_OK)
-        status = queue_chunks(stream, &schedule, workspace, &plan);
-    return ffk_staging_close(stream, &staging, status);
+    if (is_worth_bundling(&schedule, &staging, &plan))
+        FFK_TRY(ffk_stream_ready_bundle(stream, &bundled));
+    return ffk_staging_close(stream, &staging,
+                             queue_chunks(stream, &schedule, &staging, bundled, workspace, &plan));
 }
 
 ffk_status ffk_run(const ffk_op *op, ffk_stream *stream, const ffk_args *args) {
@@ -124,10 +142,10 @@ ffk_status ffk_op_tune(const ffk_op *op, ffk_stream *stream, const ffk_args *arg
     FFK_TRY(ffk_require(op, "op"));
     FFK_TRY(ffk_stream_check(stream, op->context, "op"));
     FFK_TRY(read_unrun(op, args, &request));
+    FFK_TRY(ffk_check_tune_result(result));
     ffk_schedule_start(op, &request, &schedule);
     ffk_schedule_calls(&schedule, calls);
-    /* The main part first, so that a bad `result` is refused before anything changes. */
-    for (int part = FFK_MAIN_PART; part >= 0; part--) {
+    for (int part = 0; part < FFK_MAX_PARTS; part++) {
         if (!request.parts.layers[part])
             continue;
         const ffk_subject subject = ffk_schedule_subject(&schedule, part, &calls[part]);

@@ -5,8 +5,7 @@ enum {
     LARGEST_SIZE = 4096
 };
 
-static ffk_status read_size(ffk_sized_type type, const void *given, const char *name,
-                            size_t *size) {
+ffk_status ffk_sized_size(ffk_sized_type type, const void *given, const char *name, size_t *size) {
     FFK_TRY(ffk_require(given, name));
     *size = *(const size_t *)given;
     if (*size < type.first_size || *size > LARGEST_SIZE)
@@ -25,7 +24,7 @@ static void copy_common(void *to, size_t to_size, const void *from, size_t from_
 
 ffk_status ffk_sized_convert(ffk_sized_type type, const void *given, const char *name, void *copy) {
     size_t size = 0;
-    FFK_TRY(read_size(type, given, name, &size));
+    FFK_TRY(ffk_sized_size(type, given, name, &size));
     for (size_t i = type.size; i < size; i++)
         if (((const unsigned char *)given)[i] != 0)
             return ffk_fail(FFK_ERROR_UNSUPPORTED,
@@ -38,7 +37,7 @@ ffk_status ffk_sized_convert(ffk_sized_type type, const void *given, const char 
 
 ffk_status ffk_sized_write(ffk_sized_type type, const void *value, const char *name, void *given) {
     size_t size = 0;
-    FFK_TRY(read_size(type, given, name, &size));
+    FFK_TRY(ffk_sized_size(type, given, name, &size));
     copy_common(given, size, value, type.size);
     *(size_t *)given = size;
     return FFK_OK;

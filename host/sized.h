@@ -41,6 +41,9 @@ typedef struct ffk_sized_type {
 
 #define FFK_SIZED_TYPE(type) ((ffk_sized_type){#type, type##_first_size, sizeof(type)})
 
+/* Sets `size` to that of the caller's struct, if some version has it. */
+ffk_status ffk_sized_size(ffk_sized_type type, const void *given, const char *name, size_t *size);
+
 ffk_status ffk_sized_convert(ffk_sized_type type, const void *given, const char *name, void *copy);
 
 /* Copies the caller's struct, which must not be NULL. Fields that it lacks become zero, and fields

@@ -122,33 +122,40 @@ ffk_status ffk_staging_open(ffk_stream *stream, ffk_request *request, ffk_stagin
         return ffk_fail(FFK_ERROR_INVALID,
                         "%s is in pageable memory, which a capture cannot use; pin it",
                         find_pageable(request));
+    ffk_scratch *staged = &stream->staged[staging->waits];
     const ffk_call given = request->batch;
     ffk_staging sizes;
     lay_out(request, (arenas){0}, &sizes);
     request->batch = given;
     /* Kernels can also use pinned memory where it is. */
-    if (!ffk_stream_can_hold(stream, &stream->staged, (size_t)sizes.device_bytes))
+    if (!ffk_stream_can_hold(stream, staged, (size_t)sizes.device_bytes))
         return FFK_OK;
-    FFK_TRY(ffk_stream_reserve(stream, &stream->staged, (size_t)sizes.device_bytes));
+    FFK_TRY(ffk_stream_reserve(stream, staged, (size_t)sizes.device_bytes));
     FFK_TRY(ffk_stream_reserve(stream, &stream->bounce, (size_t)sizes.bounce_bytes));
-    lay_out(request,
-            (arenas){{.base = stream->staged.block.data}, {.base = stream->bounce.block.data}},
+    lay_out(request, (arenas){{.base = staged->block.data}, {.base = stream->bounce.block.data}},
             staging);
     return FFK_OK;
 }
 
-/* ---- Watching. A small y is seen to arrive a microsecond before the stream is seen to end. ----
- */
+/* ---- Watching. A small y arrives a microsecond before the stream is seen to end. ------------- */
 
 /* A value of these bytes is a NaN that no kernel writes. If one did, it would only cost time. */
 enum {
     UNWRITTEN = 0xFF
 };
 
-static bool is_watched(const ffk_staging *staging) {
+/* Whether the last value of y is the last thing that the plan does. Spare blocks of a work list,
+ * and cuBLASLt's kernels, may go on using the workspace after it. */
+static bool ends_with_y(const ffk_plan *plan) {
+    const ffk_step *last = &plan->steps[plan->step_count - 1];
+    return last->kind != FFK_STEP_MATMUL || (last->matmul.projection.experts == 0 &&
+                                             last->matmul.config.kernel != FFK_KERNEL_CUBLASLT);
+}
+
+static bool can_watch(const ffk_staging *staging, const ffk_plan *plan) {
     const ffk_passage *y = &staging->output;
-    return staging->has_output && y->direct && y->bounced && y->pitch == y->bytes &&
-           y->rows * y->bytes <= WATCH_BYTES &&
+    return staging->has_output && ends_with_y(plan) && y->direct && y->bounced &&
+           y->pitch == y->bytes && y->rows * y->bytes <= WATCH_BYTES &&
            ((uintptr_t)y->bounce | (uintptr_t)y->bytes) % sizeof(uint64_t) == 0;
 }
 
@@ -158,8 +165,7 @@ static int64_t nanoseconds(void) {
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
-/* Whether all of y arrives soon. Each value is written once, after all that it depends on was read.
- */
+/* Whether all of y arrives soon. Each value is written once, after its inputs were read. */
 static bool watch(const ffk_staging *staging) {
     const int bits = 8 * (int)ffk_bytes_of(staging->output_type, 1);
     const uint64_t ones = UINT64_MAX / (UINT64_MAX >> (64 - bits)), tops = ones << (bits - 1);
@@ -205,45 +211,50 @@ static ffk_status move_by_engine(const ffk_stream *stream, ffk_move move) {
     return ffk_stream_submit(stream, &(ffk_work){FFK_WORK_COPY, .copy = move});
 }
 
-ffk_status ffk_staging_send(const ffk_stream *stream, const ffk_staging *staging) {
-    ffk_step step;
-    step.kind = FFK_STEP_MOVE;
-    step.move.count = 0;
+ffk_status ffk_staging_send(const ffk_stream *stream, ffk_staging *staging, ffk_plan *plan) {
+    const ffk_passage *y = &staging->output;
+    staging->watched = can_watch(staging, plan);
+    if (staging->watched)
+        memset(y->bounce, UNWRITTEN, (size_t)(y->rows * y->pitch));
+    if (staging->input_count == 0)
+        return FFK_OK;
+
+    ffk_move_step small = {0};
     for (const ffk_passage *input = staging->inputs; input < staging->inputs + staging->input_count;
          input++) {
         if (input->bounced)
             move_now(into_bounce(input));
         if (input->by_kernel)
-            step.move.moves[step.move.count++] = onto_device(input);
+            small.moves[small.count++] = onto_device(input);
         else
             FFK_TRY(move_by_engine(stream, onto_device(input)));
     }
-    if (step.move.count > 0)
-        FFK_TRY(ffk_stream_run(stream, &step, 1));
-    if (is_watched(staging))
-        memset(staging->output.bounce, UNWRITTEN,
-               (size_t)(staging->output.rows * staging->output.pitch));
+    if (small.count > 0) {
+        memmove(plan->steps + 1, plan->steps, (size_t)plan->step_count++ * sizeof *plan->steps);
+        plan->steps[0].kind = FFK_STEP_MOVE;
+        plan->steps[0].move = small;
+    }
     return FFK_OK;
 }
 
-static ffk_status fetch(const ffk_stream *stream, const ffk_passage *output) {
-    const ffk_move back = reversed(onto_device(output));
-    if (output->direct)
-        return FFK_OK;
-    if (!output->by_kernel)
-        return move_by_engine(stream, back);
-    return ffk_stream_run(stream, &(ffk_step){FFK_STEP_MOVE, .move = {1, {back}}}, 1);
+void ffk_staging_add_return(const ffk_staging *staging, ffk_plan *plan) {
+    const ffk_passage *y = &staging->output;
+    if (staging->has_output && y->by_kernel && !y->direct)
+        plan->steps[plan->step_count++] =
+            (ffk_step){FFK_STEP_MOVE, .move = {1, {reversed(onto_device(y))}}};
 }
 
 ffk_status ffk_staging_close(ffk_stream *stream, const ffk_staging *staging, ffk_status status) {
-    if (status == FFK_OK && staging->has_output)
-        status = fetch(stream, &staging->output);
+    const ffk_passage *y = &staging->output;
+    if (status == FFK_OK && staging->has_output && !y->by_kernel)
+        status = move_by_engine(stream, reversed(onto_device(y)));
     if (!staging->waits)
         return status;
-    /* Also after a failure, since the next call fills the pinned memory again at once. */
-    if (status != FFK_OK || !is_watched(staging) || !watch(staging))
+    if (status == FFK_OK && staging->watched && watch(staging))
+        ffk_stream_caught_up(stream);
+    else /* Also after a failure, since the next call fills the pinned memory again at once. */
         FFK_TRY(ffk_stream_synchronize(stream));
-    if (status == FFK_OK && staging->has_output && staging->output.bounced)
-        move_now(reversed(into_bounce(&staging->output)));
+    if (status == FFK_OK && staging->has_output && y->bounced)
+        move_now(reversed(into_bounce(y)));
     return status;
 }

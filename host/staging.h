@@ -17,7 +17,7 @@ typedef struct ffk_passage {
 
 typedef struct ffk_staging {
     int input_count;
-    bool has_output, waits;
+    bool has_output, waits, watched;
     ffk_passage inputs[FFK_MAX_MOVES], output;
     ffk_type output_type;
     int64_t device_bytes, bounce_bytes;
@@ -26,10 +26,13 @@ typedef struct ffk_staging {
 /* Finds room for the copies and points the request's batch to them. It queues nothing. */
 ffk_status ffk_staging_open(ffk_stream *stream, ffk_request *request, ffk_staging *staging);
 
-/* Queues the inputs. */
-ffk_status ffk_staging_send(const ffk_stream *stream, const ffk_staging *staging);
+/* Starts the inputs on their way. `plan` is the first chunk's, which gets the step that ends it. */
+ffk_status ffk_staging_send(const ffk_stream *stream, ffk_staging *staging, ffk_plan *plan);
 
-/* Queues y if `status`, that of the run so far, is FFK_OK. With pageable views it waits. */
+/* Gives the last chunk's plan the step that brings a small y back, if it needs one. */
+void ffk_staging_add_return(const ffk_staging *staging, ffk_plan *plan);
+
+/* Brings y back if `status`, that of the run so far, is FFK_OK. With pageable views it waits. */
 ffk_status ffk_staging_close(ffk_stream *stream, const ffk_staging *staging, ffk_status status);
 
 /* Gives the batch the layout that opening would outside a capture, without any data. */

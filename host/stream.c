@@ -3,6 +3,8 @@
 
 #include "host/error.h"
 
+#include <string.h>
+
 ffk_status ffk_stream_create(ffk_context *context, ffk_stream **stream) {
     void *memory = NULL;
     void *queue = NULL;
@@ -37,8 +39,12 @@ void ffk_stream_destroy(ffk_stream *stream) {
     if (stream->recording)
         (void)ffk_graph_end(stream, NULL);
     release_scratch(context, &stream->workspace);
-    release_scratch(context, &stream->staged);
+    release_scratch(context, &stream->staged[0]);
+    release_scratch(context, &stream->staged[1]);
     release_scratch(context, &stream->bounce);
+    if (stream->bundle.data)
+        context->backend->bundle_clear(context->device, stream->bundle.data);
+    ffk_block_release(context, stream->bundle);
     if (context->backend->queue_destroy)
         context->backend->queue_destroy(context->device, stream->own_queue);
     ffk_object_release(context, stream, sizeof *stream);
@@ -64,7 +70,9 @@ ffk_status ffk_stream_synchronize(ffk_stream *stream) {
     const ffk_context *context = stream->context;
     if (!context->backend->queue_synchronize)
         return FFK_OK;
-    return context->backend->queue_synchronize(context->device, stream->queue);
+    FFK_TRY(context->backend->queue_synchronize(context->device, stream->queue));
+    ffk_stream_caught_up(stream);
+    return FFK_OK;
 }
 
 ffk_status ffk_stream_poll(ffk_stream *stream, bool *idle) {
@@ -72,9 +80,12 @@ ffk_status ffk_stream_poll(ffk_stream *stream, bool *idle) {
     FFK_TRY(ffk_require(idle, "idle"));
     FFK_TRY(ffk_stream_refuse_recording(stream, "ffk_stream_poll()"));
     const ffk_context *context = stream->context;
+    bool ended = true;
     if (context->backend->queue_poll)
-        return context->backend->queue_poll(context->device, stream->queue, idle);
-    *idle = true;
+        FFK_TRY(context->backend->queue_poll(context->device, stream->queue, &ended));
+    if (ended)
+        ffk_stream_caught_up(stream);
+    *idle = ended;
     return FFK_OK;
 }
 
@@ -134,4 +145,28 @@ bool ffk_stream_can_hold(const ffk_stream *stream, const ffk_scratch *scratch, s
     bool capturing = false;
     return bytes <= scratch->block.bytes ||
            (ffk_stream_is_capturing(stream, &capturing) == FFK_OK && !capturing);
+}
+
+ffk_status ffk_stream_ready_bundle(ffk_stream *stream, bool *ready) {
+    const ffk_context *context = stream->context;
+    bool capturing = false;
+    *ready = false;
+    if (!context->backend->run_bundled || stream->bundle_busy)
+        return FFK_OK;
+    FFK_TRY(ffk_stream_is_capturing(stream, &capturing));
+    if (!capturing && !stream->bundle.data) {
+        FFK_TRY(ffk_block_allocate(context, FFK_MEMORY_HOST, context->backend->bundle_bytes, NULL,
+                                   "the launches of a call", &stream->bundle));
+        memset(stream->bundle.data, 0, stream->bundle.bytes);
+    }
+    *ready = !capturing;
+    return FFK_OK;
+}
+
+ffk_status ffk_stream_run_bundled(ffk_stream *stream, const ffk_step *steps, int count) {
+    const ffk_context *context = stream->context;
+    stream->bundle_queue = stream->queue;
+    stream->bundle_busy = true;
+    return context->backend->run_bundled(context->device, stream->queue, stream->bundle.data, steps,
+                                         count);
 }

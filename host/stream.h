@@ -23,7 +23,12 @@ struct ffk_stream {
     void *own_queue;      /* The one that was made with the stream. */
     ffk_graph *recording; /* Between ffk_graph_begin() and ffk_graph_end(). */
     ffk_scratch workspace;
-    ffk_scratch staged, bounce; /* For views in host memory: on the device, and pinned. */
+    /* For views in host memory. Calls that wait have their own device memory, because they may pass
+     * a workspace and so overlap an earlier run on another queue. */
+    ffk_scratch staged[2], bounce;
+    ffk_block bundle;
+    void *bundle_queue; /* Where its last work went... */
+    bool bundle_busy;   /* ...and whether that may still be running. */
 };
 
 /* Refuses a stream that is NULL or of another context than `owner`, which is a name. */
@@ -43,6 +48,17 @@ ffk_status ffk_stream_reserve(const ffk_stream *stream, ffk_scratch *scratch, si
 
 /* Whether it has that many, or may grow now. */
 bool ffk_stream_can_hold(const ffk_stream *stream, const ffk_scratch *scratch, size_t bytes);
+
+/* Sets `ready` if the next steps may go through ffk_stream_run_bundled(). It queues nothing. */
+ffk_status ffk_stream_ready_bundle(ffk_stream *stream, bool *ready);
+
+/* For a caller that will wait: the backend's run_bundled(). */
+ffk_status ffk_stream_run_bundled(ffk_stream *stream, const ffk_step *steps, int count);
+
+/* Notes that the work on the current queue has ended. */
+static inline void ffk_stream_caught_up(ffk_stream *stream) {
+    stream->bundle_busy &= stream->bundle_queue != stream->queue;
+}
 
 static inline ffk_status ffk_stream_run(const ffk_stream *stream, const ffk_step *steps,
                                         int count) {

@@ -5,6 +5,7 @@
 
 #include "cuda/launch.h"
 #include "host/error.h"
+#include "host/gpu/bundle.h"
 #include "host/gpu/device.h"
 #include "host/matrix.h"
 
@@ -96,6 +97,35 @@ static ffk_status run(void *device, void *queue, const ffk_step *steps, int coun
         status = run_step(gpu, &launch, &steps[i]);
     ffk_gpu_leave(&visit);
     return status;
+}
+
+static ffk_status run_bundled(void *device, void *queue, void *bundle, const ffk_step *steps,
+                              int count) {
+    ffk_gpu *gpu = device;
+    ffk_kernel_call calls[FFK_MAX_BUNDLED_STEPS];
+    ffk_launch launch = gpu->launch;
+    launch.stream = queue;
+    bool launched = false;
+    ffk_gpu_visit visit;
+    ffk_status status = ffk_gpu_check(ffk_gpu_enter(&gpu->binding, &visit), "to select the device");
+    for (int i = 0; i < count && status == FFK_OK; i++) {
+        launch.record = &calls[i];
+        status = run_step(gpu, &launch, &steps[i]);
+    }
+    if (status == FFK_OK)
+        status = ffk_gpu_check(ffk_bundle_try(bundle, &launch, calls, count, &launched),
+                               "to launch a graph of the call");
+    ffk_gpu_leave(&visit);
+    return status == FFK_OK && !launched ? run(device, queue, steps, count) : status;
+}
+
+static void bundle_clear(void *device, void *bundle) {
+    ffk_gpu_visit visit;
+    const enum cudaStreamCaptureMode mode = ffk_gpu_ignore_captures();
+    (void)ffk_gpu_enter(&((const ffk_gpu *)device)->binding, &visit);
+    ffk_bundle_clear(bundle);
+    ffk_gpu_leave(&visit);
+    ffk_gpu_heed_captures(mode);
 }
 
 static bool open_cublaslt(void *device) {
@@ -351,6 +381,9 @@ const ffk_backend ffk_gpu_backend = {
     .copy = copy,
     .allocate = allocate,
     .release = release,
+    .bundle_bytes = sizeof(ffk_bundle),
+    .run_bundled = run_bundled,
+    .bundle_clear = bundle_clear,
     .queue_create = queue_create,
     .queue_destroy = queue_destroy,
     .queue_synchronize = queue_synchronize,

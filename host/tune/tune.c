@@ -88,8 +88,9 @@ static void describe_best(tuning *job) {
     result->cublaslt_us = times->cublaslt;
 }
 
-static ffk_status report(const tuning *job, ffk_tune_result *result) {
-    return result ? ffk_sized_write(FFK_SIZED_TYPE(ffk_tune_result), &job->result, "result", result)
+ffk_status ffk_check_tune_result(const ffk_tune_result *result) {
+    size_t size = 0;
+    return result ? ffk_sized_size(FFK_SIZED_TYPE(ffk_tune_result), result, "result", &size)
                   : FFK_OK;
 }
 
@@ -101,10 +102,11 @@ ffk_status ffk_tune(ffk_stream *stream, const ffk_subject *subject, ffk_tune_res
         .entry = {.key = ffk_subject_key(subject), .tokens = ffk_call_tokens(subject->call)},
         .result = {FFK_SIZED(ffk_tune_result)}};
     FFK_TRY(ffk_stream_refuse_capture(stream, "tune before the capture"));
-    FFK_TRY(report(&job, result)); /* So that a bad struct is refused before anything changes. */
-    if (job.entry.tokens == 0)
-        return FFK_OK;
-    FFK_TRY(find_best(&job));
-    describe_best(&job);
-    return report(&job, result);
+    FFK_TRY(ffk_check_tune_result(result));
+    if (job.entry.tokens > 0) {
+        FFK_TRY(find_best(&job));
+        describe_best(&job);
+    }
+    return result ? ffk_sized_write(FFK_SIZED_TYPE(ffk_tune_result), &job.result, "result", result)
+                  : FFK_OK;
 }

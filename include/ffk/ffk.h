@@ -478,7 +478,8 @@ typedef struct ffk_moe_desc {
     int32_t top_k;   /* The most ids that a token has, up to FFK_MAX_EXPERTS. Default 1. */
     const ffk_weights *gate, *up, *down; /* The gate is optional. */
     /* The norm also comes before the router and the shared gate, which take no other arithmetic
-     * option. Smoothing and static scales are the same for every expert. */
+     * option. Smoothing and static scales are the same for every expert. With smoothing, a call
+     * that runs the router or the shared expert needs x of a float type. */
     const ffk_op_options *options;
     /* Optional: [all the layer's experts, inputs], with its bias. Calls without ids then choose
      * top_k experts for each token themselves. `routing` may be NULL for the defaults. */
@@ -629,7 +630,7 @@ FFK_API ffk_status ffk_quantize(ffk_stream *stream, const ffk_quantization *quan
 
 /* Chooses experts from a router's logits: [tokens, experts] of a float type, with at most
  * FFK_MAX_EXPERTS. It writes ids, [tokens, top_k] of i32 or i64, and weights of the same shape and
- * a float type. `routing` may be NULL. Under softmax, a logit of NaN or infinity makes its token's
+ * a float type. `routing` may be NULL. Under softmax, a logit of NaN or +infinity makes its token's
  * weights NaN. */
 FFK_API ffk_status ffk_moe_route(ffk_stream *stream, const ffk_routing *routing,
                                  const ffk_view *logits, const ffk_view *ids,

@@ -188,6 +188,18 @@ TEST_P(BadMoe, WhatOnlySumsMayDo) {
     expect_no_run("y overlaps x", [](auto &a, auto &) { a.y = a.x; });
 }
 
+// The router would see x over the smoothing, and choose other experts.
+TEST_P(BadMoe, ARouterWithAnXThatWasSmoothedAndRounded) {
+    mix.form = Form::routed;
+    recipe.x_type = I8;
+    recipe.quantize_input = {.type = I8, .smoothing_type = F32};
+    const MoeProblem problem = make_problem(recipe, mix);
+    const MoeOperation op(device, problem.mixture);
+    const MoeCall call(device, problem);
+    EXPECT_TRUE(refused(ffk_run(op.get(), device.stream(), &call.args), FFK_ERROR_INVALID,
+                        "x smoothing router"));
+}
+
 // The shared expert would have no row of x to take.
 TEST_P(BadMoe, ASharedExpertWithARowOfXForEachId) {
     mix.form = Form::summed_per_id;

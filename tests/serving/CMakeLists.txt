@@ -1,4 +1,4 @@
-target_sources(ffk_tests PRIVATE host_memory_test.cpp promise_test.cpp)
+target_sources(ffk_tests PRIVATE host_memory_test.cpp promise_test.cpp repeat_test.cpp)
 
 if(TARGET ffk_checkpoint)
   ffk_add_gtest(ffk_serving_tests
