@@ -75,6 +75,21 @@ ffk_status bench_layer_create(bench_rig *rig, const bench_format *format, bench_
     return with_norm ? compute_answer(layer, block, true) : FFK_OK;
 }
 
+bench_case bench_layer_case(bench_layer *layer, const char *suite, int64_t tokens,
+                            bench_mode mode) {
+    return (bench_case){
+        .suite = suite,
+        .op = "ffn",
+        .format = layer->format->name,
+        .shape = {layer->hidden, layer->intermediate},
+        .hidden = layer->hidden,
+        .intermediate = layer->intermediate,
+        .tokens = tokens,
+        .mode = mode,
+        .pool = &layer->weights.pool,
+    };
+}
+
 bench_answer bench_layer_answer(const bench_layer *layer, int64_t tokens, bool with_norm,
                                 bool rounds_activations) {
     return (bench_answer){

@@ -44,6 +44,9 @@ typedef struct bench_layer_desc {
 void bench_layer_describe(const bench_layer *layer, const char *block, void *norm_weight,
                           bench_layer_desc *storage);
 
+/* A case of one call of the layer, with no trials yet. */
+bench_case bench_layer_case(bench_layer *layer, const char *suite, int64_t tokens, bench_mode mode);
+
 bench_answer bench_layer_answer(const bench_layer *layer, int64_t tokens, bool with_norm,
                                 bool rounds_activations);
 

@@ -210,17 +210,7 @@ static ffk_status run_case(ffn_bench *self, int64_t tokens, bench_mode mode, boo
                            int64_t max_tokens) {
     const bench_session *session = self->session;
     bench_layer *layer = &self->layer;
-    bench_case result = {
-        .suite = "ffn",
-        .op = "ffn",
-        .format = layer->format->name,
-        .shape = {layer->hidden, layer->intermediate},
-        .hidden = layer->hidden,
-        .intermediate = layer->intermediate,
-        .tokens = tokens,
-        .mode = mode,
-        .pool = &layer->weights.pool,
-    };
+    bench_case result = bench_layer_case(layer, "ffn", tokens, mode);
     self->x = bench_view(layer->x.device, layer->format->x_type, tokens, layer->hidden);
     self->y = bench_view(layer->y, layer->format->x_type, tokens, layer->hidden);
     if (bench_wants_impl(session, BENCH_IMPL_FFK))

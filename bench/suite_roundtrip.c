@@ -38,18 +38,8 @@ static void add_ffk(const roundtrip_bench *self, bench_case *target) {
 static ffk_status run_case(roundtrip_bench *self, bench_memory memory, int64_t tokens) {
     const bench_session *session = self->session;
     bench_layer *layer = &self->layer;
-    bench_case result = {
-        .suite = "roundtrip",
-        .op = "ffn",
-        .format = layer->format->name,
-        .shape = {layer->hidden, layer->intermediate},
-        .hidden = layer->hidden,
-        .intermediate = layer->intermediate,
-        .tokens = tokens,
-        .memory = bench_memory_names[memory],
-        .mode = BENCH_HOST,
-        .pool = &layer->weights.pool,
-    };
+    bench_case result = bench_layer_case(layer, "roundtrip", tokens, BENCH_HOST);
+    result.memory = bench_memory_names[memory];
     self->x.rows = self->y.rows = tokens;
     if (bench_wants_impl(session, BENCH_IMPL_FFK))
         add_ffk(self, &result);
