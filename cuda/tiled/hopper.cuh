@@ -53,13 +53,21 @@ FFK_DEVICE void prefetch_map(const CUtensorMap *map) {
     asm volatile("prefetch.tensormap [%0];" ::"l"(map));
 }
 
-// Copies the box at (row, col) of one of the map's matrices, with zeros for what lies outside it.
-FFK_DEVICE void copy_box(void *shared, const CUtensorMap *map, int matrix, unsigned row,
-                         unsigned col, uint64_t *barrier) {
-    asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes "
-                 "[%0], [%1, {%2, %3, %4}], [%5];" ::"r"(shared_address(shared)),
-                 "l"(map), "r"(col), "r"(row), "r"(matrix), "r"(shared_address(barrier))
-                 : "memory");
+// Copies the box at (row, col), with zeros for what lies outside the matrix. A map that is kStacked
+// has several matrices.
+template <bool kStacked>
+FFK_DEVICE void copy_box(void *shared, const CUtensorMap *map, [[maybe_unused]] int matrix,
+                         unsigned row, unsigned col, uint64_t *barrier) {
+    if constexpr (kStacked)
+        asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes "
+                     "[%0], [%1, {%2, %3, %4}], [%5];" ::"r"(shared_address(shared)),
+                     "l"(map), "r"(col), "r"(row), "r"(matrix), "r"(shared_address(barrier))
+                     : "memory");
+    else
+        asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes "
+                     "[%0], [%1, {%2, %3}], [%4];" ::"r"(shared_address(shared)),
+                     "l"(map), "r"(col), "r"(row), "r"(shared_address(barrier))
+                     : "memory");
 }
 
 // ---- Gathering, which the copy engine cannot do ------------------------------------------------

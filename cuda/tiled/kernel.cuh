@@ -2,7 +2,8 @@
 //
 // Two warps feed a ring in shared memory through the copy engine. One or two warpgroups, with 64
 // tokens each, multiply it with wgmma. Where there are too few tiles to fill the card, the blocks
-// of a cluster share out k.
+// of a cluster share out k. Work lists have instantiations of their own: as a choice at run time
+// they cost dense layers up to 9% on an H100.
 #pragma once
 
 #include "cuda/tiled/tile.cuh"
@@ -12,7 +13,7 @@
 
 namespace ffk::tiled {
 
-template <bool kBf16, int kTokens, int kRows> class Block {
+template <bool kBf16, int kTokens, int kRows, bool kListed> class Block {
   public:
     static constexpr int kMultipliers = kTokens / kGroupTokens * kGroupThreads;
 
@@ -21,7 +22,7 @@ template <bool kBf16, int kTokens, int kRows> class Block {
           rank_(blockIdx.x), first_stage_(rank_ * args.rank_stages),
           stages_(min(args.rank_stages, args.stage_count - first_stage_)) {
         if (threadIdx.x < args.depth) {
-            barrier_init(filled_ + threadIdx.x, args.listed ? 1 + kWarpSize : kFeeders);
+            barrier_init(filled_ + threadIdx.x, kListed ? 1 + kWarpSize : kFeeders);
             barrier_init(drained_ + threadIdx.x, kMultipliers / kWarpSize);
             publish_barriers();
         }
@@ -95,10 +96,10 @@ template <bool kBf16, int kTokens, int kRows> class Block {
         wait_for_previous_kernel();
         Cursor cursor;
         visit_tiles([&](const Tile &tile) {
-            if (tile.entry.expert < 0) {
+            if (kListed && tile.entry.expert < 0) {
                 clear_tile(args_.work, args_.epilogue.y, tile.entry, tile.first_output,
                            args_.tile_outputs, kMultipliers);
-            } else if (args_.direct && tile.entry.rows <= group * kGroupTokens) {
+            } else if (kListed && args_.direct && tile.entry.rows <= group * kGroupTokens) {
                 skip_tile(cursor); // The other warpgroup then has the tensor cores to itself.
             } else {
                 run_tile(tile, group, cursor);
@@ -109,21 +110,26 @@ template <bool kBf16, int kTokens, int kRows> class Block {
   private:
     static constexpr int kRowBytes = kStageCols * 2, kStageBytes = (kTokens + kRows) * kRowBytes;
 
-    // The next tile is looked up while this one runs.
+    // In a list, the next tile is looked up while this one runs.
     template <class Visit> FFK_DEVICE void visit_tiles(Visit visit) const {
+        const unsigned stride = gridDim.y * gridDim.z;
         unsigned index = blockIdx.z * gridDim.y + blockIdx.y;
-        for (Tile next = tile_at(args_, index); next.entry.rows > 0;) {
-            const Tile tile = next;
-            index += gridDim.y * gridDim.z;
-            next = tile_at(args_, index);
-            visit(tile);
+        if constexpr (kListed) {
+            for (Tile next = listed_tile_at(args_, index); next.entry.rows > 0;) {
+                const Tile tile = next;
+                next = listed_tile_at(args_, index += stride);
+                visit(tile);
+            }
+        } else {
+            for (; index < args_.token_tiles * args_.row_tiles; index += stride)
+                visit(dense_tile_at(args_, index));
         }
     }
 
     template <class Copy>
     FFK_DEVICE void fill_stages(const Tile &tile, Cursor &cursor, Copy copy) const {
 #pragma unroll 1
-        for (unsigned i = 0; i < stages_ && tile.entry.expert >= 0;
+        for (unsigned i = 0; i < stages_ && (!kListed || tile.entry.expert >= 0);
              i++, cursor.advance(args_.depth)) {
             // On the first lap this asks for the phase before the first, and passes at once.
             barrier_wait(drained_ + cursor.stage, cursor.lap ^ 1);
@@ -137,27 +143,37 @@ template <bool kBf16, int kTokens, int kRows> class Block {
 
     FFK_DEVICE void copy_weights(const Tile &tile, unsigned col, unsigned stage) const {
         barrier_arrive_expecting(filled_ + stage, kRows * kRowBytes);
-        copy_box(weights_of(stage), &args_.weights[0], tile.entry.expert, tile.first_output, col,
-                 filled_ + stage);
-        copy_box(weights_of(stage) + kRows / 2 * kRowBytes, &args_.weights[1], tile.entry.expert,
-                 tile.first_output + args_.tile_outputs - kRows / 2, col, filled_ + stage);
+        copy_box<kListed>(weights_of(stage), &args_.weights[0], tile.entry.expert,
+                          tile.first_output, col, filled_ + stage);
+        copy_box<kListed>(weights_of(stage) + kRows / 2 * kRowBytes, &args_.weights[1],
+                          tile.entry.expert, tile.first_output + args_.tile_outputs - kRows / 2,
+                          col, filled_ + stage);
     }
 
     FFK_DEVICE void copy_x(const Tile &tile, unsigned col, unsigned stage) const {
         barrier_arrive_expecting(filled_ + stage, args_.tile_tokens * kRowBytes);
-        copy_box(x_of(stage), &args_.x, 0, tile.entry.first, col, filled_ + stage);
+        copy_box<kListed>(x_of(stage), &args_.x, 0, tile.entry.first, col, filled_ + stage);
     }
 
     FFK_DEVICE void run_tile(const Tile &tile, int group, Cursor &cursor) const {
-        const Destination to[2] = {destination_of(args_, tile, own_token()),
-                                   destination_of(args_, tile, own_token() + 8)};
+        Destination to[2];
+        const auto find_destinations = [&] {
+            to[0] = destination_of<kListed>(args_, tile, own_token());
+            to[1] = destination_of<kListed>(args_, tile, own_token() + 8);
+        };
         float sums[kRows / 2] = {};
-        if (args_.starts_from_residual)
+        if (kListed) // Early, to hide the loads.
+            find_destinations();
+        else if (args_.starts_from_residual)
             load_residual(args_, tile, sums);
         multiply_tile(sums, group, cursor);
-        if (!args_.direct)
+        if (!args_.direct) {
             write_through_ring(tile, sums);
-        else if (args_.epilogue.gated)
+            return;
+        }
+        if (!kListed)
+            find_destinations();
+        if (args_.epilogue.gated)
             write_direct<true>(args_, tile, to, sums);
         else
             write_direct<false>(args_, tile, to, sums);
@@ -180,7 +196,7 @@ template <bool kBf16, int kTokens, int kRows> class Block {
         sync_first_threads<kMultipliers>();
         if (args_.split > 1)
             sync_cluster();
-        write_spilled<kRows, kMultipliers>(args_, current, spilled, rank_);
+        write_spilled<kRows, kMultipliers, kListed>(args_, current, spilled, rank_);
         if (args_.split > 1)
             sync_cluster(); // A block's shared memory must outlast the others' reads of it.
     }
@@ -204,7 +220,7 @@ template <bool kBf16, int kTokens, int kRows> class Block {
                 describe_operand(x_of(cursor.stage) + group * kGroupTokens * kRowBytes);
             const uint64_t weights = describe_operand(weights_of(cursor.stage));
             barrier_wait(filled_ + cursor.stage, cursor.lap);
-            if (args_.listed)
+            if (kListed)
                 publish_copies();
             wgmma_begin();
 #pragma unroll
@@ -234,14 +250,14 @@ namespace ffk::tiled {
 
 // Elsewhere than on sm_90a the kernel is empty, which ffk_cuda_load_tiled() tells by its having no
 // shared memory. Small tiles leave room for the next kernel's block beside them.
-template <bool kBf16, int kTokens, int kRows>
+template <bool kBf16, int kTokens, int kRows, bool kListed>
 __global__ void __launch_bounds__(block_threads(kTokens), kRows < 256 ? 2 : 1)
     kernel([[maybe_unused]] const __grid_constant__ Args args) {
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL)
-    using ThisBlock = Block<kBf16, kTokens, kRows>;
+    using ThisBlock = Block<kBf16, kTokens, kRows, kListed>;
     __shared__ uint64_t barriers[2 * FFK_TILED_MAX_DEPTH];
     extern __shared__ char memory[];
-    if (args.listed)
+    if (kListed)
         open_work_list(args.work);
     else
         let_next_kernel_start();
@@ -252,7 +268,7 @@ __global__ void __launch_bounds__(block_threads(kTokens), kRows < 256 ? 2 : 1)
         block.multiply();
     else if (feeder == 0)
         block.template feed<true>();
-    else if (args.listed)
+    else if (kListed)
         block.gather();
     else
         block.template feed<false>();

@@ -53,29 +53,50 @@ FFK_DEVICE void transpose_quad(uint32_t (&words)[4]) {
     }
 }
 
-// Stores 16 outputs of a lane's two tokens, in whole sectors.
-FFK_DEVICE void store_sixteen(const ffk_matrix &y, const Destination (&to)[2], unsigned col,
-                              const Piece &values) {
-    const unsigned t = threadIdx.x % 4;
-    if (y.type == FFK_TYPE_F32) {
+// Stores 16 outputs at a time of a lane's two tokens, in whole sectors. All that depends on the
+// tile is worked out first, so that a store is one instruction and the next one's work overlaps it.
+template <bool kF32> class RowWriter {
+  public:
+    FFK_DEVICE RowWriter(const ffk_matrix &y, const Destination (&to)[2], unsigned first_col)
+        : type_(y.type == FFK_TYPE_F16 ? FFK_TYPE_F16 : FFK_TYPE_BF16) {
+        const unsigned t = threadIdx.x % 4;
+        // In 16 bits a lane ends up with 8 outputs of one of the tokens.
+        const unsigned col = first_col + (kF32 ? t * 2 : t / 2 * 8);
 #pragma unroll
-        for (int i = 0; i < 4; i++)
-            if (to[i % 2].row >= 0 && col + i / 2 * 8 < y.cols)
-                reinterpret_cast<float2 *>(row_of(y, to[i % 2].row))[(col + i / 2 * 8) / 2 + t] = {
-                    values.v[2 * i], values.v[2 * i + 1]};
-        return;
+        for (int i = 0; i < kRowCount; i++) {
+            const int row = (kF32 ? i : t % 2) == 0 ? to[0].row : to[1].row;
+            starts_[i] = const_cast<char *>(pinned(row_of(y, max(row, 0)) + size_t{col} * kBytes));
+            lengths_[i] = row < 0 ? 0 : static_cast<int>(y.cols - col);
+        }
     }
-    const uint4 packed = pack(values, y.type).low;
-    uint32_t words[4] = {packed.x, packed.y, packed.z, packed.w};
-    transpose_quad(words);
-    const int row = t % 2 == 0 ? to[0].row : to[1].row;
-    if (row >= 0 && col + t / 2 * 8 < y.cols)
-        reinterpret_cast<uint4 *>(row_of(y, row))[col / 8 + t / 2] = bit_cast<uint4>(words);
-}
 
-template <bool kGated, int kCount>
-FFK_DEVICE void write_direct(const Args &args, const Tile &tile, const Destination (&to)[2],
-                             const float (&sums)[kCount]) {
+    FFK_DEVICE void store(int col, const Piece &values) const {
+        if constexpr (kF32) {
+#pragma unroll
+            for (int i = 0; i < 4; i++)
+                if (col + i / 2 * 8 < lengths_[i % 2])
+                    *reinterpret_cast<float2 *>(starts_[i % 2] + (col + i / 2 * 8) * kBytes) = {
+                        values.v[2 * i], values.v[2 * i + 1]};
+        } else {
+            const uint4 packed = pack(values, type_).low;
+            uint32_t words[4] = {packed.x, packed.y, packed.z, packed.w};
+            transpose_quad(words);
+            if (col < lengths_[0])
+                *reinterpret_cast<uint4 *>(starts_[0] + col * kBytes) = bit_cast<uint4>(words);
+        }
+    }
+
+  private:
+    static constexpr int kRowCount = kF32 ? 2 : 1, kBytes = kF32 ? 4 : 2;
+    char *starts_[kRowCount];
+    int lengths_[kRowCount];
+    ffk_type type_;
+};
+
+template <bool kGated, bool kF32, int kCount>
+FFK_DEVICE void write_rows(const Args &args, const Tile &tile, const Destination (&to)[2],
+                           const float (&sums)[kCount]) {
+    const RowWriter<kF32> writer(args.epilogue.y, to, tile.first_output);
 #pragma unroll
     for (int first = 0; first < (kGated ? kCount / 2 : kCount); first += kPiece) {
         Piece values;
@@ -85,8 +106,17 @@ FFK_DEVICE void write_direct(const Args &args, const Tile &tile, const Destinati
             if constexpr (kGated)
                 values.v[i] *= silu(__fmul_rn(sums[kCount / 2 + first + i], to[i / 2 % 2].factor));
         }
-        store_sixteen(args.epilogue.y, to, tile.first_output + first * 2, values);
+        writer.store(first * 2, values);
     }
+}
+
+template <bool kGated, int kCount>
+FFK_DEVICE void write_direct(const Args &args, const Tile &tile, const Destination (&to)[2],
+                             const float (&sums)[kCount]) {
+    if (args.epilogue.y.type == FFK_TYPE_F32)
+        write_rows<kGated, true>(args, tile, to, sums);
+    else
+        write_rows<kGated, false>(args, tile, to, sums);
 }
 
 // The padding puts the rows that a warp writes at once on different banks.
@@ -123,7 +153,7 @@ FFK_DEVICE Piece gather_sums(const float *spilled, unsigned split, float factor)
 }
 
 // The blocks of a cluster take the tile's pieces in turn.
-template <int kRows, int kThreads>
+template <int kRows, int kThreads, bool kListed>
 FFK_DEVICE void write_spilled(const Args &args, const Tile &tile, const float *spilled,
                               unsigned rank) {
     const ffk_epilogue &epilogue = args.epilogue;
@@ -134,7 +164,7 @@ FFK_DEVICE void write_spilled(const Args &args, const Tile &tile, const float *s
         if (tile.first_output + col >= epilogue.y.cols)
             continue;
         const float *own = spilled + token * spill_pitch(kRows) + col;
-        const auto [y_row, factor] = destination_of(args, tile, token);
+        const auto [y_row, factor] = destination_of<kListed>(args, tile, token);
         const Piece up = gather_sums(own, args.split, factor);
         const Piece gate =
             epilogue.gated ? gather_sums(own + kRows / 2, args.split, factor) : Piece{};

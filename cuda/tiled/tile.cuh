@@ -37,7 +37,6 @@ struct Args {
     ffk_epilogue epilogue;
 
     // With experts, the token tiles are those of the list, and x is gathered without its map.
-    bool listed;
     ffk_work_list work;
     const char *x_data;
     uint32_t x_pitch, x_bytes;
@@ -48,14 +47,15 @@ struct Tile {
     unsigned first_output;
 };
 
-// The blocks that run at once take a patch of 8 token tiles by 16 or so row tiles, or the tiles of
-// a few experts, so that what they read between them stays in L2. Past the last, tiles are empty.
-FFK_DEVICE Tile tile_at(const Args &args, unsigned index) {
-    if (args.listed)
-        return {load_listed_tile(args.work.list, index / args.row_tiles),
-                index % args.row_tiles * args.tile_outputs};
-    if (index >= args.token_tiles * args.row_tiles)
-        return {};
+// The blocks that run at once take the tiles of a few experts, so that what they read between them
+// stays in L2. Past the last, tiles are empty.
+FFK_DEVICE Tile listed_tile_at(const Args &args, unsigned index) {
+    return {load_listed_tile(args.work.list, index / args.row_tiles),
+            index % args.row_tiles * args.tile_outputs};
+}
+
+// For the same reason they take a patch of 8 token tiles by 16 or so row tiles.
+FFK_DEVICE Tile dense_tile_at(const Args &args, unsigned index) {
     constexpr unsigned kBand = 8;
     const unsigned band = index / (kBand * args.row_tiles),
                    inside = index % (kBand * args.row_tiles);
@@ -73,14 +73,15 @@ struct Destination {
     float factor;
 };
 
+template <bool kListed>
 FFK_DEVICE Destination destination_of(const Args &args, const Tile &tile, int token) {
     if (token >= tile.entry.rows)
         return {-1, 1.0f};
     const unsigned dense = tile.entry.first + token;
-    return {static_cast<int>(args.listed ? y_row_at(args.work, tile.entry, token) : dense),
+    return {static_cast<int>(kListed ? y_row_at(args.work, tile.entry, token) : dense),
             args.token_factors == nullptr
                 ? 1.0f
-                : args.token_factors[args.listed ? x_row_at(args.work, tile.entry, token) : dense]};
+                : args.token_factors[kListed ? x_row_at(args.work, tile.entry, token) : dense]};
 }
 
 // A position in the ring of stages, and how often it has gone round, modulo 2.
