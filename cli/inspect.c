@@ -39,14 +39,14 @@ static ffk_status describe_expert(const ffk_checkpoint *checkpoint, int64_t inde
                                   ffk_layer_info *info) {
     const ffk_load_options options = {FFK_SIZED(ffk_load_options), .part = FFK_PART_ONE_EXPERT,
                                       .expert = expert};
-    return ffk_checkpoint_describe_layer(checkpoint, index, &options, info);
+    return ffk_checkpoint_get_layer_info(checkpoint, index, &options, info);
 }
 
 /* A layer that does not load as a whole gets the reason, and the size of the experts that do. */
 static ffk_status summarise_experts(const ffk_checkpoint *checkpoint, int64_t index,
                                     int32_t experts, char note[NOTE_BYTES], int64_t *bytes) {
     ffk_layer_info info = {FFK_SIZED(ffk_layer_info)};
-    ffk_status status = ffk_checkpoint_describe_layer(checkpoint, index, NULL, &info);
+    ffk_status status = ffk_checkpoint_get_layer_info(checkpoint, index, NULL, &info);
     if (status == FFK_OK) {
         const int used = info.router_name ? snprintf(note, NOTE_BYTES, "  top %d", info.top_k)
                                           : snprintf(note, NOTE_BYTES, "  routing unknown");

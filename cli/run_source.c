@@ -69,11 +69,11 @@ static ffk_status find_layer(const cli_options *options, const ffk_load_options 
     source->layer = options->layer;
     if (options->layer == CLI_UNSET) {
         for (source->layer = 0; source->layer + 1 < info.layers; source->layer++)
-            if (ffk_checkpoint_describe_layer(source->model, source->layer, load, layer) !=
+            if (ffk_checkpoint_get_layer_info(source->model, source->layer, load, layer) !=
                 FFK_ERROR_NOT_FOUND)
                 break;
     }
-    return ffk_checkpoint_describe_layer(source->model, source->layer, load, layer);
+    return ffk_checkpoint_get_layer_info(source->model, source->layer, load, layer);
 }
 
 static ffk_status load_layer(const cli_options *options, cli_run_source *source) {
@@ -88,7 +88,7 @@ static ffk_status load_layer(const cli_options *options, cli_run_source *source)
                         options->model, source->layer);
     source->activation_assumed = layer.activation_assumed;
     const ffk_status status =
-        ffk_checkpoint_get_layer(source->model, source->layer, &load, &source->desc);
+        ffk_checkpoint_get_layer_desc(source->model, source->layer, &load, &source->desc);
     if (status != FFK_OK && layer.experts > 0 && load.part == FFK_PART_ALL && !layer.router_name)
         return CLI_FAIL(status, "%s (--expert runs one)", ffk_last_error());
     return status;
@@ -209,7 +209,7 @@ ffk_status cli_run_source_create(const cli_run_source *source, ffk_stream *strea
 
 void cli_run_source_close(cli_run_source *source) {
     if (source->model && source->desc)
-        ffk_checkpoint_release_layer(source->desc);
+        ffk_checkpoint_release_layer_desc(source->desc);
     ffk_checkpoint_close(source->model);
     ffk_checkpoint_close(source->input.file);
     ffk_checkpoint_close(source->expected.file);

@@ -157,7 +157,7 @@ static ffk_status tune_shapes(tune_state *state, const ffk_checkpoint *model, in
     for (int64_t layer = 0; layer < layers; layer++) {
         ffk_layer_info *shape = &shapes[count];
         *shape = (ffk_layer_info){FFK_SIZED(ffk_layer_info)};
-        const ffk_status status = ffk_checkpoint_describe_layer(model, layer, &load, shape);
+        const ffk_status status = ffk_checkpoint_get_layer_info(model, layer, &load, shape);
         if (status == FFK_ERROR_NOT_FOUND) /* One shard of a model starts late. */
             continue;
         CLI_TRY(status);

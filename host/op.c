@@ -169,7 +169,7 @@ static ffk_status answer_query(const ffk_context *context, ffk_status read,
         return FFK_OK;
     }
     FFK_TRY(read);
-    *support = FFK_SUPPORT_TUNED;
+    *support = FFK_SUPPORT_FAST;
     for (const ffk_blueprint *blueprint = blueprints; blueprint < blueprints + count; blueprint++) {
         if (blueprint->layer.projection_count == 0)
             continue;

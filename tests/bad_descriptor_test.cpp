@@ -170,7 +170,7 @@ TEST_P(BadDescriptors, ALongerStructIsUnsupportedOnlyIfItUsesANewField) {
 
     longer.new_field = 1;
     EXPECT_TRUE(refused(layer.create(device.stream(), &op), FFK_ERROR_UNSUPPORTED, "options"));
-    ffk_support support = FFK_SUPPORT_TUNED;
+    ffk_support support = FFK_SUPPORT_FAST;
     EXPECT_EQ(layer.query(&support), FFK_OK);
     EXPECT_EQ(support, FFK_SUPPORT_NONE);
     EXPECT_TRUE(contains(ffk_last_error(), "options"));

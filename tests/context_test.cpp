@@ -146,7 +146,7 @@ TEST_P(Contexts, AnswerQueriesWithoutData) {
     const ffk_ffn_desc ffn{FFK_SIZED(ffk_ffn_desc), .gate = &up, .up = &up, .down = &down};
     ffk_support support = FFK_SUPPORT_NONE;
     require(ffk_ffn_query(device.context(), &ffn, &support));
-    EXPECT_GE(support, device.is_gpu() ? FFK_SUPPORT_TUNED : FFK_SUPPORT_GENERIC);
+    EXPECT_GE(support, device.is_gpu() ? FFK_SUPPORT_FAST : FFK_SUPPORT_GENERIC);
 
     up.cols = 4097;
     const ffk_linear_desc linear{FFK_SIZED(ffk_linear_desc), .up = &up};

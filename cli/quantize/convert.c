@@ -101,7 +101,7 @@ static ffk_status open_job(const cli_converter *converter, int64_t layer, int64_
     *job = (ffn_job){.info = {FFK_SIZED(ffk_layer_info)}};
     const ffk_load_options load = cli_ffn_options(expert, converter->activation);
     CLI_TRY(cli_describe_ffn(converter->model, layer, expert, &job->info));
-    CLI_TRY(ffk_checkpoint_get_layer(converter->model, layer, &load, &job->plain));
+    CLI_TRY(ffk_checkpoint_get_layer_desc(converter->model, layer, &load, &job->plain));
     job->desc = job->plain->ffn;
     return find_targets(converter->model, expert, job);
 }
@@ -115,8 +115,8 @@ static void close_job(ffn_job *job) {
     free(job->wanted.data);
     free(job->got.data);
     cli_smoothing_release(&job->smoothing);
-    ffk_checkpoint_release_layer(job->normed);
-    ffk_checkpoint_release_layer(job->plain);
+    ffk_checkpoint_release_layer_desc(job->normed);
+    ffk_checkpoint_release_layer_desc(job->plain);
 }
 
 static ffk_status mark_replaced(cli_converter *converter, const char *name) {
@@ -168,7 +168,7 @@ static ffk_status smooth(cli_converter *converter, int64_t layer, const ffk_view
     if (job->info.norm_name && job->info.experts == 0) {
         const ffk_load_options load = {FFK_SIZED(ffk_load_options), .norm = true,
                                        .activation = converter->activation};
-        CLI_TRY(ffk_checkpoint_get_layer(converter->model, layer, &load, &job->normed));
+        CLI_TRY(ffk_checkpoint_get_layer_desc(converter->model, layer, &load, &job->normed));
     }
     const cli_smoothing_request request = {
         .cpu = &converter->cpu,

@@ -12,7 +12,7 @@ static inline ffk_load_options cli_ffn_options(int64_t expert, ffk_activation ac
 static inline ffk_status cli_describe_ffn(const ffk_checkpoint *model, int64_t layer,
                                           int64_t expert, ffk_layer_info *info) {
     const ffk_load_options options = cli_ffn_options(expert, FFK_ACTIVATION_DEFAULT);
-    return ffk_checkpoint_describe_layer(model, layer, &options, info);
+    return ffk_checkpoint_get_layer_info(model, layer, &options, info);
 }
 
 #endif

@@ -226,9 +226,9 @@ static ffk_status write_layer(conversion *state, const layer_plan *plan) {
     for (int64_t expert = 0; expert < plan->ffns && status == FFK_OK; expert++) {
         const ffk_load_options load = cli_ffn_options(expert, state->options->activation);
         const ffk_layer_desc *desc = NULL;
-        CLI_TRY(ffk_checkpoint_get_layer(state->model, plan->index, &load, &desc));
+        CLI_TRY(ffk_checkpoint_get_layer_desc(state->model, plan->index, &load, &desc));
         status = write_matrices(state, plan, expert, desc->ffn);
-        ffk_checkpoint_release_layer(desc);
+        ffk_checkpoint_release_layer_desc(desc);
     }
     return status;
 }

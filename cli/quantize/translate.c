@@ -99,9 +99,9 @@ static ffk_status write_epsilon(const cli_translator *translator, int64_t layer,
     ffk_load_options load = cli_ffn_options(0, translator->architecture->activation);
     load.norm = true;
     const ffk_layer_desc *desc = NULL;
-    CLI_TRY(ffk_checkpoint_get_layer(translator->model, layer, &load, &desc));
+    CLI_TRY(ffk_checkpoint_get_layer_desc(translator->model, layer, &load, &desc));
     const float epsilon = desc->ffn->options->norm->epsilon;
-    ffk_checkpoint_release_layer(desc);
+    ffk_checkpoint_release_layer_desc(desc);
     return ffk_writer_set_float(
         writer, key_name(translator, "attention.layer_norm_rms_epsilon").text, epsilon);
 }

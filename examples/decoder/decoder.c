@@ -245,7 +245,7 @@ static ffk_status set_up_attention(decoder *self) {
  */
 static ffk_status fastest_activations(const decoder *self, ffk_type *type) {
     ffk_layer_info first = {FFK_SIZED(ffk_layer_info)};
-    TRY(ffk_checkpoint_describe_layer(self->model.checkpoint, 0, NULL, &first));
+    TRY(ffk_checkpoint_get_layer_info(self->model.checkpoint, 0, NULL, &first));
     *type = self->gpu && first.up_type != FFK_TYPE_F32 ? FFK_TYPE_BF16 : FFK_TYPE_F32;
     return FFK_OK;
 }

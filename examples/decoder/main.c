@@ -12,7 +12,7 @@ static const char usage[] =
     "usage: ffk_decoder MODEL TOKEN... [options]\n"
     "\n"
     "Continues a prompt of token ids greedily, and prints the new ids. MODEL is a Hugging Face\n"
-    "folder or a GGUF file, of the architecture llama, mistral or qwen2.\n"
+    "folder or a GGUF file, of the architecture llama, mistral, qwen2, mixtral or qwen2_moe.\n"
     "\n"
     "  --generate N            how many tokens (default: 32)\n"
     "  --device auto|cpu|cuda\n"

@@ -28,7 +28,7 @@ static ffk_status load_shard(const sharded_job *job, rank_state *self) {
     TRY(ffk_checkpoint_load_layer(job->model, self->stream, job->layer, &options, &self->shard));
 
     ffk_layer_info info = {FFK_SIZED(ffk_layer_info)};
-    TRY(ffk_checkpoint_describe_layer(job->model, job->layer, &options, &info));
+    TRY(ffk_checkpoint_get_layer_info(job->model, job->layer, &options, &info));
     REQUIRE(info.inputs == info.outputs && job->tokens <= INT_MAX / info.inputs,
             FFK_ERROR_UNSUPPORTED, "x and y need one shape, of fewer than 2^31 values");
     self->hidden = info.inputs;

@@ -139,7 +139,7 @@ static ffk_status bind_moe(const ffk_selection *selection, bound_layer *bound) {
     FFK_PASS(ffk_routing_need_top_k(&selection->layer, selection->top_k));
     FFK_PASS(bind_ffn(selection, &selection->main, selection->main.count, bound, &bound->main));
     const ffk_ffn_desc *experts = &bound->main.desc;
-    bound->desc.moe = &bound->moe;
+    bound->desc = (ffk_layer_desc){FFK_SIZED(ffk_layer_desc), .moe = &bound->moe};
     bound->moe = (ffk_moe_desc){
         FFK_SIZED(ffk_moe_desc),     .experts = (int32_t)selection->held_experts.count,
         .top_k = selection->top_k,   .gate = experts->gate,
@@ -156,7 +156,7 @@ static ffk_status bind_layer(const ffk_selection *selection, bound_layer *bound)
         FFK_PASS(bind_norm(selection, bound));
     if (selection->is_moe)
         return bind_moe(selection, bound);
-    bound->desc.ffn = &bound->main.desc;
+    bound->desc = (ffk_layer_desc){FFK_SIZED(ffk_layer_desc), .ffn = &bound->main.desc};
     return bind_ffn(selection, &selection->main, 0, bound, &bound->main);
 }
 
@@ -168,12 +168,13 @@ static ffk_status create_descriptor(const ffk_selection *selection, const ffk_la
     if (status == FFK_OK)
         *desc = &bound->desc;
     else
-        ffk_checkpoint_release_layer(&bound->desc);
+        ffk_checkpoint_release_layer_desc(&bound->desc);
     return status;
 }
 
-ffk_status ffk_checkpoint_get_layer(const ffk_checkpoint *checkpoint, int64_t layer,
-                                    const ffk_load_options *options, const ffk_layer_desc **desc) {
+ffk_status ffk_checkpoint_get_layer_desc(const ffk_checkpoint *checkpoint, int64_t layer,
+                                         const ffk_load_options *options,
+                                         const ffk_layer_desc **desc) {
     FFK_NEED(desc);
     *desc = NULL;
     ffk_selection selection;
@@ -184,7 +185,7 @@ ffk_status ffk_checkpoint_get_layer(const ffk_checkpoint *checkpoint, int64_t la
     return status;
 }
 
-void ffk_checkpoint_release_layer(const ffk_layer_desc *desc) {
+void ffk_checkpoint_release_layer_desc(const ffk_layer_desc *desc) {
     bound_layer *bound = (bound_layer *)desc;
     if (bound)
         ffk_copies_free(&bound->copies);
@@ -197,9 +198,9 @@ ffk_status ffk_checkpoint_load_layer(const ffk_checkpoint *checkpoint, ffk_strea
     *op = NULL;
     FFK_NEED(stream);
     const ffk_layer_desc *desc = NULL;
-    FFK_PASS(ffk_checkpoint_get_layer(checkpoint, layer, options, &desc));
+    FFK_PASS(ffk_checkpoint_get_layer_desc(checkpoint, layer, options, &desc));
     const ffk_status status =
         desc->moe ? ffk_moe_create(stream, desc->moe, op) : ffk_ffn_create(stream, desc->ffn, op);
-    ffk_checkpoint_release_layer(desc);
+    ffk_checkpoint_release_layer_desc(desc);
     return status;
 }

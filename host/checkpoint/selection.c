@@ -248,7 +248,7 @@ static ffk_status describe(const ffk_selection *selection, ffk_layer_info *info)
     return ffk_return_struct(FFK_SIZED_TYPE(ffk_layer_info), &result, "info", info);
 }
 
-ffk_status ffk_checkpoint_describe_layer(const ffk_checkpoint *checkpoint, int64_t layer,
+ffk_status ffk_checkpoint_get_layer_info(const ffk_checkpoint *checkpoint, int64_t layer,
                                          const ffk_load_options *options, ffk_layer_info *info) {
     ffk_selection selection;
     ffk_status status = ffk_select(checkpoint, layer, options, true, &selection);

@@ -79,20 +79,32 @@ static bool grid_fits(const ffk_stored_weight *weight) {
     return scale->rank <= tensor->rank;
 }
 
+static bool take_blocks(ffk_stored_weight *weight, int64_t rows, int64_t cols) {
+    weight->scheme.block_rows = rows;
+    weight->scheme.block_cols = cols;
+    return grid_fits(weight);
+}
+
+/* transformers keeps one scale for each matrix, and so two for its stacked gate and up. */
+static bool take_whole_matrices(ffk_stored_weight *weight) {
+    return take_blocks(weight, FFK_WHOLE, FFK_WHOLE) ||
+           (ffk_ends_with(weight->tensor->name, ".gate_up_proj") && weight->stored_rows % 2 == 0 &&
+            take_blocks(weight, weight->stored_rows / 2, FFK_WHOLE));
+}
+
 /* Where no config gives a block size. A grid of blocks fits many sizes, so only the convention of
  * the scale's name can give one. A scale for the tensor or for each row can mean nothing else. */
 static ffk_status choose_unstated_block(ffk_stored_weight *weight) {
     ffk_scheme *scheme = &weight->scheme;
     if (!ffk_ends_with(weight->scale->name, "_scale") &&
         weight->scale->rank == weight->tensor->rank) {
+        if (!take_blocks(weight, DEEPSEEK_BLOCK, DEEPSEEK_BLOCK) && take_whole_matrices(weight))
+            return FFK_OK;
         scheme->block_rows = scheme->block_cols = DEEPSEEK_BLOCK;
         scheme->input.group_size = scheme->input.is_static ? 0 : DEEPSEEK_BLOCK;
         return FFK_OK;
     }
-    scheme->block_rows = scheme->block_cols = FFK_WHOLE;
-    if (!grid_fits(weight))
-        scheme->block_rows = 1;
-    if (!grid_fits(weight))
+    if (!take_blocks(weight, FFK_WHOLE, FFK_WHOLE) && !take_blocks(weight, 1, FFK_WHOLE))
         return FFK_REFUSE_TENSOR(FFK_ERROR_CORRUPT, weight->scale,
                                  "is %s: not one scale or one for each of %" PRId64
                                  " rows, and no config states a block size",

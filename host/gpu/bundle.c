@@ -101,12 +101,17 @@ cudaError_t ffk_bundle_try(ffk_bundle *bundle, const ffk_launch *launch, ffk_ker
         const uintptr_t signature = signature_of(calls, count);
         bundle->streak = signature == bundle->candidate ? bundle->streak + 1 : 1;
         bundle->candidate = signature;
-        if (bundle->streak < LEAST_STREAK)
+        if (bundle->streak < LEAST_STREAK || bundle->unbuildable)
             return cudaSuccess;
         const enum cudaStreamCaptureMode mode = ffk_gpu_ignore_captures();
-        const cudaError_t built = build(bundle, launch->dependent, calls, count);
+        bundle->unbuildable = build(bundle, launch->dependent, calls, count) != cudaSuccess;
+        if (bundle->unbuildable) {
+            ffk_bundle_clear(bundle);
+            (void)cudaGetLastError();
+        }
         ffk_gpu_heed_captures(mode);
-        CUDA_TRY(built);
+        if (bundle->unbuildable)
+            return cudaSuccess;
     }
     bundle->streak = 0;
     *launched = true;

@@ -19,6 +19,7 @@ typedef struct ffk_bundle {
     /* The kernels that came last, if the graph lacks them, and how often in a row. */
     uintptr_t candidate;
     int streak;
+    bool unbuildable; /* On a full card, say, or an old driver. Plain launches still serve. */
 } ffk_bundle;
 
 /* Launches the calls if the graph has their kernels, or once they have come often enough to be

@@ -245,5 +245,5 @@ ffk_support ffk_plan_support(const ffk_facts *facts, const ffk_layer *layer) {
     for (int i = 0; i < FFK_MAX_PRODUCTS; i++)
         if (choice.configs[i].kernel == FFK_KERNEL_GENERIC)
             return FFK_SUPPORT_GENERIC;
-    return FFK_SUPPORT_TUNED;
+    return FFK_SUPPORT_FAST;
 }

@@ -56,7 +56,7 @@ size_t ffk_plan_workspace_bound(const ffk_facts *facts, const ffk_layer *layer, 
 /* Whether any choice of any call with at most `tokens` tokens may use cuBLASLt. */
 bool ffk_plan_may_use_cublaslt(const ffk_facts *facts, const ffk_layer *layer, int64_t tokens);
 
-/* FFK_SUPPORT_GENERIC or FFK_SUPPORT_TUNED, at a few tokens. */
+/* FFK_SUPPORT_GENERIC or FFK_SUPPORT_FAST, at a few tokens. */
 ffk_support ffk_plan_support(const ffk_facts *facts, const ffk_layer *layer);
 
 /* The steps for people to read, cut to fit `size` bytes. */

@@ -18,8 +18,9 @@ ffk_matrix ffk_arena_matrix(ffk_arena *arena, ffk_type type, int64_t rows, int64
                         .row_bytes = row_bytes};
 }
 
-/* f16 weights deserve more than bf16's 8 bits, and f16 itself could overflow. */
-ffk_type ffk_staging_type(ffk_type weights) {
+/* In which a GPU's activations wait for these weights. f16 ones deserve more than bf16's 8 bits,
+ * and f16 itself could overflow. */
+static ffk_type intermediate_type(ffk_type weights) {
     return weights == FFK_TYPE_F16 || weights == FFK_TYPE_F32 ? FFK_TYPE_F32 : FFK_TYPE_BF16;
 }
 
@@ -85,7 +86,7 @@ void ffk_products_of(const ffk_facts *facts, const ffk_layer *layer, const ffk_c
     products->count = 1;
     products->unfused = !ffk_fusable(first);
     if (layer->projection_count == 2) {
-        const ffk_type type = facts->gpu ? ffk_staging_type(last_weights->type) : FFK_TYPE_F32;
+        const ffk_type type = facts->gpu ? intermediate_type(last_weights->type) : FFK_TYPE_F32;
         first->epilogue.y = ffk_arena_matrix(arena, type, rows, last_weights->cols);
     }
     if (products->unfused)

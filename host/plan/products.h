@@ -35,9 +35,6 @@ void ffk_products_of(const ffk_facts *facts, const ffk_layer *layer, const ffk_c
  * experts it takes the form that needs the most scratch. */
 ffk_call ffk_typical_call(const ffk_layer *layer, int64_t tokens);
 
-/* The type in which activations wait in memory for weights of type `weights`, on a GPU. */
-ffk_type ffk_staging_type(ffk_type weights);
-
 /* Whether x is the operand as it stands. */
 static inline bool ffk_input_is_plain(const ffk_input *input) {
     return input->x.scales.type == FFK_TYPE_NONE && input->norm.type == FFK_TYPE_NONE &&

@@ -162,6 +162,7 @@ FFK_API ffk_status ffk_checkpoint_load_layer(const ffk_checkpoint *checkpoint, f
 
 /* What loading would pass to ffk_ffn_create() or ffk_moe_create(). The other is NULL. */
 typedef struct ffk_layer_desc {
+    size_t struct_size; /* Of the library's own, which the caller only reads. */
     const ffk_ffn_desc *ffn;
     const ffk_moe_desc *moe;
 } ffk_layer_desc;
@@ -171,10 +172,10 @@ typedef struct ffk_layer_desc {
  * descriptor is released, which must be before the checkpoint is closed. Options, activations,
  * strides, block sizes, epsilon and the routing are all spelled out. Experts and their scales may
  * each come as a stack or as expert_data. */
-FFK_API ffk_status ffk_checkpoint_get_layer(const ffk_checkpoint *checkpoint, int64_t layer,
-                                            const ffk_load_options *options,
-                                            const ffk_layer_desc **desc);
-FFK_API void ffk_checkpoint_release_layer(const ffk_layer_desc *desc);
+FFK_API ffk_status ffk_checkpoint_get_layer_desc(const ffk_checkpoint *checkpoint, int64_t layer,
+                                                 const ffk_load_options *options,
+                                                 const ffk_layer_desc **desc);
+FFK_API void ffk_checkpoint_release_layer_desc(const ffk_layer_desc *desc);
 
 typedef struct ffk_layer_info {
     size_t struct_size;
@@ -205,7 +206,7 @@ typedef struct ffk_layer_info {
 } ffk_layer_info;
 
 /* Checks and describes what these options would load. It reads no weights. */
-FFK_API ffk_status ffk_checkpoint_describe_layer(const ffk_checkpoint *checkpoint, int64_t layer,
+FFK_API ffk_status ffk_checkpoint_get_layer_info(const ffk_checkpoint *checkpoint, int64_t layer,
                                                  const ffk_load_options *options,
                                                  ffk_layer_info *info);
 

@@ -103,6 +103,7 @@ typedef enum ffk_type FFK_ENUM {
 } ffk_type;
 
 typedef struct ffk_type_info {
+    size_t struct_size;   /* Of the library's own, which the caller only reads. */
     const char *name;     /* Lower case, such as "bf16". */
     int32_t block_values; /* A row is a whole number of blocks of this many values... */
     int32_t block_bytes;  /* ...each of this many bytes. */
@@ -207,7 +208,8 @@ typedef struct ffk_allocator {
 } ffk_allocator;
 
 /* The CPU kernels are built once for each of these. They sum in different orders, so the last bits
- * of a result of ffk_run() depend on which is in use. */
+ * of a result of ffk_run() depend on which is in use. Later sets get new numbers, so the numbers
+ * say nothing of age. */
 typedef enum ffk_isa FFK_ENUM {
     FFK_ISA_BEST = 0,
     FFK_ISA_PORTABLE = 1,
@@ -386,7 +388,7 @@ typedef enum ffk_storage FFK_ENUM {
 typedef struct ffk_rms_norm {
     size_t struct_size;
     const ffk_view *weight; /* [1, inputs] of a float type. */
-    float epsilon;          /* Default 1e-6. */
+    float epsilon;          /* 0 means the default, 1e-6. */
     float weight_offset;    /* 1 for Gemma. */
 } ffk_rms_norm;
 
@@ -410,7 +412,8 @@ typedef struct ffk_op_options {
     ffk_storage storage;
     ffk_type copy_type; /* Copied weights of a float type are converted to this float type. */
     ffk_activation activation;
-    float alpha, limit;       /* Of FFK_ACTIVATION_SWIGLU_CLAMPED. Defaults: 1.702 and 7. */
+    /* Of FFK_ACTIVATION_SWIGLU_CLAMPED. Defaults: 1.702 and 7. A limit of INFINITY is none. */
+    float alpha, limit;
     const ffk_rms_norm *norm; /* Applied to x first. */
     /* Round the input of gate and up (after the norm), and the input of down, to 8 bits: W8A8.
      * This changes answers, so it happens only on request. */
@@ -502,7 +505,7 @@ FFK_API void ffk_op_destroy(ffk_op *op);
 typedef enum ffk_support FFK_ENUM {
     FFK_SUPPORT_NONE = 0,    /* Creation would fail as unsupported; ffk_last_error() says why. */
     FFK_SUPPORT_GENERIC = 1, /* Right answers, from kernels that take any shape and are slower. */
-    FFK_SUPPORT_TUNED = 2
+    FFK_SUPPORT_FAST = 2
 } ffk_support;
 
 /* How well a descriptor would run at a few tokens. Data pointers may be NULL, which counts as

@@ -155,8 +155,8 @@ LayerDescriptor layer_descriptor(const ffk_checkpoint *from, int64_t layer,
                                  ffk_load_options options) {
     options.struct_size = sizeof options;
     const ffk_layer_desc *desc = nullptr;
-    require(ffk_checkpoint_get_layer(from, layer, &options, &desc));
-    return {desc, ffk_checkpoint_release_layer};
+    require(ffk_checkpoint_get_layer_desc(from, layer, &options, &desc));
+    return {desc, ffk_checkpoint_release_layer_desc};
 }
 
 Descriptor descriptor(const ffk_checkpoint *from, int64_t layer, ffk_load_options options) {
@@ -169,9 +169,9 @@ Descriptor descriptor(const ffk_checkpoint *from, int64_t layer, ffk_load_option
 ffk_status try_layer(const ffk_checkpoint *from, int64_t layer, ffk_load_options options) {
     options.struct_size = sizeof options;
     const ffk_layer_desc *desc = nullptr;
-    const ffk_status status = ffk_checkpoint_get_layer(from, layer, &options, &desc);
+    const ffk_status status = ffk_checkpoint_get_layer_desc(from, layer, &options, &desc);
     EXPECT_EQ(desc != nullptr, status == FFK_OK);
-    ffk_checkpoint_release_layer(desc);
+    ffk_checkpoint_release_layer_desc(desc);
     return status;
 }
 

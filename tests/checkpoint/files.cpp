@@ -148,7 +148,7 @@ ffk_layer_info Opened::describe(int64_t layer, int32_t expert) const {
 ffk_layer_info Opened::describe_with(int64_t layer, ffk_load_options options) const {
     options.struct_size = sizeof options;
     ffk_layer_info result{FFK_SIZED(ffk_layer_info)};
-    require(ffk_checkpoint_describe_layer(*this, layer, &options, &result));
+    require(ffk_checkpoint_get_layer_info(*this, layer, &options, &result));
     return result;
 }
 

@@ -122,6 +122,20 @@ TEST(CheckpointQuantized, QuickFusedRowsMayStartInsideABlock) {
                0, {.part = FFK_PART_ONE_EXPERT, .expert = 1});
 }
 
+TEST(CheckpointQuantized, StackedExpertsWithOneScaleForEachMatrix) {
+    const std::string stack = mlp + "experts.";
+    const Model model{{tensor(stack + "gate_up_proj", E4M3, {2, 2 * intermediate, hidden}),
+                       tensor(stack + "gate_up_proj_scale_inv", F32, {2, 2, 1}),
+                       tensor(stack + "down_proj", E4M3, {2, hidden, intermediate}),
+                       tensor(stack + "down_proj_scale_inv", F32, {2, 1, 1})}};
+    const Linear fused =
+        linear(model.tensors[0], 1).scaled(model.tensors[1], intermediate, whole, 1);
+    expect_ffn(Opened(model, fp8("null")),
+               {fused.take_rows(0, intermediate), fused.take_rows(intermediate, intermediate),
+                linear(model.tensors[2], 1).scaled(model.tensors[3], whole, whole, 1)},
+               0, {.part = FFK_PART_ONE_EXPERT, .expert = 1});
+}
+
 TEST(CheckpointQuantized, CompressedTensorsStrategies) {
     const struct {
         ffk_type type;

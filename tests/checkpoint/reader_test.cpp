@@ -242,7 +242,7 @@ TEST(CheckpointReader, LoadingTouchesOnlyTheExpertsBytes) {
         ffk_layer_info info{FFK_SIZED(ffk_layer_info)};
         const ffk_load_options second{FFK_SIZED(ffk_load_options), .part = FFK_PART_ONE_EXPERT,
                                       .expert = 1};
-        require(ffk_checkpoint_describe_layer(opened, 0, &second, &info));
+        require(ffk_checkpoint_get_layer_info(opened, 0, &second, &info));
         ASSERT_EQ(mprotect(data + 4 * page, 4 * page + shift, PROT_READ), 0);
         ASSERT_EQ(mprotect(data + 14 * page, 2 * page + shift, PROT_READ), 0);
         expect_ffn(opened,

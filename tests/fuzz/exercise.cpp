@@ -70,17 +70,17 @@ bool load_and_run(const ffk_checkpoint *opened, int64_t index, ffk_load_options 
     options.struct_size = sizeof options;
     ffk_layer_info layer{FFK_SIZED(ffk_layer_info)};
     const ffk_layer_desc *desc = nullptr;
-    const bool described = succeeds(ffk_checkpoint_describe_layer(opened, index, &options, &layer));
+    const bool described = succeeds(ffk_checkpoint_get_layer_info(opened, index, &options, &layer));
     for (const char *name : {layer.gate_name, layer.up_name, layer.down_name, layer.norm_name})
         read_text(name);
-    if (!succeeds(ffk_checkpoint_get_layer(opened, index, &options, &desc)))
+    if (!succeeds(ffk_checkpoint_get_layer_desc(opened, index, &options, &desc)))
         return false;
     FFK_DEMAND(described);
     ffk_op *op = nullptr;
     const bool needs_ids = desc->moe && !desc->moe->router;
     const ffk_status created = desc->moe ? ffk_moe_create(cpu.stream(), desc->moe, &op)
                                          : ffk_ffn_create(cpu.stream(), desc->ffn, &op);
-    ffk_checkpoint_release_layer(desc);
+    ffk_checkpoint_release_layer_desc(desc);
     FFK_DEMAND(created == FFK_OK || created == FFK_ERROR_UNSUPPORTED);
     if (op)
         run(op, cpu.stream(), layer, needs_ids);

@@ -68,8 +68,8 @@ Cost cost_of(void (*write)(const Folder &, int), int tensors) {
     const Opened opened(folder.path);
     Cost cost{meter.blocks, meter.allocations};
     const ffk_layer_desc *layer = nullptr;
-    require(ffk_checkpoint_get_layer(opened, tensors / layer_tensors - 1, nullptr, &layer));
-    ffk_checkpoint_release_layer(layer);
+    require(ffk_checkpoint_get_layer_desc(opened, tensors / layer_tensors - 1, nullptr, &layer));
+    ffk_checkpoint_release_layer_desc(layer);
     cost.load_blocks = meter.blocks - cost.open_blocks;
     EXPECT_EQ(opened.info().tensors, tensors);
     return cost;
@@ -135,7 +135,7 @@ TEST(Cost, OpeningReadsNoTensorAndLoadingNoOtherLayer) {
                 fenced.data, fenced.bytes, model.config.empty() ? nullptr : model.config.c_str(),
                 &opened));
             ffk_layer_info info{FFK_SIZED(ffk_layer_info)};
-            require(ffk_checkpoint_describe_layer(opened, 0, nullptr, &info));
+            require(ffk_checkpoint_get_layer_info(opened, 0, nullptr, &info));
             for (const Tensor &item : wanted) {
                 ffk_tensor found{FFK_SIZED(ffk_tensor)};
                 require(ffk_checkpoint_find_tensor(opened, item.name.c_str(), &found));

@@ -145,7 +145,7 @@ TEST_P(MoeStorage, AQueryNeedsNoData) {
         const bool is_ragged = recipe.inputs == ragged_expert.inputs;
         EXPECT_NE(support, FFK_SUPPORT_NONE);
         if (device.is_gpu()) {
-            EXPECT_EQ(support, is_ragged ? FFK_SUPPORT_GENERIC : FFK_SUPPORT_TUNED);
+            EXPECT_EQ(support, is_ragged ? FFK_SUPPORT_GENERIC : FFK_SUPPORT_FAST);
         }
     }
 }
