@@ -537,26 +537,29 @@
     <var-decl name="damaged" type-id="9da381c4" visibility="default" />
    </data-member>
   </class-decl>
-  <class-decl name="ffk_type_info" size-in-bits="192" is-struct="yes" visibility="default" id="2a00b0b4">
+  <class-decl name="ffk_type_info" size-in-bits="256" is-struct="yes" visibility="default" id="2a00b0b4">
    <data-member access="public" layout-offset-in-bits="0">
-    <var-decl name="name" type-id="80f4b756" visibility="default" />
+    <var-decl name="struct_size" type-id="b59d7dce" visibility="default" />
    </data-member>
    <data-member access="public" layout-offset-in-bits="64">
-    <var-decl name="block_values" type-id="3ff5601b" visibility="default" />
-   </data-member>
-   <data-member access="public" layout-offset-in-bits="96">
-    <var-decl name="block_bytes" type-id="3ff5601b" visibility="default" />
+    <var-decl name="name" type-id="80f4b756" visibility="default" />
    </data-member>
    <data-member access="public" layout-offset-in-bits="128">
-    <var-decl name="alignment" type-id="3ff5601b" visibility="default" />
+    <var-decl name="block_values" type-id="3ff5601b" visibility="default" />
    </data-member>
    <data-member access="public" layout-offset-in-bits="160">
+    <var-decl name="block_bytes" type-id="3ff5601b" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="192">
+    <var-decl name="alignment" type-id="3ff5601b" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="224">
     <var-decl name="is_float" type-id="c894953d" visibility="default" />
    </data-member>
-   <data-member access="public" layout-offset-in-bits="168">
+   <data-member access="public" layout-offset-in-bits="232">
     <var-decl name="is_weight" type-id="c894953d" visibility="default" />
    </data-member>
-   <data-member access="public" layout-offset-in-bits="176">
+   <data-member access="public" layout-offset-in-bits="240">
     <var-decl name="needs_scales" type-id="c894953d" visibility="default" />
    </data-member>
   </class-decl>
@@ -685,7 +688,7 @@
    <underlying-type type-id="9cac1fee" />
    <enumerator name="FFK_SUPPORT_NONE" value="0" />
    <enumerator name="FFK_SUPPORT_GENERIC" value="1" />
-   <enumerator name="FFK_SUPPORT_TUNED" value="2" />
+   <enumerator name="FFK_SUPPORT_FAST" value="2" />
   </enum-decl>
   <enum-decl name="ffk_tune_source" id="b1ec48f8">
    <underlying-type type-id="9cac1fee" />

@@ -1,10 +1,10 @@
 <abi-corpus version="2.1" soname="libffk_checkpoint.so.1">
  <elf-function-symbols>
   <elf-symbol name="ffk_checkpoint_close" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
-  <elf-symbol name="ffk_checkpoint_describe_layer" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_checkpoint_find_tensor" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_checkpoint_get_info" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
-  <elf-symbol name="ffk_checkpoint_get_layer" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+  <elf-symbol name="ffk_checkpoint_get_layer_desc" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+  <elf-symbol name="ffk_checkpoint_get_layer_info" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_checkpoint_get_metadata" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_checkpoint_get_number" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_checkpoint_get_tensor" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
@@ -14,7 +14,7 @@
   <elf-symbol name="ffk_checkpoint_load_layer" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_checkpoint_open" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_checkpoint_open_memory" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
-  <elf-symbol name="ffk_checkpoint_release_layer" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+  <elf-symbol name="ffk_checkpoint_release_layer_desc" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_writer_add_tensor" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_writer_create" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_writer_create_gguf" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
@@ -77,11 +77,14 @@
     <var-decl name="options" type-id="b567d45e" visibility="default" />
    </data-member>
   </class-decl>
-  <class-decl name="ffk_layer_desc" size-in-bits="128" is-struct="yes" visibility="default" id="6301fc78">
+  <class-decl name="ffk_layer_desc" size-in-bits="192" is-struct="yes" visibility="default" id="6301fc78">
    <data-member access="public" layout-offset-in-bits="0">
-    <var-decl name="ffn" type-id="0d70ccd6" visibility="default" />
+    <var-decl name="struct_size" type-id="b59d7dce" visibility="default" />
    </data-member>
    <data-member access="public" layout-offset-in-bits="64">
+    <var-decl name="ffn" type-id="0d70ccd6" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="128">
     <var-decl name="moe" type-id="1dfc28cb" visibility="default" />
    </data-member>
   </class-decl>
@@ -539,13 +542,6 @@
    <parameter type-id="29964e0d" />
    <return type-id="48b5725f" />
   </function-decl>
-  <function-decl name="ffk_checkpoint_describe_layer" mangled-name="ffk_checkpoint_describe_layer" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_checkpoint_describe_layer">
-   <parameter type-id="2ff6a27a" />
-   <parameter type-id="9da381c4" />
-   <parameter type-id="a9486883" />
-   <parameter type-id="6ef62ebd" />
-   <return type-id="8b310cdc" />
-  </function-decl>
   <function-decl name="ffk_checkpoint_find_tensor" mangled-name="ffk_checkpoint_find_tensor" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_checkpoint_find_tensor">
    <parameter type-id="2ff6a27a" />
    <parameter type-id="80f4b756" />
@@ -557,11 +553,18 @@
    <parameter type-id="fb5aa91c" />
    <return type-id="8b310cdc" />
   </function-decl>
-  <function-decl name="ffk_checkpoint_get_layer" mangled-name="ffk_checkpoint_get_layer" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_checkpoint_get_layer">
+  <function-decl name="ffk_checkpoint_get_layer_desc" mangled-name="ffk_checkpoint_get_layer_desc" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_checkpoint_get_layer_desc">
    <parameter type-id="2ff6a27a" />
    <parameter type-id="9da381c4" />
    <parameter type-id="a9486883" />
    <parameter type-id="76d257c1" />
+   <return type-id="8b310cdc" />
+  </function-decl>
+  <function-decl name="ffk_checkpoint_get_layer_info" mangled-name="ffk_checkpoint_get_layer_info" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_checkpoint_get_layer_info">
+   <parameter type-id="2ff6a27a" />
+   <parameter type-id="9da381c4" />
+   <parameter type-id="a9486883" />
+   <parameter type-id="6ef62ebd" />
    <return type-id="8b310cdc" />
   </function-decl>
   <function-decl name="ffk_checkpoint_get_metadata" mangled-name="ffk_checkpoint_get_metadata" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_checkpoint_get_metadata">
@@ -622,7 +625,7 @@
    <parameter type-id="9e9d0765" />
    <return type-id="8b310cdc" />
   </function-decl>
-  <function-decl name="ffk_checkpoint_release_layer" mangled-name="ffk_checkpoint_release_layer" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_checkpoint_release_layer">
+  <function-decl name="ffk_checkpoint_release_layer_desc" mangled-name="ffk_checkpoint_release_layer_desc" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_checkpoint_release_layer_desc">
    <parameter type-id="3f4665f1" />
    <return type-id="48b5725f" />
   </function-decl>

@@ -35,7 +35,7 @@ ffk_access ffk_blueprint_access(const ffk_context *context, const ffk_blueprint 
                                 bool query);
 
 /* For a query, data pointers may be NULL. */
-ffk_status ffk_read_layer(const ffk_context *context, const ffk_sketch *desc, bool query,
+ffk_status ffk_read_layer(const ffk_context *context, const ffk_sketch *sketch, bool query,
                           ffk_blueprint *blueprint);
 ffk_status ffk_read_linear(const ffk_context *context, const ffk_linear_desc *given, bool query,
                            ffk_blueprint *blueprint);

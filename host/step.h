@@ -174,11 +174,12 @@ enum {
  * flight and its sums. 64 let a multiprocessor keep 32 warps, which one group of tokens just
  * allows. With 36 warps, all the blocks of one token's experts are often resident at once. */
 static FFK_CONSTEXPR int ffk_streaming_registers(int held, int groups, bool listed) {
-    return listed && held <= 28 ? 56 : held <= 40 && groups == 1 ? 64
-           : held <= 42              ? 72
-           : held <= 50              ? 80
-           : held <= 60              ? 96
-                                     : 128;
+    return listed && held <= 28        ? 56
+           : held <= 40 && groups == 1 ? 64
+           : held <= 42                ? 72
+           : held <= 50                ? 80
+           : held <= 60                ? 96
+                                       : 128;
 }
 
 /* The columns of a block format that the streaming kernel takes at once: 136 to 210 bytes. */

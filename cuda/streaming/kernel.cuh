@@ -15,14 +15,16 @@
 namespace ffk::streaming {
 
 // host/plan/streaming.c works out the same, to know how many warps are resident.
-template <class Weights, class Loader, int kGroups, int kDepth, bool kListed> constexpr int register_limit() {
+template <class Weights, class Loader, int kGroups, int kDepth, bool kListed>
+constexpr int register_limit() {
     constexpr size_t fetched = sizeof(typename Weights::Raw) + sizeof(typename Loader::Raw);
     constexpr int unpacking = Weights::kUnpacking;
     constexpr int converting = Loader::kKind == FFK_LOADER_PLAIN   ? 0
                                : Weights::kOperand == FFK_TYPE_F16 ? 5 * kGroups
                                                                    : 4 * kGroups - 4;
-    return ffk_streaming_registers(
-        (kDepth * fetched + sizeof(Sums<Weights, kGroups>)) / 4 + unpacking + converting, kGroups, kListed);
+    return ffk_streaming_registers((kDepth * fetched + sizeof(Sums<Weights, kGroups>)) / 4 +
+                                       unpacking + converting,
+                                   kGroups, kListed);
 }
 
 // A warp's stage, if it has one, and in the end its sums.

@@ -153,7 +153,8 @@ static int64_t resident_warps(const ffk_projection *product, const ffk_config *c
                                    : 4 * groups - 4;
     const int64_t held = config->depth * (raw + loader) + converting +
                          (weights->type == FFK_TYPE_F32 ? 16 : 4 * groups);
-    return INT64_C(4) * (512 / ffk_streaming_registers((int)held, (int)groups, product->experts > 0));
+    return INT64_C(4) *
+           (512 / ffk_streaming_registers((int)held, (int)groups, product->experts > 0));
 }
 
 static int64_t most_split(const ffk_facts *facts, const ffk_matrix *weights) {
@@ -256,7 +257,8 @@ static int64_t warps_for_experts(const ffk_projection *product, int64_t blocks, 
     if (room >= 4 * blocks)
         return room / blocks;
     const bool few = 2 * blocks <= room && !is_block_format(product->weights[FFK_UP].type);
-    const int64_t most = ffk_min(step_count(product) / (few ? 2 : 4), blocks > room ? 4 : FFK_STREAMING_MAX_WARPS);
+    const int64_t most =
+        ffk_min(step_count(product) / (few ? 2 : 4), blocks > room ? 4 : FFK_STREAMING_MAX_WARPS);
     int64_t warps = 1;
     while (2 * warps <= most || 10 * warps * blocks < 7 * room)
         warps *= 2;
@@ -264,13 +266,15 @@ static int64_t warps_for_experts(const ffk_projection *product, int64_t blocks, 
 }
 
 /* Float weights leave time to spare for the larger tile, which saves the busiest experts a pass. */
-static void guess_expert_launch(const ffk_facts *facts, const ffk_projection *product, int64_t tokens,
-                                ffk_config *config) {
+static void guess_expert_launch(const ffk_facts *facts, const ffk_projection *product,
+                                int64_t tokens, ffk_config *config) {
     const bool is_float = ffk_info_of(product->weights[FFK_UP].type)->is_float;
     config->token_tile = token_tile(product, is_float ? 4 * tokens : tokens);
     config->depth = 1;
     const int64_t room = facts->processors * resident_warps(product, config);
-    config->split = even_split(facts, product, config, warps_for_experts(product, block_count(product, config, tokens), room));
+    config->split =
+        even_split(facts, product, config,
+                   warps_for_experts(product, block_count(product, config, tokens), room));
 }
 
 /* Every variant and block size for the loader of `config`. */
