@@ -157,6 +157,10 @@ TEST_P(MoeEdgeCases, LargeBatchPastTheGridLimit) {
         const Case recipe = with(unit_expert, 8192, type);
         check_all_are(recipe, mix, make_unit_problem(recipe, mix), silu_of_one);
     }
+    // At this many tokens the generic kernel runs only what no other takes.
+    Case narrow = with(unit_expert, 8192, BF16);
+    narrow.inputs = narrow.intermediate = 4;
+    check_all_are(narrow, mix, make_unit_problem(narrow, mix), silu_of_one);
     expect_reached(streaming | generic | tiled);
 }
 
