@@ -83,6 +83,7 @@ static void spin_then_sleep(sem_t *semaphore) {
 static void *worker_main(void *argument) {
     ffk_cpu_pool *pool = argument;
     (void)pthread_setname_np(pthread_self(), "ffk");
+    sem_post(&pool->finished);
     for (;;) {
         spin_then_sleep(&pool->seats);
         running_job *running = pool->current;
@@ -114,6 +115,11 @@ static void start_workers(ffk_cpu_pool *pool) {
         pool->worker_count++;
     }
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    /* A starting thread may hold locks, as of a sanitizer's allocator, which a child forked right
+     * after this would never see released. */
+    for (int32_t i = 0; i < pool->worker_count; i++) {
+        spin_then_sleep(&pool->finished);
+    }
     atomic_store(&pool->owner, getpid());
 }
 
