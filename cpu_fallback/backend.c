@@ -1,9 +1,9 @@
 /* The CPU's entry in the table of back ends. */
-#include "host/backend.h"
+#include "core/backend.h"
 
+#include "core/error.h"
 #include "cpu_fallback/machine.h"
 #include "cpu_fallback/steps.h"
-#include "host/error.h"
 
 #include <inttypes.h>
 #include <string.h>

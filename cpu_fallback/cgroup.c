@@ -1,7 +1,7 @@
 /* A container sees every processor of its host, and is throttled if it uses more than its quota. */
 #include "cpu_fallback/machine.h"
 
-#include "host/matrix.h"
+#include "core/matrix.h"
 
 #include <limits.h>
 #include <stdio.h>

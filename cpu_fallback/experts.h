@@ -2,7 +2,7 @@
 #ifndef FFK_CPU_FALLBACK_EXPERTS_H
 #define FFK_CPU_FALLBACK_EXPERTS_H
 
-#include "host/step.h"
+#include "core/step.h"
 
 enum {
     FFK_CPU_EXPERT_TOKENS = 256

@@ -2,8 +2,8 @@
 #ifndef FFK_CPU_FALLBACK_INPUT_H
 #define FFK_CPU_FALLBACK_INPUT_H
 
+#include "core/matrix.h"
 #include "cpu_fallback/steps.h"
-#include "host/matrix.h"
 
 /* The operand of tiles. Each block of steps is a matrix of its own, without gaps, so that a pass
  * over the tokens reads memory in order. The last step is padded with zeros. */

@@ -2,7 +2,7 @@
 #ifndef FFK_CPU_FALLBACK_KERNELS_H
 #define FFK_CPU_FALLBACK_KERNELS_H
 
-#include "host/step.h"
+#include "core/step.h"
 
 enum {
     FFK_CPU_STRIP = 64, /* The most outputs of a token that are finished at once. */

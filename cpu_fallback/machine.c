@@ -1,6 +1,6 @@
 #include "cpu_fallback/machine.h"
 
-#include "host/matrix.h"
+#include "core/matrix.h"
 
 #include <limits.h>
 #include <sched.h>

@@ -2,7 +2,7 @@
  * empty. So a worker that is asleep or descheduled never holds a job up unless it has joined. */
 #include "cpu_fallback/pool.h"
 
-#include "host/matrix.h"
+#include "core/matrix.h"
 
 #include <fenv.h>
 #include <pthread.h>

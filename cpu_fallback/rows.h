@@ -2,9 +2,9 @@
 #ifndef FFK_CPU_FALLBACK_ROWS_H
 #define FFK_CPU_FALLBACK_ROWS_H
 
+#include "core/matrix.h"
 #include "cpu_fallback/kernels.h"
 #include "cpu_fallback/numbers.h"
-#include "host/matrix.h"
 
 static inline void *ffk_cpu_row(const ffk_matrix *matrix, int64_t row) {
     return (char *)matrix->data + row * matrix->row_bytes;

@@ -2,7 +2,7 @@
 #ifndef FFK_CPU_FALLBACK_SCRATCH_H
 #define FFK_CPU_FALLBACK_SCRATCH_H
 
-#include "host/step.h"
+#include "core/step.h"
 
 /* The scratch of a matmul step. A pure function of the weights' shape and type, the input's options
  * and the two counts: it reads no pointer and nothing of x or y. It never shrinks as tokens grow.

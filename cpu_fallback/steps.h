@@ -1,4 +1,4 @@
-/* The steps of host/step.h on a CPU. Each has finished when it returns, and none can fail. */
+/* The steps of core/step.h on a CPU. Each has finished when it returns, and none can fail. */
 #ifndef FFK_CPU_FALLBACK_STEPS_H
 #define FFK_CPU_FALLBACK_STEPS_H
 

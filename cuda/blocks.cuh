@@ -191,7 +191,7 @@ template <class Format> FFK_DEVICE Piece decode_piece(const char *row, unsigned 
 
 // Every block format, as X(its ffk_type, its struct).
 // clang-format off
-#define FFK_BLOCK_FORMATS(X)                                                                       \
+#define FFK_GPU_BLOCKS(X)                                                                       \
     X(FFK_TYPE_Q4_0, Q4_0) X(FFK_TYPE_Q4_1, Q4_1) X(FFK_TYPE_Q5_0, Q5_0) X(FFK_TYPE_Q5_1, Q5_1)    \
     X(FFK_TYPE_Q8_0, Q8_0) X(FFK_TYPE_Q4_K, Q4_K) X(FFK_TYPE_Q5_K, Q5_K) X(FFK_TYPE_Q6_K, Q6_K)    \
     X(FFK_TYPE_MXFP4, Mxfp4)
@@ -202,7 +202,7 @@ __device__ __noinline__ inline Piece decode_piece(const char *row, ffk_type type
 #define FFK_CASE(id, Format)                                                                       \
     case id:                                                                                       \
         return decode_piece<Format>(row, col);
-        FFK_BLOCK_FORMATS(FFK_CASE)
+        FFK_GPU_BLOCKS(FFK_CASE)
 #undef FFK_CASE
     default:
         return {};

@@ -109,7 +109,7 @@ auto fast_kernel(const ffk_decode_step &step) -> void (*)(ffk_decode_step) {
 #define FFK_CASE(id, Format)                                                                       \
     case id:                                                                                       \
         return decode_blocks<blocks::Format>;
-        FFK_BLOCK_FORMATS(FFK_CASE)
+        FFK_GPU_BLOCKS(FFK_CASE)
 #undef FFK_CASE
     case FFK_TYPE_I8:
         return has_whole_pieces(step.source) ? aligned_kernel<FFK_TYPE_I8>(step.y.type) : nullptr;

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/matrix.h"
 #include "cuda/launch.h"
-#include "host/matrix.h"
 
 namespace ffk {
 

@@ -4,7 +4,7 @@
 
 #include <cuda_runtime_api.h>
 
-#include "host/step.h"
+#include "core/step.h"
 
 #ifdef __cplusplus
 extern "C" {

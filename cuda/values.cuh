@@ -8,8 +8,8 @@
 #include <cuda_fp16.h>
 #include <cuda_fp8.h>
 
+#include "core/matrix.h"
 #include "cuda/ptx.cuh"
-#include "host/matrix.h"
 
 namespace ffk {
 

@@ -1,4 +1,5 @@
-target_sources(ffk_objects PRIVATE
-  args.c bank.c blueprint.c buffer.c context.c error.c event.c footprint.c gemv.c graph.c memory.c
-  moe.c op.c overlap.c route.c run.c schedule.c sized.c staging.c standalone.c stream.c trace.c
-  types.c version.c view.c weight_copy.c plan/gemv.c)
+add_subdirectory(api)
+add_subdirectory(plan)
+add_subdirectory(streams)
+add_subdirectory(tune)
+add_subdirectory(weights)

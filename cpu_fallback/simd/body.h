@@ -17,11 +17,11 @@
  *
  *     vec_add_totals        adds the lanes of each of four vectors to one of four doubles
  */
+#include "core/matrix.h"
 #include "cpu_fallback/blocks.h"
 #include "cpu_fallback/kernels.h"
 #include "cpu_fallback/numbers.h"
 #include "cpu_fallback/simd/specialise.h"
-#include "host/matrix.h"
 
 enum {
     ROWS = FFK_CPU_TILE_ROWS,

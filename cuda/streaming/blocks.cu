@@ -14,7 +14,7 @@ const Variant *block_variants(ffk_type weights) {
 #define FFK_CASE(id, Format)                                                                       \
     case id:                                                                                       \
         return kVariants<blocks::Format>;
-        FFK_BLOCK_FORMATS(FFK_CASE)
+        FFK_GPU_BLOCKS(FFK_CASE)
 #undef FFK_CASE
     default:
         return nullptr;

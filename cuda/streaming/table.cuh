@@ -2,7 +2,7 @@
 // host/plan/streaming.c knows which exist.
 #pragma once
 
-#include "host/step.h"
+#include "core/step.h"
 
 namespace ffk::streaming {
 

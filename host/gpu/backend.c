@@ -3,11 +3,11 @@
 #include <limits.h>
 #include <string.h>
 
+#include "core/error.h"
+#include "core/matrix.h"
 #include "cuda/launch.h"
-#include "host/error.h"
 #include "host/gpu/bundle.h"
 #include "host/gpu/device.h"
-#include "host/matrix.h"
 
 /* Makes `call` with the device current, and sets `error` to the result. */
 #define ON_DEVICE(device, error, call)                                                             \

@@ -6,8 +6,8 @@
 #ifndef FFK_HOST_GPU_BUNDLE_H
 #define FFK_HOST_GPU_BUNDLE_H
 
+#include "core/backend.h"
 #include "cuda/launch.h"
-#include "host/backend.h"
 
 /* All zeros is a bundle without a graph. */
 typedef struct ffk_bundle {

@@ -4,9 +4,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "host/error.h"
+#include "core/error.h"
+#include "core/matrix.h"
 #include "host/gpu/device.h"
-#include "host/matrix.h"
 
 #define TEXT_OF(value) #value
 #define LIBRARY_NAME(major) "libcublasLt.so." TEXT_OF(major)

@@ -6,8 +6,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "core/step.h"
 #include "host/gpu/binding.h"
-#include "host/step.h"
 
 #define FFK_CUBLASLT_FUNCTIONS(X)                                                                  \
     X(Create)                                                                                      \

@@ -2,9 +2,9 @@
 
 #include <stdio.h>
 
+#include "core/error.h"
+#include "core/matrix.h"
 #include "cuda/launch.h"
-#include "host/error.h"
-#include "host/matrix.h"
 
 enum {
     OLDEST_CAPABILITY = 80,

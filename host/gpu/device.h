@@ -4,8 +4,8 @@
 
 #include <cuda_runtime_api.h>
 
+#include "core/backend.h"
 #include "cuda/launch.h"
-#include "host/backend.h"
 #include "host/gpu/cublaslt.h"
 
 typedef struct ffk_gpu {

@@ -1,2 +1,2 @@
 target_sources(ffk_objects PRIVATE 
-  build.c choose.c cublaslt.c describe.c experts.c parts.c products.c streaming.c tiled.c)
+  build.c choose.c cublaslt.c describe.c experts.c gemv.c parts.c products.c streaming.c tiled.c)

@@ -1,8 +1,8 @@
 /* Spells a choice of kernels out as steps, with helping steps for what a kernel cannot do itself.
  */
+#include "core/matrix.h"
 #include "cpu_fallback/experts.h"
 #include "cpu_fallback/scratch.h"
-#include "host/matrix.h"
 #include "host/plan/builder.h"
 #include "host/plan/cublaslt.h"
 #include "host/plan/experts.h"

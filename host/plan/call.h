@@ -2,7 +2,7 @@
 #ifndef FFK_HOST_PLAN_CALL_H
 #define FFK_HOST_PLAN_CALL_H
 
-#include "host/matrix.h"
+#include "core/matrix.h"
 
 typedef struct ffk_call {
     ffk_matrix x, residual, y;

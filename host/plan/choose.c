@@ -1,7 +1,7 @@
 /* Which kernels can serve a call, best guess first. */
 #include <string.h>
 
-#include "host/matrix.h"
+#include "core/matrix.h"
 #include "host/plan/cublaslt.h"
 #include "host/plan/products.h"
 #include "host/plan/streaming.h"

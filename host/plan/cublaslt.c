@@ -1,6 +1,6 @@
 #include "host/plan/cublaslt.h"
 
-#include "host/matrix.h"
+#include "core/matrix.h"
 
 /* What NVIDIA advises for Hopper. */
 #define WORKSPACE_BYTES (INT64_C(32) << 20)

@@ -1,6 +1,6 @@
 #include "host/plan/gemv.h"
 
-#include "host/matrix.h"
+#include "core/matrix.h"
 #include "host/plan/products.h"
 
 enum {

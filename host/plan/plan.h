@@ -2,7 +2,7 @@
 #ifndef FFK_HOST_PLAN_PLAN_H
 #define FFK_HOST_PLAN_PLAN_H
 
-#include "host/backend.h"
+#include "core/backend.h"
 #include "host/plan/call.h"
 
 #ifdef __cplusplus

@@ -1,6 +1,6 @@
 #include "host/plan/products.h"
 
-#include "host/matrix.h"
+#include "core/matrix.h"
 
 void *ffk_arena_take(ffk_arena *arena, int64_t bytes) {
     void *piece = ffk_advance(arena->base, arena->used);

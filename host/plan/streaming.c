@@ -1,7 +1,7 @@
 /* The variants that this file may choose are those that cuda/streaming/ instantiates. */
 #include "host/plan/streaming.h"
 
-#include "host/matrix.h"
+#include "core/matrix.h"
 #include "host/plan/products.h"
 
 enum {

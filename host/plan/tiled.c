@@ -1,7 +1,7 @@
 /* The tiles that this file may choose are those that cuda/tiled/ instantiates. */
 #include "host/plan/tiled.h"
 
-#include "host/matrix.h"
+#include "core/matrix.h"
 #include "host/plan/products.h"
 
 enum {

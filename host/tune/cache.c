@@ -1,5 +1,5 @@
 /* Moving tuned choices into and out of a context, as text in memory or in a file. */
-#include "host/sized.h"
+#include "host/api/sized.h"
 #include "host/tune/file.h"
 #include "host/tune/table.h"
 

@@ -1,8 +1,8 @@
 #include "host/tune/cold.h"
 
-#include "host/error.h"
-#include "host/overlap.h"
-#include "host/view.h"
+#include "core/error.h"
+#include "host/api/overlap.h"
+#include "host/api/view.h"
 
 enum {
     CACHE_FILLS = 8,

@@ -5,7 +5,7 @@
 #define FFK_HOST_TUNE_COLD_H
 
 #include "host/plan/plan.h"
-#include "host/stream.h"
+#include "host/streams/stream.h"
 
 typedef struct ffk_cold {
     const ffk_layer *layer;

@@ -1,6 +1,6 @@
 #include "host/tune/file.h"
 
-#include "host/error.h"
+#include "core/error.h"
 
 #include <errno.h>
 #include <fcntl.h>

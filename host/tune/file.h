@@ -2,7 +2,7 @@
 #ifndef FFK_HOST_TUNE_FILE_H
 #define FFK_HOST_TUNE_FILE_H
 
-#include "host/memory.h"
+#include "host/streams/memory.h"
 
 #include <stdio.h>
 

@@ -1,8 +1,8 @@
 #include "host/tune/probe.h"
 
+#include "core/error.h"
 #include "cpu_fallback/numbers.h"
-#include "host/error.h"
-#include "host/view.h"
+#include "host/api/view.h"
 
 #include <math.h>
 #include <string.h>

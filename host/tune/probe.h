@@ -5,7 +5,7 @@
 #define FFK_HOST_TUNE_PROBE_H
 
 #include "host/plan/plan.h"
-#include "host/stream.h"
+#include "host/streams/stream.h"
 
 typedef struct ffk_probe {
     const ffk_stream *stream;

@@ -2,10 +2,10 @@
  * rank every product's configs. The final times the combined winners with more care. */
 #include "host/tune/search.h"
 
-#include "host/error.h"
+#include "core/error.h"
+#include "host/api/view.h"
 #include "host/plan/products.h"
 #include "host/tune/trial.h"
-#include "host/view.h"
 
 #include <math.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef FFK_HOST_TUNE_SEARCH_H
 #define FFK_HOST_TUNE_SEARCH_H
 
-#include "host/context.h"
+#include "host/api/context.h"
 #include "host/tune/entry.h"
 #include "host/tune/subject.h"
 

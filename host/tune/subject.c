@@ -1,6 +1,6 @@
 #include "host/tune/subject.h"
 
-#include "host/matrix.h"
+#include "core/matrix.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 #include "host/tune/table.h"
 
-#include "host/error.h"
-#include "host/memory.h"
+#include "core/error.h"
+#include "host/streams/memory.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>

@@ -3,7 +3,7 @@
 #ifndef FFK_HOST_TUNE_TABLE_H
 #define FFK_HOST_TUNE_TABLE_H
 
-#include "host/context.h"
+#include "host/api/context.h"
 #include "host/tune/entry.h"
 #include "host/tune/subject.h"
 

@@ -1,6 +1,6 @@
 #include "host/tune/trial.h"
 
-#include "host/error.h"
+#include "core/error.h"
 
 #include <math.h>
 #include <stdlib.h>

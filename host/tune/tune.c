@@ -1,7 +1,7 @@
 #include "host/tune/tune.h"
 
-#include "host/sized.h"
-#include "host/stream.h"
+#include "host/api/sized.h"
+#include "host/streams/stream.h"
 #include "host/tune/search.h"
 #include "host/tune/table.h"
 

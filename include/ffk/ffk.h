@@ -31,7 +31,7 @@ extern "C" {
 #endif
 
 #define FFK_VERSION_MAJOR 1
-#define FFK_VERSION_MINOR 0
+#define FFK_VERSION_MINOR 1
 #define FFK_VERSION_PATCH 0
 
 #if defined(__GNUC__)
@@ -102,6 +102,12 @@ typedef enum ffk_type FFK_ENUM {
     FFK_TYPE_I64 = 17 /* Ids and counts of experts. */
 } ffk_type;
 
+/* What the bits of one value mean, before any scale. */
+typedef enum ffk_code FFK_ENUM {
+    FFK_CODE_FLOAT = 0,
+    FFK_CODE_INTEGER = 1
+} ffk_code;
+
 typedef struct ffk_type_info {
     size_t struct_size;   /* Of the library's own, which the caller only reads. */
     const char *name;     /* Lower case, such as "bf16". */
@@ -111,6 +117,14 @@ typedef struct ffk_type_info {
     bool is_float;        /* One of the float types. */
     bool is_weight;       /* May be the type of ffk_weights. */
     bool needs_scales;    /* Comes with ffk_scales. */
+    /* The fields from here on came with version 1.1. */
+    const char *safetensors_name; /* Its dtype there, such as "BF16", or NULL. */
+    int32_t gguf_id;              /* Its number in a GGUF file and in ggml, or -1. */
+    ffk_code code;
+    int32_t code_bits;
+    int32_t group_values; /* That share a scale inside a block; 0 unless is_block. */
+    bool is_block;        /* A block format: its blocks hold their own scales. */
+    bool has_offset;      /* A group has an offset of its own beside its scale. */
 } ffk_type_info;
 
 /* A constant description, or NULL for FFK_TYPE_NONE and for values past the last type. */

@@ -9,7 +9,7 @@ if(NOT CMAKE_C_COMPILER_ID STREQUAL Clang OR NOT FFK_SANITIZE MATCHES address
 endif()
 
 # Coverage of the kernels would only slow them. Other programs find its hooks in ASan's runtime.
-file(GLOB_RECURSE host_sources ${PROJECT_SOURCE_DIR}/host/*.c)
+file(GLOB_RECURSE host_sources ${PROJECT_SOURCE_DIR}/host/*.c ${PROJECT_SOURCE_DIR}/checkpoint/*.c)
 set_property(SOURCE ${host_sources} TARGET_DIRECTORY ffk_objects ffk_checkpoint
   APPEND PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
 

@@ -9,7 +9,7 @@ if(NOT TARGET ffk_checkpoint)
 endif()
 
 # The checkpoint library once more, calling meter.cpp for every basic block that it runs.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/host/checkpoint/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/checkpoint/*.c)
 add_library(ffk_metered_checkpoint OBJECT ${sources})
 ffk_configure_test_target(ffk_metered_checkpoint)
 target_compile_options(ffk_metered_checkpoint PRIVATE -fsanitize-coverage=trace-pc)

@@ -6,8 +6,8 @@
 #include <vector>
 
 extern "C" {
-#include "host/context.h"
-#include "host/overlap.h"
+#include "host/api/context.h"
+#include "host/api/overlap.h"
 }
 
 namespace {

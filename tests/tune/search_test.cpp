@@ -5,7 +5,7 @@
 #include "tests/tune/simulated.h"
 
 extern "C" {
-#include "host/context.h"
+#include "host/api/context.h"
 #include "host/tune/subject.h"
 }
 

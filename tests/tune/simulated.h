@@ -2,7 +2,7 @@
 // advances by what the test says they cost.
 #pragma once
 
-#include "host/backend.h"
+#include "core/backend.h"
 #include "tests/support/fixture.h"
 
 namespace ffk_test {

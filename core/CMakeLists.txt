@@ -1,0 +1,1 @@
+target_sources(ffk_objects PRIVATE error.c formats.c)

@@ -1,0 +1,18 @@
+#ifndef FFK_HOST_API_CONTEXT_H
+#define FFK_HOST_API_CONTEXT_H
+
+#include "core/backend.h"
+
+/* Threads may share it: nothing in it changes after creation, but for what `tuning` points to. */
+struct ffk_context {
+    const ffk_backend *backend;
+    void *device;
+    ffk_facts facts;
+    ffk_context_info info;
+    ffk_allocator allocator; /* The caller's hooks, or else the C library's. */
+    bool hooked;
+    void *trace_domain;
+    struct ffk_table *tuning;
+};
+
+#endif

@@ -1,0 +1,318 @@
+#include "host/weights/weight_copy.h"
+
+#include "core/error.h"
+
+enum {
+    ROW_ALIGNMENT = 16, /* Of the widest load. */
+    STAGING_BYTES = 16 << 20
+};
+
+/* ---- Where things go ------------------------------------------------------------------------- */
+
+typedef struct arena {
+    void *base;
+    int64_t used;
+} arena;
+
+/* Experts may all share their source, so their copies can exceed what any memory holds. */
+static void *take(arena *space, int64_t count, int64_t bytes, int64_t alignment) {
+    const int64_t start = ffk_round_up(space->used, alignment);
+    space->used = start + count * ffk_min(bytes, 2 * FFK_MAX_BYTES / count);
+    return ffk_advance(space->base, start);
+}
+
+static int64_t padded_row_bytes(ffk_type type, int64_t cols) {
+    return ffk_round_up(ffk_bytes_of(type, cols), ROW_ALIGNMENT);
+}
+
+static int64_t copies_of(const ffk_projection *projection) {
+    return ffk_max(projection->experts, 1);
+}
+
+/* Its rows directly follow those of `before` if both have one type. */
+static void place_matrix(arena *space, ffk_projection *projection, int side, ffk_type copy_type,
+                         ffk_type before) {
+    ffk_matrix *matrix = &projection->weights[side];
+    if (matrix->type == FFK_TYPE_NONE)
+        return;
+    if (copy_type != FFK_TYPE_NONE && ffk_type_describe(matrix->type)->is_float)
+        matrix->type = copy_type;
+    matrix->row_bytes = padded_row_bytes(matrix->type, matrix->cols);
+    /* The GPU streams blocks only from the start of a sector. */
+    const int64_t close =
+        ffk_info_of(matrix->type)->block_values > 1 ? FFK_SECTOR_BYTES : ROW_ALIGNMENT;
+    const int64_t bytes = matrix->rows * matrix->row_bytes, stride = ffk_round_up(bytes, close);
+    matrix->data =
+        take(space, copies_of(projection), stride, matrix->type == before ? close : FFK_ALIGNMENT);
+    projection->banks[side] = (ffk_bank){.stride.weights = projection->experts > 1 ? stride : 0};
+}
+
+/* Up's follow gate's as directly as their rows do. */
+static void place_scales(arena *space, ffk_projection *projection, int side) {
+    ffk_matrix *matrix = &projection->weights[side];
+    if (matrix->scales.type == FFK_TYPE_NONE)
+        return;
+    matrix->scales.data =
+        take(space, copies_of(projection), ffk_scale_bytes(matrix), ROW_ALIGNMENT);
+    matrix->scales.row_stride = ffk_scale_cols(matrix);
+    matrix->scales.col_stride = 1;
+    projection->banks[side].stride.scales = projection->experts > 1 ? ffk_scale_bytes(matrix) : 0;
+}
+
+static void place_bias(arena *space, ffk_projection *projection, int side) {
+    ffk_epilogue *epilogue = &projection->epilogue;
+    if (epilogue->bias[side].type == FFK_TYPE_NONE)
+        return;
+    epilogue->bias_stride[side] =
+        padded_row_bytes(epilogue->bias[side].type, projection->weights[side].rows);
+    epilogue->bias[side].data =
+        take(space, copies_of(projection), epilogue->bias_stride[side], FFK_ALIGNMENT);
+}
+
+static void place_vector(arena *space, ffk_vector *vector, int64_t length) {
+    if (vector->type != FFK_TYPE_NONE)
+        vector->data = take(space, 1, ffk_bytes_of(vector->type, length), FFK_ALIGNMENT);
+}
+
+size_t ffk_lay_out_copy(const ffk_blueprint *blueprint, void *base, ffk_layer *layer) {
+    arena space = {base, 0};
+    *layer = blueprint->layer;
+    for (int i = 0; i < layer->projection_count; i++) {
+        ffk_projection *projection = &layer->projections[i];
+        const ffk_matrix *up = &projection->weights[FFK_UP];
+        place_matrix(&space, projection, FFK_GATE, blueprint->copy_type, FFK_TYPE_NONE);
+        place_matrix(&space, projection, FFK_UP, blueprint->copy_type,
+                     projection->weights[FFK_GATE].type);
+        place_scales(&space, projection, FFK_GATE);
+        place_scales(&space, projection, FFK_UP);
+        for (int side = 0; side < 2; side++)
+            place_bias(&space, projection, side);
+        place_vector(&space, &projection->input.norm, up->cols);
+        place_vector(&space, &projection->input.smoothing, up->cols);
+    }
+    place_vector(&space, &layer->routing.bias, layer->projections[0].weights[FFK_UP].rows);
+    return (size_t)space.used;
+}
+
+/* ---- Moving them ----------------------------------------------------------------------------- */
+
+typedef struct copier {
+    ffk_stream *stream;
+    ffk_block staging; /* The stream's order lets every piece reuse it. */
+} copier;
+
+static ffk_status copy_runs(const copier *job, void *to, int64_t to_pitch, const void *from,
+                            int64_t from_pitch, int64_t bytes, int64_t runs) {
+    const ffk_context *context = job->stream->context;
+    return context->backend->copy(context->device, job->stream->queue, to, (size_t)to_pitch, from,
+                                  (size_t)from_pitch, (size_t)bytes, (size_t)runs);
+}
+
+static ffk_status copy_rows(const copier *job, const ffk_matrix *to, const ffk_matrix *from) {
+    return copy_runs(job, to->data, to->row_bytes, from->data, from->row_bytes,
+                     ffk_bytes_of(from->type, from->cols), from->rows);
+}
+
+static ffk_status copy_vector(const copier *job, ffk_vector to, ffk_vector from, int64_t length) {
+    if (from.type == FFK_TYPE_NONE)
+        return FFK_OK;
+    const int64_t bytes = ffk_bytes_of(from.type, length);
+    return copy_runs(job, (void *)to.data, bytes, from.data, bytes, bytes, 1);
+}
+
+static ffk_status copy_bias(const copier *job, const ffk_projection *to, const ffk_projection *from,
+                            int side) {
+    const ffk_vector bias = from->epilogue.bias[side];
+    if (bias.type == FFK_TYPE_NONE)
+        return FFK_OK;
+    return copy_runs(job, (void *)to->epilogue.bias[side].data, to->epilogue.bias_stride[side],
+                     bias.data, from->epilogue.bias_stride[side],
+                     ffk_bytes_of(bias.type, to->weights[side].rows), copies_of(to));
+}
+
+static ffk_status copy_scales(const copier *job, const ffk_matrix *to, const ffk_matrix *from) {
+    const ffk_grid *grid = &from->scales;
+    if (grid->type == FFK_TYPE_NONE)
+        return FFK_OK;
+    const int64_t rows = ffk_scale_rows(from);
+    const int64_t cols = ffk_scale_cols(from);
+    const int64_t size = ffk_bytes_of(grid->type, 1);
+    const int64_t to_pitch[2] = {cols * size, size};
+    const int64_t from_pitch[2] = {grid->row_stride * size, grid->col_stride * size};
+    if (grid->col_stride == 1 && grid->row_stride >= cols)
+        return copy_runs(job, to->scales.data, to_pitch[0], grid->data, from_pitch[0], cols * size,
+                         rows);
+
+    /* A strided copy gathers one row or one column, so take whichever are fewer. */
+    const int outer = cols < rows;
+    for (int64_t i = 0; i < ffk_min(rows, cols); i++)
+        FFK_TRY(copy_runs(job, ffk_advance(to->scales.data, i * to_pitch[outer]), to_pitch[!outer],
+                          ffk_advance(grid->data, i * from_pitch[outer]), from_pitch[!outer], size,
+                          ffk_max(rows, cols)));
+    return FFK_OK;
+}
+
+static ffk_status decode(const copier *job, const ffk_matrix *to, const ffk_matrix *stored,
+                         bool transposed) {
+    const ffk_step step = {.kind = FFK_STEP_DECODE, .decode = {*stored, transposed, *to}};
+    return ffk_stream_run(job->stream, &step, 1);
+}
+
+/* Of a matrix without scales. */
+static ffk_matrix tile_of(const ffk_matrix *matrix, int64_t row, int64_t col, int64_t rows,
+                          int64_t cols) {
+    ffk_matrix tile = ffk_slice_rows(matrix, row, ffk_min(rows, matrix->rows - row));
+    tile.data = ffk_advance(tile.data, ffk_bytes_of(tile.type, col));
+    tile.cols = ffk_min(cols, matrix->cols - col);
+    return tile;
+}
+
+static ffk_status decode_in_pieces(const copier *job, const ffk_matrix *to,
+                                   const ffk_matrix *stored, bool transposed) {
+    const int64_t room = (int64_t)job->staging.bytes;
+    const int64_t cols = ffk_min(stored->cols, room / ffk_bytes_of(stored->type, 1));
+    const int64_t pitch = padded_row_bytes(stored->type, cols);
+    const int64_t rows = room / pitch;
+    for (int64_t row = 0; row < stored->rows; row += rows) {
+        for (int64_t col = 0; col < stored->cols; col += cols) {
+            const ffk_matrix piece = tile_of(stored, row, col, rows, cols);
+            /* NOLINTBEGIN(readability-suspicious-call-argument): that is the transposition. */
+            const ffk_matrix target =
+                transposed ? tile_of(to, col, row, cols, rows) : tile_of(to, row, col, rows, cols);
+            /* NOLINTEND(readability-suspicious-call-argument) */
+            ffk_matrix staged = piece;
+            staged.data = job->staging.data;
+            staged.row_bytes = pitch;
+            FFK_TRY(copy_rows(job, &staged, &piece));
+            FFK_TRY(decode(job, &target, &staged, transposed));
+        }
+    }
+    return FFK_OK;
+}
+
+/* One matrix on its way: as it lies in the caller's memory, and where it goes. */
+typedef struct transfer {
+    ffk_matrix stored, to;
+    bool transposed, decoded, staged;
+} transfer;
+
+static transfer plan_transfer(const ffk_context *context, const ffk_blueprint *blueprint,
+                              const ffk_layer *layer, int index, int side, int64_t expert) {
+    const ffk_origin origin = blueprint->origins[index][side];
+    const ffk_projection *to = &layer->projections[index];
+    transfer move = {
+        .stored = ffk_shift_matrix(&blueprint->layer.projections[index].weights[side],
+                                   ffk_source_offsets(&origin.experts, expert)),
+        .to = ffk_shift_matrix(&to->weights[side], ffk_expert_offsets(&to->banks[side], expert)),
+        .transposed = origin.transposed};
+    if (origin.transposed) {
+        move.stored.rows = move.to.cols;
+        move.stored.cols = move.to.rows;
+    }
+    move.decoded = origin.transposed || move.stored.type != move.to.type;
+    move.staged = move.decoded && context->facts.gpu && origin.memory == FFK_MEMORY_HOST;
+    return move;
+}
+
+static size_t staging_bytes(const ffk_context *context, const ffk_blueprint *blueprint,
+                            const ffk_layer *layer) {
+    int64_t largest = 0;
+    for (int i = 0; i < layer->projection_count; i++) {
+        for (int side = 0; side < 2; side++) {
+            const transfer move = plan_transfer(context, blueprint, layer, i, side, 0);
+            if (move.staged)
+                largest = ffk_max(largest, move.stored.rows * padded_row_bytes(move.stored.type,
+                                                                               move.stored.cols));
+        }
+    }
+    return (size_t)ffk_min(largest, STAGING_BYTES);
+}
+
+static ffk_status copy_matrix(const copier *job, const transfer *move) {
+    if (move->stored.type == FFK_TYPE_NONE)
+        return FFK_OK;
+    if (move->staged)
+        return decode_in_pieces(job, &move->to, &move->stored, move->transposed);
+    if (move->decoded)
+        return decode(job, &move->to, &move->stored, move->transposed);
+    FFK_TRY(copy_rows(job, &move->to, &move->stored));
+    return copy_scales(job, &move->to, &move->stored);
+}
+
+static ffk_status queue_copies(const copier *job, const ffk_blueprint *blueprint,
+                               const ffk_layer *layer) {
+    for (int i = 0; i < layer->projection_count; i++) {
+        const ffk_projection *from = &blueprint->layer.projections[i];
+        const ffk_projection *to = &layer->projections[i];
+        const ffk_matrix *up = &to->weights[FFK_UP];
+        for (int side = 0; side < 2; side++) {
+            for (int64_t expert = 0; expert < copies_of(to); expert++) {
+                const transfer move =
+                    plan_transfer(job->stream->context, blueprint, layer, i, side, expert);
+                FFK_TRY(copy_matrix(job, &move));
+            }
+            FFK_TRY(copy_bias(job, to, from, side));
+        }
+        FFK_TRY(copy_vector(job, to->input.norm, from->input.norm, up->cols));
+        FFK_TRY(copy_vector(job, to->input.smoothing, from->input.smoothing, up->cols));
+    }
+    return copy_vector(job, layer->routing.bias, blueprint->layer.routing.bias,
+                       layer->projections[0].weights[FFK_UP].rows);
+}
+
+static ffk_status fill(ffk_stream *stream, const ffk_blueprint *blueprint, const ffk_layer *layer) {
+    const ffk_context *context = stream->context;
+    copier job = {.stream = stream};
+    FFK_TRY(ffk_block_allocate(context, FFK_MEMORY_DEVICE, staging_bytes(context, blueprint, layer),
+                               stream->queue, "converting weights", &job.staging));
+    const ffk_status queued = queue_copies(&job, blueprint, layer);
+    /* Also after a failure: earlier copies may still be using memory that is about to go. */
+    const ffk_status ended = ffk_stream_synchronize(stream);
+    ffk_block_release(context, job.staging);
+    return ended != FFK_OK ? ended : queued;
+}
+
+ffk_status ffk_copy_layer(ffk_stream *stream, const ffk_blueprint *blueprint, ffk_layer *layer,
+                          ffk_block *block) {
+    FFK_TRY(ffk_stream_refuse_capture(
+        stream, "weights cannot be copied during capture, so borrow them or create the op first"));
+    FFK_TRY(ffk_block_allocate(stream->context, FFK_MEMORY_DEVICE,
+                               ffk_lay_out_copy(blueprint, NULL, layer), stream->queue,
+                               "the copy of the weights", block));
+    ffk_lay_out_copy(blueprint, block->data, layer);
+    const ffk_status status = fill(stream, blueprint, layer);
+    if (status != FFK_OK)
+        ffk_block_release(stream->context, *block);
+    return status;
+}
+
+ffk_status ffk_make_tables(ffk_stream *stream, const ffk_blueprint *blueprint, ffk_layer *layer,
+                           ffk_block blocks[2]) {
+    const ffk_context *context = stream->context;
+    const int64_t experts = layer->projections[0].experts;
+    const size_t bytes = (size_t)(4 * experts) * sizeof(ffk_offsets);
+    const char *purpose = "a table of experts";
+    bool needed = false;
+    for (int i = 0; i < 4; i++)
+        needed |= layer->projections[i / 2].banks[i % 2].scattered;
+    if (!needed)
+        return FFK_OK;
+    FFK_TRY(ffk_block_allocate(context, FFK_MEMORY_HOST, bytes, NULL, purpose, &blocks[0]));
+    ffk_offsets *tables = blocks[0].data;
+    for (int64_t i = 0; i < 4 * experts; i++)
+        tables[i] = ffk_source_offsets(
+            &blueprint->origins[i / experts / 2][i / experts % 2].experts, i % experts);
+    if (context->facts.gpu) {
+        FFK_TRY(ffk_stream_refuse_capture(
+            stream,
+            "experts at uneven distances need a table on the device, so create the op first"));
+        FFK_TRY(ffk_block_allocate(context, FFK_MEMORY_DEVICE, bytes, stream->queue, purpose,
+                                   &blocks[1]));
+        FFK_TRY(ffk_copy(stream, blocks[1].data, tables, bytes));
+        FFK_TRY(ffk_stream_synchronize(stream));
+        tables = blocks[1].data;
+    }
+    for (int i = 0; i < 4; i++)
+        layer->projections[i / 2].banks[i % 2].table = tables + i * experts;
+    return FFK_OK;
+}
