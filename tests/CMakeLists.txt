@@ -44,17 +44,16 @@ function(ffk_configure_test_target target)
   set_target_properties(${target} PROPERTIES CXX_SCAN_FOR_MODULES OFF)
 endfunction()
 
-ffk_add_gtest(ffk_tests
-  SOURCES bad_call_test.cpp bad_descriptor_test.cpp batch_test.cpp
-          block_format_test.cpp context_test.cpp dequantize_test.cpp edge_case_test.cpp
-          exports_test.cpp int8_gemv_test.cpp layer_test.cpp quantize_test.cpp
-          quantized_input_test.cpp reference_test.cpp shape_test.cpp stream_test.cpp
-          weights_test.cpp workspace_test.cpp
-          variants_test.cpp
-  LIBRARIES ffk_test_support ffk ${CMAKE_DL_LIBS})
+# Adds every folder below the calling one that has a CMakeLists.txt.
+function(ffk_add_test_folders)
+  file(GLOB folder_lists CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/*/CMakeLists.txt)
+  foreach(folder_list IN LISTS folder_lists)
+    cmake_path(GET folder_list PARENT_PATH folder)
+    add_subdirectory(${folder})
+  endforeach()
+endfunction()
 
-file(GLOB folder_lists CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/*/CMakeLists.txt)
-foreach(folder_list IN LISTS folder_lists)
-  cmake_path(GET folder_list PARENT_PATH folder)
-  add_subdirectory(${folder})
-endforeach()
+# The tests that need only the public API. Each folder adds its own with target_sources().
+ffk_add_gtest(ffk_tests LIBRARIES ffk_test_support ffk ${CMAKE_DL_LIBS})
+
+ffk_add_test_folders()

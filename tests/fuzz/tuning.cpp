@@ -1,7 +1,7 @@
 // An input is a tuning cache for a simulated GPU. No change would get past a line's checksum, so it
 // is also imported with checksums to match. Calls then run with whatever plans were taken.
 #include "tests/fuzz/fuzzer.h"
-#include "tests/tune/simulated.h"
+#include "tests/host/tune/simulated.h"
 
 #include <fstream>
 #include <sstream>

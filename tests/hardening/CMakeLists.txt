@@ -1,7 +1,7 @@
 # These link the library's objects, so that they can put a simulated GPU behind a context.
 ffk_add_gtest(ffk_hardening_tests
   SOURCES allocator_test.cpp faults.cpp hooks.cpp out_of_memory_test.cpp tuning_test.cpp
-          ../tune/simulated.cpp
+          ../host/tune/simulated.cpp
   LIBRARIES ffk_test_experts ffk_test_support ffk_objects)
 
 if(NOT TARGET ffk_checkpoint)

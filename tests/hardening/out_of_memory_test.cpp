@@ -1,7 +1,7 @@
 // Each allocation of each call fails in turn. The call must say so, leak nothing, and work when it
 // is repeated.
-#include "tests/graph/recording.h"
 #include "tests/hardening/hooks.h"
+#include "tests/host/streams/recording.h"
 #include "tests/moe/fixture.h"
 
 namespace ffk_test {

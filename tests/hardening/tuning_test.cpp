@@ -1,8 +1,8 @@
 // Tuning and its cache when memory runs out, on a real GPU and on a simulated one.
 #include "tests/hardening/hooks.h"
+#include "tests/host/tune/simulated.h"
 #include "tests/moe/fixture.h"
 #include "tests/support/standalone.h"
-#include "tests/tune/simulated.h"
 
 extern "C" {
 #include "host/tune/table.h"

@@ -1,5 +1,5 @@
 // Ids, maps and counts, and those that name nothing.
-#include "tests/graph/recording.h"
+#include "tests/host/streams/recording.h"
 #include "tests/moe/fixture.h"
 
 #include <cmath>

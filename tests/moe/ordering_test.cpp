@@ -1,5 +1,5 @@
 // The launches of experts among the caller's own kernels.
-#include "tests/gpu/ordering.h"
+#include "tests/host/gpu/ordering.h"
 #include "tests/moe/fixture.h"
 
 namespace ffk_test {

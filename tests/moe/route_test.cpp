@@ -1,5 +1,5 @@
 // ffk_moe_route().
-#include "tests/graph/recording.h"
+#include "tests/host/streams/recording.h"
 #include "tests/moe/fixture.h"
 #include "tests/support/random.h"
 

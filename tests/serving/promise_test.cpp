@@ -1,5 +1,5 @@
 // When a caller may reuse an input in host memory, and when y is ready there.
-#include "tests/graph/recording.h"
+#include "tests/host/streams/recording.h"
 #include "tests/moe/fixture.h"
 #include "tests/serving/host_views.h"
 

@@ -12,3 +12,5 @@ target_link_libraries(ffk_test_support PUBLIC GTest::gtest Threads::Threads)
 set_source_files_properties(
   block_format.cpp exact_reference.cpp matrix.cpp number.cpp random.cpp reference.cpp
   PROPERTIES COMPILE_OPTIONS "-O2;-fopenmp-simd;-ffp-contract=off")
+
+target_sources(ffk_tests PRIVATE reference_test.cpp)

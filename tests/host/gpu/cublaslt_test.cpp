@@ -1,5 +1,5 @@
 // The int8 GEMV against the int32 sums of cuBLASLt.
-#include "tests/gpu/runtime.h"
+#include "tests/host/gpu/runtime.h"
 #include "tests/support/fixture.h"
 #include "tests/support/standalone.h"
 

@@ -1,4 +1,4 @@
-#include "tests/tune/simulated.h"
+#include "tests/host/tune/simulated.h"
 
 extern "C" {
 #include "cpu_fallback/experts.h"

@@ -2,7 +2,7 @@
 // then does its work, so whatever touches memory before it has waited is caught.
 #pragma once
 
-#include "tests/gpu/runtime.h"
+#include "tests/host/gpu/runtime.h"
 
 namespace ffk_test {
 

@@ -1,5 +1,5 @@
 // ffk's launches among the caller's: what they must wait for, and what they must not.
-#include "tests/gpu/ordering.h"
+#include "tests/host/gpu/ordering.h"
 #include "tests/support/fixture.h"
 #include "tests/support/random.h"
 #include "tests/support/standalone.h"

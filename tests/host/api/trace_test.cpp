@@ -1,5 +1,5 @@
 // The NVTX ranges that a profiler sees. A CPU context emits them too, so no GPU is needed.
-#include "tests/host/profiler.h"
+#include "tests/host/api/profiler.h"
 #include "tests/moe/fixture.h"
 #include "tests/support/random.h"
 #include "tests/support/standalone.h"

@@ -1,6 +1,6 @@
 // How many threads a context gets by default. Quotas are read from made-up cgroup trees.
 #include "cpu_fallback/machine.h"
-#include "tests/cpu/cpu.h"
+#include "tests/cpu_fallback/cpu.h"
 
 #include <filesystem>
 #include <fstream>

@@ -1,5 +1,5 @@
 // Every build of the kernels that this processor can run, and the choice between them.
-#include "tests/cpu/cpu.h"
+#include "tests/cpu_fallback/cpu.h"
 #include "tests/support/block_format.h"
 #include "tests/support/exact_reference.h"
 #include "tests/support/random.h"

@@ -1,7 +1,7 @@
 // Ways to make a stream's earlier work late, so that whatever fails to wait for it is caught.
 #pragma once
 
-#include "tests/gpu/foreign_kernels.h"
+#include "tests/host/gpu/foreign_kernels.h"
 #include "tests/support/compare.h"
 #include "tests/support/placed_matrix.h"
 

@@ -1,4 +1,4 @@
-#include "tests/gpu/foreign_kernels.h"
+#include "tests/host/gpu/foreign_kernels.h"
 
 #include <cstdint>
 

@@ -1,5 +1,5 @@
 // Recording calls and replaying them.
-#include "tests/graph/recording.h"
+#include "tests/host/streams/recording.h"
 #include "tests/support/exact_reference.h"
 #include "tests/support/random.h"
 #include "tests/support/standalone.h"

@@ -1,5 +1,5 @@
 // Calls inside the caller's CUDA graph capture.
-#include "tests/gpu/runtime.h"
+#include "tests/host/gpu/runtime.h"
 #include "tests/support/exact_reference.h"
 #include "tests/support/fixture.h"
 #include "tests/support/random.h"

@@ -1,4 +1,4 @@
-#include "tests/host/profiler.h"
+#include "tests/host/api/profiler.h"
 
 #include <nvtx3/nvToolsExt.h>
 

@@ -1,5 +1,5 @@
 // Threads as a caller of the library meets them.
-#include "tests/cpu/cpu.h"
+#include "tests/cpu_fallback/cpu.h"
 
 #include <cfenv>
 #include <ctime>

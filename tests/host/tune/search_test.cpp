@@ -1,8 +1,8 @@
 // What the tuner chooses, and which calls take its choice.
-#include "tests/graph/recording.h"
+#include "tests/host/streams/recording.h"
+#include "tests/host/tune/simulated.h"
 #include "tests/support/exact_reference.h"
 #include "tests/support/standalone.h"
-#include "tests/tune/simulated.h"
 
 extern "C" {
 #include "host/api/context.h"

@@ -1,5 +1,5 @@
 // Tuning results as text, in memory and in files.
-#include "tests/tune/simulated.h"
+#include "tests/host/tune/simulated.h"
 
 #include <gmock/gmock.h>
 

@@ -1,6 +1,6 @@
 // Graphs and the caller's own CUDA calls.
-#include "tests/gpu/foreign_kernels.h"
-#include "tests/graph/recording.h"
+#include "tests/host/gpu/foreign_kernels.h"
+#include "tests/host/streams/recording.h"
 #include "tests/support/random.h"
 
 namespace ffk_test {

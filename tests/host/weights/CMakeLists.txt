@@ -1,0 +1,1 @@
+target_sources(ffk_tests PRIVATE weights_test.cpp)
