@@ -97,7 +97,7 @@ ffk_status ffk_config_parse(const char *name, const char *text, size_t bytes, ff
     if (!config->name)
         return FFK_REFUSE_MEMORY(name);
     FFK_PASS(ffk_json_parse_document(name, text, bytes, FFK_MAX_CONFIG_BYTES, &config->root,
-                                     &config->text));
+                                     &config->text, &config->source));
     const json_t *root = config->root;
     config->model = root;
     FFK_PASS(find_object(config, root, "text_config", &config->model));
@@ -142,6 +142,7 @@ void ffk_config_free(ffk_config *config) {
     json_decref(config->root);
     json_decref(config->stripped);
     free(config->text);
+    free(config->source);
     free(config->name);
 }
 

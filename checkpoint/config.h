@@ -24,7 +24,7 @@ typedef struct ffk_architecture {
 
 /* All zeros stand for no config. */
 typedef struct ffk_config {
-    char *name, *text;
+    char *name, *text, *source;
     bool gguf; /* `root` holds its keys, `model` those of its architecture without that prefix. */
     json_t *root;
     json_t *stripped;                     /* Owns `model` for GGUF. */

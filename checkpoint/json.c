@@ -112,9 +112,11 @@ static size_t make_strict(const char *text, size_t bytes, char *out) {
 }
 
 static ffk_status parse_utf8(const char *name, const char *text, size_t bytes, json_t **root,
-                             char **strict) {
+                             char **strict, char **source) {
     const size_t mark = starts_with(text, bytes, "\xEF\xBB\xBF") ? 3 : 0;
     FFK_PASS(ffk_json_check_limits(name, text, bytes));
+    if (strict && !(*source = strndup(bytes ? text + mark : "", bytes - mark)))
+        return FFK_REFUSE_MEMORY(name);
     const size_t size = make_strict(text + mark, bytes - mark, NULL);
     char *copy = calloc(size + 1, 1);
     if (!copy)
@@ -143,12 +145,12 @@ static ffk_status utf16_to_utf8(const char *name, const char *text, size_t bytes
 }
 
 ffk_status ffk_json_parse_document(const char *name, const char *text, size_t bytes, size_t limit,
-                                   json_t **root, char **strict) {
+                                   json_t **root, char **strict, char **source) {
     if (bytes > limit)
         return FFK_REFUSE(FFK_ERROR_UNSUPPORTED, "%s has %zu bytes; the limit is %zu", name, bytes,
                           limit);
     if (!starts_with(text, bytes, "\xFF\xFE") && !starts_with(text, bytes, "\xFE\xFF"))
-        return parse_utf8(name, text, bytes, root, strict);
+        return parse_utf8(name, text, bytes, root, strict, source);
 
     const size_t capacity = 2 * bytes;
     size_t room = capacity;
@@ -157,7 +159,7 @@ ffk_status ffk_json_parse_document(const char *name, const char *text, size_t by
         return FFK_REFUSE_MEMORY(name);
     ffk_status status = utf16_to_utf8(name, text, bytes, utf8, &room);
     if (status == FFK_OK)
-        status = parse_utf8(name, utf8, capacity - room, root, strict);
+        status = parse_utf8(name, utf8, capacity - room, root, strict, source);
     free(utf8);
     return status;
 }

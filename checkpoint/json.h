@@ -15,9 +15,10 @@ ffk_status ffk_json_parse_header(const char *name, const char *text, size_t byte
 
 /* A config or an index, as Python and editors save them: with a byte-order mark, in UTF-16, or with
  * Infinity, NaN and huge integers. `strict` may be NULL; it receives text to free, in which
- * Infinity is the largest double and NaN is null. */
+ * Infinity is the largest double and NaN is null. `source` then receives the same without those
+ * changes, to free even after a failure. */
 ffk_status ffk_json_parse_document(const char *name, const char *text, size_t bytes, size_t limit,
-                                   json_t **root, char **strict);
+                                   json_t **root, char **strict, char **source);
 
 /* A member, or NULL if it is absent or null, or if `object` is no object. */
 json_t *ffk_json_member(const json_t *object, const char *key);

@@ -101,8 +101,8 @@ static ffk_status add_index(ffk_checkpoint *checkpoint, const char *path, const 
     json_t *root = NULL;
     ffk_status status = ffk_file_map(path, &file);
     if (status == FFK_OK)
-        status =
-            ffk_json_parse_document(path, file.data, file.bytes, FFK_MAX_HEADER_BYTES, &root, NULL);
+        status = ffk_json_parse_document(path, file.data, file.bytes, FFK_MAX_HEADER_BYTES, &root,
+                                         NULL, NULL);
     ffk_file_close(&file);
     if (status == FFK_OK)
         status = follow_index(checkpoint, path, folder, json_object_get(root, "weight_map"));
@@ -198,6 +198,14 @@ static ffk_status read_path(ffk_checkpoint *checkpoint) {
     return add_config(checkpoint, folder);
 }
 
+static ffk_status read_lone_file(ffk_checkpoint *checkpoint) {
+    FFK_PASS(ffk_table_reserve_files(checkpoint, 1));
+    ffk_file *file = &checkpoint->files[checkpoint->file_count++];
+    FFK_PASS(ffk_file_map(checkpoint->path, file));
+    return ffk_gguf_has_magic(file) ? ffk_gguf_read(checkpoint, file)
+                                    : ffk_safetensors_read(checkpoint, file);
+}
+
 static ffk_status read_memory(ffk_checkpoint *checkpoint, const void *data, size_t bytes,
                               const char *config) {
     FFK_PASS(ffk_table_reserve_files(checkpoint, 1));
@@ -262,6 +270,15 @@ ffk_status ffk_checkpoint_open(const char *path, ffk_checkpoint **checkpoint) {
     return finish(started, read_path(started), checkpoint);
 }
 
+ffk_status ffk_checkpoint_open_file(const char *path, ffk_checkpoint **checkpoint) {
+    FFK_NEED(checkpoint);
+    *checkpoint = NULL;
+    FFK_NEED(path);
+    ffk_checkpoint *started = NULL;
+    FFK_PASS(start(path, &started));
+    return finish(started, read_lone_file(started), checkpoint);
+}
+
 ffk_status ffk_checkpoint_open_memory(const void *data, size_t bytes, const char *config,
                                       ffk_checkpoint **checkpoint) {
     FFK_NEED(checkpoint);
@@ -303,6 +320,7 @@ ffk_status ffk_checkpoint_get_info(const ffk_checkpoint *checkpoint, ffk_checkpo
         .files = checkpoint->file_count,
         .tensors = checkpoint->tensor_count,
         .metadata = checkpoint->metadata_count,
-        .tensor_bytes = checkpoint->tensor_bytes};
+        .tensor_bytes = checkpoint->tensor_bytes,
+        .config_source = config->source};
     return ffk_return_struct(FFK_SIZED_TYPE(ffk_checkpoint_info), &result, "info", info);
 }

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,8 +15,8 @@ struct ffk_output {
     char path[PATH_MAX];
     const char *name;   /* The end of `path`. */
     char temporary[64]; /* The file's name in the folder; empty while it has none. */
-    int folder, file;
-    bool flush_failed; /* The kernel reports lost pages only once, so a second flush would lie. */
+    int folder, file;   /* Both are -1 during a pause. */
+    bool flush_failed;  /* The kernel reports lost pages only once, so a second flush would lie. */
 };
 
 typedef struct descriptor_path {
@@ -30,9 +31,11 @@ static descriptor_path path_of(int descriptor) {
 
 /* Gives the open file a hidden name beside its path, or creates it under one. */
 static ffk_status claim_temporary_name(ffk_output *output) {
-    for (unsigned attempt = 0;; attempt++) {
+    /* Shared, so that thousands of paused files do not each try the names of all the others. */
+    static atomic_uint names_tried;
+    for (;;) {
         (void)snprintf(output->temporary, sizeof output->temporary, ".ffk-%ld-%u.tmp",
-                       (long)getpid(), attempt);
+                       (long)getpid(), names_tried++);
         int outcome;
         if (output->file >= 0)
             outcome = linkat(AT_FDCWD, path_of(output->file).text, output->folder,
@@ -60,6 +63,13 @@ static ffk_status open_file(ffk_output *output) {
     return claim_temporary_name(output);
 }
 
+static int open_folder(const ffk_output *output) {
+    char folder[PATH_MAX + 1];
+    (void)snprintf(folder, sizeof folder, "%.*s.", (int)(output->name - output->path),
+                   output->path);
+    return open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
 static ffk_status start(const char *path, ffk_output *output) {
     char folder[PATH_MAX];
     FFK_PASS(ffk_path_join(path, "", output->path));
@@ -72,7 +82,7 @@ static ffk_status start(const char *path, ffk_output *output) {
         return ffk_refuse_errno("create", path);
     if (exists && !S_ISREG(old.st_mode))
         return FFK_REFUSE(FFK_ERROR_IO, "cannot replace %s: it is not a regular file", path);
-    output->folder = open(folder[0] ? folder : ".", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    output->folder = open_folder(output);
     if (output->folder < 0)
         return ffk_refuse_errno("create", path);
     FFK_PASS(open_file(output));
@@ -95,7 +105,28 @@ ffk_status ffk_output_create(const char *path, ffk_output **output) {
     return status;
 }
 
+ffk_status ffk_output_pause(ffk_output *output) {
+    if (output->file < 0)
+        return FFK_OK;
+    if (output->temporary[0] == '\0')
+        FFK_PASS(claim_temporary_name(output));
+    close(output->folder);
+    const bool closed = close(output->file) == 0; /* NFS reports lost pages here. */
+    output->folder = output->file = -1;
+    output->flush_failed |= !closed;
+    return closed ? FFK_OK : ffk_refuse_errno("write", output->path);
+}
+
+static ffk_status resume(ffk_output *output) {
+    if (output->folder < 0)
+        output->folder = open_folder(output);
+    if (output->folder >= 0 && output->file < 0)
+        output->file = openat(output->folder, output->temporary, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
+    return output->file >= 0 ? FFK_OK : ffk_refuse_errno("write", output->path);
+}
+
 ffk_status ffk_output_write(ffk_output *output, int64_t offset, const void *data, size_t bytes) {
+    FFK_PASS(resume(output));
     for (size_t done = 0; done < bytes;) {
         const ssize_t written =
             pwrite(output->file, (const char *)data + done, bytes - done, offset + (int64_t)done);
@@ -110,6 +141,7 @@ ffk_status ffk_output_write(ffk_output *output, int64_t offset, const void *data
 ffk_status ffk_output_commit(ffk_output *output) {
     if (output->flush_failed)
         return FFK_REFUSE(FFK_ERROR_IO, "cannot finish %s: flushing it failed", output->path);
+    FFK_PASS(resume(output));
     output->flush_failed = fsync(output->file) != 0;
     if (output->flush_failed)
         return ffk_refuse_errno("flush", output->path);
@@ -126,6 +158,8 @@ void ffk_output_destroy(ffk_output *output) {
         return;
     if (output->file >= 0)
         close(output->file);
+    if (output->folder < 0 && output->temporary[0] != '\0')
+        output->folder = open_folder(output);
     if (output->folder >= 0) {
         if (output->temporary[0] != '\0')
             unlinkat(output->folder, output->temporary, 0);

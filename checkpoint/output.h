@@ -9,6 +9,9 @@ typedef struct ffk_output ffk_output;
 ffk_status ffk_output_create(const char *path, ffk_output **output);
 ffk_status ffk_output_write(ffk_output *output, int64_t offset, const void *data, size_t bytes);
 
+/* Closes the descriptors. Every other call opens them again. */
+ffk_status ffk_output_pause(ffk_output *output);
+
 /* Flushes the file and renames it to its path. */
 ffk_status ffk_output_commit(ffk_output *output);
 

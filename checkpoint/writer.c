@@ -318,6 +318,11 @@ ffk_status ffk_writer_write(ffk_writer *writer, const char *name, const void *da
     return append(writer, to, data, bytes);
 }
 
+ffk_status ffk_writer_pause(ffk_writer *writer) {
+    FFK_PASS(check_stage(writer, FFK_WRITING));
+    return writer->output ? ffk_output_pause(writer->output) : FFK_OK;
+}
+
 ffk_status ffk_writer_finish(ffk_writer *writer, const void **data, size_t *bytes) {
     FFK_PASS(check_stage(writer, FFK_WRITING));
     for (size_t i = 0; i < writer->count; i++) {

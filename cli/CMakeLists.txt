@@ -10,7 +10,8 @@ else()
 endif()
 
 add_executable(ffk_cli
-  info.c inspect.c main.c options.c run.c run_reference.c run_source.c session.c terminal.c tune.c
+  info.c inspect.c main.c options.c paths.c run.c run_output.c run_reference.c run_source.c
+  session.c terminal.c tune.c
   quantize/blocks.c quantize/command.c quantize/convert.c quantize/gguf.c quantize/rounding.c
   quantize/scheme.c quantize/shards.c quantize/side_files.c quantize/smoothing.c quantize/staging.c
   quantize/translate.c)

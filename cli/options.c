@@ -103,6 +103,14 @@ static ffk_status parse_activation(const char *text, ffk_activation *activation)
     return CLI_FAIL(FFK_ERROR_INVALID, "--activation is '%s'; it must be one of %s", text, known);
 }
 
+static ffk_status parse_float_type(const char *flag, const char *text, ffk_type *type) {
+    const ffk_type_info *info = NULL;
+    for (*type = FFK_TYPE_NONE + 1; (info = ffk_type_describe(*type)); ++*type)
+        if (info->is_float && strcmp(text, info->name) == 0)
+            return FFK_OK;
+    return CLI_FAIL(FFK_ERROR_INVALID, "--%s is '%s'; it must be f32, f16 or bf16", flag, text);
+}
+
 static ffk_status set_text(const char *flag, const char *text, const char **value) {
     *value = text;
     return *text ? FFK_OK : CLI_FAIL(FFK_ERROR_INVALID, "--%s is empty", flag);
@@ -131,6 +139,7 @@ static ffk_status set_flag(const cli_flag *flag, const char *text, cli_options *
     case CLI_FLAG_LAYER:       return parse_integer(name, text, 0, INT32_MAX, &options->layer);
     case CLI_FLAG_NORM:        return set_true(&options->norm);
     case CLI_FLAG_OUTPUT:      return set_text(name, text, &options->output);
+    case CLI_FLAG_OUTPUT_TYPE: return parse_float_type(name, text, &options->output_type);
     case CLI_FLAG_RESIDUAL:    return set_true(&options->residual);
     case CLI_FLAG_TENSORS:     return set_true(&options->tensors);
     case CLI_FLAG_THREADS:     return parse_threads(text, &options->context);

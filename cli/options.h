@@ -20,6 +20,7 @@ typedef enum cli_flag_id {
     CLI_FLAG_LAYER,
     CLI_FLAG_NORM,
     CLI_FLAG_OUTPUT,
+    CLI_FLAG_OUTPUT_TYPE,
     CLI_FLAG_QUANTIZE_ACTIVATIONS,
     CLI_FLAG_RESIDUAL,
     CLI_FLAG_TENSORS,
@@ -55,6 +56,7 @@ typedef struct cli_options {
     cli_counts token_list;
     double alpha, tolerance;
     ffk_activation activation;
+    ffk_type output_type;
     ffk_context_desc context;
     bool check, force, help, norm, quantize_activations, residual, tensors, time;
 } cli_options;

@@ -1,11 +1,12 @@
 /* ffk run */
 #include "bench/bench.h"
+#include "cli/run_output.h"
 #include "cli/run_reference.h"
 #include "cli/run_source.h"
 #include "cli/session.h"
 
+#include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* Limits on a token's relative L2 error. The last two are about twice what those roundings cost
  * the middle layer of SmolLM2-135M on real hidden states. */
@@ -64,47 +65,58 @@ static void print_layer(const run_state *run) {
               options->input ? options->input : "seeded");
 }
 
+/* The first column that holds NaN or infinity, or -1. */
+static int64_t first_not_finite(const ffk_view *matrix, int64_t row) {
+    for (int64_t col = 0; col < matrix->cols; col++)
+        if (!isfinite(ffk_bench_value(matrix->data, matrix->type, row * matrix->cols + col)))
+            return col;
+    return -1;
+}
+
+/* Runs the layer again into `wide`, to tell an overflow of y's type from a fault of the layer. */
+static ffk_status explain_not_finite(run_state *run, int64_t token, int64_t col, ffk_view *wide) {
+    CLI_TRY(cli_matrix_create(FFK_TYPE_F32, run->y.rows, run->y.cols, wide));
+    CLI_TRY(cli_session_apply(&run->session, run->op, &run->source.x, wide, NULL));
+    const double value = ((const float *)wide->data)[token * wide->cols + col];
+    fflush(stdout);
+    if (isfinite(value))
+        cli_line(stderr,
+                 "ffk: y overflows %s: output %" PRId64 " of token %" PRId64
+                 " is %.6g; give --output-type f32",
+                 ffk_type_describe(run->y.type)->name, col, token, value);
+    else
+        cli_line(stderr,
+                 "ffk: output %" PRId64 " of token %" PRId64 " is %g though its input is finite: "
+                 "the weights hold NaN or infinity, or the layer overflows f32",
+                 col, token, value);
+    run->check_failed = true;
+    return FFK_OK;
+}
+
+/* NaN in a token's input may come out again, but a finite token must have a finite answer. */
+static ffk_status check_finite(run_state *run) {
+    for (int64_t token = 0; token < run->y.rows; token++) {
+        const int64_t col = first_not_finite(&run->y, token);
+        if (col < 0 || first_not_finite(&run->source.x, token) >= 0)
+            continue;
+        ffk_view wide;
+        const ffk_status status = explain_not_finite(run, token, col, &wide);
+        free(wide.data);
+        return status;
+    }
+    return FFK_OK;
+}
+
 static ffk_status apply(run_state *run) {
     const ffk_view *x = &run->source.x;
-    CLI_TRY(cli_matrix_create(x->type, x->rows, run->info.outputs, &run->y));
+    const ffk_type type = run->options->output_type ? run->options->output_type : x->type;
+    CLI_TRY(cli_matrix_create(type, x->rows, run->info.outputs, &run->y));
     if (x->rows == 0)
         return FFK_OK;
     ffk_plan_info plan = {FFK_SIZED(ffk_plan_info)};
     CLI_TRY(cli_session_apply(&run->session, run->op, x, &run->y, &plan));
     cli_field("kernels", "%s", plan.kernels);
-    return FFK_OK;
-}
-
-/* y keeps the input's leading dimensions, such as [batch, sequence]. */
-static ffk_status write_output(const run_state *run, ffk_writer *writer, int64_t *shape) {
-    const cli_stored_matrix *input = &run->source.input;
-    int32_t rank = input->file && input->tensor.rank > 0 ? input->tensor.rank : 2;
-    if (input->file && input->tensor.rank > 0)
-        memcpy(shape, input->tensor.shape, (size_t)rank * sizeof *shape);
-    else
-        shape[0] = run->y.rows;
-    shape[rank - 1] = run->y.cols;
-    const ffk_tensor y = {FFK_SIZED(ffk_tensor),
-                          .name = "y",
-                          .type = run->y.type,
-                          .rank = rank,
-                          .shape = shape,
-                          .data = run->y.data,
-                          .bytes = (int64_t)cli_matrix_bytes(&run->y)};
-    CLI_TRY(ffk_writer_add_tensor(writer, &y));
-    CLI_TRY(ffk_writer_finish(writer, NULL, NULL));
-    cli_field("output", "%s", run->options->output);
-    return FFK_OK;
-}
-
-static ffk_status save(const run_state *run) {
-    ffk_writer *writer = NULL;
-    CLI_TRY(ffk_writer_create(run->options->output, &writer));
-    int64_t *shape = calloc((size_t)run->source.input.tensor.rank + 2, sizeof *shape);
-    ffk_status status = shape ? write_output(run, writer, shape) : CLI_OUT_OF_MEMORY();
-    free(shape);
-    ffk_writer_destroy(writer);
-    return status;
+    return check_finite(run);
 }
 
 /* `rounded_answer` says that the answer has 16-bit roundings of its own. */
@@ -114,8 +126,8 @@ static double tolerance(const run_state *run, bool rounded_answer) {
     if (run->options->quantize_activations)
         return TOLERANCE_8_BIT_ACTIVATIONS;
     const ffk_op_info *info = &run->info;
-    bool all_f32 = run->y.type == FFK_TYPE_F32 && info->up_type == FFK_TYPE_F32 &&
-                   info->down_type == FFK_TYPE_F32 &&
+    bool all_f32 = run->source.x.type == FFK_TYPE_F32 && run->y.type == FFK_TYPE_F32 &&
+                   info->up_type == FFK_TYPE_F32 && info->down_type == FFK_TYPE_F32 &&
                    (info->gate_type == FFK_TYPE_F32 || info->gate_type == FFK_TYPE_NONE);
     return (all_f32 ? TOLERANCE_F32 : TOLERANCE_16_BIT) + (rounded_answer ? TOLERANCE_16_BIT : 0);
 }
@@ -166,13 +178,19 @@ static ffk_status print_time(const run_state *run) {
 static ffk_status run_layer(run_state *run) {
     const cli_options *options = run->options;
     CLI_TRY(cli_run_source_open(options, &run->source));
+    if (options->output)
+        CLI_TRY(cli_run_output_check(options->output, &run->source));
     CLI_TRY(cli_session_open(&options->context, &run->session));
     CLI_TRY(cli_run_source_create(&run->source, run->session.stream, &run->op));
     CLI_TRY(ffk_op_get_info(run->op, &run->info));
     print_layer(run);
     CLI_TRY(apply(run));
-    if (options->output)
-        CLI_TRY(save(run));
+    if (run->check_failed)
+        return FFK_OK;
+    if (options->output) {
+        CLI_TRY(cli_run_output_write(options->output, &run->source, &run->y));
+        cli_field("output", "%s", options->output);
+    }
 
     bool demonstration = !options->model && !options->input && options->tokens == CLI_UNSET;
     if (options->check || demonstration)
@@ -204,7 +222,8 @@ static const cli_flag flags[] = {
      "round activations as W8A8 or ggml's blocks do"},
     {CLI_FLAG_INPUT, "input", "FILE[:TENSOR]", "read [tokens, hidden] from safetensors (x)"},
     {CLI_FLAG_TOKENS, "tokens", "M", "use M seeded tokens instead (1)"},
-    {CLI_FLAG_OUTPUT, "output", "FILE", "write the tensor y, in the input's type"},
+    {CLI_FLAG_OUTPUT, "output", "FILE", "write the tensor y; only an earlier output is replaced"},
+    {CLI_FLAG_OUTPUT_TYPE, "output-type", "f32|f16|bf16", "the type of y (the input's)"},
     {CLI_FLAG_CHECK, "check", NULL, "compare with float64"},
     {CLI_FLAG_EXPECT, "expect", "FILE[:TENSOR]", "compare with a stored answer (y)"},
     {CLI_FLAG_TOLERANCE, "tolerance", "X", "the largest error that passes (set by the types)"},

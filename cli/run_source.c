@@ -6,7 +6,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 /* One expert of Qwen3-30B-A3B. */
@@ -114,7 +113,7 @@ static ffk_status read_matrix(const char *path, const char *name, int64_t cols,
                               cli_stored_matrix *matrix) {
     matrix->tensor = (ffk_tensor){FFK_SIZED(ffk_tensor)};
     matrix->view = (ffk_view){FFK_SIZED(ffk_view)};
-    CLI_TRY(ffk_checkpoint_open(path, &matrix->file));
+    CLI_TRY(ffk_checkpoint_open_file(path, &matrix->file));
     CLI_TRY(ffk_checkpoint_find_tensor(matrix->file, name, &matrix->tensor));
     CLI_TRY(ffk_checkpoint_get_view(matrix->file, name, &matrix->view));
     return cli_matrix_require(&matrix->view, cols, path, name);
@@ -156,38 +155,6 @@ static ffk_status open_expected(const char *argument, cli_run_source *source) {
     return FFK_OK;
 }
 
-static bool reads_file(const ffk_checkpoint *checkpoint, const struct stat *file) {
-    ffk_checkpoint_info info = {FFK_SIZED(ffk_checkpoint_info)};
-    if (!checkpoint || ffk_checkpoint_get_info(checkpoint, &info) != FFK_OK)
-        return false;
-    ffk_tensor tensor = {FFK_SIZED(ffk_tensor)};
-    for (int64_t i = 0; i < info.tensors; i++) {
-        struct stat other;
-        if (ffk_checkpoint_get_tensor(checkpoint, i, &tensor) == FFK_OK &&
-            stat(tensor.file, &other) == 0 && other.st_dev == file->st_dev &&
-            other.st_ino == file->st_ino)
-            return true;
-    }
-    return false;
-}
-
-static ffk_status check_output(const char *path, const cli_run_source *source) {
-    struct stat file;
-    if (stat(path, &file) != 0)
-        return FFK_OK;
-    if (!S_ISREG(file.st_mode))
-        return CLI_FAIL(FFK_ERROR_INVALID, "--output %s exists and is not a plain file", path);
-    const char *extension = strrchr(path, '.');
-    if (extension && strcmp(extension, ".json") == 0)
-        return CLI_FAIL(FFK_ERROR_INVALID,
-                        "--output %s would replace a JSON file with a safetensors file", path);
-    if (reads_file(source->model, &file) || reads_file(source->input.file, &file) ||
-        reads_file(source->expected.file, &file))
-        return CLI_FAIL(FFK_ERROR_INVALID, "--output %s would replace a file that this run reads",
-                        path);
-    return FFK_OK;
-}
-
 ffk_status cli_run_source_open(const cli_options *options, cli_run_source *source) {
     *source = (cli_run_source){0};
     CLI_TRY(check_flags(options));
@@ -196,9 +163,7 @@ ffk_status cli_run_source_open(const cli_options *options, cli_run_source *sourc
     source->up = desc->moe ? desc->moe->up : desc->ffn->up;
     source->down = desc->moe ? desc->moe->down : desc->ffn->down;
     CLI_TRY(open_input(options, source));
-    if (options->expect)
-        CLI_TRY(open_expected(options->expect, source));
-    return options->output ? check_output(options->output, source) : FFK_OK;
+    return options->expect ? open_expected(options->expect, source) : FFK_OK;
 }
 
 ffk_status cli_run_source_create(const cli_run_source *source, ffk_stream *stream, ffk_op **op) {

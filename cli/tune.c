@@ -1,9 +1,9 @@
 /* ffk tune */
+#include "cli/paths.h"
 #include "cli/run_source.h"
 #include "cli/session.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -24,11 +24,9 @@ typedef struct tune_state {
 
 static ffk_status make_parent_folders(char *path) {
     for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
-        char reason[128];
         *slash = '\0';
         if (mkdir(path, 0777) != 0 && errno != EEXIST)
-            return CLI_FAIL(FFK_ERROR_IO, "cannot create the folder %s: %s", path,
-                            strerror_r(errno, reason, sizeof reason));
+            return cli_fail_io("create the folder", path);
         *slash = '/';
     }
     return FFK_OK;

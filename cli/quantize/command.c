@@ -160,8 +160,9 @@ static ffk_status open_inputs(quantize_state *state) {
         return CLI_FAIL(FFK_ERROR_UNSUPPORTED,
                         "%s is already quantised (%s); start from the original model",
                         options->model, state->info.quantization);
-    return options->calibration ? ffk_checkpoint_open(options->calibration, &state->calibration)
-                                : FFK_OK;
+    return options->calibration
+               ? ffk_checkpoint_open_file(options->calibration, &state->calibration)
+               : FFK_OK;
 }
 
 static ffk_status lay_out(quantize_state *state) {
@@ -207,7 +208,8 @@ static void print_heading(const quantize_state *state) {
 
 static ffk_status write_side_files(const quantize_state *state) {
     json_t *quantization = state->converter.scheme->describe(state->ignored);
-    ffk_status status = cli_write_config(state->info.config, quantization, state->staging.staged);
+    ffk_status status =
+        cli_write_config(state->info.config_source, quantization, state->staging.staged);
     json_decref(quantization);
     CLI_TRY(status);
     return cli_copy_side_files(state->options->model, state->staging.staged);

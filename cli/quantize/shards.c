@@ -32,6 +32,13 @@ static ffk_status number_files(const ffk_checkpoint *model, int64_t tensors, cli
     return FFK_OK;
 }
 
+static ffk_status activate(cli_shards *shards, ffk_writer *writer) {
+    if (shards->active && shards->active != writer)
+        CLI_TRY(ffk_writer_pause(shards->active));
+    shards->active = writer;
+    return FFK_OK;
+}
+
 static ffk_status open_writer(const ffk_checkpoint *model, int64_t metadata, int64_t index,
                               cli_shards *shards) {
     const cli_staging *staging = shards->staging;
@@ -43,7 +50,7 @@ static ffk_status open_writer(const ffk_checkpoint *model, int64_t metadata, int
         CLI_TRY(ffk_checkpoint_get_metadata(model, i, &key, &value));
         CLI_TRY(ffk_writer_set_metadata(shards->writers[index], key, value));
     }
-    return FFK_OK;
+    return activate(shards, shards->writers[index]);
 }
 
 ffk_status cli_shards_open(const ffk_checkpoint *model, const cli_staging *staging,
@@ -77,6 +84,7 @@ ffk_status cli_shards_add(cli_shards *shards, const ffk_tensor *tensor) {
 ffk_status cli_shards_write(cli_shards *shards, const char *name, const void *data, size_t bytes) {
     ffk_writer *writer =
         shards->writers[json_integer_value(json_object_get(shards->shard_of_tensor, name))];
+    CLI_TRY(activate(shards, writer));
     for (size_t done = 0; done < bytes; done += WRITE_PIECE_BYTES) {
         size_t piece = bytes - done < WRITE_PIECE_BYTES ? bytes - done : WRITE_PIECE_BYTES;
         CLI_TRY(cli_staging_poll());
@@ -108,6 +116,8 @@ ffk_status cli_shards_finish(cli_shards *shards) {
     for (int64_t index = 0; index < shards->count; index++) {
         CLI_TRY(cli_staging_poll());
         CLI_TRY(ffk_writer_finish(shards->writers[index], NULL, NULL));
+        ffk_writer_destroy(shards->writers[index]);
+        shards->writers[index] = shards->active = NULL;
     }
     return shards->count > 1 ? write_index(shards) : FFK_OK;
 }

@@ -12,6 +12,7 @@ typedef struct cli_shards {
     const cli_staging *staging;
     int64_t count;
     ffk_writer **writers;
+    ffk_writer *active; /* The others are paused, because a process may open only so many files. */
     json_t *shard_of_file;   /* An input file's path to the index of its writer. */
     json_t *shard_of_tensor; /* An output tensor's name to the same. */
     int64_t bytes_written;

@@ -3,7 +3,9 @@
 #include "cli/quantize/staging.h"
 #include "cli/terminal.h"
 
+#include <ctype.h>
 #include <dirent.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -12,27 +14,45 @@ static ffk_status close_written(FILE *file, const char *path, ffk_status status)
     return fclose(file) != 0 && status == FFK_OK ? cli_fail_io("write", path) : status;
 }
 
-ffk_status cli_write_json(const json_t *json, const char *folder, const char *name) {
+/* Takes `text`, which is NULL if memory ran out, and frees it. */
+static ffk_status write_text(char *text, const char *folder, const char *name) {
     char path[PATH_MAX];
-    CLI_TRY(cli_join_path(path, folder, name));
-    FILE *file = fopen(path, "wx");
-    if (!file)
-        return cli_fail_io("create", path);
-    bool written = json_dumpf(json, file, JSON_INDENT(2)) == 0 && fputc('\n', file) != EOF;
-    return close_written(file, path, written ? FFK_OK : cli_fail_io("write", path));
+    ffk_status status = text ? cli_join_path(path, folder, name) : CLI_OUT_OF_MEMORY();
+    FILE *file = status == FFK_OK ? fopen(path, "wx") : NULL;
+    if (file)
+        status = close_written(
+            file, path, fprintf(file, "%s\n", text) >= 0 ? FFK_OK : cli_fail_io("write", path));
+    else if (status == FFK_OK)
+        status = cli_fail_io("create", path);
+    free(text);
+    return status;
 }
 
+ffk_status cli_write_json(const json_t *json, const char *folder, const char *name) {
+    return write_text(json_dumps(json, JSON_INDENT(2)), folder, name);
+}
+
+/* Jansson has no Infinity or NaN and respells other numbers, so the config's own text is kept up to
+ * its last member, and the new member follows. If that key was there as null, the later counts. */
 ffk_status cli_write_config(const char *config, json_t *quantization, const char *folder) {
-    json_t *json = config ? json_loads(config, JSON_ALLOW_NUL, NULL) : json_object();
-    ffk_status status = json_object_set(json, "quantization_config", quantization) == 0
-                            ? cli_write_json(json, folder, "config.json")
-                            : CLI_OUT_OF_MEMORY();
-    json_decref(json);
-    return status;
+    const char *kept = config ? config : "{}", *end = strrchr(kept, '}');
+    while (isspace((unsigned char)end[-1]))
+        end--;
+    json_t *object = json_pack("{sO}", "quantization_config", quantization);
+    char *added = object ? json_dumps(object, JSON_INDENT(2)) : NULL, *text = NULL;
+    if (added && asprintf(&text, "%.*s%s%s", (int)(end - kept), kept, end[-1] == '{' ? "" : ",",
+                          added + strlen("{")) < 0)
+        text = NULL;
+    free(added);
+    json_decref(object);
+    return write_text(text, folder, "config.json");
 }
 
 /* A copy of these would be large, and a loader might take it instead of the quantised weights. */
 static bool holds_weights(const char *name) {
+    /* An adapter is applied on top of them, and its config is of no use alone. */
+    if (cli_starts_with(name, "adapter_model."))
+        return false;
     static const char *const suffixes[] = {".safetensors", ".index.json", ".bin",  ".pt",
                                            ".pth",         ".ckpt",       ".h5",   ".msgpack",
                                            ".ot",          ".gguf",       ".onnx", ".tflite"};

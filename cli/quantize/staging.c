@@ -35,21 +35,6 @@ ffk_status cli_staging_poll(void) {
     return held_signal ? CLI_FAIL(FFK_ERROR_IO, "interrupted") : FFK_OK;
 }
 
-ffk_status cli_join_path(char path[PATH_MAX], const char *folder, const char *name) {
-    if (snprintf(path, PATH_MAX, "%s/%s", folder, name) >= PATH_MAX)
-        return CLI_FAIL(FFK_ERROR_INVALID, "the path of %s is too long in %s", name, folder);
-    return FFK_OK;
-}
-
-bool cli_ends_with(const char *text, const char *suffix) {
-    size_t length = strlen(text), tail = strlen(suffix);
-    return length >= tail && strcmp(text + length - tail, suffix) == 0;
-}
-
-ffk_status cli_fail_io(const char *verb, const char *path) {
-    return CLI_FAIL(FFK_ERROR_IO, "cannot %s %s: %s", verb, path, strerror(errno));
-}
-
 static bool is_empty_folder(const char *path) {
     DIR *folder = opendir(path);
     if (!folder)
@@ -88,6 +73,7 @@ ffk_status cli_staging_open(const char *path, bool is_file, cli_staging *staging
     *staging = (cli_staging){.is_file = is_file};
     CLI_TRY(set_destination(path, staging));
     CLI_TRY(require_vacant(staging));
+    CLI_TRY(cli_require_no_shadow(staging->destination));
 
     char pattern[PATH_MAX];
     if (snprintf(pattern, sizeof pattern, "%s.partial-XXXXXX", staging->destination) >= PATH_MAX)
@@ -114,15 +100,27 @@ static int flush_entry(const char *path, const struct stat *entry, int kind, str
     return result;
 }
 
+/* A folder can only be renamed over an empty one, but a file would replace whatever has appeared
+ * since the last look. File systems that lack the flag against that, as NFS does, say EINVAL. */
+static bool take_destination(const cli_staging *staging) {
+    const char *from = staging->staged, *to = staging->destination;
+    struct stat folder;
+    if (staging->is_file)
+        return renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0 ||
+               (errno == EINVAL && rename(from, to) == 0);
+    /* A private folder stays private. File systems without modes refuse this, which is harmless. */
+    if (stat(to, &folder) == 0)
+        (void)chmod(from, folder.st_mode & 07777);
+    return rename(from, to) == 0;
+}
+
 ffk_status cli_staging_commit(const cli_staging *staging) {
     /* Otherwise a power cut could leave the new name on files whose data never reached the disk. */
     if (nftw(staging->staged, flush_entry, 2, FTW_PHYS | FTW_DEPTH) != 0)
         return cli_fail_io("write", staging->destination);
     CLI_TRY(cli_staging_poll());
     CLI_TRY(require_vacant(staging));
-    if (rename(staging->staged, staging->destination) != 0)
-        return cli_fail_io("create", staging->destination);
-    return FFK_OK;
+    return take_destination(staging) ? FFK_OK : cli_fail_io("create", staging->destination);
 }
 
 static int remove_entry(const char *path, const struct stat *entry, int kind, struct FTW *walk) {

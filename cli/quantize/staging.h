@@ -3,9 +3,7 @@
 #ifndef FFK_CLI_QUANTIZE_STAGING_H
 #define FFK_CLI_QUANTIZE_STAGING_H
 
-#include <ffk/ffk.h>
-
-#include <limits.h>
+#include "cli/paths.h"
 
 typedef struct cli_staging {
     bool is_file;
@@ -25,13 +23,5 @@ ffk_status cli_staging_commit(const cli_staging *staging);
 
 /* Removes what was not committed, and then lets a held signal end the program. */
 void cli_staging_close(cli_staging *staging);
-
-/* Writes `folder`/`name` to `path`, or fails if that is too long. */
-ffk_status cli_join_path(char path[PATH_MAX], const char *folder, const char *name);
-
-bool cli_ends_with(const char *text, const char *suffix);
-
-/* Fails with errno's text, as in "cannot `verb` `path`: No space left on device". */
-ffk_status cli_fail_io(const char *verb, const char *path);
 
 #endif

@@ -33,6 +33,9 @@ typedef struct ffk_checkpoint ffk_checkpoint;
  * and all of them are checked. */
 FFK_API ffk_status ffk_checkpoint_open(const char *path, ffk_checkpoint **checkpoint);
 
+/* One safetensors or GGUF file, such as one of activations. Nothing beside it is read. */
+FFK_API ffk_status ffk_checkpoint_open_file(const char *path, ffk_checkpoint **checkpoint);
+
 /* `data` is one safetensors or GGUF file at any alignment. It is not copied and must outlive the
  * checkpoint. `config` is the text of a config.json or NULL, and must be NULL for GGUF. */
 FFK_API ffk_status ffk_checkpoint_open_memory(const void *data, size_t bytes, const char *config,
@@ -51,6 +54,8 @@ typedef struct ffk_checkpoint_info {
     int64_t layers;
     int64_t files, tensors, metadata; /* How many of each there are. */
     int64_t tensor_bytes;             /* Of all tensors together. */
+    /* `config` as its file spells it, Infinity and NaN included, in UTF-8. Since version 1.1. */
+    const char *config_source;
 } ffk_checkpoint_info;
 
 FFK_API ffk_status ffk_checkpoint_get_info(const ffk_checkpoint *checkpoint,
@@ -243,6 +248,10 @@ FFK_API ffk_status ffk_writer_add_tensor(ffk_writer *writer, const ffk_tensor *t
  * number of pieces. After the first write nothing more can be added. */
 FFK_API ffk_status ffk_writer_write(ffk_writer *writer, const char *name, const void *data,
                                     size_t bytes);
+
+/* Closes the writer's two file descriptors until it next needs them, so that a process can fill any
+ * number of files in turn. From then on the unfinished file has a hidden name beside its path. */
+FFK_API ffk_status ffk_writer_pause(ffk_writer *writer);
 
 /* Checks that every tensor is complete, flushes the file to disk and renames it to its path.
  * `data` and `bytes` may be NULL. They receive the file's size and, from a writer to memory, its

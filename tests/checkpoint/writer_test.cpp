@@ -125,6 +125,23 @@ TEST(CheckpointWriter, AFullDiskIsReportedAndLosesNothing) {
     EXPECT_TRUE(folder.read("old").ends_with(data));
 }
 
+TEST(CheckpointWriter, APausedWriterGoesOnOrLeavesNothing) {
+    const Folder folder;
+    for (const bool finished : {false, true}) {
+        EXPECT_EQ(folder.list(), Listing{});
+        const Writer writer = create((folder / "out").c_str());
+        require(add(writer, "w", "U8", {2}));
+        for (const char *piece : {"a", "b"}) {
+            require(write(writer, "w", piece));
+            require(ffk_writer_pause(writer.get()));
+        }
+        if (finished)
+            finish(writer);
+    }
+    EXPECT_EQ(folder.list(), Listing{"out"});
+    EXPECT_TRUE(folder.read("out").ends_with("ab"));
+}
+
 TEST(CheckpointWriter, PathsThatCannotWorkAreRefusedAtOnce) {
     const Folder folder;
     ASSERT_EQ(mkfifo((folder / "pipe").c_str(), 0600), 0);

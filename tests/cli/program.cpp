@@ -12,7 +12,10 @@ namespace ffk_test::cli {
 namespace {
 
 [[noreturn]] void become(const std::vector<char *> &argv, const char *directory, int out,
-                         const char *err) {
+                         const char *err, const std::map<int, rlim_t> &limits) {
+    for (const auto &[resource, most] : limits)
+        if (const rlimit limit = {most, most}; setrlimit(resource, &limit) != 0)
+            _exit(127);
     // A test runner in the background ignores SIGINT, and the program would inherit that.
     signal(SIGINT, SIG_DFL);
     signal(SIGHUP, SIG_DFL);
@@ -52,15 +55,17 @@ Outcome Program::ffk(Words words, const std::function<void(pid_t)> &meanwhile) c
     if (child < 0)
         throw std::runtime_error("cannot start a process");
     if (child == 0)
-        become(argv, folder.path.c_str(), ends[1], err.c_str());
+        become(argv, folder.path.c_str(), ends[1], err.c_str(), limits);
     close(ends[1]);
     if (meanwhile)
         meanwhile(child);
     const std::string out = read_to_end(ends[0]).substr(plug.size());
     close(ends[0]);
     int status = 0;
-    waitpid(child, &status, 0);
-    return {WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status), out, logs.read("stderr")};
+    rusage usage{};
+    wait4(child, &status, 0, &usage);
+    return {WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status), out, logs.read("stderr"),
+            usage.ru_maxrss * 1024};
 }
 
 testing::AssertionResult Program::refuses(const Words &words, const Words &message) const {

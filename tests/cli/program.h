@@ -4,6 +4,8 @@
 #include "tests/checkpoint/files.h"
 
 #include <functional>
+#include <map>
+#include <sys/resource.h>
 #include <sys/types.h>
 
 namespace ffk_test::cli {
@@ -14,6 +16,7 @@ using Words = std::vector<std::string>;
 struct Outcome {
     int status; // The exit status, or minus the signal that ended the program.
     std::string out, err;
+    int64_t peak_bytes; // Of resident memory.
 
     bool operator==(int wanted) const { return status == wanted; }
     friend void PrintTo(const Outcome &outcome, std::ostream *stream) {
@@ -38,6 +41,7 @@ class Program : public testing::Test {
     void write_model(const Model &model, const std::string &type = "llama") const; // To "model".
 
     Folder folder;
+    std::map<int, rlim_t> limits; // The program's, by RLIMIT_*.
 };
 
 } // namespace ffk_test::cli

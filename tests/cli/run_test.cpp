@@ -211,6 +211,32 @@ TEST_F(UnitLayer, OutputHasTheTypeAndShapeOfTheInput) {
     EXPECT_EQ(ffk(run({"--expect", "y.safetensors"})), 0);
 }
 
+// 6000 in every input gives 6000 * 6000 in every output.
+TEST_F(UnitLayer, OverflowOfF16IsAnErrorAndAWiderYAvoidsIt) {
+    folder.write("large", Model{{filled("x", F16, {2, 16}, 6000)}}.file());
+    const Outcome narrow = ffk(run({"--input", "large", "--output", "y"}));
+    EXPECT_EQ(narrow, 1);
+    EXPECT_THAT(narrow.err, ContainsRegex("overflows f16.* 3.6.*e.07.*--output-type f32"));
+    EXPECT_THAT(folder.list(), Not(testing::Contains("y")));
+    EXPECT_EQ(ffk(run({"--input", "large"})), 1);
+
+    for (const auto &[name, type] : {std::pair{"f32", F32}, {"bf16", BF16}}) {
+        ASSERT_EQ(ffk(run({"--input", "large", "--output", "y", "--output-type", name, "--check"})),
+                  0);
+        EXPECT_EQ(Opened(folder / "y").find("y").type, type);
+    }
+    EXPECT_TRUE(refuses(run({"--output-type", "q8_0"}), {"--output-type", "bf16"}));
+}
+
+TEST_F(UnitLayer, OnlyNanInTheInputMayComeOutAgain) {
+    EXPECT_EQ(ffk(run({"--input", "a:b:nan", "--output", "y"})), 0);
+    write_model(dense_model(1).set(
+        filled("model.layers.0.mlp.down_proj.weight", BF16, {hidden, intermediate}, NAN)));
+    const Outcome broken = ffk({"run", "model"});
+    EXPECT_EQ(broken, 1);
+    EXPECT_THAT(broken.err, HasSubstr("the weights hold NaN"));
+}
+
 TEST_F(UnitLayer, RefusesFilesThatDoNotFit) {
     EXPECT_TRUE(refuses(run({"--input", "a:b:narrow"}), {"narrow", "15", "16"}));
     EXPECT_TRUE(refuses(run({"--input", "a:b:codes"}), {"codes"}));
