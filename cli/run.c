@@ -43,6 +43,8 @@ static void print_layer(const run_state *run) {
     const cli_options *options = run->options;
     const ffk_op_info *info = &run->info;
     cli_field("device", "%s, %s", cli_session_device(&run->session).text, run->session.info.name);
+    if (run->session.info.fallback_reason)
+        cli_field("no GPU", "%s", run->session.info.fallback_reason);
     if (!options->model)
         cli_field("model", "a seeded expert");
     else if (options->expert == CLI_UNSET)

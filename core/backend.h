@@ -22,7 +22,8 @@ typedef struct ffk_facts {
     bool hopper;                /* The loaded code has Hopper's instructions. */
     bool tiled;                 /* It has the tiled kernel too. */
     bool dependent_launch;
-    bool cublaslt; /* Allowed; it may still turn out to be missing. */
+    bool cublaslt;              /* Allowed; it may still turn out to be missing. */
+    int32_t compute_capability; /* Of the card, whatever code is loaded: 90 for 9.0. */
 } ffk_facts;
 
 /* `device` is what open() made. `queue` is a cudaStream_t, or NULL on the CPU. */

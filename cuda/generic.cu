@@ -92,11 +92,3 @@ cudaError_t ffk_launch_generic(const ffk_launch *launch, const ffk_matmul_step *
                     static_cast<unsigned>(tiles));
     return launch_kernel(generic, *launch, {grid, kWarps * kWarpSize}, *step);
 }
-
-// Every kernel of a build is compiled for the same cards, so one speaks for all.
-cudaError_t ffk_cuda_probe(bool *hopper) {
-    cudaFuncAttributes attributes;
-    const cudaError_t error = cudaFuncGetAttributes(&attributes, ffk::generic);
-    *hopper = error == cudaSuccess && attributes.ptxVersion >= 90;
-    return error;
-}

@@ -77,8 +77,11 @@ static ffk_status open_gpu_or_cpu(ffk_context *context, const ffk_context_desc *
     const ffk_status status = open_gpu(context, desc);
     if (status == FFK_OK || status == FFK_ERROR_INVALID)
         return status;
+    memcpy(context->fallback_reason, ffk_last_error(), strlen(ffk_last_error()) + 1);
     ffk_set_last_error(FFK_OK, earlier);
-    return open_backend(context, &ffk_cpu_backend, desc);
+    FFK_TRY(open_backend(context, &ffk_cpu_backend, desc));
+    context->info.fallback_reason = context->fallback_reason;
+    return FFK_OK;
 }
 
 static ffk_status open_device(ffk_context *context, const ffk_context_desc *desc) {

@@ -2,6 +2,7 @@
 #define FFK_HOST_API_CONTEXT_H
 
 #include "core/backend.h"
+#include "core/error.h"
 
 /* Threads may share it: nothing in it changes after creation, but for what `tuning` points to. */
 struct ffk_context {
@@ -13,6 +14,7 @@ struct ffk_context {
     bool hooked;
     void *trace_domain;
     struct ffk_table *tuning;
+    char fallback_reason[FFK_MESSAGE_BYTES]; /* What `info` points to. */
 };
 
 #endif

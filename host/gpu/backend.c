@@ -10,10 +10,16 @@
 #include "host/gpu/device.h"
 
 /* Makes `call` with the device current, and sets `error` to the result. */
-#define ON_DEVICE(device, error, call)                                                             \
+#define ON_DEVICE(device, error, call) VISIT(device, false, error, call)
+/* The same for a call that CUDA would refuse while another thread captures. */
+#define ON_DEVICE_DESPITE_CAPTURES(device, error, call) VISIT(device, true, error, call)
+
+#define VISIT(device, ignores_captures, error, call)                                               \
     do {                                                                                           \
         ffk_gpu_visit visit;                                                                       \
         (error) = ffk_gpu_enter(&((const ffk_gpu *)(device))->binding, &visit);                    \
+        if (ignores_captures)                                                                      \
+            ffk_gpu_ignore_captures(&visit);                                                       \
         if ((error) == cudaSuccess)                                                                \
             (error) = (call);                                                                      \
         ffk_gpu_leave(&visit);                                                                     \
@@ -113,7 +119,7 @@ static ffk_status run_bundled(void *device, void *queue, void *bundle, const ffk
         status = run_step(gpu, &launch, &steps[i]);
     }
     if (status == FFK_OK)
-        status = ffk_gpu_check(ffk_bundle_try(bundle, &launch, calls, count, &launched),
+        status = ffk_gpu_check(ffk_bundle_try(bundle, &visit, &launch, calls, count, &launched),
                                "to launch a graph of the call");
     ffk_gpu_leave(&visit);
     return status == FFK_OK && !launched ? run(device, queue, steps, count) : status;
@@ -121,11 +127,10 @@ static ffk_status run_bundled(void *device, void *queue, void *bundle, const ffk
 
 static void bundle_clear(void *device, void *bundle) {
     ffk_gpu_visit visit;
-    const enum cudaStreamCaptureMode mode = ffk_gpu_ignore_captures();
     (void)ffk_gpu_enter(&((const ffk_gpu *)device)->binding, &visit);
+    ffk_gpu_ignore_captures(&visit);
     ffk_bundle_clear(bundle);
     ffk_gpu_leave(&visit);
-    ffk_gpu_heed_captures(mode);
 }
 
 static bool open_cublaslt(void *device) {
@@ -195,9 +200,7 @@ static cudaError_t return_memory(const ffk_gpu *gpu, ffk_memory memory, void *po
 
 static ffk_status allocate(void *device, ffk_memory memory, size_t bytes, void **pointer) {
     cudaError_t error;
-    const enum cudaStreamCaptureMode mode = ffk_gpu_ignore_captures();
-    ON_DEVICE(device, error, take_memory(device, memory, bytes, pointer));
-    ffk_gpu_heed_captures(mode);
+    ON_DEVICE_DESPITE_CAPTURES(device, error, take_memory(device, memory, bytes, pointer));
     if (error != cudaErrorMemoryAllocation)
         return ffk_gpu_check(error, "to allocate");
     (void)cudaGetLastError();
@@ -207,9 +210,7 @@ static ffk_status allocate(void *device, ffk_memory memory, size_t bytes, void *
 
 static void release(void *device, ffk_memory memory, void *pointer) {
     cudaError_t error;
-    const enum cudaStreamCaptureMode mode = ffk_gpu_ignore_captures();
-    ON_DEVICE(device, error, return_memory(device, memory, pointer));
-    ffk_gpu_heed_captures(mode);
+    ON_DEVICE_DESPITE_CAPTURES(device, error, return_memory(device, memory, pointer));
 }
 
 /* ---- Streams and events ---------------------------------------------------------------------- */
@@ -319,14 +320,13 @@ static ffk_status queue_time(void *device, void *queue, ffk_status (*work)(void 
     const ffk_gpu *gpu = device;
     cudaEvent_t marks[FFK_MAX_TIMINGS + 1] = {0};
     ffk_gpu_visit visit;
-    const enum cudaStreamCaptureMode mode = ffk_gpu_ignore_captures();
     ffk_status status = ffk_gpu_check(ffk_gpu_enter(&gpu->binding, &visit), "to select the device");
+    ffk_gpu_ignore_captures(&visit);
     if (status == FFK_OK)
         status = time_between(marks, queue, work, user, count, us);
     for (int i = 0; i <= count && marks[i]; i++)
         (void)cudaEventDestroy(marks[i]);
     ffk_gpu_leave(&visit);
-    ffk_gpu_heed_captures(mode);
     return status;
 }
 

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "host/gpu/device.h"
-
 #if CUDART_VERSION < 13000
 #define cudaGraphAddDependencies cudaGraphAddDependencies_v2
 #endif
@@ -92,8 +90,8 @@ static cudaError_t update(ffk_bundle *bundle, ffk_kernel_call *calls) {
     return cudaSuccess;
 }
 
-cudaError_t ffk_bundle_try(ffk_bundle *bundle, const ffk_launch *launch, ffk_kernel_call *calls,
-                           int count, bool *launched) {
+cudaError_t ffk_bundle_try(ffk_bundle *bundle, ffk_gpu_visit *visit, const ffk_launch *launch,
+                           ffk_kernel_call *calls, int count, bool *launched) {
     *launched = false;
     if (has_kernels(bundle, calls, count)) {
         CUDA_TRY(update(bundle, calls));
@@ -103,15 +101,13 @@ cudaError_t ffk_bundle_try(ffk_bundle *bundle, const ffk_launch *launch, ffk_ker
         bundle->candidate = signature;
         if (bundle->streak < LEAST_STREAK || bundle->unbuildable)
             return cudaSuccess;
-        const enum cudaStreamCaptureMode mode = ffk_gpu_ignore_captures();
+        ffk_gpu_ignore_captures(visit);
         bundle->unbuildable = build(bundle, launch->dependent, calls, count) != cudaSuccess;
         if (bundle->unbuildable) {
             ffk_bundle_clear(bundle);
             (void)cudaGetLastError();
-        }
-        ffk_gpu_heed_captures(mode);
-        if (bundle->unbuildable)
             return cudaSuccess;
+        }
     }
     bundle->streak = 0;
     *launched = true;

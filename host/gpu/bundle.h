@@ -8,6 +8,7 @@
 
 #include "core/backend.h"
 #include "cuda/launch.h"
+#include "host/gpu/binding.h"
 
 /* All zeros is a bundle without a graph. */
 typedef struct ffk_bundle {
@@ -24,8 +25,8 @@ typedef struct ffk_bundle {
 
 /* Launches the calls if the graph has their kernels, or once they have come often enough to be
  * worth a new one. Its last launch must have ended, or be about to. */
-cudaError_t ffk_bundle_try(ffk_bundle *bundle, const ffk_launch *launch, ffk_kernel_call *calls,
-                           int count, bool *launched);
+cudaError_t ffk_bundle_try(ffk_bundle *bundle, ffk_gpu_visit *visit, const ffk_launch *launch,
+                           ffk_kernel_call *calls, int count, bool *launched);
 
 void ffk_bundle_clear(ffk_bundle *bundle);
 

@@ -6,7 +6,6 @@
 
 #include "core/error.h"
 #include "core/matrix.h"
-#include "host/gpu/device.h"
 
 #define TEXT_OF(value) #value
 #define LIBRARY_NAME(major) "libcublasLt.so." TEXT_OF(major)
@@ -45,12 +44,11 @@ bool ffk_cublaslt_open(ffk_cublaslt *lt, const ffk_gpu_binding *binding) {
     (void)pthread_mutex_lock(&lt->opening);
     if (!atomic_load(&lt->tried)) {
         ffk_gpu_visit visit;
-        const enum cudaStreamCaptureMode mode = ffk_gpu_ignore_captures();
-        if (ffk_gpu_enter(binding, &visit) != cudaSuccess || !load(lt) ||
-            lt->Create(&lt->handle) != CUBLAS_STATUS_SUCCESS)
+        const cudaError_t error = ffk_gpu_enter(binding, &visit);
+        ffk_gpu_ignore_captures(&visit);
+        if (error != cudaSuccess || !load(lt) || lt->Create(&lt->handle) != CUBLAS_STATUS_SUCCESS)
             lt->handle = NULL;
         ffk_gpu_leave(&visit);
-        ffk_gpu_heed_captures(mode);
         atomic_store(&lt->tried, true);
     }
     (void)pthread_mutex_unlock(&lt->opening);

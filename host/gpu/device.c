@@ -20,16 +20,6 @@ ffk_status ffk_gpu_check(cudaError_t error, const char *action) {
                     cudaGetErrorName(error));
 }
 
-enum cudaStreamCaptureMode ffk_gpu_ignore_captures(void) {
-    enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-    (void)cudaThreadExchangeStreamCaptureMode(&mode);
-    return mode;
-}
-
-void ffk_gpu_heed_captures(enum cudaStreamCaptureMode mode) {
-    (void)cudaThreadExchangeStreamCaptureMode(&mode);
-}
-
 int32_t ffk_gpu_device_count(void) {
     int count = 0;
     if (cudaGetDeviceCount(&count) == cudaSuccess)
@@ -38,13 +28,31 @@ int32_t ffk_gpu_device_count(void) {
     return 0;
 }
 
+/* For a failure that an update of the driver may cure. */
+static ffk_status blame_driver(int ordinal, int driver, cudaError_t error) {
+    return ffk_fail(FFK_ERROR_NO_DEVICE,
+                    "CUDA device %d cannot be used: the NVIDIA driver supports CUDA %d.%d, and ffk "
+                    "was built with CUDA %d.%d (%s). Update the driver, or build with an older "
+                    "toolkit",
+                    ordinal, driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000,
+                    CUDART_VERSION % 1000 / 10, cudaGetErrorName(error));
+}
+
+/* 0 if there is no driver. */
+static int driver_version(void) {
+    int version = 0;
+    (void)cudaDriverGetVersion(&version);
+    return version;
+}
+
 static ffk_status find_card(int ordinal, struct cudaDeviceProp *card) {
     int count = 0;
     const cudaError_t error = cudaGetDeviceCount(&count);
     if (error != cudaSuccess) {
-        int driver = 0;
         (void)cudaGetLastError();
-        (void)cudaDriverGetVersion(&driver);
+        const int driver = driver_version();
+        if (driver > 0 && error == cudaErrorInsufficientDriver)
+            return blame_driver(ordinal, driver, error);
         return ffk_fail(FFK_ERROR_NO_DEVICE, "there is no CUDA device %d: %s", ordinal,
                         driver == 0 ? "no NVIDIA driver is installed" : cudaGetErrorString(error));
     }
@@ -64,6 +72,10 @@ static ffk_status start(ffk_gpu *gpu, const struct cudaDeviceProp *card, bool *h
     const cudaError_t error = ffk_cuda_probe(hopper);
     if (error != cudaSuccess) {
         (void)cudaGetLastError();
+        /* A driver of the same major version runs a newer toolkit's machine code, but not its PTX.
+         */
+        if (error == cudaErrorUnsupportedPtxVersion)
+            return blame_driver(gpu->binding.ordinal, driver_version(), error);
         return ffk_fail(
             FFK_ERROR_NO_DEVICE,
             "this build has no code that runs on CUDA device %d (%s, compute capability "
@@ -94,10 +106,10 @@ static void describe(ffk_gpu *gpu, const struct cudaDeviceProp *card, const ffk_
                    facts->dependent_launch ? " dependent-launch" : "");
     info->features = gpu->features;
     info->processors = card->multiProcessorCount;
-    info->compute_capability = card->major * 10 + card->minor;
+    info->compute_capability = facts->compute_capability;
     info->memory_bytes = (int64_t)card->totalGlobalMem;
     info->cache_bytes = card->l2CacheSize;
-    (void)cudaDriverGetVersion(&info->driver_version);
+    info->driver_version = driver_version();
     (void)cudaRuntimeGetVersion(&info->runtime_version);
 }
 
@@ -109,10 +121,7 @@ ffk_status ffk_gpu_open(const ffk_context_desc *desc, const ffk_allocator *alloc
                         (int)desc->shared_memory_limit, LEAST_SHARED_BYTES);
     FFK_TRY(find_card(desc->ordinal, &card));
     ffk_gpu_binding binding;
-    const enum cudaStreamCaptureMode before = ffk_gpu_ignore_captures();
-    const cudaError_t bound = ffk_gpu_bind(desc->ordinal, &binding);
-    ffk_gpu_heed_captures(before);
-    FFK_TRY(ffk_gpu_check(bound, "to select the device"));
+    FFK_TRY(ffk_gpu_check(ffk_gpu_bind(desc->ordinal, &binding), "to select the device"));
     ffk_gpu *gpu =
         allocator->allocate(allocator->user, FFK_MEMORY_HOST, sizeof *gpu, _Alignof(ffk_gpu), NULL);
     if (!gpu)
@@ -123,12 +132,11 @@ ffk_status ffk_gpu_open(const ffk_context_desc *desc, const ffk_allocator *alloc
 
     bool hopper = false;
     ffk_gpu_visit visit;
-    const enum cudaStreamCaptureMode mode = ffk_gpu_ignore_captures();
     ffk_status status = ffk_gpu_check(ffk_gpu_enter(&gpu->binding, &visit), "to select the device");
+    ffk_gpu_ignore_captures(&visit);
     if (status == FFK_OK)
         status = start(gpu, &card, &hopper);
     ffk_gpu_leave(&visit);
-    ffk_gpu_heed_captures(mode);
     if (status != FFK_OK) {
         ffk_gpu_close(gpu);
         return status;
@@ -139,6 +147,7 @@ ffk_status ffk_gpu_open(const ffk_context_desc *desc, const ffk_allocator *alloc
     const int64_t shared = (int64_t)card.sharedMemPerBlockOptin, limit = desc->shared_memory_limit;
     *facts =
         (ffk_facts){.gpu = true,
+                    .compute_capability = card.major * 10 + card.minor,
                     .processors = card.multiProcessorCount,
                     .block_shared_bytes = (int32_t)(limit > 0 ? ffk_min(limit, shared) : shared),
                     .hopper = hopper,
@@ -153,15 +162,14 @@ ffk_status ffk_gpu_open(const ffk_context_desc *desc, const ffk_allocator *alloc
 void ffk_gpu_close(void *device) {
     ffk_gpu *gpu = device;
     ffk_gpu_visit visit;
-    const enum cudaStreamCaptureMode mode = ffk_gpu_ignore_captures();
     (void)ffk_gpu_enter(&gpu->binding, &visit);
+    ffk_gpu_ignore_captures(&visit);
     ffk_cublaslt_close(&gpu->cublaslt);
     if (gpu->pool)
         (void)cudaMemPoolDestroy(gpu->pool);
     if (gpu->pool_stream)
         (void)cudaStreamDestroy(gpu->pool_stream);
     ffk_gpu_leave(&visit);
-    ffk_gpu_heed_captures(mode);
     const ffk_allocator allocator = gpu->allocator;
     allocator.release(allocator.user, FFK_MEMORY_HOST, gpu, sizeof *gpu);
 }

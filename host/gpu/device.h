@@ -26,9 +26,4 @@ void ffk_gpu_close(void *device);
 /* FFK_OK for cudaSuccess. Otherwise a message about `action`, with CUDA's own error cleared. */
 ffk_status ffk_gpu_check(cudaError_t error, const char *action);
 
-/* Lets this thread make calls that CUDA forbids while any thread captures in its global mode. They
- * must touch no captured stream. Returns the mode to give back. */
-enum cudaStreamCaptureMode ffk_gpu_ignore_captures(void);
-void ffk_gpu_heed_captures(enum cudaStreamCaptureMode mode);
-
 #endif

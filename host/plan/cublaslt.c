@@ -37,6 +37,12 @@ ffk_config ffk_cublaslt_float_config(const ffk_projection *product) {
     return config;
 }
 
+/* cuBLASLt has the scale modes VEC128_32F and BLK128x128_32F on compute capability 9.0 alone. Later
+ * cards run Hopper's other instructions, but scale blocks in other ways. */
+static bool scales_fp8_blocks(const ffk_facts *facts) {
+    return facts->compute_capability == 90;
+}
+
 /* cuBLASLt reads the grid in place, as dense rows that are padded to four scales. */
 static bool has_fp8_blocks(const ffk_matrix *weights) {
     const ffk_grid *scales = &weights->scales;
@@ -62,9 +68,10 @@ bool ffk_cublaslt_byte_config(const ffk_facts *facts, const ffk_projection *prod
     const int64_t group = rounds ? input->quant_group : FFK_BLOCK_WHOLE;
     for (int i = 0; i < ffk_matrix_count(product); i++) {
         const ffk_matrix *weights = &product->weights[i];
-        const bool scalable = group == FFK_BLOCK_WHOLE
-                                  ? weights->scales.block_cols == FFK_BLOCK_WHOLE
-                                  : group == FFK_FP8_BLOCK && has_fp8_blocks(weights);
+        const bool scalable =
+            group == FFK_BLOCK_WHOLE
+                ? weights->scales.block_cols == FFK_BLOCK_WHOLE
+                : group == FFK_FP8_BLOCK && scales_fp8_blocks(facts) && has_fp8_blocks(weights);
         if (!scalable || (weights->rows | weights->cols) % 16 != 0 ||
             !ffk_rows_aligned(weights, 16) || weights->cols > FFK_INT8_MAX_COLS)
             return false;

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <numeric>
+#include <utility>
 #include <vector>
 
 extern "C" {
@@ -17,13 +18,17 @@ using testing::HasSubstr;
 struct Record {
     bool capturing = false, has_cublaslt = true;
     int capture_queries = 0, opens = 0, runs = 0, decodes = 0, cublaslt_steps = 0;
+    int block_scaled_steps = 0; // Those in which cuBLASLt applies the scales itself.
 } record;
 
 ffk_status run_steps(void *device, void *queue, const ffk_step *steps, int count) {
     record.runs++;
-    for (const ffk_step *step = steps; step < steps + count; step++)
-        record.cublaslt_steps +=
-            step->kind == FFK_STEP_MATMUL && step->matmul.config.kernel == FFK_KERNEL_CUBLASLT;
+    for (const ffk_step *step = steps; step < steps + count; step++) {
+        if (step->kind != FFK_STEP_MATMUL || step->matmul.config.kernel != FFK_KERNEL_CUBLASLT)
+            continue;
+        record.cublaslt_steps++;
+        record.block_scaled_steps += step->matmul.projection.input.x.scales.type != FFK_TYPE_NONE;
+    }
     if (steps->kind != FFK_STEP_DECODE)
         return FFK_OK;
     record.decodes++;
@@ -121,6 +126,36 @@ TEST_F(QuickPretendGpu, WithoutCublasltOnlyAnExplicitPlanFails) {
     EXPECT_THAT(ffk_last_error(), HasSubstr("cuBLASLt"));
     EXPECT_EQ(record.runs, 1);
     EXPECT_EQ(record.cublaslt_steps, 0);
+}
+
+// Code built for sm_100 or sm_120 has Hopper's clusters and dependent launch too.
+TEST_F(QuickPretendGpu, OnlyHopperGivesCublasltBlocksOfFp8) {
+    constexpr int64_t inputs = 512, outputs = 256, tokens = 128;
+    const std::vector<uint8_t> codes(outputs * inputs);
+    const std::vector<float> factors(outputs / 128 * inputs / 128);
+    const ffk_scales scales = {FFK_SIZED(ffk_scales), .data = factors.data(), .type = FFK_TYPE_F32,
+                               .rows = outputs / 128, .cols = inputs / 128,   .block_rows = 128,
+                               .block_cols = 128};
+    const ffk_weights up = {FFK_SIZED(ffk_weights), .data = codes.data(), .type = FFK_TYPE_E4M3,
+                            .rows = outputs,        .cols = inputs,       .scales = &scales};
+    const ffk_quantization rounding = {FFK_SIZED(ffk_quantization), .type = FFK_TYPE_E4M3,
+                                       .group_size = 128};
+    const ffk_op_options options = {FFK_SIZED(ffk_op_options), .storage = FFK_STORAGE_BORROW,
+                                    .quantize_input = &rounding};
+    const ffk_linear_desc desc = {FFK_SIZED(ffk_linear_desc), .up = &up, .options = &options};
+    x.cols = inputs;
+    y.cols = outputs;
+    context->facts.hopper = true;
+    for (const int32_t capability : {90, 100, 103, 120}) {
+        context->facts.compute_capability = capability;
+        ffk_op_destroy(std::exchange(op, nullptr));
+        ASSERT_EQ(ffk_linear_create(stream, &desc, &op), FFK_OK) << ffk_last_error();
+        record = {};
+        for (int32_t plan = 0; run(tokens, plan) == FFK_OK; plan++) {
+        }
+        EXPECT_GT(record.cublaslt_steps, 0) << capability;
+        EXPECT_EQ(record.block_scaled_steps > 0, capability == 90) << capability;
+    }
 }
 
 TEST_F(QuickPretendGpu, CaptureAllowsNoAllocation) {

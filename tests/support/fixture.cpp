@@ -75,14 +75,19 @@ std::string DeviceTest::name(const testing::TestParamInfo<ffk_device> &info) {
     return info.param == FFK_DEVICE_CUDA ? "gpu" : "cpu";
 }
 
-void DeviceTest::SetUp() {
+void DeviceTest::skip_without_device() {
     if (GetParam() == FFK_DEVICE_CUDA && ffk_cuda_device_count() == 0) {
         const char *required = std::getenv("FFK_REQUIRE_GPU");
         if (required && std::string(required) == "1")
             FAIL() << "FFK_REQUIRE_GPU is 1, but there is no GPU or the build has no CUDA";
         GTEST_SKIP() << "There is no GPU, or the build has no CUDA.";
     }
-    device = shared_devices->get(GetParam());
+}
+
+void DeviceTest::SetUp() {
+    skip_without_device();
+    if (!IsSkipped() && !HasFatalFailure())
+        device = shared_devices->get(GetParam());
 }
 
 Device DeviceTest::open(ffk_context_desc desc) const {

@@ -49,6 +49,7 @@ class DeviceTest : public testing::TestWithParam<ffk_device> {
     DeviceTest();
     ~DeviceTest() override;
     void SetUp() override;
+    void skip_without_device(); // Or fails, if FFK_REQUIRE_GPU is 1.
 
     // A context of the test's own, of the kind under test.
     Device open(ffk_context_desc desc = {}) const;

@@ -1,7 +1,6 @@
 // What the library says of itself, of a device and of an operation, and the options of a context.
 #include "tests/support/fixture.h"
 
-#include <cstdlib>
 #include <set>
 
 namespace ffk_test {
@@ -71,19 +70,13 @@ TEST(Library, FallsBackToTheCpuOnlyIfAllowed) {
                           .ordinal = ffk_cuda_device_count()};
     ffk_context *context = nullptr;
     EXPECT_TRUE(refused(ffk_context_create(&desc, &context), FFK_ERROR_NO_DEVICE, "CUDA"));
+    const std::string reason = ffk_last_error();
+    ffk_set_last_error(FFK_OK, "an earlier message");
     desc.device = FFK_DEVICE_AUTO;
-    EXPECT_EQ(info_of(Device(desc).context()).device, FFK_DEVICE_CPU);
-}
-
-// Needs a library built without code for the card at hand: on Hopper, one configured with
-// -DFFK_CUDA_ARCHITECTURES=80-real.
-TEST(Library, WithoutCodeForTheCardSaysSo) {
-    if (!std::getenv("FFK_EXPECT_NO_CODE"))
-        GTEST_SKIP() << "Set FFK_EXPECT_NO_CODE if the library has no code for this machine's GPU.";
-    ASSERT_GT(ffk_cuda_device_count(), 0);
-    const ffk_context_desc desc{FFK_SIZED(ffk_context_desc), .device = FFK_DEVICE_CUDA};
-    ffk_context *context = nullptr;
-    EXPECT_TRUE(refused(ffk_context_create(&desc, &context), FFK_ERROR_NO_DEVICE, "code"));
+    const Device fallback(desc);
+    EXPECT_EQ(info_of(fallback.context()).device, FFK_DEVICE_CPU);
+    EXPECT_STREQ(info_of(fallback.context()).fallback_reason, reason.c_str());
+    EXPECT_STREQ(ffk_last_error(), "an earlier message");
 }
 
 FFK_DEVICE_SUITE(Contexts);
@@ -93,6 +86,7 @@ TEST_P(Contexts, DescribeTheirDevice) {
     EXPECT_EQ(info.device, GetParam());
     EXPECT_STRNE(info.name, "");
     EXPECT_TRUE(info.name && info.features);
+    EXPECT_EQ(info.fallback_reason, nullptr);
     EXPECT_GE(info.processors, 1);
     EXPECT_EQ(info.compute_capability >= 80, device.is_gpu());
     EXPECT_EQ(info.runtime_version >= 12000, device.is_gpu());
