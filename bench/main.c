@@ -1,7 +1,8 @@
-#include "bench.h"
+#include "bench/bench.h"
 
-#include "status.h"
-#include "suite.h"
+#include "bench/harness/status.h"
+#include "bench/peers/gpu/gemm.h"
+#include "bench/suites/suite.h"
 
 enum {
     EXIT_FAILED = 1,
@@ -41,8 +42,8 @@ static ffk_status run_suite(const bench_session *session, const bench_suite *sui
 }
 
 static bool wants_suite(const bench_options *options, int id) {
-    if (options->suites)
-        return bench_chosen(options->suites, id);
+    if (options->suites.any)
+        return options->suites.has[id];
     bench_unnamed unnamed = suites[id]->unnamed;
     return unnamed == BENCH_ALWAYS || (unnamed == BENCH_WITHOUT_SHAPES && !options->shapes.count);
 }
@@ -84,7 +85,7 @@ int ffk_bench_main(int argc, char **argv) {
     if (bench_parse_options(argc, argv, &options) != FFK_OK)
         return complain(EXIT_BAD_INPUT);
     if (options.help) {
-        fputs(bench_usage, stdout);
+        bench_print_help();
         return 0;
     }
     ffk_context *context;
@@ -96,6 +97,7 @@ int ffk_bench_main(int argc, char **argv) {
                           ? run_on_rig(&options, &rig)
                           : complain(EXIT_FAILED);
     bench_rig_close(&rig);
+    bench_cublaslt_close(rig.cublaslt);
     ffk_context_destroy(context);
     return exit_status;
 }

@@ -1,8 +1,8 @@
-/* The command line. A command lists its flags once, and parsing and --help both read that list. */
+/* The commands of the program, and what their flags set. */
 #ifndef FFK_CLI_OPTIONS_H
 #define FFK_CLI_OPTIONS_H
 
-#include <ffk/ffk.h>
+#include "arguments/arguments.h"
 
 typedef enum cli_flag_id {
     CLI_FLAG_END = 0,
@@ -11,11 +11,9 @@ typedef enum cli_flag_id {
     CLI_FLAG_CACHE,
     CLI_FLAG_CALIBRATION,
     CLI_FLAG_CHECK,
-    CLI_FLAG_DEVICE,
     CLI_FLAG_EXPECT,
     CLI_FLAG_EXPERT,
     CLI_FLAG_FORCE,
-    CLI_FLAG_HELP,
     CLI_FLAG_INPUT,
     CLI_FLAG_LAYER,
     CLI_FLAG_NORM,
@@ -24,7 +22,6 @@ typedef enum cli_flag_id {
     CLI_FLAG_QUANTIZE_ACTIVATIONS,
     CLI_FLAG_RESIDUAL,
     CLI_FLAG_TENSORS,
-    CLI_FLAG_THREADS,
     CLI_FLAG_TIME,
     CLI_FLAG_TO,
     CLI_FLAG_TOKEN_LIST,
@@ -32,12 +29,7 @@ typedef enum cli_flag_id {
     CLI_FLAG_TOLERANCE
 } cli_flag_id;
 
-typedef struct cli_flag {
-    cli_flag_id id;
-    const char *name;
-    const char *value; /* What --help calls the flag's value, or NULL if it takes none. */
-    const char *help;
-} cli_flag;
+typedef arg_flag cli_flag; /* Its id is a cli_flag_id. */
 
 enum {
     CLI_MAX_COUNTS = 256

@@ -1,9 +1,9 @@
 /* ffk run */
 #include "bench/bench.h"
 #include "cli/run_output.h"
-#include "cli/run_reference.h"
 #include "cli/run_source.h"
 #include "cli/session.h"
+#include "reference/reference.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -70,7 +70,7 @@ static void print_layer(const run_state *run) {
 /* The first column that holds NaN or infinity, or -1. */
 static int64_t first_not_finite(const ffk_view *matrix, int64_t row) {
     for (int64_t col = 0; col < matrix->cols; col++)
-        if (!isfinite(ffk_bench_value(matrix->data, matrix->type, row * matrix->cols + col)))
+        if (!isfinite(reference_value(matrix->data, matrix->type, row * matrix->cols + col)))
             return col;
     return -1;
 }
@@ -147,7 +147,9 @@ static void judge(run_state *run, double error, double limit, const char *agains
 static ffk_status check_against_float64(run_state *run) {
     const double limit = tolerance(run, false);
     double error = 0;
-    CLI_TRY(cli_reference_error(run->source.desc, &run->source.x, &run->y, limit, &error));
+    const ffk_layer_desc *desc = run->source.desc;
+    CLI_TRY(desc->moe ? reference_moe_error(desc->moe, &run->source.x, &run->y, limit, &error)
+                      : reference_ffn_error(desc->ffn, &run->source.x, &run->y, &error));
     judge(run, error, limit, "float64");
     return FFK_OK;
 }
@@ -165,7 +167,7 @@ static ffk_status print_time(const run_state *run) {
     const ffk_view *x = &run->source.x;
     int32_t idle = 0;
     if (desc->moe)
-        CLI_TRY(cli_reference_idle_experts(desc->moe, x, &idle));
+        CLI_TRY(reference_idle_experts(desc->moe, x, &idle));
     const int64_t bytes = run->info.weight_bytes - idle * run->info.expert_bytes;
     ffk_bench_timing timing;
     CLI_TRY(desc->moe ? ffk_bench_time_moe(run->session.context, desc->moe, x, bytes, &timing)

@@ -1,7 +1,7 @@
 #include "cli/run_source.h"
 
-#include "bench/bench.h"
 #include "cli/session.h"
+#include "reference/reference.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -34,7 +34,7 @@ static ffk_status seed_layer(const cli_options *options, cli_run_source *source)
         int64_t cols = i < 2 ? SEEDED_HIDDEN : SEEDED_INTERMEDIATE;
         ffk_view *matrix = &source->seeded.matrices[i];
         CLI_TRY(cli_matrix_create(FFK_TYPE_BF16, rows, cols, matrix));
-        ffk_bench_fill(matrix->data, matrix->type, rows * cols, 1 / sqrtf((float)cols),
+        reference_fill(matrix->data, matrix->type, rows * cols, 1 / sqrtf((float)cols),
                        (uint64_t)i + 1);
         weights[i] =
             (ffk_weights){FFK_SIZED(ffk_weights), .data = matrix->data, .memory = FFK_MEMORY_HOST,
@@ -141,7 +141,7 @@ static ffk_status open_input(const cli_options *options, cli_run_source *source)
     int64_t tokens = options->tokens == CLI_UNSET ? 1 : options->tokens;
     CLI_TRY(cli_matrix_create(type, tokens, up->cols, &source->seeded.x));
     source->x = source->seeded.x;
-    ffk_bench_fill(source->x.data, type, tokens * up->cols, 1, 0);
+    reference_fill(source->x.data, type, tokens * up->cols, 1, 0);
     return FFK_OK;
 }
 

@@ -1,6 +1,6 @@
 #include "cli/session.h"
 
-#include "bench/bench.h"
+#include "reference/reference.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -117,8 +117,8 @@ ffk_status cli_matrix_error(const ffk_view *y, const ffk_view *answer, double *e
     if (!wide)
         return CLI_OUT_OF_MEMORY();
     for (int64_t i = 0; i < count; i++)
-        wide[i] = ffk_bench_value(answer->data, answer->type, i);
-    *error = ffk_bench_error(y, wide);
+        wide[i] = reference_value(answer->data, answer->type, i);
+    *error = reference_error(y, wide);
     free(wide);
     return FFK_OK;
 }

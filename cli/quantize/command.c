@@ -1,11 +1,11 @@
 /* ffk quantize. A first pass over the model lays out the files and finds most faults of the input
  * before any work is done; a second one fills them. */
-#include "bench/bench.h"
 #include "cli/options.h"
 #include "cli/quantize/convert.h"
 #include "cli/quantize/ffn.h"
 #include "cli/quantize/gguf.h"
 #include "cli/quantize/side_files.h"
+#include "reference/reference.h"
 
 #include <math.h>
 #include <string.h>
@@ -61,7 +61,7 @@ static ffk_status find_calibration(const quantize_state *state, int64_t layer, i
     if (x->rows == 0)
         return CLI_FAIL(FFK_ERROR_INVALID, "%s: tensor '%s' has no tokens", path, name);
     for (int64_t i = 0; i < x->rows * x->cols; i++)
-        if (!isfinite(ffk_bench_value(x->data, x->type, i)))
+        if (!isfinite(reference_value(x->data, x->type, i)))
             return CLI_FAIL(FFK_ERROR_INVALID,
                             "%s: tensor '%s' holds NaN or infinity in row %" PRId64, path, name,
                             i / x->cols);

@@ -1,9 +1,9 @@
 #include "cli/quantize/convert.h"
 
-#include "bench/bench.h"
 #include "cli/quantize/ffn.h"
 #include "cli/quantize/rounding.h"
 #include "cli/quantize/smoothing.h"
+#include "reference/reference.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -208,10 +208,10 @@ static ffk_status make_probe(const ffk_view *calibration, ffn_job *job) {
     CLI_TRY(cli_matrix_create(FFK_TYPE_F32, PROBE_TOKENS, job->info.outputs, &job->got));
     float *values = job->probe.data;
     if (!calibration)
-        ffk_bench_fill(values, FFK_TYPE_F32, PROBE_TOKENS * inputs, 1, 0);
+        reference_fill(values, FFK_TYPE_F32, PROBE_TOKENS * inputs, 1, 0);
     for (int64_t i = 0; calibration && i < PROBE_TOKENS * inputs; i++) {
         int64_t token = (2 * (i / inputs) + 1) * calibration->rows / (2 * (int64_t)PROBE_TOKENS);
-        values[i] = (float)ffk_bench_value(calibration->data, calibration->type,
+        values[i] = (float)reference_value(calibration->data, calibration->type,
                                            token * inputs + i % inputs);
     }
     return FFK_OK;

@@ -2,11 +2,11 @@
  * opened as any model is, and its layers are compared with the original's. */
 #include "cli/quantize/gguf.h"
 
-#include "bench/bench.h"
 #include "cli/quantize/ffn.h"
 #include "cli/quantize/staging.h"
 #include "cli/quantize/translate.h"
 #include "cli/session.h"
+#include "reference/reference.h"
 
 #include <jansson.h>
 #include <math.h>
@@ -267,7 +267,7 @@ static ffk_status measure_experts(const conversion *state, const layer_plan *pla
     CLI_TRY(cli_matrix_create(FFK_TYPE_F32, PROBE_TOKENS, plan->info.inputs, &test->x));
     CLI_TRY(cli_matrix_create(FFK_TYPE_F32, PROBE_TOKENS, plan->info.outputs, &test->wanted));
     CLI_TRY(cli_matrix_create(FFK_TYPE_F32, PROBE_TOKENS, plan->info.outputs, &test->got));
-    ffk_bench_fill(test->x.data, FFK_TYPE_F32, PROBE_TOKENS * plan->info.inputs, 1, 0);
+    reference_fill(test->x.data, FFK_TYPE_F32, PROBE_TOKENS * plan->info.inputs, 1, 0);
     for (int64_t expert = 0; expert < plan->ffns; expert++) {
         ffk_load_options load = cli_ffn_options(expert, state->options->activation);
         CLI_TRY(evaluate(state, state->model, plan->index, &load, &test->x, &test->wanted));

@@ -1,7 +1,7 @@
 #include "cli/quantize/smoothing.h"
 
-#include "bench/bench.h"
 #include "cli/quantize/rounding.h"
+#include "reference/reference.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -58,7 +58,7 @@ static ffk_status fold(ffk_stream *stream, const ffk_view *vector, double offset
     CLI_TRY(cli_matrix_create(vector->type, 1, vector->cols, folded));
     CLI_TRY(cli_matrix_create(FFK_TYPE_F32, 1, vector->cols, &exact));
     for (int64_t c = 0; c < vector->cols; c++) {
-        double before = ffk_bench_value(vector->data, vector->type, c) + offset;
+        double before = reference_value(vector->data, vector->type, c) + offset;
         ((float *)exact.data)[c] = (float)(before / factors[c] - offset);
     }
     const ffk_weights unrounded = cli_as_weights(&exact);
@@ -68,8 +68,8 @@ static ffk_status fold(ffk_stream *stream, const ffk_view *vector, double offset
 
     size_t size = (size_t)ffk_type_describe(vector->type)->block_bytes;
     for (int64_t c = 0; c < vector->cols; c++) {
-        double before = ffk_bench_value(vector->data, vector->type, c) + offset;
-        double after = ffk_bench_value(folded->data, folded->type, c) + offset;
+        double before = reference_value(vector->data, vector->type, c) + offset;
+        double after = reference_value(folded->data, folded->type, c) + offset;
         if (isnormal((float)(before / after))) {
             factors[c] = (float)(before / after);
         } else if (before != 0) {

@@ -1,8 +1,8 @@
 #include "cli/quantize/translate.h"
 
-#include "bench/bench.h"
 #include "cli/quantize/ffn.h"
 #include "cli/quantize/staging.h"
+#include "reference/reference.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -309,7 +309,7 @@ ffk_status cli_write_translated(const cli_translator *translator, const ffk_tens
     if (!values)
         return CLI_OUT_OF_MEMORY();
     for (int64_t i = 0; i < rows; i++)
-        values[i] = (float)ffk_bench_value(view.data, view.type, i) + translation->offset;
+        values[i] = (float)reference_value(view.data, view.type, i) + translation->offset;
     ffk_status status =
         write_rows(translation, (const char *)values, rows, (size_t)rows * sizeof *values, writer);
     free(values);

@@ -1,14 +1,3 @@
-# A library of its own, because `ffk bench pipeline` times the same code.
-add_library(ffk_attention STATIC attention.c)
-ffk_configure_target(ffk_attention)
-target_link_libraries(ffk_attention PUBLIC ffk::ffk PRIVATE m)
-if(FFK_WITH_CUDA)
-  target_sources(ffk_attention PRIVATE attention.cu)
-  target_link_libraries(ffk_attention PRIVATE CUDA::cudart_static)
-else()
-  target_sources(ffk_attention PRIVATE attention_no_cuda.c)
-endif()
-
 if(TARGET ffk_checkpoint)
   add_executable(ffk_decoder decoder.c main.c model.c)
   ffk_configure_target(ffk_decoder)

@@ -2,7 +2,7 @@
 #ifndef DECODER_MODEL_H
 #define DECODER_MODEL_H
 
-#include "attention.h"
+#include "attention/attention.h"
 
 #include <ffk/checkpoint.h>
 

@@ -130,11 +130,11 @@ TEST_F(BenchCommand, PrintsHelp) {
 TEST_F(BenchCommand, NamesBadInput) {
     const char *const cases[][2] = {
         {"attention", "'attention'"},
-        {"--bogus", "'--bogus'"},
-        {"-xy", "'-xy'"},
+        {"--bogus", "unknown option --bogus"},
+        {"-xy", "unknown option -x"},
         {"--csv", "--csv needs a value"},
         {"--formats bf16,bf17", "'bf17'"},
-        {"--impl ffk,", "--impl ''"},
+        {"--impl ffk,", "--impl is ''"},
         {"--modes warm", "'warm'"},
         {"--isa sse2", "'sse2'"},
         {"--plans 3", "'3'"},

@@ -100,11 +100,11 @@ TEST_F(BenchCommand, QuickServesRequestsToManyCallers) {
     EXPECT_THAT(out, HasSubstr("4 threads:"));
 }
 
-TEST_F(BenchCommand, SetsATargetForSixtyFourCallers) {
+TEST_F(BenchCommand, ServesSixtyFourCallersByDefault) {
     auto all = rows("serving --shapes 32x32 --formats q8_0 --requests 64 --memory pinned");
     ASSERT_THAT(column(all, "callers"), ElementsAre("1", "64", "1"));
     EXPECT_THAT(column(all, "memory"), Each("pinned"));
-    EXPECT_NEAR(number(all[0], "median_us") / number(all[1], "target_us"), 0.9, 1e-4);
+    EXPECT_THAT(column(all, "target_us"), Each(""));
     expect_checked(all);
 }
 

@@ -2,8 +2,8 @@
 #include "command.h"
 
 extern "C" {
-#include "bench/records.h"
-#include "bench/statistics.h"
+#include "bench/harness/records.h"
+#include "bench/harness/statistics.h"
 }
 
 #include <cmath>

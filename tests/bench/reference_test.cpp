@@ -1,5 +1,6 @@
 // The data, reference and timer that the benchmarks share with the rest of the program.
 #include "bench/bench.h"
+#include "reference/reference.h"
 
 #include <gtest/gtest.h>
 
@@ -18,28 +19,28 @@ ffk_weights weights_of(const void *data, ffk_type type, int64_t rows, int64_t co
 
 TEST(BenchValues, DecodesTheEdgesOfEachType) {
     const uint8_t bytes[] = {0x38, 0xFE, 0x01, 0x7F, 0xFF};
-    EXPECT_EQ(ffk_bench_value(bytes, FFK_TYPE_E4M3, 0), 1);
-    EXPECT_EQ(ffk_bench_value(bytes, FFK_TYPE_E4M3, 1), -448);
-    EXPECT_EQ(ffk_bench_value(bytes, FFK_TYPE_E4M3, 2), 0x1p-9);
-    EXPECT_TRUE(std::isnan(ffk_bench_value(bytes, FFK_TYPE_E4M3, 3)));
-    EXPECT_EQ(ffk_bench_value(bytes, FFK_TYPE_I8, 1), -2);
-    EXPECT_EQ(ffk_bench_value(bytes, FFK_TYPE_UE8M0, 3), 1);
-    EXPECT_TRUE(std::isnan(ffk_bench_value(bytes, FFK_TYPE_UE8M0, 4)));
+    EXPECT_EQ(reference_value(bytes, FFK_TYPE_E4M3, 0), 1);
+    EXPECT_EQ(reference_value(bytes, FFK_TYPE_E4M3, 1), -448);
+    EXPECT_EQ(reference_value(bytes, FFK_TYPE_E4M3, 2), 0x1p-9);
+    EXPECT_TRUE(std::isnan(reference_value(bytes, FFK_TYPE_E4M3, 3)));
+    EXPECT_EQ(reference_value(bytes, FFK_TYPE_I8, 1), -2);
+    EXPECT_EQ(reference_value(bytes, FFK_TYPE_UE8M0, 3), 1);
+    EXPECT_TRUE(std::isnan(reference_value(bytes, FFK_TYPE_UE8M0, 4)));
     const uint16_t halves[] = {0x7BFF, 0x0001, 0xFC00, 0xC020};
-    EXPECT_EQ(ffk_bench_value(halves, FFK_TYPE_F16, 0), 65504);
-    EXPECT_EQ(ffk_bench_value(halves, FFK_TYPE_F16, 1), 0x1p-24);
-    EXPECT_EQ(ffk_bench_value(halves, FFK_TYPE_F16, 2), -INFINITY);
-    EXPECT_EQ(ffk_bench_value(halves, FFK_TYPE_BF16, 3), -2.5);
+    EXPECT_EQ(reference_value(halves, FFK_TYPE_F16, 0), 65504);
+    EXPECT_EQ(reference_value(halves, FFK_TYPE_F16, 1), 0x1p-24);
+    EXPECT_EQ(reference_value(halves, FFK_TYPE_F16, 2), -INFINITY);
+    EXPECT_EQ(reference_value(halves, FFK_TYPE_BF16, 3), -2.5);
 }
 
 TEST(BenchValues, FillsEveryTypeWithTheAskedDeviation) {
     const int count = 20000;
     std::vector<float> data(count);
     for (ffk_type type : {FFK_TYPE_F32, FFK_TYPE_F16, FFK_TYPE_BF16, FFK_TYPE_E4M3, FFK_TYPE_I8}) {
-        ffk_bench_fill(data.data(), type, count, 30, 7);
+        reference_fill(data.data(), type, count, 30, 7);
         double sum = 0, squares = 0;
         for (int i = 0; i < count; i++) {
-            double value = ffk_bench_value(data.data(), type, i);
+            double value = reference_value(data.data(), type, i);
             sum += value;
             squares += value * value;
         }
@@ -53,10 +54,10 @@ TEST(BenchValues, FillsBlockFormatsWithAboutTheAskedDeviation) {
     const int count = 256 * 40;
     std::vector<uint16_t> data(count);
     for (int type = FFK_TYPE_Q4_0; type <= FFK_TYPE_MXFP4; type++) {
-        ffk_bench_fill(data.data(), ffk_type(type), count, 0.02f, 7);
+        reference_fill(data.data(), ffk_type(type), count, 0.02f, 7);
         double squares = 0;
         for (int i = 0; i < count; i++)
-            squares += std::pow(ffk_bench_value(data.data(), ffk_type(type), i), 2);
+            squares += std::pow(reference_value(data.data(), ffk_type(type), i), 2);
         // The scales of 40 blocks leave a standard error of 5%, around a mean that is 4% too high.
         EXPECT_NEAR(std::sqrt(squares / count), 0.02, 0.005) << type;
     }
@@ -66,9 +67,9 @@ TEST(BenchError, IsThatOfTheWorstRowAndKeepsNaN) {
     float y[] = {3, 4, 3, 5, 3, 4};
     const double reference[] = {3, 4, 3, 4, 3, 4};
     ffk_view view = f32_view(y, 3, 2);
-    EXPECT_DOUBLE_EQ(ffk_bench_error(&view, reference), 0.2);
+    EXPECT_DOUBLE_EQ(reference_error(&view, reference), 0.2);
     y[0] = NAN;
-    EXPECT_TRUE(std::isnan(ffk_bench_error(&view, reference)));
+    EXPECT_TRUE(std::isnan(reference_error(&view, reference)));
 }
 
 // An f32 layer with everything that the reference must follow, each in an awkward layout.
@@ -80,8 +81,8 @@ class BenchLayer : public testing::Test {
         ffk_context_desc cpu = {FFK_SIZED(ffk_context_desc), .device = FFK_DEVICE_CPU};
         ASSERT_EQ(ffk_context_create(&cpu, &context), FFK_OK);
         ASSERT_EQ(ffk_stream_create(context, &stream), FFK_OK);
-        ffk_bench_fill(reals, FFK_TYPE_F32, std::size(reals), 0.5f, 1);
-        ffk_bench_fill(codes, FFK_TYPE_E4M3, std::size(codes), 1, 2);
+        reference_fill(reals, FFK_TYPE_F32, std::size(reals), 0.5f, 1);
+        reference_fill(codes, FFK_TYPE_E4M3, std::size(codes), 1, 2);
         gate.row_stride = hidden + 3;
         gate.bias = &bias;
         up.scales = &scales;
@@ -102,10 +103,10 @@ class BenchLayer : public testing::Test {
         ffk_op *op = nullptr;
         bool ran = ffk_ffn_create(stream, &desc, &op) == FFK_OK &&
                    ffk_run(op, stream, &args) == FFK_OK &&
-                   ffk_bench_reference(&desc, &x, &x, reference) == FFK_OK;
+                   reference_ffn(&desc, &x, &x, reference) == FFK_OK;
         EXPECT_TRUE(ran) << ffk_last_error();
         ffk_op_destroy(op);
-        return ran ? ffk_bench_error(&y, reference) : NAN;
+        return ran ? reference_error(&y, reference) : NAN;
     }
 
     ffk_context *context = nullptr;

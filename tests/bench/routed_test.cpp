@@ -4,8 +4,8 @@
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wpedantic" // These headers are C, with compound literals.
 extern "C" {
-#include "bench/routed.h"
-#include "bench/values.h"
+#include "bench/harness/routed.h"
+#include "reference/reference.h"
 }
 #pragma GCC diagnostic pop
 
@@ -24,9 +24,9 @@ class BenchRouted : public testing::Test {
         const bench_counts tokens = {1, {1}};
         ASSERT_EQ(ffk_context_create(&desc, &context), FFK_OK);
         ASSERT_EQ(bench_rig_open(context, 1, &rig), FFK_OK);
-        ASSERT_EQ(
-            bench_experts_create(&rig, &bench_formats[BENCH_BF16], {hidden, 64}, count, &experts),
-            FFK_OK);
+        ASSERT_EQ(bench_experts_create(&rig, bench_format_of(FFK_TYPE_BF16, false), {hidden, 64},
+                                       count, &experts),
+                  FFK_OK);
         ASSERT_EQ(bench_routed_create(&experts, top_k, BENCH_ZIPF, &tokens, &routed), FFK_OK);
     }
 
@@ -51,7 +51,7 @@ class BenchRouted : public testing::Test {
                 sum[col] += static_cast<float>(weight * term[col]);
         }
         const ffk_view y = bench_view(sum, FFK_TYPE_F32, 1, hidden);
-        return ffk_bench_error(&y, routed.expected);
+        return reference_error(&y, routed.expected);
     }
 
     ffk_context *context = nullptr;

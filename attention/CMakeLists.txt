@@ -1,0 +1,11 @@
+# What a runtime brings to ffk. The decoder example runs it, and `ffk bench pipeline` times it.
+add_library(ffk_attention STATIC attention.c)
+ffk_configure_target(ffk_attention)
+target_include_directories(ffk_attention PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(ffk_attention PUBLIC ffk::ffk PRIVATE m)
+if(FFK_WITH_CUDA)
+  target_sources(ffk_attention PRIVATE attention.cu)
+  target_link_libraries(ffk_attention PRIVATE CUDA::cudart_static)
+else()
+  target_sources(ffk_attention PRIVATE attention_no_cuda.c)
+endif()

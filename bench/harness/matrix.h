@@ -1,0 +1,40 @@
+/* Seeded weights in a format, laid out in one block of memory. */
+#ifndef FFK_BENCH_HARNESS_MATRIX_H
+#define FFK_BENCH_HARNESS_MATRIX_H
+
+#include "bench/harness/formats.h"
+
+/* `parts` matrices of one shape, one above the other as gate and up are, and then their scales. */
+typedef struct bench_matrix {
+    const bench_format *format;
+    int64_t rows, cols;
+    int parts;
+    int64_t scale_rows, scale_cols, scale_stride;
+    size_t offset, scale_offset, end; /* Bytes from the start of the block. */
+} bench_matrix;
+
+/* Places the matrix at the first aligned offset from `start` on. */
+bench_matrix bench_matrix_place(const bench_format *format, int64_t rows, int64_t cols, int parts,
+                                size_t start);
+
+/* Writes weights that keep the size of their input into a block of host memory. */
+void bench_matrix_fill(const bench_matrix *matrix, char *block, uint64_t seed);
+
+/* The same for any number of rows, and for the scales of every part, each in memory of its own. */
+void bench_matrix_fill_rows(const bench_matrix *matrix, int64_t rows, char *values, char *scales,
+                            uint64_t seed);
+
+typedef struct bench_weights {
+    ffk_weights weights;
+    ffk_scales scales;
+} bench_weights;
+
+/* Describes `parts` parts, from `first` on, as one matrix. The result points into `storage`. */
+const ffk_weights *bench_matrix_describe(const bench_matrix *matrix, const char *block, int first,
+                                         int parts, bench_weights *storage);
+
+static inline ffk_view bench_view(void *data, ffk_type type, int64_t rows, int64_t cols) {
+    return (ffk_view){FFK_SIZED(ffk_view), .data = data, .type = type, .rows = rows, .cols = cols};
+}
+
+#endif
