@@ -19,9 +19,8 @@ typedef struct quantize_state {
     ffk_checkpoint_info info;
     cli_staging staging;
     cli_converter converter;
-    json_t *ignored; /* The modules that keep their weights. */
     int64_t ffns, ffns_done;
-    bool activation_assumed, norm_changed;
+    bool activation_assumed, norm_changed, routed;
 } quantize_state;
 
 typedef ffk_status layer_visitor(quantize_state *state, int64_t layer, const ffk_layer_info *info);
@@ -75,22 +74,13 @@ static ffk_status declare_layer(quantize_state *state, int64_t layer, const ffk_
     for (int64_t expert = 0; expert < ffns_in(info); expert++)
         CLI_TRY(cli_convert_declare(&state->converter, layer, expert));
     state->ffns += ffns_in(info);
+    state->routed |= info->experts > 0;
     state->activation_assumed |= info->activation_assumed && !state->options->activation;
     return FFK_OK;
 }
 
-/* Loaders take every linear module for quantised unless the config lists it. */
-static ffk_status note_ignored(quantize_state *state, const ffk_tensor *tensor) {
-    static const char suffix[] = ".weight";
-    if (tensor->rank != 2 || !cli_ends_with(tensor->name, suffix) ||
-        strcmp(tensor->name, "lm_head.weight") == 0)
-        return FFK_OK;
-    json_t *module = json_stringn(tensor->name, strlen(tensor->name) - strlen(suffix));
-    return json_array_append_new(state->ignored, module) == 0 ? FFK_OK : CLI_OUT_OF_MEMORY();
-}
-
 static ffk_status declare_tensor(quantize_state *state, const ffk_tensor *tensor) {
-    CLI_TRY(note_ignored(state, tensor));
+    CLI_TRY(cli_modules_keep(&state->converter.modules, tensor));
     return cli_shards_add(&state->converter.shards, tensor);
 }
 
@@ -104,8 +94,11 @@ static ffk_status for_each_kept_tensor(quantize_state *state,
     for (int64_t i = 0; i < state->info.tensors; i++) {
         ffk_tensor tensor = {FFK_SIZED(ffk_tensor)};
         CLI_TRY(ffk_checkpoint_get_tensor(state->model, i, &tensor));
-        if (!json_object_get(state->converter.replaced, tensor.name))
-            CLI_TRY(visit(state, &tensor));
+        if (json_object_get(state->converter.replaced, tensor.name))
+            continue;
+        cli_name room;
+        tensor.name = cli_modules_kept_name(&state->converter.modules, tensor.name, &room);
+        CLI_TRY(visit(state, &tensor));
     }
     return FFK_OK;
 }
@@ -172,10 +165,11 @@ static ffk_status lay_out(quantize_state *state) {
     converter->activation = options->activation;
     converter->alpha = options->alpha >= 0 ? (float)options->alpha : DEFAULT_ALPHA;
     converter->replaced = json_object();
-    /* A head that is tied to the embeddings is a linear module with no tensor of its own. */
-    state->ignored = json_pack("[s]", "lm_head");
-    if (!converter->replaced || !state->ignored)
+    if (!converter->replaced)
         return CLI_OUT_OF_MEMORY();
+    CLI_TRY(cli_modules_open(state->model, &converter->modules));
+    const cli_family *family = converter->modules.family;
+    converter->keeps_down = family && family->traits & converter->scheme->keeps_down;
 
     CLI_TRY(cli_staging_open(options->output, cli_ends_with(options->output, ".safetensors"),
                              &state->staging));
@@ -207,12 +201,29 @@ static void print_heading(const quantize_state *state) {
 }
 
 static ffk_status write_side_files(const quantize_state *state) {
-    json_t *quantization = state->converter.scheme->describe(state->ignored);
+    json_t *quantization = state->converter.scheme->describe(&state->converter.modules);
     ffk_status status =
         cli_write_config(state->info.config_source, quantization, state->staging.staged);
     json_decref(quantization);
     CLI_TRY(status);
     return cli_copy_side_files(state->options->model, state->staging.staged);
+}
+
+static void print_notes(const quantize_state *state) {
+    const cli_scheme *scheme = state->converter.scheme;
+    if (state->norm_changed)
+        cli_field("note", "the FFNs now need their own norm weights, as in 'ffk run --norm'");
+    if (state->staging.is_file && state->info.config)
+        cli_field("note", "a lone file has no config; name a folder as --output to keep it");
+    if (state->converter.keeps_down)
+        cli_field("note", "down stays in its float type, which this family's loaders require");
+    if (state->routed && scheme->experts_note)
+        cli_field("note", "%s", scheme->experts_note);
+    if (state->converter.partial_blocks)
+        cli_field("note",
+                  "a width is no multiple of %" PRId64 ", and transformers misreads such a "
+                  "matrix when it dequantises it, as on a CPU",
+                  scheme->block_cols);
 }
 
 static ffk_status quantize_model(quantize_state *state) {
@@ -231,10 +242,7 @@ static ffk_status quantize_model(quantize_state *state) {
 
     cli_field("wrote", "%s, %s, %s", state->options->output, state->converter.scheme->name,
               cli_bytes(state->converter.shards.bytes_written).text);
-    if (state->norm_changed)
-        cli_field("note", "the FFNs now need their own norm weights, as in 'ffk run --norm'");
-    if (state->staging.is_file && state->info.config)
-        cli_field("note", "a lone file has no config; name a folder as --output to keep it");
+    print_notes(state);
     return FFK_OK;
 }
 
@@ -245,7 +253,7 @@ static ffk_status quantize(const cli_options *options, bool *check_failed) {
         return cli_quantize_to_gguf(options, blocks);
     quantize_state state = {.options = options, .info = {FFK_SIZED(ffk_checkpoint_info)}};
     ffk_status status = quantize_model(&state);
-    json_decref(state.ignored);
+    cli_modules_close(&state.converter.modules);
     json_decref(state.converter.replaced);
     cli_shards_close(&state.converter.shards);
     cli_session_close(&state.converter.device);

@@ -9,7 +9,6 @@
 #include <string.h>
 
 enum {
-    NAME_BYTES = 512,
     PROBE_TOKENS = 32
 };
 enum {
@@ -23,7 +22,7 @@ enum {
 typedef struct target {
     cli_rounding_source source; /* Has no name if the slot is unused. */
     const char *file;
-    char module[NAME_BYTES]; /* Its tensors' names up to the last dot. */
+    cli_name module; /* Its tensors' names up to the last dot. */
     cli_rounded rounded;
 } target;
 
@@ -38,33 +37,14 @@ typedef struct ffn_job {
     ffk_view probe, wanted, got; /* Inputs for measuring the error, and two outputs. */
 } ffn_job;
 
-typedef struct tensor_name {
-    char text[NAME_BYTES + 32];
-} tensor_name;
-
-static tensor_name name_in(const target *matrix, const char *suffix) {
-    tensor_name name;
-    snprintf(name.text, sizeof name.text, "%s.%s", matrix->module, suffix);
+static cli_name name_in(const target *matrix, const char *suffix) {
+    cli_name name;
+    snprintf(name.text, sizeof name.text, "%.*s.%s", CLI_NAME_BYTES, matrix->module.text, suffix);
     return name;
 }
 
-/* Neither convention has stacked experts, so each expert gets the modules that loaders expect. */
-static ffk_status name_target(const ffk_tensor *tensor, int slot, int64_t expert, target *matrix) {
-    static const char *const projections[] = {"gate_proj", "up_proj", "down_proj"};
-    const char *dot = strrchr(tensor->name, '.');
-    if (!dot || dot - tensor->name > NAME_BYTES - 64)
-        return CLI_FAIL(FFK_ERROR_UNSUPPORTED, "%s: no module can be named after tensor '%s'",
-                        tensor->file, tensor->name);
-    int length = (int)(dot - tensor->name);
-    if (tensor->rank == 3)
-        snprintf(matrix->module, NAME_BYTES, "%.*s.%" PRId64 ".%s", length, tensor->name, expert,
-                 projections[slot]);
-    else
-        snprintf(matrix->module, NAME_BYTES, "%.*s", length, tensor->name);
-    return FFK_OK;
-}
-
-static ffk_status find_targets(const ffk_checkpoint *model, int64_t expert, ffn_job *job) {
+static ffk_status find_targets(cli_converter *converter, int64_t expert, ffn_job *job) {
+    const ffk_checkpoint *model = converter->model;
     const char *names[] = {job->info.gate_name, job->info.up_name, job->info.down_name};
     const ffk_weights *weights[] = {job->desc->gate, job->desc->up, job->desc->down};
     bool one_tensor = names[GATE] && strcmp(names[GATE], names[UP]) == 0;
@@ -82,12 +62,12 @@ static ffk_status find_targets(const ffk_checkpoint *model, int64_t expert, ffn_
                             "convention can express",
                             tensor.file, tensor.name);
         bool one_module = one_tensor && tensor.rank == 2;
-        if (one_module && slot == GATE)
+        if ((one_module && slot == GATE) || (converter->keeps_down && slot == DOWN))
             continue;
         target *matrix = &job->targets[slot];
         matrix->source = (cli_rounding_source){.name = tensor.name, .weights = *weights[slot]};
         matrix->file = tensor.file;
-        CLI_TRY(name_target(&tensor, slot, expert, matrix));
+        CLI_TRY(cli_modules_add(&converter->modules, &tensor, slot, expert, &matrix->module));
         if (one_module && slot == UP) {
             job->first_up_row = weights[UP]->rows;
             CLI_TRY(ffk_checkpoint_get_weights(model, tensor.name, &matrix->source.weights, NULL));
@@ -96,14 +76,13 @@ static ffk_status find_targets(const ffk_checkpoint *model, int64_t expert, ffn_
     return FFK_OK;
 }
 
-static ffk_status open_job(const cli_converter *converter, int64_t layer, int64_t expert,
-                           ffn_job *job) {
+static ffk_status open_job(cli_converter *converter, int64_t layer, int64_t expert, ffn_job *job) {
     *job = (ffn_job){.info = {FFK_SIZED(ffk_layer_info)}};
     const ffk_load_options load = cli_ffn_options(expert, converter->activation);
     CLI_TRY(cli_describe_ffn(converter->model, layer, expert, &job->info));
     CLI_TRY(ffk_checkpoint_get_layer_desc(converter->model, layer, &load, &job->plain));
     job->desc = job->plain->ffn;
-    return find_targets(converter->model, expert, job);
+    return find_targets(converter, expert, job);
 }
 
 static void close_job(ffn_job *job) {
@@ -126,7 +105,7 @@ static ffk_status mark_replaced(cli_converter *converter, const char *name) {
 
 static ffk_status declare_matrix(cli_shards *shards, const target *matrix, const char *suffix,
                                  ffk_type type, const int64_t shape[2]) {
-    const tensor_name name = name_in(matrix, suffix);
+    const cli_name name = name_in(matrix, suffix);
     const ffk_tensor tensor = {FFK_SIZED(ffk_tensor), .name = name.text,   .type = type, .rank = 2,
                                .shape = shape,        .file = matrix->file};
     return cli_shards_add(shards, &tensor);
@@ -136,6 +115,7 @@ static ffk_status declare_target(cli_converter *converter, const target *matrix)
     const cli_scheme *scheme = converter->scheme;
     int64_t shape[] = {matrix->source.weights.rows, matrix->source.weights.cols}, grid[2];
     cli_scheme_grid(scheme, shape[0], shape[1], grid);
+    converter->partial_blocks |= cli_scheme_cuts_block(scheme, shape[0], shape[1]);
     CLI_TRY(declare_matrix(&converter->shards, matrix, "weight", scheme->type, shape));
     CLI_TRY(declare_matrix(&converter->shards, matrix, scheme->scale_suffix, FFK_TYPE_F32, grid));
     return mark_replaced(converter, matrix->source.name);
@@ -175,7 +155,7 @@ static ffk_status smooth(cli_converter *converter, int64_t layer, const ffk_view
         .device = &converter->device,
         .ffn = job->desc,
         .norm = job->normed ? job->normed->ffn->options->norm : NULL,
-        .rescale_up = job->first_up_row == 0 || !job->desc->up->bias,
+        .rescale_up = !converter->keeps_down && (job->first_up_row == 0 || !job->desc->up->bias),
         .x = calibration,
         .alpha = converter->alpha,
     };
@@ -233,7 +213,9 @@ static ffk_status rounded_error(const cli_converter *converter, const ffn_job *j
     const ffk_weights *original[] = {job->desc->gate, job->desc->up, job->desc->down};
     ffk_weights weights[MATRICES];
     ffk_scales scales[MATRICES];
-    for (int slot = job->desc->gate ? GATE : UP; slot < MATRICES; slot++) {
+    const int rounded = converter->keeps_down ? DOWN : MATRICES;
+    weights[DOWN] = *original[DOWN];
+    for (int slot = job->desc->gate ? GATE : UP; slot < rounded; slot++) {
         const target *matrix = &job->targets[job->targets[slot].source.name ? slot : UP];
         weights[slot] = cli_rounded_rows(converter->scheme, &matrix->rounded,
                                          slot == UP ? job->first_up_row : 0, original[slot]->rows,
@@ -243,7 +225,8 @@ static ffk_status rounded_error(const cli_converter *converter, const ffn_job *j
     if (job->smoothing.up_bias.data)
         weights[UP].bias = &job->smoothing.up_bias;
     ffk_op_options options = *job->desc->options;
-    options.quantize_input = options.quantize_intermediate = activations;
+    options.quantize_input = activations;
+    options.quantize_intermediate = converter->keeps_down ? NULL : activations;
     const ffk_ffn_desc desc = {FFK_SIZED(ffk_ffn_desc),
                                .gate = job->desc->gate ? &weights[GATE] : NULL, .up = &weights[UP],
                                .down = &weights[DOWN], .options = &options};

@@ -2,6 +2,7 @@
 #ifndef FFK_CLI_QUANTIZE_CONVERT_H
 #define FFK_CLI_QUANTIZE_CONVERT_H
 
+#include "cli/quantize/modules.h"
 #include "cli/quantize/scheme.h"
 #include "cli/quantize/shards.h"
 #include "cli/session.h"
@@ -12,9 +13,12 @@ typedef struct cli_converter {
     const cli_scheme *scheme;
     ffk_activation activation;
     float alpha;
+    bool keeps_down;         /* It is copied, not rounded. */
     cli_session cpu, device; /* Rounding is done on the first, and layers run on the second. */
     cli_shards shards;
-    json_t *replaced; /* Its keys are the model's tensors that must not be copied as they are. */
+    cli_modules modules;
+    bool partial_blocks; /* Some matrix ends inside a block of scales that is not its first. */
+    json_t *replaced;    /* Its keys are the model's tensors that must not be copied as they are. */
 } cli_converter;
 
 typedef struct cli_conversion {

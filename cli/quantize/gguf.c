@@ -35,7 +35,7 @@ typedef struct conversion {
     cli_staging staging;
     ffk_writer *writer;
     json_t *replaced; /* Its keys are the model's tensors that hold FFN matrices. */
-    int64_t rounded, unrounded, untranslated; /* Tensors of the output. */
+    int64_t rounded, unrounded, untranslated, foreign; /* Tensors. */
     bool activation_assumed;
 } conversion;
 
@@ -63,7 +63,7 @@ static void plan_matrix(const conversion *state, int slot, layer_plan *plan) {
     const bool stacked = info->experts > 0;
     if (!state->translator.model)
         snprintf(plan->targets[slot].text, sizeof(cli_text), "%s", source_name(info, slot));
-    else if (slot == GATE && !stacked && cli_translator_fuses(&state->translator))
+    else if (slot == GATE && !stacked && state->translator.family->traits & CLI_FUSED)
         plan->targets[slot] = cli_gguf_name(plan->index, modules[UP], ".weight");
     else
         plan->targets[slot] =
@@ -145,23 +145,27 @@ static ffk_status for_each_kept_tensor(conversion *state, tensor_visitor *visit)
             continue;
         cli_translation translation = {0};
         if (state->translator.model)
-            translation = cli_translate_tensor(&state->translator, &tensor);
+            CLI_TRY(cli_translate_tensor(&state->translator, &tensor, &translation));
         CLI_TRY(cli_staging_poll());
-        CLI_TRY(visit(state, &tensor, translation.name.text[0] ? &translation : NULL));
+        CLI_TRY(visit(state, &tensor, &translation));
     }
     return FFK_OK;
 }
 
 static ffk_status declare_tensor(conversion *state, const ffk_tensor *tensor,
                                  const cli_translation *translation) {
+    state->foreign += translation->fate == CLI_FOREIGN;
+    if (translation->fate != CLI_WRITTEN)
+        return FFK_OK;
     ffk_tensor added = *tensor;
     added.data = NULL;
-    if (translation) {
+    if (translation->name.text[0]) {
         added.name = translation->name.text;
         added.dtype = NULL;
         added.type = translation->to_f32 ? FFK_TYPE_F32 : tensor->type;
+    } else if (state->translator.model) {
+        state->untranslated++;
     }
-    state->untranslated += state->translator.model && !translation;
     return ffk_writer_add_tensor(state->writer, &added);
 }
 
@@ -235,7 +239,9 @@ static ffk_status write_layer(conversion *state, const layer_plan *plan) {
 
 static ffk_status write_tensor(conversion *state, const ffk_tensor *tensor,
                                const cli_translation *translation) {
-    if (translation)
+    if (translation->fate != CLI_WRITTEN)
+        return FFK_OK;
+    if (translation->name.text[0])
         return cli_write_translated(&state->translator, tensor, translation, state->writer);
     for (int64_t at = 0; at < tensor->bytes; at += COPY_BYTES) {
         const int64_t bytes = tensor->bytes - at < COPY_BYTES ? tensor->bytes - at : COPY_BYTES;
@@ -320,8 +326,21 @@ static void print_notes(const conversion *state) {
     if (state->untranslated)
         cli_field("note", "%s kept names that GGUF does not know",
                   cli_count(state->untranslated, "tensor").text);
-    if (state->translator.model)
-        cli_field("note", "the file has no tokenizer, so llama.cpp cannot generate text from it");
+    if (state->foreign)
+        cli_field("note", "left out %s outside the language model, such as a vision tower's",
+                  cli_count(state->foreign, "tensor").text);
+    const cli_translator *translator = &state->translator;
+    if (translator->missing[0]) {
+        cli_field("note", "llama.cpp cannot load the file, because MODEL lacks %s",
+                  translator->missing);
+        return;
+    }
+    if (translator->keys.ignored_window)
+        cli_field("note",
+                  "llama.cpp ignores this model's sliding window, so its answers differ past %s",
+                  cli_count(translator->keys.ignored_window, "token").text);
+    if (translator->model)
+        cli_field("note", "the file has no tokenizer, so llama.cpp takes token ids but no text");
 }
 
 static ffk_status convert(conversion *state) {
@@ -355,6 +374,7 @@ ffk_status cli_quantize_to_gguf(const cli_options *options, const cli_block_form
     ffk_status status = convert(&state);
     json_decref(state.replaced);
     ffk_writer_destroy(state.writer);
+    cli_translator_close(&state.translator);
     cli_session_close(&state.device);
     cli_session_close(&state.cpu);
     ffk_checkpoint_close(state.result);

@@ -2,9 +2,7 @@
 #ifndef FFK_CLI_QUANTIZE_SCHEME_H
 #define FFK_CLI_QUANTIZE_SCHEME_H
 
-#include <ffk/ffk.h>
-
-#include <jansson.h>
+#include "cli/quantize/modules.h"
 
 typedef struct cli_scheme {
     const char *name; /* As --to spells it. */
@@ -12,13 +10,18 @@ typedef struct cli_scheme {
     int64_t block_rows, block_cols; /* Of weights that share a scale. */
     const char *scale_suffix;       /* Follows the module's name. */
     int64_t activation_group;       /* As ffk_quantization.group_size. */
-    /* A new quantization_config, or NULL without memory. `ignored` lists the modules left alone. */
-    json_t *(*describe)(json_t *ignored);
+    /* A new quantization_config, or NULL without memory. */
+    json_t *(*describe)(const cli_modules *modules);
+    unsigned keeps_down;      /* The trait of the families whose down stays in its float type. */
+    const char *experts_note; /* What its readers cannot do with routed experts, or NULL. */
 } cli_scheme;
 
 ffk_status cli_scheme_find(const char *name, const cli_scheme **scheme);
 
 /* The rows and columns of the grid of scales of a matrix. */
 void cli_scheme_grid(const cli_scheme *scheme, int64_t rows, int64_t cols, int64_t grid[2]);
+
+/* Whether a row or a column of that grid has whole blocks and then a partial one. */
+bool cli_scheme_cuts_block(const cli_scheme *scheme, int64_t rows, int64_t cols);
 
 #endif

@@ -1,202 +1,206 @@
 #include "cli/quantize/translate.h"
 
+#include "cli/paths.h"
 #include "cli/quantize/ffn.h"
-#include "cli/quantize/staging.h"
 #include "reference/reference.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct cli_architecture {
-    const char *model_type, *name;
-    ffk_activation activation; /* GGUF has no key for it: the name implies it. */
-    bool adjacent_rotation;    /* llama.cpp rotates neighbours where transformers rotates halves. */
-    float norm_offset;
-} cli_architecture;
+/* A module of a layer, other than the FFN's matrices and its norm. */
+typedef struct module {
+    const char *source, *name;
+    unsigned with, without; /* The traits of the families that have it. */
+    unsigned biased;        /* The trait that allows it a bias. */
+    enum {
+        NOT_ROTATED,
+        QUERIES,
+        KEYS
+    } rotated;
+} module;
 
-static const cli_architecture architectures[] = {
-    {"llama", "llama", FFK_ACTIVATION_SILU, true, 0},
-    {"mistral", "llama", FFK_ACTIVATION_SILU, true, 0},
-    {"mixtral", "llama", FFK_ACTIVATION_SILU, true, 0},
-    {"qwen2", "qwen2", FFK_ACTIVATION_SILU, false, 0},
-    {"qwen2_moe", "qwen2moe", FFK_ACTIVATION_SILU, false, 0},
-    {"qwen3", "qwen3", FFK_ACTIVATION_SILU, false, 0},
-    {"qwen3_moe", "qwen3moe", FFK_ACTIVATION_SILU, false, 0},
-    {"phi3", "phi3", FFK_ACTIVATION_SILU, false, 0},
-    {"gemma", "gemma", FFK_ACTIVATION_GELU_TANH, false, 1},
-    {"gemma2", "gemma2", FFK_ACTIVATION_GELU_TANH, false, 1},
-    {"gemma3", "gemma3", FFK_ACTIVATION_GELU_TANH, false, 1},
-    {"gemma3_text", "gemma3", FFK_ACTIVATION_GELU_TANH, false, 1},
+static const module modules[] = {
+    {"input_layernorm", "attn_norm", .with = 0},
+    {"self_attn.q_proj", "attn_q", .without = CLI_FUSED, .biased = CLI_QKV_BIAS, QUERIES},
+    {"self_attn.k_proj", "attn_k", .without = CLI_FUSED, .biased = CLI_QKV_BIAS, KEYS},
+    {"self_attn.v_proj", "attn_v", .without = CLI_FUSED, .biased = CLI_QKV_BIAS},
+    {"self_attn.qkv_proj", "attn_qkv", .with = CLI_FUSED},
+    {"self_attn.o_proj", "attn_output", .biased = CLI_OTHER_BIAS},
+    {"self_attn.q_norm", "attn_q_norm", .with = CLI_QK_NORM},
+    {"self_attn.k_norm", "attn_k_norm", .with = CLI_QK_NORM},
+    {"post_attention_layernorm", "post_attention_norm", .with = CLI_POST_NORMS},
+    {"post_feedforward_layernorm", "post_ffw_norm", .with = CLI_POST_NORMS},
+    /* The library has made sure of those from here on. */
+    {"mlp.gate", "ffn_gate_inp", .with = 0},
+    {"block_sparse_moe.gate", "ffn_gate_inp", .with = 0},
+    {"mlp.shared_expert.gate_proj", "ffn_gate_shexp", .with = CLI_SHARED_EXPERT},
+    {"mlp.shared_expert.up_proj", "ffn_up_shexp", .with = CLI_SHARED_EXPERT},
+    {"mlp.shared_expert.down_proj", "ffn_down_shexp", .with = CLI_SHARED_EXPERT},
+    {"mlp.shared_expert_gate", "ffn_gate_inp_shexp", .with = CLI_SHARED_EXPERT},
+    {0},
 };
 
-/* ---- Keys ------------------------------------------------------------------------------------ */
-
-typedef enum key_kind {
-    WHOLE,
-    REAL,
-    TEXT
-} key_kind;
-
-/* Of two settings for one key the later counts. transformers 5 moved the rotary ones. */
-static const struct key {
-    const char *setting, *name;
-    key_kind kind;
-} keys[] = {
-    {"num_hidden_layers", "block_count", WHOLE},
-    {"hidden_size", "embedding_length", WHOLE},
-    {"intermediate_size", "feed_forward_length", WHOLE},
-    {"max_position_embeddings", "context_length", WHOLE},
-    {"vocab_size", "vocab_size", WHOLE},
-    {"num_attention_heads", "attention.head_count", WHOLE},
-    {"num_key_value_heads", "attention.head_count_kv", WHOLE},
-    {"head_dim", "attention.key_length", WHOLE},
-    {"head_dim", "attention.value_length", WHOLE},
-    {"rope_theta", "rope.freq_base", REAL},
-    {"rope_scaling.type", "rope.scaling.type", TEXT},
-    {"rope_scaling.rope_type", "rope.scaling.type", TEXT},
-    {"rope_scaling.factor", "rope.scaling.factor", REAL},
-    {"rope_parameters.rope_theta", "rope.freq_base", REAL},
-    {"rope_parameters.rope_type", "rope.scaling.type", TEXT},
-    {"rope_parameters.factor", "rope.scaling.factor", REAL},
-    {"num_local_experts", "expert_count", WHOLE},
-    {"num_experts", "expert_count", WHOLE},
-    {"num_experts_per_tok", "expert_used_count", WHOLE},
-    {"moe_intermediate_size", "expert_feed_forward_length", WHOLE},
-    {"shared_expert_intermediate_size", "expert_shared_feed_forward_length", WHOLE},
-};
-
-static cli_text key_name(const cli_translator *translator, const char *name) {
-    cli_text key;
-    snprintf(key.text, sizeof key.text, "%s.%s", translator->architecture->name, name);
-    return key;
+static bool family_has(const cli_family *family, const module *part) {
+    return (family->traits & part->with) == part->with && !(family->traits & part->without);
 }
 
-static ffk_status write_key(const cli_translator *translator, const struct key *key,
-                            ffk_writer *writer) {
-    const cli_text name = key_name(translator, key->name);
-    const char *text = NULL;
-    double number = 0;
-    ffk_status status = key->kind == TEXT
-                            ? ffk_checkpoint_get_text(translator->model, key->setting, &text)
-                            : ffk_checkpoint_get_number(translator->model, key->setting, &number);
-    if (status != FFK_OK)
-        return status == FFK_ERROR_NOT_FOUND ? FFK_OK : status;
-    if (text)
-        return strcmp(text, "default") == 0 ? FFK_OK
-                                            : ffk_writer_set_metadata(writer, name.text, text);
-    if (!(number >= 0 && number <= (key->kind == WHOLE ? UINT32_MAX : 1e38)) ||
-        (key->kind == WHOLE && number != floor(number)))
-        return CLI_FAIL(FFK_ERROR_INVALID, "the config's %s is %g, which GGUF's %s cannot hold",
-                        key->setting, number, name.text);
-    return key->kind == WHOLE ? ffk_writer_set_uint32(writer, name.text, (uint32_t)number)
-                              : ffk_writer_set_float(writer, name.text, (float)number);
+/* ---- The model ------------------------------------------------------------------------------- */
+
+/* Finds the weight of a module of the language model, or with a `layer` of 0 or more, of that
+ * layer. If it is the first that is absent, it becomes the translator's `missing`. */
+static ffk_tensor look_for(cli_translator *translator, int64_t layer, const char *source) {
+    char name[sizeof translator->missing], number[32] = "";
+    if (layer >= 0)
+        snprintf(number, sizeof number, "layers.%" PRId64 ".", layer);
+    snprintf(name, sizeof name, "%.*s%s%s.weight", translator->prefix_bytes, translator->prefix,
+             number, source);
+    ffk_tensor tensor = {FFK_SIZED(ffk_tensor)};
+    if (ffk_checkpoint_find_tensor(translator->model, name, &tensor) != FFK_OK &&
+        !translator->missing[0])
+        memcpy(translator->missing, name, sizeof name);
+    return tensor;
+}
+
+static void look_for_layer(cli_translator *translator, int64_t layer) {
+    for (const module *part = modules; !cli_starts_with(part->name, "ffn_"); part++)
+        if (family_has(translator->family, part))
+            look_for(translator, layer, part->source);
+    const ffk_load_options load = {FFK_SIZED(ffk_load_options), .norm = true,
+                                   .activation = translator->family->activation};
+    ffk_layer_info info = {FFK_SIZED(ffk_layer_info)};
+    if (!translator->missing[0] &&
+        (ffk_checkpoint_get_layer_info(translator->model, layer, &load, &info) != FFK_OK ||
+         !info.norm_name || (info.experts > 0 && !info.router_name)))
+        snprintf(translator->missing, sizeof translator->missing,
+                 "a part of the feed-forward block of layer %" PRId64, layer);
+}
+
+static ffk_status check_whole_model(const cli_translator *translator, int64_t hidden) {
+    const cli_family *family = translator->family;
+    if (family->traits & CLI_SQUARE_OUTPUT &&
+        translator->keys.heads * translator->keys.head_size != hidden)
+        return CLI_FAIL(FFK_ERROR_UNSUPPORTED,
+                        "%s: in GGUF's '%s', head_dim must be hidden_size over num_attention_heads",
+                        translator->path, family->gguf);
+    if (translator->keys.only_windows && !(family->traits & CLI_LOCAL_ROPE))
+        return CLI_FAIL(FFK_ERROR_UNSUPPORTED,
+                        "%s: every layer has a sliding window, and llama.cpp needs one without",
+                        translator->path);
+    for (int64_t layer = 0; layer < translator->layers; layer++) {
+        ffk_layer_info info = {FFK_SIZED(ffk_layer_info)};
+        CLI_TRY(cli_describe_ffn(translator->model, layer, 0, &info));
+        if ((info.experts > 0) != ((family->traits & CLI_ROUTED) != 0))
+            return CLI_FAIL(FFK_ERROR_UNSUPPORTED,
+                            "%s: layer %" PRId64 " is %s, which llama.cpp does not allow in a %s",
+                            translator->path, layer, info.experts ? "routed" : "dense",
+                            family->model_type);
+    }
+    return FFK_OK;
+}
+
+/* Some architectures need a tied head spelled out. */
+static ffk_status add_tied_head(const cli_translator *translator, ffk_tensor embeddings) {
+    ffk_tensor head = {FFK_SIZED(ffk_tensor)};
+    if (!(translator->family->traits & CLI_NEVER_TIED) ||
+        ffk_checkpoint_find_tensor(translator->model, "lm_head.weight", &head) == FFK_OK)
+        return FFK_OK;
+    embeddings.name = "output.weight";
+    return ffk_writer_add_tensor(translator->keys.writer, &embeddings);
 }
 
 /* Through the library, which knows each architecture's default. */
-static ffk_status write_epsilon(const cli_translator *translator, int64_t layer,
-                                ffk_writer *writer) {
-    ffk_load_options load = cli_ffn_options(0, translator->architecture->activation);
+static ffk_status write_epsilon(cli_translator *translator, int64_t layer) {
+    ffk_load_options load = cli_ffn_options(0, translator->family->activation);
     load.norm = true;
     const ffk_layer_desc *desc = NULL;
     CLI_TRY(ffk_checkpoint_get_layer_desc(translator->model, layer, &load, &desc));
-    const float epsilon = desc->ffn->options->norm->epsilon;
+    cli_keys_set_real(&translator->keys, "attention.layer_norm_rms_epsilon",
+                      desc->ffn->options->norm->epsilon);
     ffk_checkpoint_release_layer_desc(desc);
-    return ffk_writer_set_float(
-        writer, key_name(translator, "attention.layer_norm_rms_epsilon").text, epsilon);
+    return translator->keys.status;
 }
 
-/* A lone file with no config is taken for a Llama, as it is when it runs. */
-static ffk_status find_architecture(const char *path, const char *model_type,
-                                    ffk_activation activation, cli_translator *translator) {
-    for (size_t i = 0; i < sizeof architectures / sizeof architectures[0]; i++)
-        if (strcmp(architectures[i].model_type, model_type ? model_type : "llama") == 0)
-            translator->architecture = &architectures[i];
-    const cli_architecture *found = translator->architecture;
-    if (!found)
+/* `first` describes `layer`. Sizes that the config leaves out are read off the tensors. */
+static ffk_status write_keys(cli_translator *translator, int64_t layer,
+                             const ffk_layer_info *first) {
+    cli_keys *keys = &translator->keys;
+    const ffk_tensor embeddings = look_for(translator, -1, "embed_tokens");
+    cli_keys_assume(keys, "vocab_size", embeddings.rank == 2 ? embeddings.shape[0] : 0);
+    cli_keys_assume(keys, "hidden_size", first->inputs);
+    cli_keys_assume(keys, "num_hidden_layers", translator->layers);
+    cli_keys_assume(keys, "num_experts", first->experts);
+    cli_keys_assume(keys, "num_experts_per_tok", first->top_k);
+    cli_keys_assume(keys, "moe_intermediate_size", first->experts ? first->intermediate : 0);
+    translator->layers = json_integer_value(json_object_get(keys->settings, "num_hidden_layers"));
+
+    look_for(translator, -1, "norm");
+    for (int64_t i = 0; i < translator->layers && !translator->missing[0]; i++)
+        look_for_layer(translator, i);
+    /* The layers of a part of a model may differ. */
+    cli_keys_assume(keys, "intermediate_size", translator->missing[0] ? 0 : first->intermediate);
+    CLI_TRY(cli_keys_write(keys));
+    if (first->norm_name)
+        CLI_TRY(write_epsilon(translator, layer));
+    if (translator->missing[0])
+        return FFK_OK;
+    CLI_TRY(check_whole_model(translator, first->inputs));
+    return add_tied_head(translator, embeddings);
+}
+
+static ffk_status check_family(const cli_translator *translator, const ffk_layer_info *first,
+                               ffk_activation activation) {
+    const cli_family *family = translator->family;
+    const char *path = translator->path, *model_type = "";
+    ffk_checkpoint_get_text(translator->model, "model_type", &model_type);
+    if (!family || !family->gguf)
         return CLI_FAIL(FFK_ERROR_UNSUPPORTED,
                         "%s: ffk cannot write the architecture '%s' as GGUF; convert it with "
                         "llama.cpp, and quantise that file",
                         path, model_type);
-    if (activation != found->activation)
+    if (activation != family->activation)
         return CLI_FAIL(FFK_ERROR_UNSUPPORTED,
                         "%s: the activation is %s, but in GGUF the architecture '%s' means %s",
-                        path, activation ? ffk_activation_name(activation) : "unknown", found->name,
-                        ffk_activation_name(found->activation));
-    return FFK_OK;
-}
-
-/* GGUF has no key for Qwen's norm_topk_prob either: "qwen3moe" renormalises, and "qwen2moe" not. */
-static ffk_status check_routing(const char *path, const cli_translator *translator) {
-    const char *name = translator->architecture->name;
-    const bool implied = strcmp(name, "qwen3moe") == 0;
-    double stated = 0;
-    ffk_checkpoint_get_number(translator->model, "norm_topk_prob", &stated);
-    if (cli_ends_with(name, "moe") && (stated != 0) != implied)
-        return CLI_FAIL(FFK_ERROR_UNSUPPORTED,
-                        "%s: norm_topk_prob is %s, but in GGUF the architecture '%s' means the "
-                        "opposite",
-                        path, implied ? "false" : "true", name);
+                        path, activation ? ffk_activation_name(activation) : "unknown",
+                        family->gguf, ffk_activation_name(family->activation));
+    if (!first->gate_name)
+        return CLI_FAIL(FFK_ERROR_UNSUPPORTED, "%s: the FFN has no gate, but GGUF's '%s' needs one",
+                        path, family->gguf);
     return FFK_OK;
 }
 
 ffk_status cli_translate_model(const ffk_checkpoint *model, const char *path, int64_t layer,
                                ffk_activation activation, ffk_writer *writer,
                                cli_translator *translator) {
+    ffk_checkpoint_info info = {FFK_SIZED(ffk_checkpoint_info)};
     ffk_layer_info first = {FFK_SIZED(ffk_layer_info)};
+    CLI_TRY(ffk_checkpoint_get_info(model, &info));
     CLI_TRY(cli_describe_ffn(model, layer, 0, &first));
-    const char *layers = strstr(first.up_name, "layers."), *model_type = NULL;
-    *translator = (cli_translator){.model = model,
-                                   .prefix = first.up_name,
-                                   .prefix_bytes = layers ? (size_t)(layers - first.up_name) : 0};
-    ffk_checkpoint_get_text(model, "model_type", &model_type);
-    CLI_TRY(find_architecture(path, model_type, activation ? activation : first.activation,
-                              translator));
-    CLI_TRY(check_routing(path, translator));
-    if (!first.gate_name)
-        return CLI_FAIL(FFK_ERROR_UNSUPPORTED, "%s: the FFN has no gate, but GGUF's '%s' needs one",
-                        path, translator->architecture->name);
-    CLI_TRY(
-        ffk_writer_set_metadata(writer, "general.architecture", translator->architecture->name));
+    const char *layers = strstr(first.up_name, "layers."), *unused = NULL;
+    *translator =
+        (cli_translator){.model = model,
+                         .path = path,
+                         .family = cli_family_find(model),
+                         .prefix = first.up_name,
+                         .prefix_bytes = layers ? (int)(layers - first.up_name) : 0,
+                         .layers = info.layers,
+                         .multimodal = ffk_checkpoint_get_text(model, "text_config", &unused) !=
+                                       FFK_ERROR_NOT_FOUND};
+    CLI_TRY(check_family(translator, &first, activation ? activation : first.activation));
+    CLI_TRY(ffk_writer_set_metadata(writer, "general.architecture", translator->family->gguf));
     CLI_TRY(ffk_writer_set_metadata(writer, "tokenizer.ggml.model", "none"));
-    for (size_t i = 0; i < sizeof keys / sizeof keys[0]; i++)
-        CLI_TRY(write_key(translator, &keys[i], writer));
-    return first.norm_name ? write_epsilon(translator, layer, writer) : FFK_OK;
+    if (!info.config) {
+        snprintf(translator->missing, sizeof translator->missing, "a config.json");
+        return FFK_OK;
+    }
+    CLI_TRY(cli_keys_open(translator->family, path, info.config, writer, &translator->keys));
+    return write_keys(translator, layer, &first);
+}
+
+void cli_translator_close(cli_translator *translator) {
+    cli_keys_close(&translator->keys);
 }
 
 /* ---- Tensors --------------------------------------------------------------------------------- */
-
-typedef struct module {
-    const char *source, *name;
-    const char *heads; /* The setting that counts them, if its outputs are rotated. */
-} module;
-
-static const module model_modules[] = {
-    {"embed_tokens", "token_embd", NULL}, {"norm", "output_norm", NULL}, {0}};
-
-static const module layer_modules[] = {
-    {"input_layernorm", "attn_norm", NULL},
-    {"self_attn.q_proj", "attn_q", "num_attention_heads"},
-    {"self_attn.k_proj", "attn_k", "num_key_value_heads"},
-    {"self_attn.v_proj", "attn_v", NULL},
-    {"self_attn.qkv_proj", "attn_qkv", NULL},
-    {"self_attn.o_proj", "attn_output", NULL},
-    {"self_attn.q_norm", "attn_q_norm", NULL},
-    {"self_attn.k_norm", "attn_k_norm", NULL},
-    {"post_attention_layernorm", "post_attention_norm", NULL},
-    {"post_feedforward_layernorm", "post_ffw_norm", NULL},
-    {"mlp.gate", "ffn_gate_inp", NULL},
-    {"block_sparse_moe.gate", "ffn_gate_inp", NULL},
-    {"mlp.shared_expert.gate_proj", "ffn_gate_shexp", NULL},
-    {"mlp.shared_expert.up_proj", "ffn_up_shexp", NULL},
-    {"mlp.shared_expert.down_proj", "ffn_down_shexp", NULL},
-    {"mlp.shared_expert_gate", "ffn_gate_inp_shexp", NULL},
-    {0},
-};
-
-bool cli_translator_fuses(const cli_translator *translator) {
-    return strcmp(translator->architecture->name, "phi3") == 0;
-}
 
 cli_text cli_gguf_name(int64_t layer, const char *module_name, const char *suffix) {
     cli_text name;
@@ -204,84 +208,104 @@ cli_text cli_gguf_name(int64_t layer, const char *module_name, const char *suffi
     return name;
 }
 
-/* `name` is a module and `suffix`. */
-static const module *find_module(const module *table, const char *name, const char *suffix) {
-    const size_t length = strlen(name) - strlen(suffix);
-    for (; table->source; table++)
-        if (strlen(table->source) == length && strncmp(name, table->source, length) == 0)
-            return table;
-    return NULL;
-}
-
-/* 0 unless the config's count divides the rows into heads of two halves. */
-static int64_t count_heads(const ffk_checkpoint *model, const char *setting, int64_t rows) {
-    double heads = 0;
-    if (ffk_checkpoint_get_number(model, setting, &heads) != FFK_OK)
-        ffk_checkpoint_get_number(model, "num_attention_heads", &heads);
-    return heads >= 1 && heads <= (double)rows && rows % (2 * (int64_t)heads) == 0 ? (int64_t)heads
-                                                                                   : 0;
-}
-
-/* `rest` follows "layers." in the tensor's name. */
+/* `name` is what follows the layer's number and its dot. */
 static void translate_in_layer(const cli_translator *translator, const ffk_tensor *tensor,
-                               const char *rest, const char *suffix, cli_translation *result) {
-    char *end = NULL;
-    const int64_t layer = strtoll(rest, &end, 10);
-    const module *found = *end == '.' && cli_ends_with(end + 1, suffix)
-                              ? find_module(layer_modules, end + 1, suffix)
-                              : NULL;
-    if (!found)
-        return;
-    if (found->heads && translator->architecture->adjacent_rotation) {
-        result->heads = count_heads(translator->model, found->heads, tensor->shape[0]);
-        /* Under GGUF's name, rows in the old order would give wrong answers. */
-        if (result->heads == 0)
-            return;
+                               int64_t layer, const char *name, cli_translation *result) {
+    const cli_family *family = translator->family;
+    for (const module *part = modules; part->source; part++) {
+        const char *suffix = cli_starts_with(name, part->source) ? name + strlen(part->source) : "";
+        if (!family_has(family, part) ||
+            (strcmp(suffix, ".weight") != 0 &&
+             (strcmp(suffix, ".bias") != 0 || !(family->traits & part->biased))))
+            continue;
+        if (part->rotated != NOT_ROTATED && family->traits & CLI_ADJACENT_ROPE) {
+            const int64_t heads =
+                part->rotated == KEYS ? translator->keys.kv_heads : translator->keys.heads;
+            /* Under GGUF's name, rows in the old order would give wrong answers. */
+            if (heads == 0 || tensor->shape[0] == 0 || tensor->shape[0] % (2 * heads) != 0)
+                return;
+            result->heads = heads;
+        }
+        result->name = cli_gguf_name(layer, part->name, suffix);
     }
-    result->name = cli_gguf_name(layer, found->name, suffix);
 }
 
 /* The norm and the biases of an FFN, wherever the library finds them. */
-static cli_text name_in_ffn(const ffk_checkpoint *model, int64_t layer, const char *name) {
+static cli_text name_in_ffn(const cli_translator *translator, int64_t layer, const char *name) {
     ffk_layer_info info = {FFK_SIZED(ffk_layer_info)};
-    if (cli_describe_ffn(model, layer, 0, &info) != FFK_OK)
+    if (cli_describe_ffn(translator->model, layer, 0, &info) != FFK_OK)
         return (cli_text){""};
     if (info.norm_name && strcmp(name, info.norm_name) == 0)
         return cli_gguf_name(layer, "ffn_norm", ".weight");
+    /* ffk reads these biases in every family, and llama.cpp in few. */
+    const bool biased = translator->family->traits & CLI_OTHER_BIAS || translator->missing[0];
     const char *const weights[] = {info.up_name, info.down_name, info.gate_name};
-    static const char *const modules[] = {"ffn_up", "ffn_down", "ffn_gate"};
-    for (int i = 0; i < 3 && cli_ends_with(name, ".bias"); i++) {
+    static const char *const names[] = {"ffn_up", "ffn_down", "ffn_gate"};
+    for (int i = 0; i < 3 && biased && cli_ends_with(name, ".bias"); i++) {
         const size_t length = strlen(name) - strlen("bias");
         if (weights[i] && strncmp(weights[i], name, length) == 0 &&
             strcmp(weights[i] + length, "weight") == 0)
-            return cli_gguf_name(layer, modules[i], ".bias");
+            return cli_gguf_name(layer, names[i], ".bias");
     }
     return (cli_text){""};
 }
 
-cli_translation cli_translate_tensor(const cli_translator *translator, const ffk_tensor *tensor) {
-    cli_translation result = {0};
-    const ffk_type_info *type = ffk_type_describe(tensor->type);
-    const char *name = tensor->name, *suffix = cli_ends_with(name, ".bias") ? ".bias" : ".weight";
-    if (!type || !type->is_float || tensor->rank == 0 || !cli_ends_with(name, suffix))
-        return result;
-    const bool inside = strncmp(name, translator->prefix, translator->prefix_bytes) == 0;
-    const char *rest = inside ? name + translator->prefix_bytes : "";
-    const char *number = strncmp(rest, "layers.", 7) == 0 ? rest + 7 : NULL;
-    const module *found =
-        cli_ends_with(rest, suffix) ? find_module(model_modules, rest, suffix) : NULL;
-    if (found)
-        snprintf(result.name.text, sizeof result.name.text, "%s%s", found->name, suffix);
-    else if (cli_ends_with(name, "lm_head.weight"))
-        result.name = (cli_text){"output.weight"};
+static void translate_head(const cli_translator *translator, const ffk_tensor *head,
+                           cli_translation *result) {
+    cli_translator scratch = *translator;
+    const ffk_tensor embeddings = look_for(&scratch, -1, "embed_tokens");
+    if (!(translator->family->traits & CLI_ALWAYS_TIED) || translator->missing[0])
+        result->name = (cli_text){"output.weight"};
+    else if (head->bytes == embeddings.bytes &&
+             memcmp(head->data, embeddings.data, (size_t)head->bytes) == 0)
+        result->fate = CLI_REDUNDANT;
+}
+
+/* `rest` follows the language model's prefix. */
+static void translate_inside(const cli_translator *translator, const ffk_tensor *tensor,
+                             const char *rest, cli_translation *result) {
+    char *end = NULL;
+    const int64_t layer =
+        cli_starts_with(rest, "layers.") ? strtoll(rest + strlen("layers."), &end, 10) : 0;
+    if (strcmp(rest, "embed_tokens.weight") == 0)
+        result->name = (cli_text){"token_embd.weight"};
+    else if (strcmp(rest, "norm.weight") == 0)
+        result->name = (cli_text){"output_norm.weight"};
+    else if (cli_ends_with(rest, "rotary_emb.inv_freq"))
+        result->fate = CLI_REDUNDANT;
+    else if (layer >= translator->layers && !translator->missing[0])
+        return;
     else
-        result.name = name_in_ffn(translator->model, number ? strtoll(number, NULL, 10) : 0, name);
-    if (number && !result.name.text[0])
-        translate_in_layer(translator, tensor, number, suffix, &result);
-    result.to_f32 = result.name.text[0] && tensor->rank == 1;
-    if (result.to_f32 && cli_ends_with(result.name.text, "norm.weight"))
-        result.offset = translator->architecture->norm_offset;
-    return result;
+        result->name = name_in_ffn(translator, layer, tensor->name);
+    if (end && *end == '.' && !result->name.text[0])
+        translate_in_layer(translator, tensor, layer, end + 1, result);
+}
+
+ffk_status cli_translate_tensor(const cli_translator *translator, const ffk_tensor *tensor,
+                                cli_translation *translation) {
+    *translation = (cli_translation){0};
+    const ffk_type_info *type = ffk_type_describe(tensor->type);
+    const bool is_float = type && type->is_float && tensor->rank > 0;
+    const bool inside =
+        strncmp(tensor->name, translator->prefix, (size_t)translator->prefix_bytes) == 0;
+    if (is_float && cli_ends_with(tensor->name, "lm_head.weight"))
+        translate_head(translator, tensor, translation);
+    else if (is_float && inside)
+        translate_inside(translator, tensor, tensor->name + translator->prefix_bytes, translation);
+    else if (!inside && translator->multimodal && !strstr(tensor->name, "lm_head."))
+        translation->fate = CLI_FOREIGN;
+
+    const char *name = translation->name.text;
+    if (!*name && translation->fate == CLI_WRITTEN && !translator->missing[0])
+        return CLI_FAIL(
+            FFK_ERROR_UNSUPPORTED,
+            "%s: tensor '%s' has no place in GGUF's '%s', so llama.cpp could not load the output",
+            tensor->file, tensor->name, translator->family->gguf);
+    translation->to_f32 = *name && tensor->rank == 1;
+    if (translation->to_f32 && cli_ends_with(name, "norm.weight") &&
+        translator->family->traits & CLI_NORM_PLUS_ONE)
+        translation->offset = 1;
+    return FFK_OK;
 }
 
 static ffk_status write_rows(const cli_translation *translation, const char *data, int64_t rows,

@@ -5,6 +5,7 @@ endif()
 
 ffk_add_gtest(ffk_cli_tests
   SOURCES fallback_test.cpp
-          files_test.cpp gguf_test.cpp program.cpp quantize_test.cpp run_test.cpp
+          files_test.cpp gguf_test.cpp program.cpp quantize_test.cpp
+          readers_test.cpp run_test.cpp
   LIBRARIES ffk_test_files)
 add_dependencies(ffk_cli_tests ffk_cli)

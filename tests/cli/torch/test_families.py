@@ -126,22 +126,3 @@ def test_fp8_files_hold_what_pytorch_would_round(ffk, tmp_path):
             tensor = scaled.to(torch.float8_e4m3fn)
         assert after[name].dtype == tensor.dtype
         assert torch.equal(after[name].view(torch.uint8), tensor.view(torch.uint8)), name
-
-
-@pytest.mark.parametrize("to, needs", [("fp8", "accelerate"), ("int8", "compressed_tensors")])
-def test_transformers_loads_the_output(to, needs, ffk, tmp_path):
-    pytest.importorskip(needs)
-    # transformers takes whole FP8 blocks only.
-    model = make_model("llama", SIZES | {"hidden_size": 128, "intermediate_size": 256})
-    model.save_pretrained(tmp_path / "in")
-    flags = calibrate(tmp_path, torch.randn(64, 128) * torch.rand(128))
-    ffk("quantize", tmp_path / "in", "--to", to, "--output", tmp_path / "out", *flags)
-
-    loaded, report = transformers.AutoModelForCausalLM.from_pretrained(
-        tmp_path / "out", output_loading_info=True
-    )
-
-    assert not report["missing_keys"] and not report["unexpected_keys"]
-    tokens = torch.arange(3, 20)[None]
-    wanted, got = model(tokens).logits, loaded(tokens.to(loaded.device)).logits.cpu()
-    assert (got - wanted).norm() / wanted.norm() < QUANTISED_LIMITS[to]
