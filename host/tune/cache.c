@@ -60,27 +60,13 @@ ffk_status ffk_tuning_load(ffk_context *context, const char *path, ffk_tuning_co
 
 /* ---- Saving ---------------------------------------------------------------------------------- */
 
-typedef struct merger {
-    ffk_line theirs, ours; /* Whole texts. */
-} merger;
-
-static bool has_key_of(ffk_line text, ffk_line wanted) {
-    for (ffk_line line; ffk_next_line(&text, &line);)
-        if (ffk_same_line_key(line, wanted))
-            return true;
-    return false;
-}
-
-static void write_merged(FILE *to, const void *user) {
-    const merger *texts = user;
-    for (ffk_line rest = texts->theirs, line; ffk_next_line(&rest, &line);) {
-        if (ffk_line_is_intact(line) && !has_key_of(texts->ours, line)) {
-            (void)fwrite(line.start, 1, line.bytes, to);
-            (void)fputc('\n', to);
-        }
-    }
-    if (texts->ours.bytes > 0)
-        (void)fwrite(texts->ours.start, 1, texts->ours.bytes, to);
+/* Whether the context has a result for the same call, card and versions. */
+static bool is_superseded(const ffk_context *context, ffk_line line) {
+    ffk_entry theirs;
+    if (ffk_entry_parse(line, ffk_table_card(context), &theirs) != FFK_LINE_USABLE)
+        return false;
+    const ffk_entry *ours = ffk_table_get(context, &theirs);
+    return ours && ours->cublaslt_version == theirs.cublaslt_version;
 }
 
 /* Whether the text is blank or any line starts as an entry does, however soon it is cut. */
@@ -105,26 +91,35 @@ static ffk_status export_all(const ffk_context *context, ffk_block *room, size_t
     return FFK_OK;
 }
 
-static ffk_status merge_into(const ffk_cache_file *file, ffk_block *room) {
-    merger texts = {.theirs = {file->text.data, file->text.bytes}};
-    if (!may_be_cache(texts.theirs))
-        return ffk_fail(FFK_ERROR_CORRUPT,
-                        "%s is no tuning cache, so it is left as it is; remove it or name another",
-                        file->path);
-    FFK_TRY(export_all(file->context, room, &texts.ours.bytes));
-    texts.ours.start = room->data;
-    return ffk_cache_file_replace(file, write_merged, &texts);
+/* The context's entries are read last, so they include all for which a line was left out. */
+static ffk_status write_merged(const ffk_cache_file *file, FILE *to) {
+    const ffk_context *context = file->context;
+    for (ffk_line rest = {file->text.data, file->text.bytes}, line; ffk_next_line(&rest, &line);) {
+        if (ffk_line_is_intact(line) && !is_superseded(context, line)) {
+            (void)fwrite(line.start, 1, line.bytes, to);
+            (void)fputc('\n', to);
+        }
+    }
+    ffk_block ours = {0};
+    size_t bytes = 0;
+    const ffk_status status = export_all(context, &ours, &bytes);
+    if (status == FFK_OK && bytes > 0)
+        (void)fwrite(ours.data, 1, bytes, to);
+    ffk_block_release(context, ours);
+    return status;
 }
 
 ffk_status ffk_tuning_save(const ffk_context *context, const char *path) {
     ffk_cache_file file;
-    ffk_block room = {0};
     FFK_TRY(ffk_require(context, "context"));
     FFK_TRY(ffk_require(path, "path"));
     ffk_status status = ffk_cache_file_open(context, path, true, &file);
+    if (status == FFK_OK && !may_be_cache((ffk_line){file.text.data, file.text.bytes}))
+        status = ffk_fail(
+            FFK_ERROR_CORRUPT,
+            "%s is no tuning cache, so it is left as it is; remove it or name another", path);
     if (status == FFK_OK)
-        status = merge_into(&file, &room);
+        status = ffk_cache_file_replace(&file, write_merged);
     ffk_cache_file_close(&file);
-    ffk_block_release(context, room);
     return status;
 }

@@ -13,7 +13,6 @@
 
 enum {
     CHECKSUM_BYTES = 25,
-    KEY_FIELDS = 6,
     CONFIG_WORDS = sizeof(ffk_config) / sizeof(int32_t),
     CHOICE_WORDS = CONFIG_WORDS * FFK_MAX_PRODUCTS
 };
@@ -55,14 +54,6 @@ bool ffk_line_is_intact(ffk_line line) {
     const size_t body = line.bytes - CHECKSUM_BYTES;
     (void)snprintf(end, sizeof end, CHECKSUM, checksum(line.start, body));
     return memcmp(line.start + body, end, CHECKSUM_BYTES) == 0;
-}
-
-bool ffk_same_line_key(ffk_line a, ffk_line b) {
-    int fields = 0;
-    for (size_t i = 0; i < a.bytes && i < b.bytes && a.start[i] == b.start[i]; i++)
-        if (a.start[i] == '|' && ++fields == KEY_FIELDS)
-            return true;
-    return false;
 }
 
 /* What comes before each number of a choice. */

@@ -53,7 +53,4 @@ ffk_line_kind ffk_entry_parse(ffk_line line, const char *card, ffk_entry *entry)
 
 bool ffk_line_is_intact(ffk_line line);
 
-/* Whether two intact lines are results for the same call on the same card and versions. */
-bool ffk_same_line_key(ffk_line a, ffk_line b);
-
 #endif

@@ -83,34 +83,42 @@ void ffk_cache_file_close(ffk_cache_file *file) {
     file->descriptor = -1;
 }
 
-/* Closes `descriptor`, and leaves the reason for a failure in errno. */
-static bool write_draft(int descriptor, mode_t mode, void (*write)(FILE *, const void *),
-                        const void *user) {
-    FILE *draft = fdopen(descriptor, "w");
-    if (!draft) {
-        (void)close(descriptor);
-        return false;
-    }
-    (void)fchmod(descriptor, mode); /* Some file systems have no modes. */
-    write(draft, user);
-    const bool written = fflush(draft) == 0 && !ferror(draft) && fsync(descriptor) == 0;
-    return fclose(draft) == 0 && written;
+static ffk_status fill_draft(const ffk_cache_file *file, ffk_cache_writer *write, FILE *draft) {
+    FFK_TRY(write(file, draft));
+    if (fflush(draft) != 0 || ferror(draft))
+        return fail_to("write", file);
+    const long long bytes = ftello(draft);
+    if (bytes > MOST_BYTES)
+        return ffk_fail(FFK_ERROR_IO,
+                        "%s would grow to %lld bytes, and a tuning cache has at most %d, so it is "
+                        "left as it is; remove entries from it or name another",
+                        file->path, bytes, MOST_BYTES);
+    return fsync(fileno(draft)) == 0 ? FFK_OK : fail_to("write", file);
 }
 
-ffk_status ffk_cache_file_replace(const ffk_cache_file *file,
-                                  void (*write)(FILE *to, const void *user), const void *user) {
+/* Closes `descriptor`. */
+static ffk_status write_draft(const ffk_cache_file *file, ffk_cache_writer *write, int descriptor) {
+    FILE *draft = fdopen(descriptor, "w");
+    const ffk_status status = draft ? fill_draft(file, write, draft) : fail_to("write", file);
+    const int closed = draft ? fclose(draft) : close(descriptor);
+    return status == FFK_OK && closed != 0 ? fail_to("write", file) : status;
+}
+
+ffk_status ffk_cache_file_replace(const ffk_cache_file *file, ffk_cache_writer *write) {
     char target[PATH_MAX], draft[PATH_MAX + 8];
     struct stat facts;
-    /* A symbolic link stays one. */
+    /* Replace what a symbolic link points to, and not the link. */
     if (!realpath(file->path, target) || fstat(file->descriptor, &facts) != 0)
         return fail_to("find", file);
     (void)snprintf(draft, sizeof draft, "%s.XXXXXX", target);
     const int descriptor = mkostemp(draft, O_CLOEXEC);
     if (descriptor < 0)
         return fail_to("write a new file beside", file);
-    if (write_draft(descriptor, facts.st_mode & 0777, write, user) && rename(draft, target) == 0)
-        return FFK_OK;
-    const ffk_status status = fail_to("write", file);
-    (void)unlink(draft);
+    (void)fchmod(descriptor, facts.st_mode & 0777); /* Some file systems have no modes. */
+    ffk_status status = write_draft(file, write, descriptor);
+    if (status == FFK_OK && rename(draft, target) != 0)
+        status = fail_to("write", file);
+    if (status != FFK_OK)
+        (void)unlink(draft);
     return status;
 }

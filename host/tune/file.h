@@ -19,8 +19,11 @@ ffk_status ffk_cache_file_open(const ffk_context *context, const char *path, boo
                                ffk_cache_file *file);
 void ffk_cache_file_close(ffk_cache_file *file);
 
-/* Readers see either the old file or all that `write` wrote. */
-ffk_status ffk_cache_file_replace(const ffk_cache_file *file,
-                                  void (*write)(FILE *to, const void *user), const void *user);
+/* Writes the new contents of `file`. It need not check for errors of the stream. */
+typedef ffk_status ffk_cache_writer(const ffk_cache_file *file, FILE *to);
+
+/* Readers see either the old file or all that `write` wrote. More than ffk_cache_file_open() would
+ * read is refused. */
+ffk_status ffk_cache_file_replace(const ffk_cache_file *file, ffk_cache_writer *write);
 
 #endif

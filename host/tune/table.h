@@ -19,6 +19,9 @@ int64_t ffk_cublaslt_version(const ffk_context *context);
 
 ffk_status ffk_table_add(const ffk_context *context, const ffk_entry *entry, ffk_line line);
 
+/* The newest entry with the key and the token count of `like`, or NULL. */
+const ffk_entry *ffk_table_get(const ffk_context *context, const ffk_entry *like);
+
 /* The entry that serves the call, or NULL. It is the one with the fewest tokens among those with at
  * least as many as the call, and fewer than twice as many, whose choice the planner lists. */
 const ffk_entry *ffk_table_find(const ffk_context *context, const ffk_subject *subject);

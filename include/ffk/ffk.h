@@ -741,7 +741,8 @@ FFK_API ffk_status ffk_tuning_load(ffk_context *context, const char *path,
                                    ffk_tuning_counts *counts);
 
 /* Merges the context's results into a file, atomically, and keeps its other intact entries. Any
- * number of processes may do so at once. A file that is no tuning cache is refused. */
+ * number of processes may do so at once. A file that is no tuning cache is refused, and so is one
+ * that would grow past 64 MiB. Either is left as it was. */
 FFK_API ffk_status ffk_tuning_save(const ffk_context *context, const char *path);
 
 #ifdef __cplusplus

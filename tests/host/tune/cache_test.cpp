@@ -1,5 +1,10 @@
 // Tuning results as text, in memory and in files.
+#include "tests/host/tune/lines.h"
 #include "tests/host/tune/simulated.h"
+
+extern "C" {
+#include "host/tune/table.h"
+}
 
 #include <gmock/gmock.h>
 
@@ -20,26 +25,11 @@ Counts listed(const ffk_tuning_counts &counts) {
     return {counts.taken, counts.foreign, counts.stale, counts.damaged};
 }
 
-// One real entry, in which cuBLASLt won.
-const std::string &entry() {
-    static const std::string line = [] {
-        SimulatedGpu gpu;
-        gpu.cost_us = cublaslt_wins;
-        const Problem problem = make_problem(tunable);
-        gpu.tune(Operation(gpu.device, problem.layer), Call(gpu.device, problem).args);
-        return gpu.exported();
-    }();
-    return line;
-}
-
 // The entry with one change, and a checksum that fits.
 std::string edited(const std::string &from, const std::string &to) {
-    std::string body = entry().substr(0, entry().rfind(" | check "));
+    std::string body = entry();
     body.replace(body.find(from), from.size(), to);
-    unsigned long long hash = 0xCBF29CE484222325;
-    for (const unsigned char byte : body)
-        hash = (hash ^ byte) * 0x100000001B3;
-    return body + text(" | check %016llx\n", hash);
+    return sealed(body);
 }
 
 class Cache : public testing::Test {
@@ -150,6 +140,89 @@ TEST_F(Cache, SavingReplacesItsOwnEntriesAndKeepsTheRest) {
     EXPECT_EQ(read(), others + entry());
     EXPECT_EQ(fs::status(path).permissions(), mode);
     EXPECT_EQ(std::distance(fs::directory_iterator(folder), {}), 2);
+}
+
+// Release 1.0 wrote version 2 of the kernels, with three configs of twelve numbers.
+TEST_F(Cache, EntriesForEarlierKernelsAreStaleAndSurviveASave) {
+    ffk_context *context = gpu.device.context();
+    context->info.name = "NVIDIA H100 80GB HBM3";
+    context->info.features = "mma sm_90 wgmma dependent-launch";
+    context->facts.block_shared_bytes = 232448;
+    ffk_table_destroy(context);
+    require(ffk_table_create(context));
+
+    std::string earlier;
+    int64_t count = 0;
+    for (int version = 1; version < FFK_KERNEL_VERSION; version++)
+        for (const int cublaslt : {-1, 0, 130100})
+            earlier += sealed(text(
+                "ffk-tuning 1 | NVIDIA H100 80GB HBM3, 132 processors, 232448 shared bytes, mma "
+                "sm_90 wgmma dependent-launch, tiled | kernels %d | cublaslt %d | layout "
+                "0123456789abcdef | tokens %ld | configs 3,0,0,64,1,8,0,0,0,64,0,0 "
+                "2,0,0,16,4,1,0,0,0,0,0,0 0,0,0,0,0,0,0,0,0,0,0,0 | ns best 9000 runner-up 9100 "
+                "untuned 9500 cublaslt 0 | ffn, bf16 [512, 1024], x bf16, y bf16",
+                version, cublaslt, ++count));
+    write(earlier);
+    EXPECT_EQ(load(), (Counts{0, 0, count, 0}));
+    EXPECT_FALSE(is_hit());
+
+    const Problem problem = make_problem(tunable);
+    gpu.tune(Operation(gpu.device, problem.layer), Call(gpu.device, problem).args);
+    require(save());
+    EXPECT_EQ(read(), earlier + gpu.exported());
+    EXPECT_EQ(load(), (Counts{1, 0, count, 0}));
+}
+
+TEST_F(Cache, SavingFillsAFileToTheLimitAndNoFurther) {
+    constexpr size_t limit = 64 << 20;
+    const auto filler = [](size_t bytes) {
+        return sealed("ffk-tuning 2" + std::string(bytes - sealed("ffk-tuning 2").size(), '.'));
+    };
+    gpu.import(entry());
+    const std::string too_much = filler(limit - entry().size() + 1);
+    write(too_much);
+    EXPECT_TRUE(refused(save(), FFK_ERROR_IO, path.string() + " 67108865 67108864"));
+    EXPECT_TRUE(read() == too_much);
+    EXPECT_EQ(std::distance(fs::directory_iterator(folder), {}), 1);
+
+    write(filler(limit - entry().size()));
+    require(save());
+    EXPECT_EQ(fs::file_size(path), limit);
+    EXPECT_EQ(load()[0], 1);
+}
+
+// More than the 64 that the table keeps before it branches on the count of tokens.
+TEST_F(Cache, AmongManyBatchSizesTheNearestServes) {
+    const Problem problem = make_problem(tunable);
+    const Operation op(gpu.device, problem.layer);
+    const Call call(gpu.device, problem);
+    for (int tokens = 200; tokens >= 48; tokens--)
+        gpu.import(edited("tokens 24", text("tokens %d", tokens)));
+    gpu.import(edited("tokens 24", "tokens 23"));
+    EXPECT_FALSE(op.explain(call.args).tuned);
+    gpu.import(edited("tokens 24", "tokens 47"));
+    EXPECT_TRUE(op.explain(call.args).tuned);
+
+    SimulatedGpu other;
+    other.cost_us = [](const ffk_matmul_step &step) { return is_cublaslt(step) ? 1000 : 100; };
+    other.tune(Operation(other.device, problem.layer), Call(other.device, problem).args);
+    gpu.import(sealed(with_field(other.exported(), "tokens", "26")));
+    gpu.import(edited("tokens 24", "tokens 27"));
+    EXPECT_EQ(pipeline_of(op.explain(call.args)), Pipeline::fused);
+    gpu.import(edited("tokens 24", "tokens 25"));
+    EXPECT_EQ(pipeline_of(op.explain(call.args)), Pipeline::cublaslt);
+}
+
+TEST_F(Cache, ThreadsThatImportAtOnceLoseNoEntry) {
+    std::string lines;
+    for (int i = 1; i <= 500; i++)
+        lines += sealed(with_field(entry(), "layout", text("%016x", i)));
+    std::vector<std::jthread> importers;
+    for (int i = 0; i < 4; i++)
+        importers.emplace_back([&] { gpu.import(lines); });
+    importers.clear();
+    EXPECT_EQ(gpu.exported().size(), lines.size());
+    EXPECT_EQ(listed(gpu.import(gpu.exported())), (Counts{500, 0, 0, 0}));
 }
 
 TEST_F(Cache, FourWritersAtOnceLoseNoEntry) {
