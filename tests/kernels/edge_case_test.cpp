@@ -1,8 +1,11 @@
 // Inputs of the kinds that have broken other kernel libraries, with answers known on paper.
+#include "tests/support/block_format.h"
 #include "tests/support/fixture.h"
 #include "tests/support/random.h"
 
+#include <algorithm>
 #include <cmath>
+#include <optional>
 
 namespace ffk_test {
 namespace {
@@ -14,6 +17,28 @@ class EdgeCaseTest : public DeviceTest {
         walk(recipe, problem, [&](const Matrix &y, const ffk_plan_info &) {
             return all_near(y, value, 2 * unit_roundoff(BF16));
         });
+    }
+
+    // Every input of down is 4096 and is rounded to int8, so the sum of a group is far past f16.
+    // Down's blocks are filled with `byte` and have the scale 2^-10.
+    void check_huge_sums(ffk_type type, uint8_t byte, std::optional<double> want = {}) {
+        for (const int64_t tokens : {1, 9, 130}) {
+            Case recipe{.tokens = tokens,
+                        .intermediate = block_values(type),
+                        .outputs = 32,
+                        .gated = false,
+                        .quantize_intermediate = int8_groups,
+                        .options = {.activation = FFK_ACTIVATION_IDENTITY}};
+            Problem problem = make_unit_problem(recipe);
+            problem.x = Matrix(recipe.x_type, tokens, recipe.inputs, 4096);
+            recipe.down_type = type;
+            Matrix &down = problem.layer.down.matrix;
+            down = Matrix(type, down.rows, down.cols);
+            std::ranges::fill(down.bytes, byte);
+            for (int64_t row = 0; row < down.rows; row++)
+                set_block_scale(type, down.block(row, 0), 0x1p-10);
+            check_all_are(recipe, problem, want.value_or(4096 * down.at(0, 0) * double(down.cols)));
+        }
     }
 
     // A plain linear of these e4m3 weights, which are all 1, gives 128 times the scale of each row.
@@ -89,6 +114,17 @@ TEST_P(EdgeCases, UnitFfn) {
         for (const int64_t tokens : {1, 40})
             check_all_are(unit_ffn(tokens, type), make_unit_problem(unit_ffn(tokens, type)),
                           silu_of_one);
+}
+
+TEST_P(EdgeCases, HugeSums) {
+    const ffk_isa last = device.is_gpu() ? FFK_ISA_BEST : FFK_ISA_NEON_DOT;
+    for (int isa = FFK_ISA_BEST; isa <= last; isa++) {
+        SCOPED_TRACE(text("isa_limit %d", isa));
+        device = open({.isa_limit = ffk_isa(isa)});
+        check_huge_sums(Q4_0, 0x99, 128);
+        for (const ffk_type type : block_types)
+            check_huge_sums(type, 0xFF); // Each format then has the same weight throughout.
+    }
 }
 
 TEST_P(EdgeCases, PartialScaleBlock) {
