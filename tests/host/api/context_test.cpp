@@ -69,8 +69,9 @@ TEST(Library, FallsBackToTheCpuOnlyIfAllowed) {
     ffk_context_desc desc{FFK_SIZED(ffk_context_desc), .device = FFK_DEVICE_CUDA,
                           .ordinal = ffk_cuda_device_count()};
     ffk_context *context = nullptr;
-    EXPECT_TRUE(refused(ffk_context_create(&desc, &context), FFK_ERROR_NO_DEVICE, "CUDA"));
+    const ffk_status status = ffk_context_create(&desc, &context);
     const std::string reason = ffk_last_error();
+    EXPECT_TRUE(refused(status, FFK_ERROR_NO_DEVICE, "CUDA"));
     ffk_set_last_error(FFK_OK, "an earlier message");
     desc.device = FFK_DEVICE_AUTO;
     const Device fallback(desc);
