@@ -1,3 +1,7 @@
+if(NOT TARGET ffk_checkpoint) # Only the program, which needs that, runs the benchmark.
+  return()
+endif()
+
 add_library(ffk_bench STATIC
   main.c
   harness/cpu_floor.c harness/experts.c harness/folder.c harness/formats.c harness/layer.c
@@ -8,7 +12,9 @@ add_library(ffk_bench STATIC
   suites/scan.c suites/server.c suites/serving.c suites/stack.c suites/stack_model.c suites/suite.c)
 ffk_configure_target(ffk_bench)
 target_link_libraries(ffk_bench PUBLIC ffk::ffk ffk_arguments ffk_reference
-  PRIVATE ffk_attention Threads::Threads m ${CMAKE_DL_LIBS})
+  PRIVATE ffk_attention Threads::Threads m ${CMAKE_DL_LIBS}
+  $<IF:$<BOOL:${FFK_STATIC_JANSSON}>,${FFK_JANSSON_ARCHIVE},${FFK_JANSSON_LIBRARY}>)
+target_include_directories(ffk_bench SYSTEM PRIVATE ${FFK_JANSSON_INCLUDE_DIR})
 
 if(FFK_WITH_CUDA)
   target_sources(ffk_bench PRIVATE harness/gpu/floor.cu harness/gpu/replay.c

@@ -5,7 +5,6 @@
 #include "reference/reference.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 const char *const bench_mode_names[BENCH_MODE_COUNT] = {"chained", "isolated", "host"};
 const char *const bench_routing_names[BENCH_ROUTING_COUNT] = {"uniform", "zipf"};
@@ -245,9 +244,6 @@ ffk_status bench_parse_options(int argc, char **argv, bench_options *options) {
     options->help = common.help;
     for (int i = 0; i < common.operand_count; i++)
         BENCH_TRY(arg_choices(NULL, common.operands[i], NAMES(suite_names), &options->suites));
-    if (options->csv_path && options->json_path && !strcmp(options->csv_path, options->json_path))
-        return bench_fail(FFK_ERROR_INVALID, "--csv and --json are both '%s'; they must differ",
-                          options->csv_path);
     BENCH_TRY(check_scopes(options));
     for (int i = 0; bench_format_at(i); i++)
         if (options->formats.has[i])

@@ -21,7 +21,11 @@ ffk_status bench_report_open(const bench_rig *rig, const bench_options *options,
     *report = (bench_report){.start_us = bench_now_us()};
     bench_report_set_rig(report, rig);
     BENCH_TRY(bench_records_open(options->csv_path, false, &report->csv));
-    return bench_records_open(options->json_path, true, &report->json);
+    BENCH_TRY(bench_records_open(options->json_path, true, &report->json));
+    if (bench_records_collide(&report->csv, &report->json))
+        return bench_fail(FFK_ERROR_INVALID, "--csv and --json are both '%s'; they must differ",
+                          options->csv_path);
+    return FFK_OK;
 }
 
 static bool is_ffk(const bench_trial *trial) {

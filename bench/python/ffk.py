@@ -29,6 +29,8 @@ class Error(Exception):
 
 
 class Type(IntEnum):
+    """Those that PyTorch has too. Library.types() lists them all."""
+
     NONE = 0
     F32 = 1
     F16 = 2
@@ -37,16 +39,6 @@ class Type(IntEnum):
     I8 = 5
     UE8M0 = 6
     I32 = 7
-    Q4_0 = 8
-    Q4_1 = 9
-    Q5_0 = 10
-    Q5_1 = 11
-    Q8_0 = 12
-    Q4_K = 13
-    Q5_K = 14
-    Q6_K = 15
-    MXFP4 = 16
-    I64 = 17
 
 
 class Memory(IntEnum):
@@ -76,6 +68,17 @@ class Sized(Structure):
             if not hasattr(type(self), name):
                 raise TypeError(f"{type(self).__name__} has no field '{name}'")
             setattr(self, name, pointer(value) if isinstance(value, Sized) else value)
+
+
+class TypeInfo(Sized):
+    _fields_ = fields(
+        (c_char_p, "name"),
+        (c_int32, "block_values block_bytes alignment"),
+        (c_bool, "is_float is_weight needs_scales"),
+        (c_char_p, "safetensors_name"),
+        (c_int32, "gguf_id code code_bits group_values"),
+        (c_bool, "is_block has_offset"),
+    )
 
 
 class Scales(Sized):
@@ -127,6 +130,7 @@ class ContextInfo(Sized):
         (c_char_p, "name features"),
         (c_int32, "processors compute_capability driver_version runtime_version"),
         (c_int64, "memory_bytes cache_bytes"),
+        (c_char_p, "fallback_reason"),
     )
 
 
@@ -178,6 +182,7 @@ NewHandle = POINTER(Handle)
 SIGNATURES: dict[str, tuple[Any, ...]] = {
     "version": (c_char_p,),
     "last_error": (c_char_p,),
+    "type_describe": (POINTER(TypeInfo), c_int32),
     "context_create": (Status, POINTER(ContextDesc), NewHandle),
     "context_destroy": (None, Handle),
     "context_get_info": (Status, Handle, POINTER(ContextInfo)),
@@ -226,6 +231,12 @@ class Library:
     def _check(self, status: int) -> None:
         if status != 0:
             raise Error(self.last_error().decode(errors="replace"))
+
+    def types(self) -> dict[int, TypeInfo]:
+        found: dict[int, TypeInfo] = {}
+        while info := self.type_describe(len(found) + 1):
+            found[len(found) + 1] = info.contents
+        return found
 
     def create(self, kind: str, *arguments: Any) -> Handle:
         """Calls ffk_<kind>_create(), and returns what it made."""

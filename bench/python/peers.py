@@ -69,8 +69,6 @@ def parse_options() -> argparse.Namespace:
     options.suites = list(dict.fromkeys(options.suites or SUITES))
     if "moe" in options.suites and options.top_k > options.experts:
         parser.error(f"--top-k is {options.top_k}, but there are only {options.experts} experts")
-    if options.csv and options.json and options.csv.resolve() == options.json.resolve():
-        parser.error("--csv and --json name the same file")
     return options
 
 
@@ -92,6 +90,8 @@ def run(options: argparse.Namespace, stack: ExitStack) -> int:
     session = Session(options, contexts)
     files = [(options.csv, False), (options.json, True)]
     writers = [stack.enter_context(closing(Writer(*each))) for each in files if each[0]]
+    if len(writers) == 2 and writers[0].is_same_file(writers[1]):
+        raise ffk.Error("--csv and --json name the same file")
     try:
         session.run(writers)
     finally:

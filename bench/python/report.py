@@ -11,6 +11,7 @@ from pathlib import Path
 
 from reports.cases import gather
 from reports.comparison import compare
+from reports.folder import write_folder
 from reports.reading import BadInput, read
 from reports.tables import markdown
 from results import COLUMNS, Row, printable
@@ -71,25 +72,6 @@ def select(paths: list[Path], conditions: list[Condition]) -> list[Row]:
     return rows
 
 
-def write_folder(rows: list[Row], folder: Path, plots: str) -> None:
-    try:  # Late, because printing tables and comparing need neither package.
-        from reports.parquet import write_parquet
-
-        if plots != "none":
-            from reports.plots import write_plots
-    except ModuleNotFoundError as error:
-        raise BadInput(f"--output needs a package: pip install {error.name}") from None
-    cases = gather(rows)
-    folder.mkdir(parents=True, exist_ok=True)
-    parquet, tables = folder / "results.parquet", folder / "results.md"
-    write_parquet(rows, parquet)
-    tables.write_text(markdown(cases), encoding="utf-8")
-    print(printable(parquet), printable(tables), sep="\n", flush=True)
-    if plots != "none":
-        for path in write_plots(cases, folder, plots):
-            print(printable(path), flush=True)
-
-
 def run(options: argparse.Namespace) -> int:
     if options.compare:
         old, new = (gather(select([path], options.only)) for path in options.files)
@@ -98,7 +80,8 @@ def run(options: argparse.Namespace) -> int:
         return EXIT_REGRESSED if comparison.regressions else 0
     rows = select(list(dict.fromkeys(options.files)), options.only)
     if options.output:
-        write_folder(rows, options.output, options.plots)
+        for path in write_folder(rows, options.output, options.plots):
+            print(printable(path))
     else:
         print(markdown(gather(rows)), end="")
     return 0

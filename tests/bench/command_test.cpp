@@ -1,6 +1,8 @@
 // `ffk bench` on the CPU, with shapes so small that only its bookkeeping is tested.
 #include "command.h"
 
+#include <ffk/ffk.h>
+
 #include <algorithm>
 
 namespace {
@@ -29,17 +31,21 @@ TEST_F(BenchCommand, ChecksEveryFormat) {
     }
 }
 
-TEST_F(BenchCommand, ChecksEveryBlockFormat) {
-    const std::string names = "q4_0,q8_0,q4_1,q5_0,q5_1,q4_k,q5_k,q6_k,mxfp4";
-    const std::string with_int8 = names + ",q4_0_a8,q8_0_a8,q4_k_a8";
-    auto layers =
-        rows("ffn --impl ffk --shapes 256x256 --tokens 2 --variants none --formats " + with_int8);
-    EXPECT_EQ(column(layers, "format"), split(with_int8, ','));
-    for (const Row &row : layers)
-        EXPECT_LE(std::stod(row.at("error")), std::stod(row.at("tolerance")));
-    auto decoded = rows("dequant --shapes 5x512 --impl ffk --formats " + with_int8);
-    EXPECT_EQ(column(decoded, "format"), split(names, ','));
-    EXPECT_THAT(column(decoded, "error"), testing::Each("0"));
+TEST_F(BenchCommand, ChecksEveryBlockFormatOfTheLibrary) {
+    int checked = 0;
+    for (int type = 1; const ffk_type_info *info = ffk_type_describe(ffk_type(type)); type++) {
+        if (!info->is_block)
+            continue;
+        const std::string name = info->name, formats = " --formats " + name + "," + name + "_a8";
+        auto layers = rows("ffn --impl ffk --shapes 256x256 --tokens 2 --variants none" + formats);
+        EXPECT_THAT(column(layers, "format"), ElementsAre(name, name + "_a8"));
+        EXPECT_THAT(column(layers, "verdict"), testing::Each("ok"));
+        auto decoded = rows("dequant --shapes 5x512 --impl ffk" + formats);
+        EXPECT_THAT(column(decoded, "format"), ElementsAre(name));
+        EXPECT_THAT(column(decoded, "error"), ElementsAre("0"));
+        checked++;
+    }
+    EXPECT_GE(checked, 9);
 }
 
 TEST_F(BenchCommand, TakesTwoBlockFormatsByDefault) {
@@ -54,6 +60,22 @@ TEST_F(BenchCommand, AddsVariantsAtTheEndsOfTheTokenList) {
     EXPECT_THAT(column(all, "tokens"), ElementsAre("1", "1", "1", "2", "3", "3", "3"));
     EXPECT_THAT(column(all, "variant"),
                 ElementsAre("", "borrowed", "norm+residual", "", "", "borrowed", "norm+residual"));
+}
+
+TEST_F(BenchCommand, TimesTheVariantsThatAreNamed) {
+    const std::string all = "constant,borrowed,norm+residual,batch-invariant,f32,"
+                            "f32-norm+residual,f32+norm+residual,a8";
+    const std::string command = "ffn --impl ffk --shapes 256x256 --tokens 2 --with ";
+    for (const std::string format : {"fp8", "w8a16", "q6_k"}) {
+        auto timed = rows(command + all + " --formats " + format);
+        ASSERT_EQ(column(timed, "variant"), split("," + all, ','));
+        EXPECT_THAT(column(timed, "verdict"), testing::Each("ok"));
+        // An f32 y saves the last rounding, and 8-bit activations add a coarse one.
+        EXPECT_LT(number(timed[5], "error"), number(timed[0], "error"));
+        EXPECT_GT(number(timed[8], "error"), 2 * number(timed[0], "error"));
+    }
+    EXPECT_THAT(column(rows(command + "f32,a8 --formats f32,w8a8"), "variant"),
+                ElementsAre("", "", "f32"));
 }
 
 TEST_F(BenchCommand, ListsPlansWithTheirKernels) {
@@ -149,7 +171,7 @@ TEST_F(BenchCommand, NamesBadInput) {
         {"--threads 2.5", "--threads is '2.5'"},
         {"--device cuda:", "'cuda:'"},
         {"--device tpu", "'tpu'"},
-        {"--csv same --json same", "'same'"},
+        {"--tune=1", "takes no value"},
         {"--csv no/such/folder.csv", "'no/such/folder.csv'"},
         {"moe --experts 4 --top-k 5", "--top-k is 5; it must be at most the 4 experts"},
         {"moe --experts 4097", "--experts is '4097'"},
@@ -162,6 +184,9 @@ TEST_F(BenchCommand, NamesBadInput) {
         {"scan --output /dev/null/runs", "'/dev/null/runs'"},
         {"scan --output=", "--output is empty"},
         {"ffn --experts 4", "--experts needs the suite moe, serving or scan"},
+        {"moe --with f32", "--with needs the suite ffn"},
+        {"ffn --with f32 --variants none", "--variants is none"},
+        {"ffn --impl cublaslt-bf16", "nothing to measure on cpu"},
         {"--output runs", "--output needs the suite scan"},
         {"int8 --shapes 8x8 --impl dp4a", "nothing to measure on cpu"},
     };

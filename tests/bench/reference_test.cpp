@@ -2,6 +2,10 @@
 #include "bench/bench.h"
 #include "reference/reference.h"
 
+extern "C" {
+#include "bench/harness/formats.h"
+}
+
 #include <gtest/gtest.h>
 
 #include <cmath>
@@ -53,7 +57,9 @@ TEST(BenchValues, FillsEveryTypeWithTheAskedDeviation) {
 TEST(BenchValues, FillsBlockFormatsWithAboutTheAskedDeviation) {
     const int count = 256 * 40;
     std::vector<uint16_t> data(count);
-    for (int type = FFK_TYPE_Q4_0; type <= FFK_TYPE_MXFP4; type++) {
+    for (int type = 1; const ffk_type_info *info = ffk_type_describe(ffk_type(type)); type++) {
+        if (!info->is_block)
+            continue;
         reference_fill(data.data(), ffk_type(type), count, 0.02f, 7);
         double squares = 0;
         for (int i = 0; i < count; i++)
@@ -61,6 +67,47 @@ TEST(BenchValues, FillsBlockFormatsWithAboutTheAskedDeviation) {
         // The scales of 40 blocks leave a standard error of 5%, around a mean that is 4% too high.
         EXPECT_NEAR(std::sqrt(squares / count), 0.02, 0.005) << type;
     }
+}
+
+TEST(BenchValues, EveryTypeOfWeightsHasADecoderAndIsMeasured) {
+    for (int type = 1; const ffk_type_info *info = ffk_type_describe(ffk_type(type)); type++) {
+        if (!info->is_weight)
+            continue;
+        EXPECT_EQ(reference_require_decoder(ffk_type(type)), FFK_OK) << info->name;
+        EXPECT_NE(bench_format_of(ffk_type(type), false), nullptr) << info->name;
+    }
+}
+
+TEST(BenchValues, ATypeWithoutADecoderIsAnError) {
+    const int64_t data[2] = {};
+    const double x[2] = {1, 1};
+    double y = 0;
+    const ffk_weights weights = weights_of(data, FFK_TYPE_I64, 1, 2);
+    EXPECT_EQ(reference_project(&weights, x, 1, &y), FFK_ERROR_UNSUPPORTED);
+    EXPECT_STREQ(ffk_last_error(), "the float64 reference has no decoder for i64");
+    EXPECT_TRUE(std::isnan(reference_value(data, FFK_TYPE_I64, 0)));
+}
+
+TEST(BenchRouting, RanksTiesByIndexAndNaNLast) {
+    const double logits[] = {NAN, 0, std::log(3.0), 0};
+    const ffk_routing rule = {FFK_SIZED(ffk_routing), .scoring = FFK_SCORING_SIGMOID, .scale = 2};
+    std::vector<int32_t> ids(4);
+    double weights[4];
+    reference_route(&rule, logits, 4, 4, ids.data(), weights);
+    EXPECT_EQ(ids, (std::vector<int32_t>{2, 1, 3, 0}));
+    EXPECT_DOUBLE_EQ(weights[0], 1.5);
+    EXPECT_DOUBLE_EQ(weights[1], 1);
+}
+
+TEST(BenchRouting, ChoosesOnlyFromTheBestGroups) {
+    const double logits[] = {3, -9, 1, 2};
+    const ffk_routing rule = {FFK_SIZED(ffk_routing), .scoring = FFK_SCORING_SIGMOID,
+                              .renormalize = true, .groups = 2, .top_groups = 1};
+    std::vector<int32_t> ids(2);
+    double weights[2];
+    reference_route(&rule, logits, 4, 2, ids.data(), weights);
+    EXPECT_EQ(ids, (std::vector<int32_t>{3, 2}));
+    EXPECT_DOUBLE_EQ(weights[0] + weights[1], 1);
 }
 
 TEST(BenchError, IsThatOfTheWorstRowAndKeepsNaN) {

@@ -90,7 +90,7 @@ def test_the_compiler_agrees_on_sizes_and_offsets(root):
 @pytest.mark.parametrize("enum", ENUMS)
 def test_an_enum_has_the_headers_values(header, enum):
     declared = re.findall(rf"{c_name(enum).upper()}_(\w+) = (\d+)", body(header, enum))
-    assert {each.name: each.value for each in enum} == {name: int(n) for name, n in declared}
+    assert {(each.name, str(each.value)) for each in enum} <= set(declared)
 
 
 @pytest.mark.parametrize("name", ffk.SIGNATURES)
@@ -99,6 +99,12 @@ def test_a_function_has_the_headers_signature(header, name):
     declared = [result] + ([] if parameters == "void" else parameters.split(","))
     for kind, declaration in zip(ffk.SIGNATURES[name], declared, strict=True):
         assert kind in may_stand_for(header, declaration), declaration
+
+
+def test_the_library_lists_every_type_of_the_header(header, library_path):
+    declared = re.findall(r"FFK_TYPE_(\w+) = ([1-9]\d*)", body(header, ffk.Type))
+    listed = ffk.Library(library_path).types()
+    assert [(info.name.decode().upper(), str(n)) for n, info in listed.items()] == declared
 
 
 def matrix(struct, rows, cols, values):

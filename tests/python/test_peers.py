@@ -112,6 +112,15 @@ def test_bad_flags_are_refused(peers, capsys, flags, message):
     assert message in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("flags", ["--json /dev/null/a.json", "ffn --impl grouped_mm", "--json {}"])
+def test_a_run_without_rows_leaves_old_results_alone(peers, tmp_path, flags):
+    old, link = tmp_path / "old.csv", tmp_path / "link"
+    old.write_text("old results\n")
+    os.link(old, link)
+    assert peers(f"--csv {old} {flags.format(link)}") == (2, None)
+    assert old.read_text() == "old results\n"
+
+
 def test_an_interrupted_run_keeps_its_rows(root, library_path, tmp_path):
     path, tokens = tmp_path / "rows.json", ",".join(map(str, range(1, 2000)))
     command = [sys.executable, root / "bench/python/peers.py", "ffn", *SMALL.split()]
@@ -157,15 +166,12 @@ def test_only_an_answer_from_the_timed_calls_passes(rig):
     assert (len(outcomes[0].samples), rows[-1]["note"]) == (4, "no such library")
 
 
-@pytest.mark.parametrize(
-    ("ffk_us", "target", "verdict"),
-    [(9, 1.15, "ok"), (11, 1.15, "LOSS"), (12, 1.15, "MISS LOSS"), (3, 0.2, "MISS")],
-)
-def test_ffk_is_judged_against_the_best_peer_that_is_right(ffk_us, target, verdict):
+@pytest.mark.parametrize(("ffk_us", "verdict"), [(9, "ok"), (11, "LOSS")])
+def test_ffk_is_judged_against_the_best_peer_that_is_right(ffk_us, verdict):
     times = [("ffk", ffk_us, 0), ("slow", 20, 0), ("fast", 10, 0), ("wrong", 1, 1)]
     outcomes = [Outcome(Trial(name, None), samples=[us], error=error) for name, us, error in times]
-    ours = judge(Case([], 1, 1, None, None, 0.5, {}, target), outcomes, {})[0]
-    assert (ours["verdict"], ours["best_peer_us"], ours["target_us"]) == (verdict, 10, 10 * target)
+    ours = judge(Case([], 1, 1, None, None, 0.5, {}), outcomes, {})[0]
+    assert (ours["verdict"], ours["best_peer_us"]) == (verdict, 10)
 
 
 @pytest.mark.parametrize(("kind", "first_over_eighth"), [("uniform", 1), ("zipf", 8)])

@@ -64,7 +64,7 @@ def row(impl, tokens, median_us, **more):
 
 
 SWEEP = [
-    row("ffk", 16, 6.0, floor_us=4.0, verdict="MISS LOSS", target_us=5.0),
+    row("ffk", 16, 6.0, floor_us=4.0, verdict="LOSS"),
     row("cublaslt", 16, 5.4, floor_us=4.0),
     row("ffk", 1, 5.0, floor_us=4.0),
     row("ffk", 1, 4.5, variant="plan 3"),
@@ -83,18 +83,10 @@ def test_a_table_has_a_line_for_each_case(report, save, name):
     assert (result.status, result.err) == (0, "")
     assert "## ffn on Card\n\ncuda, bf16, 2048 x 768, chained\n" in result.out
     assert [list(line.values()) for line in result.cells()] == [
-        ["1", "4.00", "5.00", "12.5 (2.50)", "MISSING", "", ""],
-        ["16", "4.00", "6.00", "5.40 (0.90)", "", "5.00", "MISS LOSS"],
+        ["1", "4.00", "5.00", "12.5 (2.50)", "MISSING", ""],
+        ["16", "4.00", "6.00", "5.40 (0.90)", "", "LOSS"],
     ]
-    assert list(result.cells()[0]) == [
-        "Tokens",
-        "Floor",
-        "ffk",
-        "cublaslt",
-        "ggml",
-        "Target",
-        "Verdict",
-    ]
+    assert list(result.cells()[0]) == ["Tokens", "Floor", "ffk", "cublaslt", "ggml", "Verdict"]
     assert '- ggml MISSING: no "libggml.so", sorry' in result.out
 
 
@@ -165,6 +157,28 @@ def test_the_folder_holds_parquet_tables_and_plots(report, save, tmp_path):
     first = plot.read_bytes()
     report(*files, "--output", folder)
     assert plot.read_bytes() == first
+
+
+@pytest.mark.parametrize("name", ["results.md", "results.parquet", "ffn-bf16-2048x768-cuda.svg"])
+def test_a_report_replaces_only_an_earlier_report(report, save, tmp_path, name):
+    folder = tmp_path / "out"
+    folder.mkdir()
+    (folder / name).write_text("my notes")
+    result = report(save("a.csv", *SWEEP), "--output", folder)
+    assert (result.status, "not from an earlier report" in result.err) == (2, True)
+    assert [(each.name, each.read_text()) for each in folder.iterdir()] == [(name, "my notes")]
+
+
+def test_a_report_that_fails_leaves_the_earlier_one(report, save, tmp_path, monkeypatch):
+    def full_disk(curve, path):
+        raise OSError("No space left on device")
+
+    folder = tmp_path / "out"
+    report(save("a.csv", *SWEEP), "--output", folder)
+    before = {each: each.read_bytes() for each in folder.iterdir()}
+    monkeypatch.setattr("reports.plots.draw", full_disk)
+    assert report(save("b.csv", *SWEEP[:3]), "--output", folder).status == 2
+    assert {each: each.read_bytes() for each in folder.iterdir()} == before
 
 
 def test_two_cards_get_a_plot_each(report, save, tmp_path):

@@ -15,3 +15,11 @@ def write_parquet(rows: list[Row], path: Path) -> None:
     schema = pyarrow.schema([(name, TYPES[COLUMNS.get(name, str)]) for name in names])
     with path.open("wb") as file:
         pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows, schema), file)
+
+
+def holds_results(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return {"suite", "median_us", "file"} <= set(pyarrow.parquet.read_schema(file).names)
+    except pyarrow.ArrowException:
+        return False

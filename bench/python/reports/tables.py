@@ -36,10 +36,9 @@ def time_cell(case: Case, name: str) -> str:
 
 
 def verdict_cell(case: Case) -> str:
-    """MISS and LOSS, from every file: each has its own targets and peers."""
+    """A loss in any file counts: each has its own peers."""
     rows = [run["ffk"] for run in case.runs if "ffk" in run and not fault(run["ffk"])]
-    words = {word for row in rows for word in str(row["verdict"]).split()}
-    return " ".join(word for word in ("MISS", "LOSS") if word in words)
+    return "LOSS" if any("LOSS" in str(row["verdict"]) for row in rows) else ""
 
 
 def figure_columns(cases: list[Case]) -> dict[str, list[str]]:
@@ -49,7 +48,7 @@ def figure_columns(cases: list[Case]) -> dict[str, list[str]]:
     columns = {"Floor": cells([case.floor_us for case in cases])}
     for name in series_in(cases):
         columns[name] = [time_cell(case, name) for case in cases]
-    for name, title in (EXTRAS | {"target_us": "Target"}).items():
+    for name, title in EXTRAS.items():
         columns[title] = cells([number(case.row("ffk"), name) for case in cases])
     columns["Verdict"] = [verdict_cell(case) for case in cases]
     return {title: column for title, column in columns.items() if any(column)}

@@ -38,7 +38,6 @@ class Case:
     expected: torch.Tensor  # ...and what they should hold.
     tolerance: float
     columns: Mapping[str, str | int]  # Of its rows, where the problem does not say it all.
-    target: float | None = None  # The most that ffk should take, as a part of the best peer's time.
     wall_clock: bool = False  # Calls wait for their answers, so there is no graph to replay.
 
 

@@ -76,5 +76,4 @@ class Dequant(Suite):
             (self.codes[0].float()[checked] * scales).bfloat16().double(),
             tolerance=0,
             columns={"op": "dequantize", "hidden": cols, "intermediate": rows, "output": "bf16"},
-            target=1 if self.rig.gpu else None,
         )

@@ -11,9 +11,6 @@ from .case import Case, Defaults, Problem, Suite, Trial, Work
 from .layer import TORCH, Layer, reference
 from .rig import Rig
 
-TARGET = 1.15
-TARGET_TOKENS = (512, 4096)
-
 
 def route(tokens: int, problem: Problem, kind: str) -> tuple[torch.Tensor, torch.Tensor]:
     """Distinct ids for each token, and weights that add up to 1."""
@@ -83,7 +80,6 @@ class Moe(Suite):
             Trial("grouped_mm", lambda: self.grouped_work(copies, x, ids, shares)),
         ]
         expected = self.expected(x[checked], ids[checked], shares[checked])
-        has_target = rig.gpu and problem.format == "bf16" and tokens in TARGET_TOKENS
         return Case(
             trials,
             copies,
@@ -92,5 +88,4 @@ class Moe(Suite):
             expected,
             layer.tolerance,
             {"op": "moe", "experts": problem.experts, "top_k": problem.top_k, "routing": kind},
-            target=TARGET if has_target else None,
         )

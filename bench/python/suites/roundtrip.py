@@ -10,8 +10,6 @@ from .case import Case, Defaults, Problem, Suite, Trial, Work
 from .layer import TORCH, Layer, eager, reference
 from .rig import Rig
 
-ONE_TOKEN_TARGET = 1 / 5
-
 
 class Roundtrip(Suite):
     on_gpu = Defaults(
@@ -57,6 +55,5 @@ class Roundtrip(Suite):
             reference(values[checked], layer.weights.gate_up, layer.weights.down),
             layer.tolerance,
             {"op": "ffn", "mode": "host", "memory": kind},
-            target=ONE_TOKEN_TARGET if tokens == 1 and self.rig.gpu else 1,
             wall_clock=True,
         )

@@ -69,8 +69,6 @@ def describe_row(row: Row, ffk_us: float | None) -> str:
             words.append(f"(error {row['error']:.1e})")
         elif ffk_us:
             words.append(f"({median_us / ffk_us:.2f}x)")
-    if row["target_us"]:
-        words.append(f"target {row['target_us']:.2f}")
     if row["verdict"] != "ok":
         words.append(str(row["verdict"]))
     return " ".join(filter(None, words))
@@ -95,7 +93,7 @@ class Session:
             for writer in writers:
                 writer.write(row)
             verdict = str(row["verdict"])
-            self.counts.update(["rows", *verdict.split()])
+            self.counts.update(["rows", verdict])
             if verdict in ("FAILED", "MISSING", "WRONG"):
                 self.counts["failures" if row["impl"] == "ffk" else "missing"] += 1
             if row["note"]:
@@ -156,6 +154,6 @@ class Session:
         counts = self.counts
         return (
             f"{counts['rows']} rows in {time.monotonic() - self._start:.1f} s. "
-            f"Targets missed: {counts['MISS']}. Lost to a peer: {counts['LOSS']}. "
+            f"Lost to a peer: {counts['LOSS']}. "
             f"Wrong or failed: {counts['failures']}. Peers missing or wrong: {counts['missing']}."
         )

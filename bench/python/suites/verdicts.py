@@ -17,21 +17,19 @@ def judge(case: Case, outcomes: list[Outcome], common: Mapping[str, Value]) -> l
     rows = []
     for outcome in outcomes:
         is_ffk = outcome.trial.impl == "ffk"
-        target_us = case.target * best_peer_us if is_ffk and case.target and best_peer_us else None
         if outcome.failure:
             verdict = "FAILED" if is_ffk else "MISSING"
         elif not is_right(outcome):
             verdict = "WRONG"
+        elif is_ffk and best_peer_us and outcome.median_us > best_peer_us:
+            verdict = "LOSS"
         else:
-            bars = {"MISS": target_us, "LOSS": best_peer_us if is_ffk else None}
-            over = [word for word, bar in bars.items() if bar and outcome.median_us > bar]
-            verdict = " ".join(over) or "ok"
+            verdict = "ok"
         row: Row = {
             **common,
             **case.columns,
             "impl": outcome.trial.impl,
             "variant": outcome.trial.variant,
-            "target_us": target_us,
             "best_peer_us": best_peer_us,
             "verdict": verdict,
             "tolerance": case.tolerance,

@@ -1,5 +1,6 @@
 """ffk_dequantize() on PyTorch's tensors, through the binding in bench/python."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -9,7 +10,12 @@ sys.path.append(str(Path(__file__).resolve().parents[3] / "bench/python"))
 import ffk
 from suites.rig import TYPES
 
-BLOCK_TYPES = [each.name for each in ffk.Type if ffk.Type.Q4_0 <= each <= ffk.Type.MXFP4]
+BUILD = Path(os.environ.get("FFK_BUILD_DIR", ffk.DEFAULT_LIBRARY.parent))
+BLOCK_TYPES = {
+    info.name.decode().upper(): number
+    for number, info in ffk.Library(BUILD / "libffk.so").types().items()
+    if info.is_block
+}
 
 
 class Library:
@@ -44,7 +50,7 @@ class Library:
 
     def dequantize_blocks(self, data, name, cols, dtype):
         """`data` holds the bytes of each row."""
-        return self.decode(self.upload(data, ffk.Weights, type=ffk.Type[name], cols=cols), dtype)
+        return self.decode(self.upload(data, ffk.Weights, type=BLOCK_TYPES[name], cols=cols), dtype)
 
     def close(self):
         for buffer in self.buffers:
