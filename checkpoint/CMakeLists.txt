@@ -18,9 +18,13 @@ endif()
 
 add_library(ffk::checkpoint ALIAS ffk_checkpoint)
 target_sources(ffk_checkpoint PRIVATE
-  bind.c config.c dtype.c file.c gguf.c gguf_keys.c gguf_split.c gguf_writer.c json.c layer.c
-  layer_table.c load.c open.c output.c pattern.c piece.c refuse.c routing.c safetensors.c scheme.c
-  selection.c settings.c shard.c table.c tensors.c weight.c writer.c)
+  open.c refuse.c table.c tensors.c
+  files/dtype.c files/file.c files/folder.c files/gguf.c files/gguf_keys.c files/gguf_split.c
+  files/gguf_writer.c files/index.c files/json.c files/output.c files/safetensors.c files/writer.c
+  load/load.c load/selection.c load/shard.c
+  model/config.c model/layer.c model/layer_table.c model/routing.c model/settings.c
+  weights/bind.c weights/pattern.c weights/piece.c weights/scheme.c weights/split_blocks.c
+  weights/weight.c)
 ffk_configure_target(ffk_checkpoint)
 ffk_configure_library(ffk_checkpoint)
 target_include_directories(ffk_checkpoint PRIVATE ${PROJECT_SOURCE_DIR})

@@ -17,7 +17,7 @@ static size_t size_of(const void *sized) {
     return *(const size_t *)sized;
 }
 
-ffk_status ffk_check_struct_size(ffk_sized_type type, const void *given, const char *name) {
+ffk_status ffk_check_struct_size(ffk_struct_sizes type, const void *given, const char *name) {
     enum {
         LARGEST_STRUCT = 4096
     }; /* Anything more is an uninitialised field. */
@@ -32,7 +32,8 @@ ffk_status ffk_check_struct_size(ffk_sized_type type, const void *given, const c
     return FFK_OK;
 }
 
-ffk_status ffk_accept_struct(ffk_sized_type type, const void *given, const char *name, void *copy) {
+ffk_status ffk_accept_struct(ffk_struct_sizes type, const void *given, const char *name,
+                             void *copy) {
     FFK_PASS(ffk_check_struct_size(type, given, name));
     const size_t size = size_of(given);
     for (size_t at = type.size; at < size; at++)
@@ -45,7 +46,7 @@ ffk_status ffk_accept_struct(ffk_sized_type type, const void *given, const char 
     return FFK_OK;
 }
 
-ffk_status ffk_return_struct(ffk_sized_type type, const void *result, const char *name,
+ffk_status ffk_return_struct(ffk_struct_sizes type, const void *result, const char *name,
                              void *given) {
     FFK_PASS(ffk_check_struct_size(type, given, name));
     const size_t size = size_of(given);

@@ -2,11 +2,10 @@
 #ifndef FFK_CHECKPOINT_REFUSE_H
 #define FFK_CHECKPOINT_REFUSE_H
 
-#include "host/api/sized.h" /* For its sizes and macros. libffk does not export its functions. */
-
 #include <ffk/checkpoint.h>
 
 #include <inttypes.h>
+#include <string.h>
 
 #define FFK_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
@@ -29,23 +28,36 @@ FFK_PRINTF(2) void ffk_leave_message(ffk_status status, const char *format, ...)
 #define FFK_NEED(pointer)                                                                          \
     FFK_PASS((pointer) ? FFK_OK : FFK_REFUSE(FFK_ERROR_INVALID, "%s is NULL", #pointer))
 
-/* The first version of each struct. These lines stay as they are when a struct grows. */
+/* The size of each struct in the first version that had it. It stays when the struct grows. */
+#define FFK_FIRST_SIZE(type, last_field)                                                           \
+    type##_first_size = offsetof(type, last_field) + sizeof(__typeof__(((type *)0)->last_field))
 enum {
-    ffk_checkpoint_info_first_size = FFK_SIZE_UP_TO(ffk_checkpoint_info, tensor_bytes),
-    ffk_layer_info_first_size = FFK_SIZE_UP_TO(ffk_layer_info, quantized_input_type),
-    ffk_load_options_first_size = FFK_SIZE_UP_TO(ffk_load_options, copy_type),
-    ffk_tensor_first_size = FFK_SIZE_UP_TO(ffk_tensor, file)
+    FFK_FIRST_SIZE(ffk_checkpoint_info, tensor_bytes),
+    FFK_FIRST_SIZE(ffk_layer_info, quantized_input_type),
+    FFK_FIRST_SIZE(ffk_load_options, copy_type),
+    FFK_FIRST_SIZE(ffk_scales, expert_data),
+    FFK_FIRST_SIZE(ffk_tensor, file),
+    FFK_FIRST_SIZE(ffk_view, scales),
+    FFK_FIRST_SIZE(ffk_weights, expert_data)
 };
 
+typedef struct ffk_struct_sizes {
+    const char *name;
+    size_t first_size, size;
+} ffk_struct_sizes;
+
+#define FFK_SIZES_OF(type) ((ffk_struct_sizes){#type, type##_first_size, sizeof(type)})
+
 /* Refuses NULL, and a struct_size that no version of the struct has had. */
-ffk_status ffk_check_struct_size(ffk_sized_type type, const void *given, const char *name);
+ffk_status ffk_check_struct_size(ffk_struct_sizes type, const void *given, const char *name);
 
 /* Copies a caller's struct. Fields that it lacks become zero, and it must not set fields that this
  * version lacks. */
-ffk_status ffk_accept_struct(ffk_sized_type type, const void *given, const char *name, void *copy);
+ffk_status ffk_accept_struct(ffk_struct_sizes type, const void *given, const char *name,
+                             void *copy);
 
 /* Fills a caller's struct up to its size, which stays. Newer fields become zero. */
-ffk_status ffk_return_struct(ffk_sized_type type, const void *result, const char *name,
+ffk_status ffk_return_struct(ffk_struct_sizes type, const void *result, const char *name,
                              void *given);
 
 #endif

@@ -26,7 +26,7 @@ ffk_status ffk_table_reserve(ffk_checkpoint *checkpoint, const ffk_file *file, s
     size_t capacity = 1;
     while (capacity < total)
         capacity *= 2;
-    ffk_entry *tensors = realloc(checkpoint->tensors, capacity * sizeof *tensors);
+    ffk_stored_tensor *tensors = realloc(checkpoint->tensors, capacity * sizeof *tensors);
     if (!tensors)
         return FFK_REFUSE_MEMORY(file->path);
     checkpoint->tensors = tensors;
@@ -34,7 +34,7 @@ ffk_status ffk_table_reserve(ffk_checkpoint *checkpoint, const ffk_file *file, s
 }
 
 static int by_position(const void *left, const void *right) {
-    const ffk_entry *a = left, *b = right;
+    const ffk_stored_tensor *a = left, *b = right;
     if (a->data != b->data)
         return a->data < b->data ? -1 : 1;
     if (a->bytes != b->bytes)
@@ -43,9 +43,9 @@ static int by_position(const void *left, const void *right) {
 }
 
 /* Also moves the name out of the header, which is freed, into the hash table. */
-static ffk_status register_name(ffk_checkpoint *checkpoint, ffk_entry *entry) {
+static ffk_status register_name(ffk_checkpoint *checkpoint, ffk_stored_tensor *entry) {
     json_t *numbers = checkpoint->tensor_numbers;
-    const ffk_entry *twin = ffk_entry_find(checkpoint, "%s", entry->name);
+    const ffk_stored_tensor *twin = ffk_tensor_find(checkpoint, "%s", entry->name);
     if (twin)
         return FFK_REFUSE_TENSOR(FFK_ERROR_CORRUPT, entry, "is also in %s", twin->file);
     json_t *number = json_integer(entry - checkpoint->tensors);
@@ -56,14 +56,32 @@ static ffk_status register_name(ffk_checkpoint *checkpoint, ffk_entry *entry) {
     return FFK_OK;
 }
 
-ffk_status ffk_table_register(ffk_checkpoint *checkpoint, size_t count) {
-    ffk_entry *entries = checkpoint->tensors + checkpoint->tensor_count - count;
+ffk_status ffk_table_sort(ffk_checkpoint *checkpoint, size_t count) {
+    ffk_stored_tensor *entries = checkpoint->tensors + checkpoint->tensor_count - count;
     qsort(entries, count, sizeof *entries, by_position);
-    for (size_t i = 0; i < count; i++) {
-        if (i > 0 && entries[i].data < entries[i - 1].data + entries[i - 1].bytes)
+    for (size_t i = 1; i < count; i++)
+        if (entries[i].data < entries[i - 1].data + entries[i - 1].bytes)
             return FFK_REFUSE_TENSOR(FFK_ERROR_CORRUPT, &entries[i], "overlaps \"%s\"",
                                      entries[i - 1].name);
-        FFK_PASS(register_name(checkpoint, &entries[i]));
+    return FFK_OK;
+}
+
+static bool is_placed_elsewhere(const ffk_stored_tensor *entry, ffk_placement placement) {
+    const char *shard = ffk_json_text(placement.weight_map, entry->name, NULL);
+    return shard && placement.shard && strcmp(shard, placement.shard) != 0;
+}
+
+ffk_status ffk_table_register(ffk_checkpoint *checkpoint, size_t count, ffk_placement placement) {
+    ffk_stored_tensor *entries = checkpoint->tensors + checkpoint->tensor_count - count;
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (is_placed_elsewhere(&entries[i], placement))
+            free(entries[i].shape);
+        else
+            memmove(&entries[kept++], &entries[i], sizeof *entries);
     }
+    checkpoint->tensor_count -= (int64_t)(count - kept);
+    for (size_t i = 0; i < kept; i++)
+        FFK_PASS(register_name(checkpoint, &entries[i]));
     return FFK_OK;
 }

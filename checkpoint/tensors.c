@@ -1,6 +1,6 @@
 /* Finding tensors. */
 #include "checkpoint/bounds.h"
-#include "checkpoint/piece.h"
+#include "checkpoint/weights/piece.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -10,24 +10,25 @@ enum {
     NAME_ROOM = FFK_MAX_NAME_BYTES + 2
 };
 
-__attribute__((format(printf, 3, 0))) static const ffk_entry *
+__attribute__((format(printf, 3, 0))) static const ffk_stored_tensor *
 find(const ffk_checkpoint *checkpoint, char name[NAME_ROOM], const char *format, va_list parts) {
     (void)vsnprintf(name, NAME_ROOM, format, parts);
     const json_t *number = json_object_get(checkpoint->tensor_numbers, name);
     return number ? &checkpoint->tensors[json_integer_value(number)] : NULL;
 }
 
-const ffk_entry *ffk_entry_find(const ffk_checkpoint *checkpoint, const char *format, ...) {
+const ffk_stored_tensor *ffk_tensor_find(const ffk_checkpoint *checkpoint, const char *format,
+                                         ...) {
     char name[NAME_ROOM];
     va_list parts;
     va_start(parts, format);
-    const ffk_entry *entry = find(checkpoint, name, format, parts);
+    const ffk_stored_tensor *entry = find(checkpoint, name, format, parts);
     va_end(parts);
     return entry;
 }
 
-ffk_status ffk_entry_require(const ffk_checkpoint *checkpoint, const ffk_entry **entry,
-                             const char *format, ...) {
+ffk_status ffk_tensor_require(const ffk_checkpoint *checkpoint, const ffk_stored_tensor **entry,
+                              const char *format, ...) {
     char name[NAME_ROOM];
     va_list parts;
     va_start(parts, format);
@@ -38,14 +39,14 @@ ffk_status ffk_entry_require(const ffk_checkpoint *checkpoint, const ffk_entry *
     return FFK_OK;
 }
 
-ffk_entry_text ffk_entry_describe(const ffk_entry *entry) {
+ffk_tensor_text ffk_tensor_describe(const ffk_stored_tensor *entry) {
     enum {
         SHOWN = 4
     }; /* Of 21 bytes at most, which always fit. */
-    ffk_entry_text result;
+    ffk_tensor_text result;
     char *const end = result.text + sizeof result.text;
     char *at = result.text;
-    at += snprintf(at, (size_t)(end - at), "%s [", entry->dtype->name);
+    at += snprintf(at, (size_t)(end - at), "%s [", entry->dtype.name);
     for (int32_t i = 0; i < entry->rank && i < SHOWN; i++)
         at += snprintf(at, (size_t)(end - at), "%s%" PRId64, i ? ", " : "", entry->shape[i]);
     (void)snprintf(at, (size_t)(end - at), "%s]", entry->rank > SHOWN ? ", ..." : "");
@@ -60,16 +61,16 @@ static ffk_status check_index(const ffk_checkpoint *checkpoint, int64_t index, i
     return FFK_OK;
 }
 
-static ffk_status return_tensor(const ffk_entry *entry, ffk_tensor *tensor) {
+static ffk_status return_tensor(const ffk_stored_tensor *entry, ffk_tensor *tensor) {
     const ffk_tensor result = {.name = entry->name,
-                               .dtype = entry->dtype->name,
-                               .type = entry->dtype->type,
+                               .dtype = entry->dtype.name,
+                               .type = entry->dtype.type,
                                .rank = entry->rank,
                                .shape = entry->shape,
                                .data = entry->data,
                                .bytes = entry->bytes,
                                .file = entry->file};
-    return ffk_return_struct(FFK_SIZED_TYPE(ffk_tensor), &result, "tensor", tensor);
+    return ffk_return_struct(FFK_SIZES_OF(ffk_tensor), &result, "tensor", tensor);
 }
 
 ffk_status ffk_checkpoint_get_metadata(const ffk_checkpoint *checkpoint, int64_t index,
@@ -94,8 +95,8 @@ ffk_status ffk_checkpoint_find_tensor(const ffk_checkpoint *checkpoint, const ch
                                       ffk_tensor *tensor) {
     FFK_NEED(checkpoint);
     FFK_NEED(name);
-    const ffk_entry *entry = NULL;
-    FFK_PASS(ffk_entry_require(checkpoint, &entry, "%s", name));
+    const ffk_stored_tensor *entry = NULL;
+    FFK_PASS(ffk_tensor_require(checkpoint, &entry, "%s", name));
     return return_tensor(entry, tensor);
 }
 
@@ -103,16 +104,16 @@ ffk_status ffk_checkpoint_get_view(const ffk_checkpoint *checkpoint, const char 
                                    ffk_view *view) {
     FFK_NEED(checkpoint);
     FFK_NEED(name);
-    const ffk_entry *entry = NULL;
-    FFK_PASS(ffk_entry_require(checkpoint, &entry, "%s", name));
-    if (entry->dtype->type == FFK_TYPE_NONE)
+    const ffk_stored_tensor *entry = NULL;
+    FFK_PASS(ffk_tensor_require(checkpoint, &entry, "%s", name));
+    if (entry->dtype.type == FFK_TYPE_NONE)
         return FFK_REFUSE_TENSOR(FFK_ERROR_UNSUPPORTED, entry, "is %s, a type that ffk lacks",
-                                 entry->dtype->name);
+                                 entry->dtype.name);
     const int64_t cols = entry->rank > 0 ? entry->shape[entry->rank - 1] : 1;
     ffk_piece all = ffk_piece_of_row(cols);
     for (int32_t i = 0; i + 1 < entry->rank; i++)
         all.rows *= entry->shape[i];
     ffk_view result;
     FFK_PASS(ffk_piece_view(entry, all, &(ffk_copies){.lasting = true}, &result));
-    return ffk_return_struct(FFK_SIZED_TYPE(ffk_view), &result, "view", view);
+    return ffk_return_struct(FFK_SIZES_OF(ffk_view), &result, "view", view);
 }

@@ -7,8 +7,8 @@
 #include <string.h>
 
 enum {
-    NOTE_BYTES = 512,
-    ROW_BYTES = 1024
+    NOTE_BYTES = 1024,
+    ROW_BYTES = 2048
 };
 
 #define ROW_FORMAT "%7s  %7s  %12s  %-14s  %-14s  %9s"
@@ -102,9 +102,14 @@ static void print_rows(int64_t first, int64_t last, const char *row) {
         cli_line(stdout, "%-8s %s", range, row);
 }
 
-/* Neighbours that look alike share a row. A GGUF file mixes types, so a layer of a type that ffk
- * lacks gets the reason as its row, and the others are still shown. */
-static ffk_status print_layers(const ffk_checkpoint *checkpoint, int64_t layers, bool gguf) {
+/* Such a layer gets the reason as its row, and the others are still shown: a GGUF file mixes types,
+ * and one shard of a model may end inside a layer. */
+static bool is_refusal(ffk_status status) {
+    return status == FFK_ERROR_NOT_FOUND || status == FFK_ERROR_UNSUPPORTED;
+}
+
+/* Neighbours that look alike share a row. */
+static ffk_status print_layers(const ffk_checkpoint *checkpoint, int64_t layers) {
     cli_line(stdout, "%-8s " ROW_FORMAT, "layers", "experts", "hidden", "intermediate", "weights",
              "activation", "per layer");
     char previous[ROW_BYTES] = "";
@@ -118,9 +123,11 @@ static ffk_status print_layers(const ffk_checkpoint *checkpoint, int64_t layers,
             CLI_TRY(format_layer(checkpoint, index, layer, row, &total));
             assumed |= layer.activation_assumed;
             found++;
-        } else if (status == FFK_ERROR_UNSUPPORTED && gguf) {
+        } else if (!ffk_checkpoint_has_layer(checkpoint, index)) {
+            snprintf(row, sizeof row, "no FFN in these files");
+        } else if (is_refusal(status)) {
             snprintf(row, sizeof row, "%s", ffk_last_error());
-        } else if (status != FFK_ERROR_NOT_FOUND) {
+        } else {
             return status;
         }
         if (strcmp(row, previous) != 0) {
@@ -167,7 +174,7 @@ static ffk_status print_checkpoint(const ffk_checkpoint *checkpoint, const cli_o
     if (info.layers == 0)
         return FFK_OK;
     putchar('\n');
-    return print_layers(checkpoint, info.layers, is_gguf(&info));
+    return print_layers(checkpoint, info.layers);
 }
 
 static ffk_status inspect(const cli_options *options, bool *check_failed) {

@@ -10,7 +10,8 @@
  *
  * Results     A sized struct that a call fills needs its struct_size set first. Strings and data
  *             that come from a checkpoint are read-only host memory and last until it is closed.
- *             Strings come from the file as they are: escape them before printing.
+ *             Strings come from the file as they are, so escape them before printing; only a zero
+ *             byte in JSON becomes U+FFFD.
  * Files       They are mapped, not read, so they must not be cut or rewritten in place while open.
  * Threads     Any number of threads may share a checkpoint. A writer serves one thread at a time.
  */
@@ -33,7 +34,8 @@ typedef struct ffk_checkpoint ffk_checkpoint;
  * and all of them are checked. */
 FFK_API ffk_status ffk_checkpoint_open(const char *path, ffk_checkpoint **checkpoint);
 
-/* One safetensors or GGUF file, such as one of activations. Nothing beside it is read. */
+/* The same for files that hold data and no model, such as recorded inputs. It reads no config and
+ * nothing else that lies beside them. */
 FFK_API ffk_status ffk_checkpoint_open_file(const char *path, ffk_checkpoint **checkpoint);
 
 /* `data` is one safetensors or GGUF file at any alignment. It is not copied and must outlive the
@@ -54,7 +56,8 @@ typedef struct ffk_checkpoint_info {
     int64_t layers;
     int64_t files, tensors, metadata; /* How many of each there are. */
     int64_t tensor_bytes;             /* Of all tensors together. */
-    /* `config` as its file spells it, Infinity and NaN included, in UTF-8. Since version 1.1. */
+    /* The config.json in UTF-8, with every value spelled as it was saved, Infinity and NaN too; or
+     * NULL. It is the text to pass on to a new model. Since version 1.1. */
     const char *config_source;
 } ffk_checkpoint_info;
 
@@ -114,6 +117,10 @@ FFK_API ffk_status ffk_checkpoint_get_weights(const ffk_checkpoint *checkpoint, 
  * hold, or a tensor that it lacks, is FFK_ERROR_NOT_FOUND. A quantised weight is never read as if
  * it had no scales, and no routing is guessed: such errors name the tensor or the setting. In all
  * these calls `options` may be NULL, which takes the whole layer. */
+
+/* Whether the files hold any tensor of this layer's FFN. If they do, FFK_ERROR_NOT_FOUND from the
+ * calls below means a broken layer, not an absent one, so a pass over a model must not skip it. */
+FFK_API bool ffk_checkpoint_has_layer(const ffk_checkpoint *checkpoint, int64_t layer);
 
 typedef enum ffk_layer_part FFK_ENUM {
     /* An ffn if the layer is dense, and otherwise a moe with its router and shared expert. Either

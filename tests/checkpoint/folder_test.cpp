@@ -116,8 +116,41 @@ TEST_F(CheckpointFolder, BrokenShardsAreNamed) {
     EXPECT_TRUE(refused(with(index_name, R"({"weight_map": {"w": 1}})"), corrupt, {"\"w\""}));
     EXPECT_TRUE(refused(with("b.safetensors", second.file().substr(0, 200)), corrupt,
                         {"b.safetensors is cut short"}));
-    EXPECT_TRUE(refused(with("b.safetensors", whole.file()), corrupt,
-                        {"b.safetensors", "gate_proj", "also in", "a.safetensors"}));
+    const Tensor unlisted = tensor("unlisted", F32, {1});
+    first.set(unlisted);
+    EXPECT_TRUE(refused(with("b.safetensors", Model(second).set(unlisted).file()), corrupt,
+                        {"b.safetensors", "unlisted", "also in", "a.safetensors"}));
+}
+
+TEST_F(CheckpointFolder, TheIndexDecidesBetweenAnOverlayAndAnOldTensor) {
+    first.set(filled(whole.tensors[2].name, BF16, {8, 12}, 1));
+    write_shards();
+    for (const std::string overlay : {"0.safetensors", "b.safetensors"}) { // Read first, and last.
+        folder.write(overlay, second.file());
+        folder.write(index_name, index(overlay));
+        expect_ffn(Opened(folder.path), expected);
+        EXPECT_EQ(Opened(folder.path).info().tensors, 3);
+        EXPECT_EQ(Opened(folder.path).info().tensor_bytes, 3 * 8 * 12 * 2);
+    }
+}
+
+TEST_F(CheckpointFolder, AnIndexCountsBesideModelSafetensorsOnlyIfItNamesThatFile) {
+    write_shards();
+    folder.write("model.safetensors", second.file());
+    EXPECT_EQ(Opened(folder.path).info().files, 1);
+    folder.write(index_name, "a leftover");
+    EXPECT_EQ(Opened(folder.path).info().files, 1);
+    folder.write(index_name, index("model.safetensors"));
+    expect_ffn(Opened(folder.path), expected);
+}
+
+TEST_F(CheckpointFolder, AFileOfDataIgnoresItsNeighbours) {
+    folder.write("config.json", "broken");
+    const std::string path = folder.write("x.safetensors", Model{{tensor("x", F32, {2})}}.file());
+    ffk_checkpoint *opened = nullptr;
+    EXPECT_EQ(ffk_checkpoint_open_file(path.c_str(), &opened), FFK_OK);
+    ffk_checkpoint_close(opened);
+    EXPECT_TRUE(refused(Opened(path).status, FFK_ERROR_CORRUPT, {"config.json"}));
 }
 
 TEST_F(CheckpointFolder, PathsWithoutAModelAreNamed) {
@@ -143,6 +176,7 @@ TEST_F(CheckpointFolder, ConfigsLoadAsPythonAndWindowsSaveThem) {
         folder.write("config.json", saved);
         const Opened opened(folder.path);
         expect_ffn(opened, expected);
+        EXPECT_EQ(opened.info().config_source, config);
         const std::string strict = opened.info().config;
         EXPECT_EQ(strict[0], '{');
         EXPECT_TRUE(contains(strict, "\"NaN \\\" Infinity\""));

@@ -220,6 +220,18 @@ TEST(CheckpointLayer, ANormIsNeverGuessed) {
                             FFK_ERROR_CORRUPT, {"rms_norm_eps"}));
 }
 
+TEST(CheckpointLayer, AnAbsentLayerDiffersFromOneThatLacksATensor) {
+    Model model;
+    add_ffn(model, {"model.layers.1.mlp."});
+    const Opened opened(model.drop("model.layers.1.mlp.up_proj.weight"), config("llama"));
+    for (const int64_t absent : {-1, 0, 2}) {
+        EXPECT_FALSE(ffk_checkpoint_has_layer(opened, absent));
+        EXPECT_TRUE(refused(try_layer(opened, absent), FFK_ERROR_NOT_FOUND, {"no FFN"}));
+    }
+    EXPECT_TRUE(ffk_checkpoint_has_layer(opened, 1));
+    EXPECT_TRUE(refused(try_layer(opened, 1), FFK_ERROR_NOT_FOUND, {"1.mlp.up_proj.weight"}));
+}
+
 TEST(CheckpointLayer, TensorsThatDoNotFitAreNamed) {
     Model good;
     add_ffn(good);

@@ -47,7 +47,7 @@ TEST(CheckpointReader, QuickListsTensorsOfAnyTypeAndRank) {
         require(ffk_checkpoint_get_tensor(opened, i, &listed));
         EXPECT_EQ(listed.name, expected.name);
         EXPECT_EQ(listed.dtype, expected.dtype);
-        EXPECT_EQ(listed.type == NONE, i >= 4);
+        EXPECT_EQ(listed.type == NONE, i >= 5);
         EXPECT_EQ(Shape(listed.shape, listed.shape + listed.rank), expected.shape);
         EXPECT_EQ(std::string(static_cast<const char *>(listed.data), listed.bytes),
                   expected.bytes);
@@ -65,8 +65,18 @@ TEST(CheckpointReader, QuickListsTensorsOfAnyTypeAndRank) {
     EXPECT_EQ(view_of(opened, "scalar").cols, 1);
     EXPECT_EQ(view_of(opened, "empty").rows, 0);
     ffk_view view{FFK_SIZED(ffk_view)};
-    EXPECT_TRUE(refused(ffk_checkpoint_get_view(opened, "ids", &view), FFK_ERROR_UNSUPPORTED,
-                        {"\"ids\"", "I64"}));
+    EXPECT_TRUE(refused(ffk_checkpoint_get_view(opened, "sixes", &view), FFK_ERROR_UNSUPPORTED,
+                        {"\"sixes\"", "F6_E3M2"}));
+}
+
+TEST(CheckpointReader, MetadataMayHoldAZeroByte) {
+    const Opened opened(raw_file(R"({"__metadata__": {"k\u0000": "a\u0000b \\u0000"}})"),
+                        R"({"note": "\u0000", "model_type": "llama\u0000"})");
+    const char *key = nullptr, *value = nullptr;
+    require(ffk_checkpoint_get_metadata(opened, 0, &key, &value));
+    EXPECT_STREQ(key, "k\uFFFD");
+    EXPECT_STREQ(value, "a\uFFFDb \\u0000");
+    EXPECT_STREQ(opened.info().architecture, "llama\uFFFD");
 }
 
 TEST(CheckpointReader, TheOrderOfTheHeaderMeansNothing) {

@@ -106,8 +106,7 @@ TEST_F(Limits, AnIndexCannotHaveOneFileReadOverAndOver) {
     for (const std::string &members : {note, note + tensor}) {
         folder.write("a", raw_file("{" + members + "}"));
         const Meter meter;
-        EXPECT_TRUE(refused(Opened(index).status, FFK_ERROR_CORRUPT,
-                            {members == note ? "has no tensors" : "is also in"}));
+        EXPECT_TRUE(refused(Opened(index).status, FFK_ERROR_CORRUPT, {"by the index twice"}));
         EXPECT_LT(meter.bytes, 10 * std::ssize(members));
     }
 }
