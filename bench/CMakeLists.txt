@@ -6,7 +6,7 @@ add_library(ffk_bench STATIC
   main.c
   harness/cpu_floor.c harness/experts.c harness/folder.c harness/formats.c harness/layer.c
   harness/matrix.c harness/measure.c harness/options.c harness/records.c harness/report.c
-  harness/rig.c harness/routed.c harness/runner.c harness/statistics.c
+  harness/own_layer.c harness/rig.c harness/routed.c harness/runner.c harness/statistics.c
   peers/ggml.c peers/ggml_library.c peers/openblas.c peers/pipeline.c
   suites/dequant.c suites/ffn.c suites/int8.c suites/moe.c suites/pipeline.c suites/roundtrip.c
   suites/scan.c suites/server.c suites/serving.c suites/stack.c suites/stack_model.c suites/suite.c)

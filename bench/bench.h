@@ -16,10 +16,13 @@ int ffk_bench_main(int argc, char **argv);
 typedef struct ffk_bench_timing {
     double median_us; /* Of one call in a chain of calls. */
     double floor_us;  /* Of a plain read of as many bytes as the weights and their scales. */
+    int copies;       /* Of the layer, which the calls took in turn. */
+    int cold_copies;  /* As many as keep it out of the cache, if memory had allowed. */
 } ffk_bench_timing;
 
 /* Times the layer as a model would meet it, with its weights out of the cache. `desc` and `x`, of a
- * float type, are in host memory; the layer is copied to the device as often as that takes. */
+ * float type, are in host memory; the layer is copied to the device as often as that takes. The
+ * copies get half of a GPU's memory, or a quarter of a CPU's and at most 768 MiB. */
 ffk_status ffk_bench_time_ffn(ffk_context *context, const ffk_ffn_desc *desc, const ffk_view *x,
                               ffk_bench_timing *timing);
 

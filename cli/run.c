@@ -176,6 +176,11 @@ static ffk_status print_time(const run_state *run) {
               timing.median_us / timing.floor_us);
     cli_field("floor", "%.2f us to read %s of weights from memory, at %.1f GB/s", timing.floor_us,
               cli_bytes(bytes).text, (double)bytes / timing.floor_us / 1000);
+    if (timing.copies < timing.cold_copies)
+        cli_field("note",
+                  "memory allowed %d of the %d copies that keep the weights out of the cache, "
+                  "so both times may be too short",
+                  timing.copies, timing.cold_copies);
     return FFK_OK;
 }
 
@@ -201,6 +206,9 @@ static ffk_status run_layer(run_state *run) {
         CLI_TRY(check_against_float64(run));
     if (options->expect)
         CLI_TRY(check_against_file(run));
+    /* Timing makes copies of its own, and can use the memory. */
+    ffk_op_destroy(run->op);
+    run->op = NULL;
     /* The speed of a wrong answer is of no interest. */
     bool timed = (options->time || !options->input) && run->y.rows > 0 && !run->check_failed;
     return timed ? print_time(run) : FFK_OK;

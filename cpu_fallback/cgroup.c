@@ -1,4 +1,5 @@
-/* A container sees every processor of its host, and is throttled if it uses more than its quota. */
+/* A container sees every processor and all the memory of its host. It is throttled if it uses more
+ * than its quota of the one, and killed if it passes its limit on the other. */
 #include "cpu_fallback/machine.h"
 
 #include "core/matrix.h"
@@ -9,16 +10,23 @@
 
 #define NO_QUOTA INT64_MAX
 
+/* A controller, and how to read its quota from one cgroup's folder. */
+typedef struct resource {
+    const char *controller;
+    int64_t (*quota_of)(const char *folder, bool v2);
+} resource;
+
 /* A mounted hierarchy that can hold quotas. `root` is the cgroup that appears at `point`. */
 typedef struct cgroup_mount {
+    const resource *limited;
     bool v2;
     const char *root, *point;
 } cgroup_mount;
 
-/* Whether a comma-separated list names the cpu controller; cpuset and cpuacct are others. */
-static bool lists_cpu(char *controllers) {
+/* Whether a comma-separated list names the controller; cpuset and cpuacct are not cpu. */
+static bool lists(char *controllers, const resource *limited) {
     while (controllers) {
-        if (strcmp(strsep(&controllers, ","), "cpu") == 0) {
+        if (strcmp(strsep(&controllers, ","), limited->controller) == 0) {
             return true;
         }
     }
@@ -49,7 +57,7 @@ static const char *unescape(char *path) {
 }
 
 /* A line is: id parent device root point options [tags] - type source controllers */
-static bool parse_mount(char *line, cgroup_mount *mount) {
+static bool parse_mount(char *line, const resource *limited, cgroup_mount *mount) {
     char *tail = strstr(line, " - ");
     char *root = field_after(&line, 3, " ");
     char *point = field_after(&line, 0, " ");
@@ -57,12 +65,13 @@ static bool parse_mount(char *line, cgroup_mount *mount) {
         return false;
     }
     const char *type = field_after(&tail, 2, " ");
-    *mount = (cgroup_mount){strcmp(type, "cgroup2") == 0, unescape(root), unescape(point)};
-    return mount->v2 || (strcmp(type, "cgroup") == 0 && lists_cpu(field_after(&tail, 1, " \n")));
+    *mount = (cgroup_mount){limited, strcmp(type, "cgroup2") == 0, unescape(root), unescape(point)};
+    return mount->v2 ||
+           (strcmp(type, "cgroup") == 0 && lists(field_after(&tail, 1, " \n"), limited));
 }
 
 /* Without a quota, v2 holds "max" and v1 holds -1. */
-static int64_t quota_of(const char *folder, bool v2) {
+static int64_t processors_of(const char *folder, bool v2) {
     int64_t times[2] = {0};
     if (v2) {
         ffk_cpu_read_integers(folder, "cpu.max", times, 2);
@@ -72,6 +81,19 @@ static int64_t quota_of(const char *folder, bool v2) {
     }
     /* Rounded down: one throttled thread would stall every other at the end of its step. */
     return times[0] > 0 && times[1] > 0 ? ffk_max(1, times[0] / times[1]) : NO_QUOTA;
+}
+
+/* Past v2's memory.high a process is not killed, but slowed to a crawl. */
+static int64_t bytes_of(const char *folder, bool v2) {
+    int64_t hard = NO_QUOTA, soft = NO_QUOTA;
+    int64_t value = 0;
+    if (ffk_cpu_read_integers(folder, v2 ? "memory.max" : "memory.limit_in_bytes", &value, 1)) {
+        hard = value;
+    }
+    if (ffk_cpu_read_integers(folder, "memory.high", &value, 1)) {
+        soft = value;
+    }
+    return ffk_min(hard, soft);
 }
 
 /* The tightest quota from `cgroup` up to the top of what the mount shows. */
@@ -86,10 +108,10 @@ static int64_t quota_above(const cgroup_mount *mount, const char *cgroup) {
         return NO_QUOTA;
     }
     char *below_point = folder + strlen(mount->point);
-    int64_t quota = quota_of(folder, mount->v2);
+    int64_t quota = mount->limited->quota_of(folder, mount->v2);
     for (char *slash = strrchr(below_point, '/'); slash; slash = strrchr(below_point, '/')) {
         *slash = '\0';
-        quota = ffk_min(quota, quota_of(folder, mount->v2));
+        quota = ffk_min(quota, mount->limited->quota_of(folder, mount->v2));
     }
     return quota;
 }
@@ -106,7 +128,7 @@ static int64_t quota_in_mount(const cgroup_mount *mount, const char *cgroup_path
         char *rest = line;
         char *controllers = field_after(&rest, 1, ":");
         const char *cgroup = field_after(&rest, 0, "\n");
-        if (cgroup && (mount->v2 ? *controllers == '\0' : lists_cpu(controllers))) {
+        if (cgroup && (mount->v2 ? *controllers == '\0' : lists(controllers, mount->limited))) {
             quota = ffk_min(quota, quota_above(mount, cgroup));
         }
     }
@@ -114,7 +136,8 @@ static int64_t quota_in_mount(const cgroup_mount *mount, const char *cgroup_path
     return quota;
 }
 
-int64_t ffk_cpu_cgroup_quota(const char *cgroup_path, const char *mountinfo_path) {
+static int64_t tightest_quota(const resource *limited, const char *cgroup_path,
+                              const char *mountinfo_path) {
     FILE *file = fopen(mountinfo_path, "re");
     if (!file) {
         return NO_QUOTA;
@@ -123,10 +146,18 @@ int64_t ffk_cpu_cgroup_quota(const char *cgroup_path, const char *mountinfo_path
     char line[PATH_MAX];
     while (fgets(line, sizeof line, file)) {
         cgroup_mount mount;
-        if (parse_mount(line, &mount)) {
+        if (parse_mount(line, limited, &mount)) {
             quota = ffk_min(quota, quota_in_mount(&mount, cgroup_path));
         }
     }
     (void)fclose(file);
     return quota;
+}
+
+int64_t ffk_cpu_cgroup_quota(const char *cgroup_path, const char *mountinfo_path) {
+    return tightest_quota(&(resource){"cpu", processors_of}, cgroup_path, mountinfo_path);
+}
+
+int64_t ffk_cpu_cgroup_memory(const char *cgroup_path, const char *mountinfo_path) {
+    return tightest_quota(&(resource){"memory", bytes_of}, cgroup_path, mountinfo_path);
 }

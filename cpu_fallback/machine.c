@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -68,7 +69,15 @@ void ffk_cpu_read_name(char *name, size_t size) {
 }
 
 int64_t ffk_cpu_memory_bytes(void) {
-    return ffk_max(0, sysconf(_SC_PHYS_PAGES)) * ffk_max(0, sysconf(_SC_PAGESIZE));
+    static const int resources[] = {RLIMIT_AS, RLIMIT_DATA};
+    int64_t bytes = ffk_max(0, sysconf(_SC_PHYS_PAGES)) * ffk_max(0, sysconf(_SC_PAGESIZE));
+    for (size_t i = 0; i < sizeof resources / sizeof resources[0]; i++) {
+        struct rlimit limit;
+        if (getrlimit(resources[i], &limit) == 0 && limit.rlim_cur < (rlim_t)bytes) {
+            bytes = (int64_t)limit.rlim_cur;
+        }
+    }
+    return ffk_min(bytes, ffk_cpu_cgroup_memory("/proc/self/cgroup", "/proc/self/mountinfo"));
 }
 
 int64_t ffk_cpu_cache_bytes(void) {

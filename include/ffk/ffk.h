@@ -267,7 +267,8 @@ typedef struct ffk_context_info {
     int32_t processors;   /* Multiprocessors of a GPU; threads in use on a CPU. */
     int32_t compute_capability;              /* 90 for 9.0; 0 on a CPU. */
     int32_t driver_version, runtime_version; /* 13000 for CUDA 13.0; 0 on a CPU. */
-    int64_t memory_bytes, cache_bytes;       /* Main memory and the last-level cache; 0: unknown. */
+    /* Main memory, on a CPU within any cgroup or rlimit, and the last-level cache; 0: unknown. */
+    int64_t memory_bytes, cache_bytes;
     /* Why FFK_DEVICE_AUTO took the CPU and not the GPU, such as a driver that is too old. NULL for
      * every other context. */
     const char *fallback_reason;

@@ -8,4 +8,7 @@ ffk_add_gtest(ffk_cli_tests
           files_test.cpp gguf_test.cpp program.cpp quantize_test.cpp
           readers_test.cpp run_test.cpp
   LIBRARIES ffk_test_files)
+if(NOT FFK_SANITIZE) # A sanitizer takes memory of its own.
+  target_sources(ffk_cli_tests PRIVATE memory_test.cpp)
+endif()
 add_dependencies(ffk_cli_tests ffk_cli)

@@ -96,6 +96,23 @@ TEST_F(Container, MissingOrBrokenFilesMeanNoQuota) {
     EXPECT_EQ(quota(), no_quota);
 }
 
+TEST_F(Container, TheTightestLimitOnMemoryCounts) {
+    const auto memory = [&] { return ffk_cpu_cgroup_memory(cgroup.c_str(), mountinfo.c_str()); };
+    mount_v2("/pod/app");
+    append("v2/pod/app/memory.max", "max");
+    EXPECT_EQ(memory(), no_quota);
+    append("v2/pod/memory.max", "3000000000");
+    EXPECT_EQ(memory(), 3000000000);
+    append("v2/pod/app/memory.high", "2000000000");
+    EXPECT_EQ(memory(), 2000000000);
+
+    append("cgroup", "4:memory:/job");
+    mount("/", "memory", "cgroup cgroup rw,memory");
+    append("memory/job/memory.limit_in_bytes", "1000000");
+    EXPECT_EQ(memory(), 1000000);
+    EXPECT_EQ(quota(), no_quota);
+}
+
 TEST(Machine, TheAffinityMaskLimitsTheThreads) {
     std::jthread([] {
         cpu_set_t one;
