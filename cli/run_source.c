@@ -60,18 +60,34 @@ ffk_load_options cli_load_options(const cli_options *options) {
                               .quantize_activations = options->quantize_activations};
 }
 
-/* Without --layer, the first layer that the files hold: one shard of a model starts late. */
+/* Whether the search for a first layer goes on past this one. A shard of a model starts late, and
+ * perhaps inside a layer; and a mixture of experts may start with dense layers. */
+static bool is_passed_over(const ffk_checkpoint *model, int64_t index,
+                           const ffk_load_options *load) {
+    ffk_layer_info layer = {FFK_SIZED(ffk_layer_info)};
+    if (!ffk_checkpoint_has_layer(model, index) ||
+        (load->expert > 0 && ffk_checkpoint_get_layer_info(model, index, NULL, &layer) == FFK_OK &&
+         layer.experts == 0))
+        return true;
+    if (index == 0 ||
+        ffk_checkpoint_get_layer_info(model, index, load, &layer) != FFK_ERROR_NOT_FOUND)
+        return false;
+    cli_note_broken_layer(index);
+    return true;
+}
+
+void cli_note_broken_layer(int64_t layer) {
+    cli_field("note", "passing over layer %" PRId64 ": %s", layer, ffk_last_error());
+}
+
 static ffk_status find_layer(const cli_options *options, const ffk_load_options *load,
                              cli_run_source *source, ffk_layer_info *layer) {
     ffk_checkpoint_info info = {FFK_SIZED(ffk_checkpoint_info)};
     CLI_TRY(ffk_checkpoint_get_info(source->model, &info));
-    source->layer = options->layer;
-    if (options->layer == CLI_UNSET) {
-        for (source->layer = 0; source->layer + 1 < info.layers; source->layer++)
-            if (ffk_checkpoint_get_layer_info(source->model, source->layer, load, layer) !=
-                FFK_ERROR_NOT_FOUND)
-                break;
-    }
+    source->layer = options->layer == CLI_UNSET ? 0 : options->layer;
+    while (options->layer == CLI_UNSET && source->layer + 1 < info.layers &&
+           is_passed_over(source->model, source->layer, load))
+        source->layer++;
     return ffk_checkpoint_get_layer_info(source->model, source->layer, load, layer);
 }
 

@@ -40,6 +40,9 @@ void cli_run_source_close(cli_run_source *source);
 /* The flags that say what to take of a layer. */
 ffk_load_options cli_load_options(const cli_options *options);
 
+/* Says that the layer is left out, and why: ffk_last_error() names what it lacks. */
+void cli_note_broken_layer(int64_t layer);
+
 ffk_status cli_run_source_create(const cli_run_source *source, ffk_stream *stream, ffk_op **op);
 
 #endif

@@ -156,8 +156,12 @@ static ffk_status tune_shapes(tune_state *state, const ffk_checkpoint *model, in
         ffk_layer_info *shape = &shapes[count];
         *shape = (ffk_layer_info){FFK_SIZED(ffk_layer_info)};
         const ffk_status status = ffk_checkpoint_get_layer_info(model, layer, &load, shape);
-        if (status == FFK_ERROR_NOT_FOUND) /* One shard of a model starts late. */
+        /* One shard of a model starts late, and may start or end inside a layer. */
+        if (status == FFK_ERROR_NOT_FOUND) {
+            if (ffk_checkpoint_has_layer(model, layer))
+                cli_note_broken_layer(layer);
             continue;
+        }
         CLI_TRY(status);
         const ffk_layer_info *first = shapes;
         while (!same_shape(first, shape))

@@ -32,9 +32,10 @@ static int64_t ffns_in(const ffk_layer_info *info) {
 static ffk_status for_each_layer(quantize_state *state, layer_visitor *visit) {
     for (int64_t layer = 0; layer < state->info.layers; layer++) {
         ffk_layer_info info = {FFK_SIZED(ffk_layer_info)};
-        ffk_status status = cli_describe_ffn(state->model, layer, 0, &info);
-        if (status != FFK_ERROR_NOT_FOUND)
-            CLI_TRY(status == FFK_OK ? visit(state, layer, &info) : status);
+        if (!ffk_checkpoint_has_layer(state->model, layer))
+            continue;
+        CLI_TRY(cli_describe_layer(state->model, layer, &info));
+        CLI_TRY(visit(state, layer, &info));
     }
     return FFK_OK;
 }
@@ -153,6 +154,10 @@ static ffk_status open_inputs(quantize_state *state) {
         return CLI_FAIL(FFK_ERROR_UNSUPPORTED,
                         "%s is already quantised (%s); start from the original model",
                         options->model, state->info.quantization);
+    /* Asking for a layer of a model that has none says why. */
+    ffk_layer_info none = {FFK_SIZED(ffk_layer_info)};
+    if (state->info.layers == 0)
+        return cli_describe_layer(state->model, 0, &none);
     return options->calibration
                ? ffk_checkpoint_open_file(options->calibration, &state->calibration)
                : FFK_OK;
@@ -175,8 +180,6 @@ static ffk_status lay_out(quantize_state *state) {
                              &state->staging));
     CLI_TRY(cli_shards_open(state->model, &state->staging, &converter->shards));
     CLI_TRY(for_each_layer(state, declare_layer));
-    if (state->ffns == 0)
-        return CLI_FAIL(FFK_ERROR_NOT_FOUND, "%s holds no FFN that ffk knows", options->model);
     return for_each_kept_tensor(state, declare_tensor);
 }
 

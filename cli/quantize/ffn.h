@@ -15,4 +15,13 @@ static inline ffk_status cli_describe_ffn(const ffk_checkpoint *model, int64_t l
     return ffk_checkpoint_get_layer_info(model, layer, &options, info);
 }
 
+/* The same for a layer's first FFN, once it is sure that no part of the layer lacks a tensor. What
+ * else keeps the parts from loading together, such as an unknown routing, is no obstacle here. */
+static inline ffk_status cli_describe_layer(const ffk_checkpoint *model, int64_t layer,
+                                            ffk_layer_info *info) {
+    if (ffk_checkpoint_get_layer_info(model, layer, NULL, info) == FFK_ERROR_NOT_FOUND)
+        return FFK_ERROR_NOT_FOUND;
+    return cli_describe_ffn(model, layer, 0, info);
+}
+
 #endif

@@ -79,10 +79,9 @@ typedef ffk_status layer_visitor(conversion *state, const layer_plan *plan);
 static ffk_status for_each_layer(conversion *state, layer_visitor *visit) {
     for (int64_t index = 0; index < state->info.layers; index++) {
         layer_plan plan = {.index = index, .info = {FFK_SIZED(ffk_layer_info)}};
-        ffk_status status = cli_describe_ffn(state->model, index, 0, &plan.info);
-        if (status == FFK_ERROR_NOT_FOUND)
+        if (!ffk_checkpoint_has_layer(state->model, index))
             continue;
-        CLI_TRY(status);
+        CLI_TRY(cli_describe_layer(state->model, index, &plan.info));
         plan.ffns = plan.info.experts ? plan.info.experts : 1;
         for (int slot = plan.info.gate_name ? GATE : UP; slot < MATRICES; slot++)
             plan_matrix(state, slot, &plan);
@@ -174,8 +173,7 @@ static ffk_status start_file(conversion *state) {
     const bool from_gguf = strcmp(state->info.format, "gguf") == 0;
     ffk_layer_info info = {FFK_SIZED(ffk_layer_info)};
     int64_t first = 0;
-    while (first + 1 < state->info.layers &&
-           cli_describe_ffn(state->model, first, 0, &info) == FFK_ERROR_NOT_FOUND)
+    while (first + 1 < state->info.layers && !ffk_checkpoint_has_layer(state->model, first))
         first++;
     CLI_TRY(cli_describe_ffn(state->model, first, 0, &info));
     CLI_TRY(cli_staging_open(options->output, true, &state->staging));

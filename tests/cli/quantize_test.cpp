@@ -175,6 +175,23 @@ TEST_F(Quantize, BadInputLeavesNothing) {
     EXPECT_THAT(folder.list(), UnorderedElementsAre("model"));
 }
 
+TEST_F(Quantize, NamesAMissingTensorAndWritesNothing) {
+    const std::string block = "model.layers.1.mlp.";
+    Model routed = dense_model(1).set(tensor(block + "gate.weight", BF16, {2, hidden}));
+    for (const std::string ffn : {"experts.0", "experts.1", "shared_experts"})
+        add_ffn(routed, block + ffn);
+    for (const std::string ffn : {"", "experts.0.", "experts.1.", "shared_experts."}) {
+        const std::string name = block + ffn + "up_proj.weight";
+        write_model((ffn.empty() ? dense_model(2) : Model(routed)).drop(name));
+        folder.write("model/config.json", R"({"model_type": "qwen3_moe", "norm_topk_prob": true,
+                                              "num_experts_per_tok": 1})");
+        for (const std::string to : {"fp8", "q8_0"})
+            EXPECT_TRUE(refuses(quantize(to), {name})) << to;
+        EXPECT_TRUE(refuses({"run", "model", "--layer", "1"}, {name}));
+    }
+    EXPECT_THAT(folder.list(), UnorderedElementsAre("model"));
+}
+
 TEST_F(Quantize, SignalLeavesNothing) {
     for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
         const Outcome outcome = ffk(quantize("fp8"), [&](pid_t program) {

@@ -76,6 +76,22 @@ TEST_F(Program, InspectGroupsLikeLayers) {
                               "3 +2 +136 +200 +bf16 +silu +326.4 kB +routing unknown\n"));
     EXPECT_TRUE(refuses({"run", "model", "--layer", "3"}, {"num_experts_per_tok", "--expert"}));
     EXPECT_EQ(ffk({"run", "model", "--layer", "3", "--expert", "1", "--check"}), 0);
+    EXPECT_THAT(ffk({"run", "model", "--expert", "1"}).out, HasSubstr("layer 3, expert 1"));
+}
+
+TEST_F(Program, RunPassesOverABrokenLayerOnlyAtTheStartOfAShard) {
+    const auto name = [](int layer, const std::string &side) {
+        return "model.layers." + std::to_string(layer) + ".mlp." + side + "_proj.weight";
+    };
+    Model model = dense_model(3).drop(name(0, "up"));
+    write_model(model);
+    EXPECT_TRUE(refuses({"run", "model"}, {name(0, "up")}));
+    write_model(model.drop(name(0, "gate")).drop(name(0, "down")).drop(name(1, "gate")));
+    EXPECT_THAT(ffk({"run", "model"}).out,
+                AllOf(HasSubstr(name(1, "gate")), HasSubstr("model, layer 2")));
+    EXPECT_THAT(ffk({"tune", "model", "--tokens", "1", "--cache", "tuning"}).out,
+                HasSubstr(name(1, "gate")));
+    EXPECT_TRUE(refuses({"run", "model", "--layer", "0"}, {"no FFN"}));
 }
 
 class RoutedLayer : public Program {

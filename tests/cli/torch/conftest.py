@@ -1,4 +1,4 @@
-"""Comparisons with PyTorch, run on request. docs/cli.md lists the environment variables."""
+"""Comparisons with PyTorch, which `make test-torch` runs. docs/cli.md lists the environment variables."""
 
 import os
 import subprocess
@@ -59,10 +59,22 @@ def layer_error(ffk, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def real_layer(tmp_path_factory):
+def trained_model():
+    """The folder of SmolLM2-135M-Instruct in the Hugging Face cache."""
+    hub = pytest.importorskip("huggingface_hub")
+    name, patterns = "HuggingFaceTB/SmolLM2-135M-Instruct", ["config.json", "*.safetensors"]
+    try:
+        return hub.snapshot_download(name, allow_patterns=patterns)
+    except OSError as error:
+        pytest.skip(f"cannot download {name}: {error}")
+
+
+@pytest.fixture(scope="session")
+def real_layer(request, tmp_path_factory):
     """A folder made by tools/cut_layer.py."""
     if "FFK_REAL_LAYER" in os.environ:
         return Path(os.environ["FFK_REAL_LAYER"])
+    request.getfixturevalue("trained_model")
     folder = tmp_path_factory.mktemp("real-layer")
     subprocess.run([sys.executable, ROOT / "tools/cut_layer.py", folder], check=True)
     return folder

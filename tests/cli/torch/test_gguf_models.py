@@ -147,13 +147,10 @@ def test_runs_what_llama_cpp_quantised(ffk, layer_error, float_gguf, tmp_path, r
     assert seen == types
 
 
-def test_runs_a_split_q4_k_m_of_a_trained_model(ffk, tmp_path):
+def test_runs_a_split_q4_k_m_of_a_trained_model(ffk, trained_model, tmp_path):
     """SmolLM2's hidden size is 576, so gate and up fall back to Q5_0."""
-    hub = pytest.importorskip("huggingface_hub")
     llama_cpp("llama-gguf-split", "--version")
-    patterns = ["config.json", "*.safetensors"]
-    model = hub.snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=patterns)
-    ffk("quantize", model, "--to", "q8_0", "--output", tmp_path / "q8_0.gguf")
+    ffk("quantize", trained_model, "--to", "q8_0", "--output", tmp_path / "q8_0.gguf")
     whole, parts = tmp_path / "whole.gguf", tmp_path / "parts"
     llama_cpp("llama-quantize", "--allow-requantize", tmp_path / "q8_0.gguf", whole, "Q4_K_M", 1)
     parts.mkdir()
