@@ -1,5 +1,4 @@
 /* The steps of a mixture of experts. Each tile is a dense product on a copy of its rows. */
-#include "cpu_fallback/experts.h"
 
 #include "cpu_fallback/rows.h"
 #include "cpu_fallback/scratch.h"

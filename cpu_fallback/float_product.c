@@ -1,6 +1,7 @@
 /* A few tokens take their weights straight from memory, decoded in registers. More share a panel
  * that is decoded once, and many a panel that is also transposed. All three feed the same values to
  * the same sums in the same order, so a token's bits do not depend on which ran. */
+#include "cpu_fallback/formats.h"
 #include "cpu_fallback/product.h"
 #include "cpu_fallback/rows.h"
 
@@ -35,7 +36,7 @@ typedef struct float_product {
 /* Multiplies the tile's rows, of which the first is `row`, by the block of x from `col` on. */
 static void run_tile(float_product *self, int64_t row, int64_t col) {
     const ffk_cpu_kernels *kernels = self->p->share->kernels;
-    const bool in_blocks = ffk_info_of(self->tile.type)->block_values > 1;
+    const bool in_blocks = ffk_info_of(self->tile.type)->is_block;
     ffk_cpu_tokens tokens = ffk_cpu_tokens_at(self->p, row, col);
     for (int64_t left = tokens.count; left > 0; left -= tokens.count) {
         tokens.count = ffk_min(self->pass_tokens, left);
@@ -120,8 +121,7 @@ static void multiply_rows(float_product *self, int64_t row, int64_t rows, bool s
 static bool streams(const ffk_cpu_product *p, int64_t passes, int64_t run_steps) {
     const ffk_type type = p->weights->type;
     if (ffk_cpu_in_blocks(p->weights)) {
-        return passes == 1 && p->share->kernels->block_tile &&
-               (type == FFK_TYPE_Q4_0 || type == FFK_TYPE_Q8_0 || type == FFK_TYPE_Q4_K);
+        return passes == 1 && p->share->kernels->block_tile && ffk_cpu_has_block_tile(type);
     }
     if (type == FFK_TYPE_BF16 && p->share->kernels->pairs_bf16) {
         return p->x->type == FFK_TYPE_BF16; /* These tiles multiply bf16 by nothing else. */

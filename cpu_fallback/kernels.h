@@ -10,6 +10,8 @@ enum {
     FFK_CPU_MAX_TILE_TOKENS = 6,
     FFK_CPU_WIDE_TOKENS = 6,
     FFK_GROUP = 32, /* Every block format is made of groups of this many values. */
+    FFK_HALF_GROUP = FFK_GROUP / 2,
+    FFK_CPU_MAX_GROUP_BYTES = FFK_GROUP + 2, /* In any format, with its share of the scales. */
     FFK_GROUP_WORDS = FFK_GROUP / 4,
     /* A tile takes whole steps along the inputs. A step is a group of int8, or this many words that
      * each hold an f32 or a pair of bf16: two vectors of the widest instruction set. */
@@ -119,7 +121,7 @@ typedef struct ffk_cpu_kernels {
 
     /* The rest are absent from the portable build. */
     int64_t lanes, wide_rows;
-    /* A float tile of Q4_0, Q8_0 or Q4_K. */
+    /* A float tile of a format for which ffk_cpu_has_block_tile() holds. */
     void (*block_tile)(ffk_cpu_float_tile *tile, const ffk_cpu_tokens *tokens);
     /* Moves `lanes` rows of words to rows `first` on of a panel, which has room for `wide_rows`
      * times FFK_CPU_PADDED_BLOCK words. */

@@ -3,15 +3,15 @@
 #define FFK_CPU_FALLBACK_ROWS_H
 
 #include "core/matrix.h"
+#include "core/numbers.h"
 #include "cpu_fallback/kernels.h"
-#include "cpu_fallback/numbers.h"
 
 static inline void *ffk_cpu_row(const ffk_matrix *matrix, int64_t row) {
     return (char *)matrix->data + row * matrix->row_bytes;
 }
 
 static inline bool ffk_cpu_in_blocks(const ffk_matrix *matrix) {
-    return ffk_info_of(matrix->type)->block_values > 1;
+    return ffk_info_of(matrix->type)->is_block;
 }
 
 /* index / block, without the division in the commonest cases. */

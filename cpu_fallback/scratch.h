@@ -1,13 +1,19 @@
-/* What the planner needs to know of the CPU kernels. */
+/* What the planner needs to know of the CPU kernels. It is the one header that host/ includes. */
 #ifndef FFK_CPU_FALLBACK_SCRATCH_H
 #define FFK_CPU_FALLBACK_SCRATCH_H
 
 #include "core/step.h"
 
-/* The scratch of a matmul step. A pure function of the weights' shape and type, the input's options
- * and the two counts: it reads no pointer and nothing of x or y. It never shrinks as tokens grow.
- */
+enum {
+    FFK_CPU_EXPERT_TOKENS = 256 /* The most rows in a tile of a work list. */
+};
+
+/* The scratch of a matmul step. It depends only on the weights' shape and type, the input's options
+ * and the two counts, and never shrinks as tokens grow. */
 size_t ffk_cpu_matmul_scratch_bytes(const ffk_projection *projection, int64_t tokens,
                                     int32_t threads);
+
+/* The same for a product with a work list. It also depends on the shape of y. */
+int64_t ffk_cpu_experts_scratch_bytes(const ffk_projection *projection, int32_t threads);
 
 #endif

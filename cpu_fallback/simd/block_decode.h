@@ -1,38 +1,154 @@
-/* The part of body.h that decodes block formats to floats. */
+/* The part of body.h that decodes one row of a block format to floats, 32 weights at a time. The
+ * loops have fixed lengths, so that the compiler vectorises them for each instruction set. */
+
+/* ---- Codes ----------------------------------------------------------------------------------- */
+
+FFK_INLINE int field_of(uint8_t byte, int shift, int width) {
+    return (byte >> shift) & ((1 << width) - 1);
+}
+
+/* Adds `worth` to code i if bit i of four bytes is set. */
+FFK_INLINE void add_packed_bits(const uint8_t *restrict bits, int worth, int8_t *restrict group) {
+    static const uint16_t masks[FFK_HALF_GROUP] = {1,   2,   4,    8,    16,   32,   64,    128,
+                                                   256, 512, 1024, 2048, 4096, 8192, 16384, 32768};
+    FFK_UNROLL for (int half = 0; half < 2; half++, bits += 2, group += FFK_HALF_GROUP) {
+        const uint16_t word = (uint16_t)(bits[0] | bits[1] << 8);
+        FFK_KEEP_LOOP for (int i = 0; i < FFK_HALF_GROUP; i++) {
+            group[i] = (int8_t)(group[i] + (word & masks[i] ? worth : 0));
+        }
+    }
+}
+
+/* Codes 0 to 7 stand for 0, 1, 2, 3, 4, 6, 8 and 12, and the next bit is the sign. */
+FFK_INLINE void double_e2m1(int8_t *group) {
+    FFK_KEEP_LOOP for (int i = 0; i < FFK_HALF_GROUP; i++) {
+        FFK_UNROLL for (int half = 0; half < FFK_GROUP; half += FFK_HALF_GROUP) {
+            const int8_t low = (int8_t)(group[half + i] & 7);
+            const int8_t size = (int8_t)(low + (low > 4 ? low - 4 : 0) + (low == 7 ? 2 : 0));
+            group[half + i] = (int8_t)(group[half + i] > 7 ? -size : size);
+        }
+    }
+}
+
+/* The group's fields, less the zero. A vector is as long as the runs allow: 32 bytes or 16. */
+FFK_INLINE void unpack_fields(ffk_type type, const uint8_t *restrict block, int first,
+                              int8_t *restrict group) {
+    const ffk_cpu_format *format = ffk_cpu_format_of(type);
+    const ffk_bit_plane low = format->low;
+    const ffk_bit_plane high = format->high;
+    const bool high_in_runs = high.run > 1;
+    const int length = low.run < FFK_GROUP ? FFK_HALF_GROUP : FFK_GROUP;
+    FFK_KEEP_LOOP for (int i = 0; i < length; i++) {
+        FFK_UNROLL for (int at = 0; at < FFK_GROUP; at += length) {
+            int code = field_of(block[ffk_plane_byte(low, first + at) + i],
+                                ffk_plane_shift(low, first + at), low.bits);
+            if (high_in_runs) {
+                code += (1 << low.bits) * field_of(block[ffk_plane_byte(high, first + at) + i],
+                                                   ffk_plane_shift(high, first + at), high.bits);
+            }
+            group[at + i] = (int8_t)(code - format->zero);
+        }
+    }
+    if (high.run == 1) {
+        add_packed_bits(block + ffk_plane_byte(high, first), 1 << low.bits, group);
+    }
+}
+
+/* The integers that the scales multiply, for the group that starts with weight `first`. */
+FFK_INLINE void unpack_codes(ffk_type type, const uint8_t *restrict block, int first,
+                             int8_t *restrict group) {
+    const ffk_cpu_format *format = ffk_cpu_format_of(type);
+    switch (format->codes) {
+    case FFK_CODES_UNSIGNED:
+        unpack_fields(type, block, first, group);
+        break;
+    case FFK_CODES_INT8:
+        memcpy(group, block + ffk_plane_byte(format->low, first), FFK_GROUP);
+        break;
+    case FFK_CODES_E2M1:
+        unpack_fields(type, block, first, group);
+        double_e2m1(group);
+        break;
+    }
+}
+
+/* ---- Scales and offsets ---------------------------------------------------------------------- */
+
+typedef struct group_factors {
+    float scales[2]; /* Of the first and the second half of the group. */
+    float offset;    /* If the format has one. */
+} group_factors;
 
 FFK_INLINE float f16_at(const uint8_t *bytes) {
     return float_from_f16((uint16_t)(bytes[0] | bytes[1] << 8));
 }
 
-FFK_INLINE void scale_group(ffk_type type, const int8_t *group, ffk_group_factors factors,
+/* 2^(e - 128), of which the two smallest are subnormal. */
+FFK_INLINE float exponent_scale(uint32_t e) {
+    return ffk_float_of(e < 2 ? UINT32_C(0x200000) << e : (e - 1) << 23);
+}
+
+/* A group's multiple of d (which = 0) or of -m (which = 1). Those of the first four groups have a
+ * byte each, whose top two bits belong to the last four. */
+FFK_INLINE float six_bit_multiple(const uint8_t *packed, int group, int which) {
+    const uint8_t byte = packed[4 * which + group % 4];
+    return (float)(group < 4 ? byte & 63
+                             : field_of(packed[4 + group], 4 * which, 4) + 16 * (byte >> 6));
+}
+
+/* The caller converts `d` and `m` once for all the groups of a block. */
+FFK_INLINE group_factors factors_of(ffk_type type, const uint8_t *block, int group, float d,
+                                    float m) {
+    const ffk_cpu_format *format = ffk_cpu_format_of(type);
+    const uint8_t *multiples = block + format->multiples_at;
+    switch (format->scales) {
+    case FFK_SCALES_SIX_BIT:
+        d *= six_bit_multiple(multiples, group, 0);
+        m = -(m * six_bit_multiple(multiples, group, 1));
+        break;
+    case FFK_SCALES_INT8:
+        multiples += (ptrdiff_t)2 * group;
+        return (group_factors){
+            .scales = {d * (float)(int8_t)multiples[0], d * (float)(int8_t)multiples[1]}};
+    case FFK_SCALES_F16:
+    case FFK_SCALES_EXPONENT:
+        break;
+    }
+    return (group_factors){{d, d}, m};
+}
+
+FFK_INLINE void scale_group(bool has_offset, const int8_t *group, group_factors factors,
                             float *values) {
     FFK_UNROLL for (int i = 0; i < FFK_GROUP; i += LANES) {
         const vec code = vec_from_i8(group + i - i % STEP, i % STEP / LANES);
         const vec scale = vec_splat(factors.scales[i / FFK_HALF_GROUP]);
-        vec_store(values + i, ffk_has_offset(type)
-                                  ? vec_mul_add(code, scale, vec_splat(factors.offset))
-                                  : vec_mul(code, scale));
+        vec_store(values + i, has_offset ? vec_mul_add(code, scale, vec_splat(factors.offset))
+                                         : vec_mul(code, scale));
     }
 }
+
+/* ---- Rows ------------------------------------------------------------------------------------ */
 
 /* Codes go through memory in a pass of their own, because widening them is free in a load. */
 FFK_INLINE void decode_blocks_as(ffk_type type, const uint8_t *blocks, int64_t count,
                                  float *values) {
-    const int block_bytes = ffk_block_bytes(type);
-    const int groups = ffk_groups_in_block(type);
+    const ffk_cpu_format *format = ffk_cpu_format_of(type);
+    const int groups = format->groups;
     _Alignas(64) int8_t unpacked[FFK_CPU_BLOCK_COLS];
     const uint8_t *block = blocks;
-    for (int64_t col = 0; col < count; block += block_bytes) {
+    for (int64_t col = 0; col < count; block += format->bytes) {
         FFK_UNROLL for (int group = 0; group < groups; group++, col += FFK_GROUP) {
-            ffk_group_codes(type, block, group, unpacked + col);
+            unpack_codes(type, block, group * FFK_GROUP, unpacked + col);
         }
     }
     block = blocks;
-    for (int64_t col = 0; col < count; block += block_bytes) {
-        const float d = f16_at(block + ffk_d_position(type));
-        const float m = ffk_has_offset(type) ? f16_at(block + 2) : 0.0F;
+    for (int64_t col = 0; col < count; block += format->bytes) {
+        const uint8_t *head = block + format->d_at;
+        const float d =
+            format->scales == FFK_SCALES_EXPONENT ? exponent_scale(head[0]) : f16_at(head);
+        const float m = format->has_offset ? f16_at(head + 2) : 0.0F;
         FFK_UNROLL for (int group = 0; group < groups; group++, col += FFK_GROUP) {
-            scale_group(type, unpacked + col, ffk_factors_of(type, block, group, d, m),
+            scale_group(format->has_offset, unpacked + col, factors_of(type, block, group, d, m),
                         values + col);
         }
     }
@@ -41,5 +157,7 @@ FFK_INLINE void decode_blocks_as(ffk_type type, const uint8_t *blocks, int64_t c
 static void decode_blocks(ffk_type type, const void *row, int64_t col, int64_t count,
                           float *values) {
     const uint8_t *blocks = (const uint8_t *)row + ffk_bytes_of(type, col);
-    WITH_BLOCK_TYPE(type, decode_blocks_as, blocks, count, values);
+#define CALL(constant) decode_blocks_as(constant, blocks, count, values)
+    SWITCH_ON_FORMAT(type, FFK_BLOCK_FORMATS);
+#undef CALL
 }

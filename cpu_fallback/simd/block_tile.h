@@ -1,25 +1,22 @@
-/* The part of body.h that takes float tiles of Q4_0, Q8_0 and Q4_K. The weights have the bits that
- * decode_blocks() gives. */
+/* The part of body.h that takes float tiles of the formats for which ffk_cpu_has_block_tile()
+ * holds. The weights have the bits that decode_blocks() gives. */
 
 /* What turns the codes of one row into its weights, for one step. */
 typedef struct row_factors {
     vec scale, offset;
 } row_factors;
 
-/* Weights `at` to at + LANES of a step. `half` tells apart the two steps that share bytes in Q4_K.
- */
+/* Weights `at` to at + LANES of a step. Where two steps share bytes, `half` says which it is. */
 FFK_INLINE vec block_weights(ffk_type type, const uint8_t *bytes, int half, int at,
                              row_factors factors) {
-    switch (type) {
-    case FFK_TYPE_Q8_0:
+    const ffk_cpu_format *format = ffk_cpu_format_of(type);
+    if (format->codes == FFK_CODES_INT8) {
         return vec_mul(vec_from_i8((const int8_t *)bytes + (at - at % STEP), at % STEP / LANES),
                        factors.scale);
-    case FFK_TYPE_Q4_0:
-        return vec_from_nibbles(bytes + at % FFK_HALF_GROUP, at / FFK_HALF_GROUP, 8, factors.scale,
-                                factors.offset);
-    default:
-        return vec_from_nibbles(bytes + at, half, 0, factors.scale, factors.offset);
     }
+    const int run = format->low.run;
+    return vec_from_nibbles(bytes + at % run, half + at / run, (float)format->zero, factors.scale,
+                            factors.offset);
 }
 
 /* The step whose codes start `skipped` bytes into each row. */
@@ -31,21 +28,25 @@ FFK_INLINE void add_block_step(int tokens, ffk_type type, tile_walk *walk, int64
                         block_weights(type, walk->rows[r] + skipped, half, at, factors[r]));
         }
     }
-    end_step(walk, type == FFK_TYPE_Q8_0 ? 4 : 2);
+    end_step(walk, ffk_cpu_format_of(type)->low.bits / 2);
 }
 
+/* Blocks of one step each. Adding -0 changes no value, not even the sign of a zero. */
 FFK_INLINE void add_small_blocks(int tokens, ffk_type type, int64_t steps, tile_walk *walk) {
-    for (int64_t at = 0; at < steps * ffk_block_bytes(type); at += ffk_block_bytes(type)) {
+    const ffk_cpu_format *format = ffk_cpu_format_of(type);
+    for (int64_t at = 0; at < steps * format->bytes; at += format->bytes) {
         row_factors factors[ROWS];
         FFK_UNROLL for (int r = 0; r < ROWS; r++) {
-            factors[r] = (row_factors){vec_splat_f16(walk->rows[r] + at), vec_splat(-0.0F)};
+            factors[r] =
+                (row_factors){vec_splat_f16(walk->rows[r] + at + format->d_at), vec_splat(-0.0F)};
         }
-        add_block_step(tokens, type, walk, at + 2, 0, factors);
+        add_block_step(tokens, type, walk, at + format->low.at, 0, factors);
     }
 }
 
-/* A Q4_K block's eight scales, and then its eight offsets. As in ffk_k_factor(). */
-FFK_INLINE void read_k_factors(const uint8_t *block, float factors[16]) {
+/* A block's eight scales and then its eight offsets, from 16 bytes: d, m and the multiples that
+ * six_bit_multiple() reads. */
+FFK_INLINE void read_six_bit_factors(const uint8_t *block, float factors[16]) {
     typedef uint32_t four_words __attribute__((vector_size(16)));
     four_words head;
     memcpy(&head, block, sizeof head);
@@ -67,12 +68,14 @@ FFK_INLINE void read_k_factors(const uint8_t *block, float factors[16]) {
     }
 }
 
-FFK_INLINE void add_k_blocks(int tokens, int64_t steps, tile_walk *walk) {
-    const int64_t block_bytes = ffk_block_bytes(FFK_TYPE_Q4_K);
+/* Blocks of eight steps. */
+FFK_INLINE void add_large_blocks(int tokens, ffk_type type, int64_t steps, tile_walk *walk) {
+    const ffk_cpu_format *format = ffk_cpu_format_of(type);
+    const int64_t block_bytes = format->bytes;
     for (int64_t block = 0; block < steps / 8 * block_bytes; block += block_bytes) {
         float stored[ROWS][16];
         FFK_UNROLL for (int r = 0; r < ROWS; r++) {
-            read_k_factors(walk->rows[r] + block, stored[r]);
+            read_six_bit_factors(walk->rows[r] + block + format->d_at, stored[r]);
         }
         FFK_KEEP_LOOP for (int64_t pair = 0; pair < 4; pair++) {
             FFK_UNROLL for (int half = 0; half < 2; half++) {
@@ -81,7 +84,8 @@ FFK_INLINE void add_k_blocks(int tokens, int64_t steps, tile_walk *walk) {
                     const float *group = &stored[r][2 * pair + half];
                     factors[r] = (row_factors){vec_splat(group[0]), vec_splat(group[8])};
                 }
-                add_block_step(tokens, FFK_TYPE_Q4_K, walk, block + 16 + 32 * pair, half, factors);
+                add_block_step(tokens, type, walk, block + format->low.at + 32 * pair, half,
+                               factors);
             }
         }
     }
@@ -91,8 +95,8 @@ FFK_INLINE void block_tile_of(int count, ffk_type type, ffk_cpu_float_tile *tile
                               const ffk_cpu_tokens *tokens) {
     tile_walk walk;
     begin_walk(count, tile, tokens, &walk);
-    if (type == FFK_TYPE_Q4_K) {
-        add_k_blocks(count, tokens->steps, &walk);
+    if (ffk_cpu_format_of(type)->scales == FFK_SCALES_SIX_BIT) {
+        add_large_blocks(count, type, tokens->steps, &walk);
     } else {
         add_small_blocks(count, type, tokens->steps, &walk);
     }
@@ -101,14 +105,13 @@ FFK_INLINE void block_tile_of(int count, ffk_type type, ffk_cpu_float_tile *tile
 
 FFK_INLINE void block_tile_as(ffk_type type, ffk_cpu_float_tile *tile,
                               const ffk_cpu_tokens *tokens) {
-    WITH_TOKENS(tokens->count, block_tile_of, type, tile, tokens);
+    if (ffk_cpu_has_block_tile(type)) {
+        WITH_TOKENS(tokens->count, block_tile_of, type, tile, tokens);
+    }
 }
 
 static void block_tile(ffk_cpu_float_tile *tile, const ffk_cpu_tokens *tokens) {
-    switch (tile->type) {
-        CASE(FFK_TYPE_Q4_0, block_tile_as, tile, tokens);
-        CASE(FFK_TYPE_Q8_0, block_tile_as, tile, tokens);
-    default:
-        block_tile_as(FFK_TYPE_Q4_K, tile, tokens);
-    }
+#define CALL(constant) block_tile_as(constant, tile, tokens)
+    SWITCH_ON_FORMAT(tile->type, FFK_BLOCK_FORMATS);
+#undef CALL
 }

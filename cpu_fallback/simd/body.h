@@ -4,7 +4,8 @@
  *     TILE_TOKENS           tokens in a full tile: 3 or 6
  *     vec, LANES            a vector of floats, and how many it holds
  *     vec_splat, vec_load, vec_store, vec_mul, vec_mul_add
- *     vec_from_TYPE         a decoder: the first or second half of 2 * LANES values
+ *     vec_from_NAME         for each format without blocks, except f32: the first or second half
+ *                           of 2 * LANES values
  *     float_from_f16        one value
  *     E4M3_UNIT             the power of two by which vec_from_e4m3 falls short
  *     codes, CODE_LANES     a vector of int8 operands, and how many it holds
@@ -18,9 +19,9 @@
  *     vec_add_totals        adds the lanes of each of four vectors to one of four doubles
  */
 #include "core/matrix.h"
-#include "cpu_fallback/blocks.h"
+#include "core/numbers.h"
+#include "cpu_fallback/formats.h"
 #include "cpu_fallback/kernels.h"
-#include "cpu_fallback/numbers.h"
 #include "cpu_fallback/simd/specialise.h"
 
 enum {

@@ -60,7 +60,8 @@ FFK_INLINE void add_step(int tokens, ffk_type type, tile_walk *walk, int64_t ste
                         has_scales(type) ? vec_mul(values, scales[r]) : values);
         }
     }
-    end_step(walk, has_scales(type) ? 2 : stored == FFK_TYPE_F32 ? 8 : 4);
+    end_step(walk,
+             ROWS * FFK_CPU_STEP_WORDS * ffk_cpu_format_of(stored)->bytes / FFK_CPU_CACHE_LINE);
 }
 
 FFK_INLINE void float_tile_of(int count, ffk_type type, ffk_cpu_float_tile *tile,
@@ -88,5 +89,7 @@ FFK_INLINE void float_tile_as(ffk_type type, ffk_cpu_float_tile *tile,
 }
 
 static void float_tile(ffk_cpu_float_tile *tile, const ffk_cpu_tokens *tokens) {
-    WITH_TYPE(tile->type, float_tile_as, tile, tokens);
+#define CALL(constant) float_tile_as(constant, tile, tokens)
+    SWITCH_ON_FORMAT(tile->type, PLAIN_FORMATS);
+#undef CALL
 }

@@ -3,8 +3,7 @@
  * One token multiplies each group as it is decoded. More share a panel of decoded groups. */
 enum {
     GROUP_VECTORS = 2,
-    /* Of a block of columns in Q8_0, the largest format. */
-    RAW_WORDS = FFK_CPU_BLOCK_STEPS * (FFK_GROUP + 2) / 4,
+    RAW_WORDS = FFK_CPU_BLOCK_STEPS * FFK_CPU_MAX_GROUP_BYTES / 4,
     /* Both reading and decoding prefetch half of the bytes, so that memory never idles. */
     CHUNK_PREFETCHES = LANES * CHUNK_BYTES / FFK_CPU_CACHE_LINE / 2,
     ROW_PREFETCH_BYTES = 320
@@ -12,6 +11,7 @@ enum {
 
 static void fill_groups(ffk_type type, const int8_t *values, int64_t count, ffk_cpu_group *groups) {
     const int32_t zero = code_zero(type);
+    const bool scales_halves = ffk_cpu_format_of(type)->scales_halves;
     for (ffk_cpu_group *group = groups; group < groups + count; group++, values += FFK_GROUP) {
         int16_t halves[2] = {0, 0};
         FFK_KEEP_LOOP for (int i = 0; i < FFK_HALF_GROUP; i++) {
@@ -21,7 +21,7 @@ static void fill_groups(ffk_type type, const int8_t *values, int64_t count, ffk_
         const int32_t sum = halves[0] + halves[1];
         memcpy(group->codes, values, FFK_GROUP);
         group->sum = (float)sum;
-        group->starts[0] = -zero * (type == FFK_TYPE_Q6_K ? halves[0] : sum);
+        group->starts[0] = -zero * (scales_halves ? halves[0] : sum);
         group->starts[1] = -zero * halves[1];
     }
 }
@@ -100,31 +100,33 @@ typedef struct group_operands {
     int64_t x_stride;
 } group_operands;
 
-/* The format whose arithmetic is the same once both are decoded, so that they share kernels. */
-FFK_INLINE ffk_type kind_of(ffk_type type) {
-    if (type == FFK_TYPE_Q6_K) {
-        return type;
-    }
-    if (DOT_HOLDS_32_BITS) {
-        return ffk_has_offset(type) ? FFK_TYPE_Q4_1 : FFK_TYPE_Q4_0;
-    }
-    switch (type) {
-    case FFK_TYPE_Q4_K:
-        return FFK_TYPE_Q4_1;
-    case FFK_TYPE_Q5_K:
-        return FFK_TYPE_Q5_1;
-    default:
-        return type == FFK_TYPE_MXFP4 ? FFK_TYPE_Q5_0 : type;
-    }
+FFK_INLINE bool has_offset(ffk_type type) {
+    return ffk_cpu_format_of(type)->has_offset;
+}
+
+/* The words of a group that share a scale. */
+FFK_INLINE int scaled_words(ffk_type type) {
+    return ffk_cpu_format_of(type)->scales_halves ? FFK_GROUP_WORDS / 2 : FFK_GROUP_WORDS;
 }
 
 /* The words whose products a partial sum can hold. 16 bits hold 16 products of a nibble and a byte,
  * and half as many for each bit more. */
-FFK_INLINE int partial_words(ffk_type kind) {
-    if (DOT_HOLDS_32_BITS || kind == FFK_TYPE_Q6_K) {
-        return DOT_HOLDS_32_BITS ? 4 : 2;
-    }
-    return kind == FFK_TYPE_Q5_0 || kind == FFK_TYPE_Q5_1 ? 4 : 8;
+FFK_INLINE int partial_words(ffk_type type) {
+    const int extra_bits = splits_bytes(type) || code_bits(type) < 4 ? 0 : code_bits(type) - 4;
+    const int most = DOT_HOLDS_32_BITS ? 4 : 8 >> extra_bits;
+    return most < scaled_words(type) ? most : scaled_words(type);
+}
+
+FFK_INLINE bool multiply_alike(ffk_type a, ffk_type b) {
+    return has_offset(a) == has_offset(b) && scaled_words(a) == scaled_words(b) &&
+           partial_words(a) == partial_words(b) && splits_bytes(a) == splits_bytes(b);
+}
+
+/* The first format that is multiplied as this one is, once both are decoded. They share kernels. */
+FFK_INLINE ffk_type kind_of(ffk_type type) {
+#define IF_ALIKE(ID, ...) multiply_alike(type, FFK_TYPE_##ID) ? FFK_TYPE_##ID:
+    return FFK_BLOCK_FORMATS(IF_ALIKE) type;
+#undef IF_ALIKE
 }
 
 /* Adds the products of the words from `first` to `end` of one plane of the codes. */
@@ -156,19 +158,19 @@ FFK_INLINE void add_dots(ffk_type kind, group_operands in, int plane, int first,
 FFK_INLINE void add_starts(ffk_type kind, group_operands in, int half, uint32_t factor,
                            group_dots sums) {
     FFK_UNROLL for (int t = 0; t < in.tokens; t++) {
-        const int32_t start = ffk_has_offset(kind) ? 0 : in.x[t * in.x_stride].starts[half];
+        const int32_t start = has_offset(kind) ? 0 : in.x[t * in.x_stride].starts[half];
         FFK_UNROLL for (int v = 0; v < in.vectors; v++) {
             sums[t][v] = sums[t][v] * factor + (uint32_t)start;
         }
     }
 }
 
-/* The exact dot products of a group or, in Q6_K, of one half of it. The sums start at zero. */
+/* The exact dot products of a group, or of one half if each has a scale. The sums start at zero. */
 FFK_INLINE void take_dots(ffk_type kind, group_operands in, int half, group_dots sums) {
-    const int length = kind == FFK_TYPE_Q6_K ? FFK_GROUP_WORDS / 2 : FFK_GROUP_WORDS;
+    const int length = scaled_words(kind);
     const int first = half * length;
     if (!DOT_HOLDS_32_BITS) {
-        const bool splits = kind == FFK_TYPE_Q8_0;
+        const bool splits = splits_bytes(kind);
         add_dots(kind, in, splits, first, first + length, sums);
         add_starts(kind, in, half, splits ? 16 : 1, sums);
         if (splits) {
@@ -190,7 +192,7 @@ FFK_INLINE void take_dots(ffk_type kind, group_operands in, int half, group_dots
 }
 
 FFK_INLINE void add_group(ffk_type kind, group_operands in, group_sums sums) {
-    const int halves = kind == FFK_TYPE_Q6_K ? 2 : 1;
+    const int halves = FFK_GROUP_WORDS / scaled_words(kind);
     FFK_UNROLL for (int half = 0; half < halves; half++) {
         group_dots exact = {0};
         take_dots(kind, in, half, exact);
@@ -199,7 +201,7 @@ FFK_INLINE void add_group(ffk_type kind, group_operands in, group_sums sums) {
             FFK_UNROLL for (int v = 0; v < in.vectors; v++) {
                 const row_groups *weights = &in.weights[v];
                 const vec dot = vec_from_words(exact[t][v]);
-                const vec term = ffk_has_offset(kind)
+                const vec term = has_offset(kind)
                                      ? vec_mul_add(dot, weights->scale,
                                                    vec_mul(weights->second, vec_splat(x->sum)))
                                      : vec_mul(dot, half ? weights->second : weights->scale);
@@ -213,14 +215,16 @@ FFK_INLINE void add_group(ffk_type kind, group_operands in, group_sums sums) {
 
 /* Enough for the other half of the bytes. */
 FFK_INLINE int group_prefetches(ffk_type type) {
-    const int covered = 2 * FFK_CPU_CACHE_LINE * ffk_groups_in_block(type);
-    return (LANES * ffk_block_bytes(type) + covered - 1) / covered;
+    const ffk_cpu_format *format = ffk_cpu_format_of(type);
+    const int covered = 2 * FFK_CPU_CACHE_LINE * format->groups;
+    return (LANES * format->bytes + covered - 1) / covered;
 }
 
 /* Multiplies the groups by one token, or else stores them in one vector of a panel. */
 FFK_INLINE void decode_raw(ffk_type type, bool one_token, const words *restrict raw,
                            const ffk_cpu_tokens *tokens, ffk_cpu_ahead *shared,
                            row_groups *restrict panel) {
+    const ffk_cpu_format *format = ffk_cpu_format_of(type);
     const int period = period_of(type);
     const int64_t count = tokens->steps;
     const ffk_cpu_group *x = tokens->x;
@@ -228,7 +232,7 @@ FFK_INLINE void decode_raw(ffk_type type, bool one_token, const words *restrict 
     group_sums sums = {0};
     for (int64_t first = 0; first < count; first += period) {
         FFK_UNROLL for (int i = 0; i < period; i++) {
-            if (i % ffk_groups_in_block(type) == 0 && first + i == count) {
+            if (i % format->groups == 0 && first + i == count) {
                 break;
             }
             prefetch_twice(&ahead, group_prefetches(type));
@@ -238,7 +242,7 @@ FFK_INLINE void decode_raw(ffk_type type, bool one_token, const words *restrict 
                 add_group(kind_of(type), (group_operands){1, 1, &own, x + first + i, 0}, sums);
             }
         }
-        raw += period / ffk_groups_in_block(type) * ffk_block_bytes(type) / 4;
+        raw += period / format->groups * format->bytes / 4;
     }
     *shared = ahead;
     if (one_token) {
@@ -291,13 +295,23 @@ static void group_tile(const ffk_cpu_group_tile *tile, const ffk_cpu_tokens *tok
     words raw[RAW_WORDS];
     if (tokens->count == 1) {
         load_raw(tile, 0, chunks, &ahead, raw);
-        WITH_BLOCK_TYPE(type, decode_raw, true, raw, tokens, &ahead, NULL);
+#define CALL(constant) decode_raw(constant, true, raw, tokens, &ahead, NULL)
+        SWITCH_ON_FORMAT(type, FFK_BLOCK_FORMATS);
+#undef CALL
         return;
     }
     row_groups panel[FFK_CPU_BLOCK_STEPS * GROUP_VECTORS];
     for (int64_t v = 0; v < GROUP_VECTORS; v++) {
         load_raw(tile, v * LANES, chunks, &ahead, raw);
-        WITH_BLOCK_TYPE(type, decode_raw, false, raw, tokens, &ahead, panel + v);
+#define CALL(constant) decode_raw(constant, false, raw, tokens, &ahead, panel + v)
+        SWITCH_ON_FORMAT(type, FFK_BLOCK_FORMATS);
+#undef CALL
     }
-    WITH_BLOCK_TYPE(kind_of(type), multiply_panel_as, panel, tokens, ahead);
+    ffk_type kind = type;
+#define CALL(constant) kind = kind_of(constant)
+    SWITCH_ON_FORMAT(type, FFK_BLOCK_FORMATS);
+#undef CALL
+#define CALL(constant) multiply_panel_as(constant, panel, tokens, ahead)
+    SWITCH_ON_FORMAT(kind, FFK_BLOCK_FORMATS);
+#undef CALL
 }

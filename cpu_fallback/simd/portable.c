@@ -1,6 +1,6 @@
 /* The kernels for any processor and any C11 compiler.
  */
-#include "cpu_fallback/numbers.h"
+#include "core/numbers.h"
 #include "cpu_fallback/simd/inline.h"
 
 #define KERNELS ffk_cpu_portable

@@ -1,4 +1,4 @@
-/* Each WITH_ macro makes a run-time value the constant first argument of an inlined function. */
+/* These macros turn a run-time value into a constant argument of an inlined function. */
 #ifndef FFK_CPU_FALLBACK_SIMD_SPECIALISE_H
 #define FFK_CPU_FALLBACK_SIMD_SPECIALISE_H
 
@@ -7,33 +7,24 @@
         function(value, __VA_ARGS__);                                                              \
         break
 
-#define WITH_TYPE(type, function, ...)                                                             \
+/* Runs CALL(constant), which the user defines, for the row of `formats` that `type` names.
+ * `formats` is one of the lists of core/formats.h. */
+#define SWITCH_ON_FORMAT(type, formats)                                                            \
     do {                                                                                           \
         switch (type) {                                                                            \
-            CASE(FFK_TYPE_F16, function, __VA_ARGS__);                                             \
-            CASE(FFK_TYPE_BF16, function, __VA_ARGS__);                                            \
-            CASE(FFK_TYPE_E4M3, function, __VA_ARGS__);                                            \
-            CASE(FFK_TYPE_I8, function, __VA_ARGS__);                                              \
+            formats(FORMAT_CASE);                                                                  \
         default:                                                                                   \
-            function(FFK_TYPE_F32, __VA_ARGS__);                                                   \
+            FFK_UNREACHABLE();                                                                     \
         }                                                                                          \
     } while (0)
 
-#define WITH_BLOCK_TYPE(type, function, ...)                                                       \
-    do {                                                                                           \
-        switch (type) {                                                                            \
-            CASE(FFK_TYPE_Q4_0, function, __VA_ARGS__);                                            \
-            CASE(FFK_TYPE_Q4_1, function, __VA_ARGS__);                                            \
-            CASE(FFK_TYPE_Q5_0, function, __VA_ARGS__);                                            \
-            CASE(FFK_TYPE_Q5_1, function, __VA_ARGS__);                                            \
-            CASE(FFK_TYPE_Q8_0, function, __VA_ARGS__);                                            \
-            CASE(FFK_TYPE_Q4_K, function, __VA_ARGS__);                                            \
-            CASE(FFK_TYPE_Q5_K, function, __VA_ARGS__);                                            \
-            CASE(FFK_TYPE_Q6_K, function, __VA_ARGS__);                                            \
-        default:                                                                                   \
-            function(FFK_TYPE_MXFP4, __VA_ARGS__);                                                 \
-        }                                                                                          \
-    } while (0)
+#define FORMAT_CASE(ID, ...)                                                                       \
+    case FFK_TYPE_##ID:                                                                            \
+        CALL(FFK_TYPE_##ID);                                                                       \
+        break;
+
+/* The weights that have no blocks. */
+#define PLAIN_FORMATS(X) FFK_FLOAT_FORMATS(X) FFK_SCALED_FORMATS(X)
 
 #if TILE_TOKENS == 3
 #define MIDDLE_CASES(...) CASE(2, __VA_ARGS__)

@@ -1,28 +1,31 @@
 /* The part of body.h that converts rows of single values. */
 
 FFK_INLINE bool has_scales(ffk_type type) {
-    return type == FFK_TYPE_E4M3 || type == FFK_TYPE_I8;
+    return ffk_cpu_format_of(type)->needs_scales;
 }
 
-/* What a decoder's 1 stands for. Multiplying by it is exact, before or after the scale. */
+/* The power of two by which the results of decode_vector() are too small. Multiplying by it is
+ * exact, before or after the scale. */
 FFK_INLINE float unit_of(ffk_type type) {
     return type == FFK_TYPE_E4M3 ? E4M3_UNIT : 1.0F; /* NOLINT(bugprone-branch-clone) */
 }
 
-/* One half of the STEP values that start at `col`, in units. */
+FFK_INLINE vec vec_from_f32(const float *values, int64_t half) {
+    return vec_load(values + half * LANES);
+}
+
+/* One half of the STEP values that start at `col`, still to be multiplied by unit_of(type). */
 FFK_INLINE vec decode_vector(ffk_type type, const void *row, int64_t col, int64_t half) {
+#define DECODE(ID, name, values, bytes, ...)                                                       \
+    case FFK_TYPE_##ID:                                                                            \
+        return vec_from_##name((const void *)((const char *)row + col * (bytes)), half);
     switch (type) {
-    case FFK_TYPE_F16:
-        return vec_from_f16((const uint16_t *)row + col, half);
-    case FFK_TYPE_BF16:
-        return vec_from_bf16((const uint16_t *)row + col, half);
-    case FFK_TYPE_E4M3:
-        return vec_from_e4m3((const uint8_t *)row + col, half);
-    case FFK_TYPE_I8:
-        return vec_from_i8((const int8_t *)row + col, half);
+        PLAIN_FORMATS(DECODE)
     default:
-        return vec_load((const float *)row + col + half * LANES);
+        FFK_UNREACHABLE();
+        return vec_splat(NAN);
     }
+#undef DECODE
 }
 
 FFK_INLINE void decode_as(ffk_type type, const void *row, int64_t col, int64_t count, float scale,
@@ -43,7 +46,9 @@ FFK_INLINE void decode_as(ffk_type type, const void *row, int64_t col, int64_t c
 
 static void decode(ffk_type type, const void *row, int64_t col, int64_t count, float scale,
                    float *values) {
-    WITH_TYPE(type, decode_as, row, col, count, scale, values);
+#define CALL(constant) decode_as(constant, row, col, count, scale, values)
+    SWITCH_ON_FORMAT(type, PLAIN_FORMATS);
+#undef CALL
 }
 
 FFK_INLINE void encode_as(ffk_type type, void *restrict row, int64_t col, int64_t count,
@@ -54,11 +59,9 @@ FFK_INLINE void encode_as(ffk_type type, void *restrict row, int64_t col, int64_
 }
 
 static void encode(ffk_type type, void *row, int64_t col, int64_t count, const float *values) {
-    if (type == FFK_TYPE_I32) {
-        encode_as(FFK_TYPE_I32, row, col, count, values);
-        return;
-    }
-    WITH_TYPE(type, encode_as, row, col, count, values);
+#define CALL(constant) encode_as(constant, row, col, count, values)
+    SWITCH_ON_FORMAT(type, FFK_VALUE_FORMATS);
+#undef CALL
 }
 
 /* As integers magnitudes keep their order, and NaN is the largest instead of being lost. */

@@ -8,8 +8,10 @@
  *     vec_from_low_f16      the low half of each word
  *     vec_splat_f16         one f16 from memory, which need not be aligned
  *     vec_from_nibbles      (code - zero) * scale + offset, for the low or the high nibbles of
- * LANES bytes WIDE_VECTORS          the vectors of a wide tile partial               sums of
- * products of bytes, on their way to being added to `words` partial_begin, partial_add, partial_end
+ *                           LANES bytes
+ *     WIDE_VECTORS          the vectors of a wide tile
+ *     partial               sums of products of bytes, before they are added to `words`
+ *     partial_begin, partial_add, partial_end
  *     DOT_BYTE_ZERO         only if they hold any sum in 32 bits: what stands for 0 in a byte of
  *                           weights. The others take unsigned weights, and hold 16 bits for each
  *                           two bytes of a word.

@@ -1,7 +1,6 @@
 /* Spells a choice of kernels out as steps, with helping steps for what a kernel cannot do itself.
  */
 #include "core/matrix.h"
-#include "cpu_fallback/experts.h"
 #include "cpu_fallback/scratch.h"
 #include "host/plan/builder.h"
 #include "host/plan/cublaslt.h"

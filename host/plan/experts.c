@@ -1,6 +1,6 @@
 #include "host/plan/experts.h"
 
-#include "cpu_fallback/experts.h"
+#include "cpu_fallback/scratch.h"
 
 static ffk_ids ids_of(const ffk_layer *layer, const ffk_call *call) {
     return (ffk_ids){.data = call->ids.data,

@@ -1,7 +1,7 @@
 #include "host/tune/probe.h"
 
 #include "core/error.h"
-#include "cpu_fallback/numbers.h"
+#include "core/numbers.h"
 #include "host/api/view.h"
 
 #include <math.h>

@@ -1,7 +1,6 @@
 #include "tests/host/tune/simulated.h"
 
 extern "C" {
-#include "cpu_fallback/experts.h"
 #include "cpu_fallback/scratch.h"
 #include "host/tune/table.h"
 }
@@ -68,6 +67,9 @@ ffk_status SimulatedGpu::multiply(ffk_matmul_step step) const {
 }
 
 ffk_status SimulatedGpu::run(const ffk_step &step) {
+    // The CPU cannot finish int32 sums. The tuner finds such a plan wrong, and rejects it.
+    if (step.kind == FFK_STEP_ACTIVATE && step.activate.sums[FFK_UP].type == I32)
+        return FFK_OK;
     if (step.kind != FFK_STEP_MATMUL && step.kind != FFK_STEP_INT8_GEMV)
         return ffk_cpu_backend.run(cpu_, nullptr, &step, 1);
     Step seen{.config = {.kernel = FFK_KERNEL_STREAMING}};

@@ -1,9 +1,9 @@
-/* Conversions of one value. Each computes every case and then selects, so that loops over them
- * vectorise. Rounding is to nearest even, in the default floating-point environment. */
-#ifndef FFK_CPU_FALLBACK_NUMBERS_H
-#define FFK_CPU_FALLBACK_NUMBERS_H
+/* Conversions of one value on the host. Each computes every case and then selects, so that loops
+ * over them vectorise. Rounding is to nearest even, in the default floating-point environment. */
+#ifndef FFK_CORE_NUMBERS_H
+#define FFK_CORE_NUMBERS_H
 
-#include <ffk/ffk.h>
+#include "core/formats.h"
 
 #include <math.h>
 #include <stdint.h>
@@ -110,43 +110,62 @@ static inline int32_t ffk_to_i32(float value) {
     return value < 0.0F ? INT32_MIN : INT32_MAX;
 }
 
+/* ---- Arrays of any type ---------------------------------------------------------------------- */
+
+/* Marks what validation has ruled out. The undefined-behaviour sanitizer reports it if reached. */
+#if defined(__GNUC__)
+#define FFK_UNREACHABLE() __builtin_unreachable()
+#else
+#define FFK_UNREACHABLE() ((void)0)
+#endif
+
+/* Defines ffk_load_NAME() and ffk_store_NAME(). The functions below name those of every format
+ * without blocks, so one that lacks them does not compile. */
+#define FFK_ACCESSORS(name, stored, decode, encode)                                                \
+    static inline float ffk_load_##name(const void *values, int64_t index) {                       \
+        return decode(((const stored *)values)[index]);                                            \
+    }                                                                                              \
+    static inline void ffk_store_##name(void *values, int64_t index, float value) {                \
+        ((stored *)values)[index] = encode(value); /* NOLINT(bugprone-macro-parentheses) */        \
+    }
+FFK_ACCESSORS(f32, float, (float), (float))
+FFK_ACCESSORS(f16, uint16_t, ffk_from_f16, ffk_to_f16)
+FFK_ACCESSORS(bf16, uint16_t, ffk_from_bf16, ffk_to_bf16)
+FFK_ACCESSORS(e4m3, uint8_t, ffk_from_e4m3, ffk_to_e4m3)
+FFK_ACCESSORS(i8, int8_t, (float), ffk_to_i8)
+FFK_ACCESSORS(i32, int32_t, (float), ffk_to_i32)
+#undef FFK_ACCESSORS
+
+/* The types that values are read from and written to. Sums may be int32. */
+#define FFK_VALUE_FORMATS(X) FFK_FLOAT_FORMATS(X) FFK_SCALED_FORMATS(X) X(I32, i32, 1, 4, 4)
+
+/* The same types, and ue8m0 for scales. */
 static inline float ffk_value_at(ffk_type type, const void *values, int64_t index) {
+#define FFK_LOAD(ID, name, ...)                                                                    \
+    case FFK_TYPE_##ID:                                                                            \
+        return ffk_load_##name(values, index);
     switch (type) {
-    case FFK_TYPE_F16:
-        return ffk_from_f16(((const uint16_t *)values)[index]);
-    case FFK_TYPE_BF16:
-        return ffk_from_bf16(((const uint16_t *)values)[index]);
-    case FFK_TYPE_E4M3:
-        return ffk_from_e4m3(((const uint8_t *)values)[index]);
-    case FFK_TYPE_I8:
-        return ((const int8_t *)values)[index];
+        FFK_VALUE_FORMATS(FFK_LOAD)
     case FFK_TYPE_UE8M0:
         return ffk_from_ue8m0(((const uint8_t *)values)[index]);
     default:
-        return ((const float *)values)[index];
+        FFK_UNREACHABLE();
+        return NAN;
     }
+#undef FFK_LOAD
 }
 
 static inline void ffk_set_value_at(ffk_type type, void *values, int64_t index, float value) {
+#define FFK_STORE(ID, name, ...)                                                                   \
+    case FFK_TYPE_##ID:                                                                            \
+        ffk_store_##name(values, index, value);                                                    \
+        break;
     switch (type) {
-    case FFK_TYPE_F16:
-        ((uint16_t *)values)[index] = ffk_to_f16(value);
-        break;
-    case FFK_TYPE_BF16:
-        ((uint16_t *)values)[index] = ffk_to_bf16(value);
-        break;
-    case FFK_TYPE_E4M3:
-        ((uint8_t *)values)[index] = ffk_to_e4m3(value);
-        break;
-    case FFK_TYPE_I8:
-        ((int8_t *)values)[index] = ffk_to_i8(value);
-        break;
-    case FFK_TYPE_I32:
-        ((int32_t *)values)[index] = ffk_to_i32(value);
-        break;
+        FFK_VALUE_FORMATS(FFK_STORE)
     default:
-        ((float *)values)[index] = value;
+        FFK_UNREACHABLE();
     }
+#undef FFK_STORE
 }
 
 #endif

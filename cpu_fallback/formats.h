@@ -1,0 +1,119 @@
+/* Where each block format keeps its codes and scales. This is all that the CPU knows of a format:
+ * the kernels read these descriptions, which are constants when they are compiled.
+ *
+ * A weight is scale * (code - zero) + offset, computed in f32. The product is exact, or with a
+ * power-of-two scale overflows, so only the sum rounds and a fused multiply-add gives the same
+ * bits. A format without an offset must not add zero, which would lose the sign of scale * 0. */
+#ifndef FFK_CPU_FALLBACK_FORMATS_H
+#define FFK_CPU_FALLBACK_FORMATS_H
+
+#include "core/formats.h"
+#include "cpu_fallback/kernels.h"
+#include "cpu_fallback/simd/inline.h"
+
+/* An array of fields, one for each weight of the block, that starts at byte `at`. It comes in runs
+ * of `run` bytes. The lowest field of each byte of a run comes first, then the next of each, and so
+ * on. `run` is 1, 16 or a multiple of 32. */
+typedef struct ffk_bit_plane {
+    int at, bits, run;
+} ffk_bit_plane;
+
+typedef enum ffk_code_form {
+    FFK_CODES_UNSIGNED,
+    FFK_CODES_INT8,
+    /* Twice the e2m1 value, which is an integer. As in ggml, code 8 is +0 and not -0. */
+    FFK_CODES_E2M1
+} ffk_code_form;
+
+/* d and m are f16 numbers, which lie side by side. Only a format with an offset has m. */
+typedef enum ffk_scale_form {
+    FFK_SCALES_F16, /* d is the scale and m the offset. */
+    /* The 12 bytes after m hold a multiple of d and one of -m for each of eight groups. They must
+     * start at a multiple of 4 bytes in every block. */
+    FFK_SCALES_SIX_BIT,
+    FFK_SCALES_INT8, /* A signed multiple of d for each 16 weights. */
+    /* A byte e in place of d, for 2^(e - 128). As in ggml, 255 is a number and not NaN. */
+    FFK_SCALES_EXPONENT
+} ffk_scale_form;
+
+/* clang-format off */
+/* One for each row of FFK_BLOCK_FORMATS, in the fields of ffk_cpu_format. */
+#define FFK_CPU_FORMAT_Q4_0  .low = {2, 4, 16}, .zero = 8
+#define FFK_CPU_FORMAT_Q4_1  .low = {4, 4, 16}
+#define FFK_CPU_FORMAT_Q5_0  .low = {6, 4, 16},  .high = {2, 1, 1}, .zero = 16
+#define FFK_CPU_FORMAT_Q5_1  .low = {8, 4, 16},  .high = {4, 1, 1}
+#define FFK_CPU_FORMAT_Q8_0  .low = {2, 8, 32},  .codes = FFK_CODES_INT8
+#define FFK_CPU_FORMAT_Q4_K  .low = {16, 4, 32}, .scales = FFK_SCALES_SIX_BIT, .multiples_at = 4
+#define FFK_CPU_FORMAT_Q5_K  .low = {48, 4, 32}, .high = {16, 1, 32},                              \
+                             .scales = FFK_SCALES_SIX_BIT, .multiples_at = 4
+#define FFK_CPU_FORMAT_Q6_K  .low = {0, 4, 64},  .high = {128, 2, 32}, .zero = 32,                 \
+                             .scales = FFK_SCALES_INT8, .multiples_at = 192, .d_at = 208
+#define FFK_CPU_FORMAT_MXFP4 .low = {1, 4, 16},  .codes = FFK_CODES_E2M1,                          \
+                             .scales = FFK_SCALES_EXPONENT
+/* clang-format on */
+
+typedef struct ffk_cpu_format {
+    /* From the table of formats. */
+    int bytes;  /* Of a block, or of one value if there are no blocks. */
+    int groups; /* Runs of FFK_GROUP weights in a block. */
+    bool needs_scales, has_offset;
+    bool scales_halves; /* Each half of a group has a scale of its own. */
+
+    ffk_bit_plane low, high; /* The bits of a code. `high` is absent if it has no bits. */
+    ffk_code_form codes;
+    int zero;
+    ffk_scale_form scales;
+    int d_at, multiples_at; /* Bytes into the block. */
+} ffk_cpu_format;
+
+#define FFK_CHECK_ROW(ID, name, values, bytes, align, code, bits, group, offset, ...)              \
+    _Static_assert((values) % FFK_GROUP == 0 && FFK_CPU_BLOCK_COLS % (values) == 0 &&              \
+                       (bytes) * FFK_GROUP <= (values) * FFK_CPU_MAX_GROUP_BYTES &&                \
+                       ((group) == FFK_GROUP || ((group) == FFK_HALF_GROUP && !(offset))),         \
+                   "the CPU kernels cannot take blocks like those of " #name);
+FFK_BLOCK_FORMATS(FFK_CHECK_ROW)
+#undef FFK_CHECK_ROW
+
+FFK_INLINE const ffk_cpu_format *ffk_cpu_format_of(ffk_type type) {
+#define FLOAT_ROW(ID, name, values, size, ...) [FFK_TYPE_##ID] = {.bytes = (size)},
+#define SCALED_ROW(ID, name, values, size, ...)                                                    \
+    [FFK_TYPE_##ID] = {.bytes = (size), .needs_scales = true},
+#define BLOCK_ROW(ID, name, values, size, align, code, bits, group, offset, ...)                   \
+    [FFK_TYPE_##ID] = {.bytes = (size),                                                            \
+                       .groups = (values) / FFK_GROUP,                                             \
+                       .has_offset = (offset),                                                     \
+                       .scales_halves = (group) == FFK_HALF_GROUP,                                 \
+                       FFK_CPU_FORMAT_##ID},
+    static const ffk_cpu_format formats[] = {
+        FFK_FLOAT_FORMATS(FLOAT_ROW) FFK_SCALED_FORMATS(SCALED_ROW) FFK_BLOCK_FORMATS(BLOCK_ROW)};
+#undef FLOAT_ROW
+#undef SCALED_ROW
+#undef BLOCK_ROW
+    return &formats[type];
+}
+
+/* The byte of its block that holds a weight's field, and the field's lowest bit in that byte. */
+FFK_INLINE int ffk_plane_byte(ffk_bit_plane plane, int weight) {
+    return plane.at + weight / (8 / plane.bits * plane.run) * plane.run + weight % plane.run;
+}
+
+FFK_INLINE int ffk_plane_shift(ffk_bit_plane plane, int weight) {
+    return weight / plane.run * plane.bits % 8;
+}
+
+/* Whether a float tile can decode the format in registers. It has code for whole bytes and plain
+ * nibbles, under a lone f16 scale or six-bit multiples. The rest go through a panel in memory. */
+FFK_INLINE bool ffk_cpu_has_block_tile(ffk_type type) {
+    const ffk_cpu_format *format = ffk_cpu_format_of(type);
+    const bool nibbles = format->codes == FFK_CODES_UNSIGNED && format->low.bits == 4;
+    if (format->high.bits > 0) {
+        return false;
+    }
+    if (format->scales == FFK_SCALES_SIX_BIT) {
+        return nibbles && format->low.run == FFK_GROUP;
+    }
+    return format->scales == FFK_SCALES_F16 && !format->has_offset &&
+           (nibbles || format->codes == FFK_CODES_INT8);
+}
+
+#endif
