@@ -13,9 +13,9 @@ add_executable(ffk_cli
   info.c inspect.c main.c options.c paths.c run.c run_output.c run_source.c
   session.c terminal.c tune.c
   quantize/blocks.c quantize/command.c quantize/convert.c quantize/family.c quantize/gguf.c
-  quantize/gguf_keys.c quantize/gguf_rope.c quantize/modules.c quantize/rounding.c quantize/scheme.c
-  quantize/shards.c quantize/side_files.c quantize/smoothing.c quantize/staging.c
-  quantize/translate.c)
+  quantize/gguf_keys.c quantize/gguf_rope.c quantize/modules.c quantize/rounding.c
+  quantize/safetensors.c quantize/scheme.c quantize/shards.c quantize/side_files.c
+  quantize/smoothing.c quantize/staging.c quantize/translate.c)
 ffk_configure_target(ffk_cli)
 set_target_properties(ffk_cli PROPERTIES OUTPUT_NAME ffk)
 target_include_directories(ffk_cli PRIVATE ${PROJECT_SOURCE_DIR})

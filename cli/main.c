@@ -22,7 +22,7 @@ static const char usage[] =
     "  info             show the devices, CPU features and versions\n"
     "  inspect MODEL    show a model's layers, shapes, formats and bytes\n"
     "  run [MODEL]      apply one layer's FFN or experts, check it and time it\n"
-    "  quantize MODEL   write a model with its FFN weights in fp8, int8, q8_0 or q4_0\n"
+    "  quantize MODEL   write a model with its FFN weights quantised\n"
     "  tune [MODEL]     find the fastest kernels on this GPU, and save them\n"
     "  bench [SUITE]    time the kernels beside their peers and the memory floor\n"
     "\n"

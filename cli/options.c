@@ -98,4 +98,6 @@ ffk_status cli_parse(const cli_command *command, int argc, char **argv, cli_opti
 void cli_print_help(const cli_command *command) {
     printf("usage: ffk %s\n\n%s\n\noptions:\n", command->usage, command->description);
     arg_print_flags(command->flags);
+    if (command->print_more_help)
+        command->print_more_help();
 }

@@ -62,7 +62,8 @@ typedef struct cli_command {
         CLI_MODEL_OPTIONAL,
         CLI_MODEL_REQUIRED
     } model;
-    const cli_flag *flags; /* Besides the common ones. Ends with CLI_FLAG_END. */
+    const cli_flag *flags;         /* Besides the common ones. Ends with CLI_FLAG_END. */
+    void (*print_more_help)(void); /* After the flags, or NULL. */
     /* Sets `check_failed` if the work was done but its answer is wrong. */
     ffk_status (*run)(const cli_options *options, bool *check_failed);
 } cli_command;

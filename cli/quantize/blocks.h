@@ -1,23 +1,20 @@
-/* Rounds weights to ggml's Q8_0 and Q4_0, to the same bits as ggml does without an importance
- * matrix. A block is an f16 scale and the codes of 32 values. */
+/* Rounds weights to ggml's block formats, to the same bits as ggml does without an importance
+ * matrix. A block is an f16 scale and then the codes of its values. */
 #ifndef FFK_CLI_QUANTIZE_BLOCKS_H
 #define FFK_CLI_QUANTIZE_BLOCKS_H
 
 #include <ffk/checkpoint.h>
 
-enum {
-    CLI_BLOCK_VALUES = 32
-};
-
 typedef struct cli_block_format {
     ffk_type type;
+    const char *summary;        /* For --help. */
     uint32_t file_type;         /* GGUF's general.file_type. */
     float (*scale)(float peak); /* From the value of the largest magnitude, with its sign. */
-    void (*encode)(const float *scaled, uint8_t *codes);
+    void (*encode)(const float *scaled, int count, uint8_t *codes);
 } cli_block_format;
 
-/* NULL if `name` is NULL or names neither. */
-const cli_block_format *cli_block_format_find(const char *name);
+/* NULL past the last. */
+const cli_block_format *cli_block_format_at(int index);
 
 /* A matrix of a float type on its way into a file. */
 typedef struct cli_block_job {

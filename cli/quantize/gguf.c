@@ -9,7 +9,6 @@
 #include "reference/reference.h"
 
 #include <jansson.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -49,6 +48,10 @@ typedef struct layer_plan {
     bool fused;
 } layer_plan;
 
+static int block_values(const conversion *state) {
+    return ffk_type_describe(state->format->type)->block_values;
+}
+
 static const char *source_name(const ffk_layer_info *info, int slot) {
     return slot == GATE ? info->gate_name : slot == UP ? info->up_name : info->down_name;
 }
@@ -70,7 +73,7 @@ static void plan_matrix(const conversion *state, int slot, layer_plan *plan) {
             cli_gguf_name(plan->index, modules[slot], stacked ? "_exps.weight" : ".weight");
     plan->rows[slot] = slot == DOWN ? info->outputs : info->intermediate;
     plan->cols[slot] = slot == DOWN ? info->intermediate : info->inputs;
-    const bool whole_blocks = plan->cols[slot] % CLI_BLOCK_VALUES == 0;
+    const bool whole_blocks = plan->cols[slot] % block_values(state) == 0;
     plan->types[slot] = whole_blocks ? state->format->type : source_type(info, slot);
 }
 
@@ -196,7 +199,7 @@ static ffk_status lay_out(conversion *state) {
     if (state->rounded == 0)
         return CLI_FAIL(FFK_ERROR_UNSUPPORTED,
                         "%s: no FFN matrix has rows of a multiple of %d values, which blocks need",
-                        state->options->model, CLI_BLOCK_VALUES);
+                        state->options->model, block_values(state));
     return for_each_kept_tensor(state, declare_tensor);
 }
 
@@ -280,7 +283,7 @@ static ffk_status measure_experts(const conversion *state, const layer_plan *pla
             load.quantize_activations = i == 1;
             CLI_TRY(evaluate(state, state->result, plan->index, &load, &test->x, &test->got));
             CLI_TRY(cli_matrix_error(&test->got, &test->wanted, &error));
-            test->errors[i] = isnan(error) || error > test->errors[i] ? error : test->errors[i];
+            test->errors[i] = reference_worse(error, test->errors[i]);
         }
     }
     return FFK_OK;
@@ -320,7 +323,7 @@ static void print_notes(const conversion *state) {
         cli_field("note", "no config names the architecture, so llama and its SiLU are assumed");
     if (state->unrounded)
         cli_field("note", "%s stayed in a float type: their rows are no multiple of %d values",
-                  cli_count(state->unrounded, "FFN tensor").text, CLI_BLOCK_VALUES);
+                  cli_count(state->unrounded, "FFN tensor").text, block_values(state));
     if (state->untranslated)
         cli_field("note", "%s kept names that GGUF does not know",
                   cli_count(state->untranslated, "tensor").text);

@@ -1,4 +1,4 @@
-/* ffk quantize --to q8_0 and --to q4_0. */
+/* ffk quantize to a block format, in a GGUF file. */
 #ifndef FFK_CLI_QUANTIZE_GGUF_H
 #define FFK_CLI_QUANTIZE_GGUF_H
 

@@ -1,9 +1,5 @@
 #include "cli/quantize/scheme.h"
 
-#include "cli/terminal.h"
-
-#include <string.h>
-
 enum {
     FP8_BLOCK = 128
 };
@@ -44,22 +40,15 @@ static json_t *describe_int8(const cli_modules *modules) {
 }
 
 static const cli_scheme schemes[] = {
-    {"fp8", FFK_TYPE_E4M3, FP8_BLOCK, FP8_BLOCK, "weight_scale_inv", FP8_BLOCK, describe_fp8,
-     CLI_NO_FP8_DOWN, NULL},
-    {"int8", FFK_TYPE_I8, 1, FFK_WHOLE, "weight_scale", 0, describe_int8, 0,
+    {"fp8", "e4m3 with a scale per 128 x 128 block, as DeepSeek and Qwen store it", FFK_TYPE_E4M3,
+     FP8_BLOCK, FP8_BLOCK, "weight_scale_inv", FP8_BLOCK, describe_fp8, CLI_NO_FP8_DOWN, NULL},
+    {"int8", "a scale per output channel, as compressed-tensors stores W8A8", FFK_TYPE_I8, 1,
+     FFK_WHOLE, "weight_scale", 0, describe_int8, 0,
      "transformers cannot load int8 experts; for it, use --to fp8"},
 };
 
-ffk_status cli_scheme_find(const char *name, const cli_scheme **scheme) {
-    if (!name)
-        return CLI_FAIL(FFK_ERROR_INVALID, "quantize needs --to fp8, int8, q8_0 or q4_0");
-    for (size_t i = 0; i < sizeof schemes / sizeof schemes[0]; i++) {
-        if (strcmp(name, schemes[i].name) == 0) {
-            *scheme = &schemes[i];
-            return FFK_OK;
-        }
-    }
-    return CLI_FAIL(FFK_ERROR_INVALID, "--to is '%s'; it must be fp8, int8, q8_0 or q4_0", name);
+const cli_scheme *cli_scheme_at(int index) {
+    return (size_t)index < sizeof schemes / sizeof schemes[0] ? &schemes[index] : NULL;
 }
 
 static int64_t blocks(int64_t size, int64_t block) {

@@ -5,7 +5,8 @@
 #include "cli/quantize/modules.h"
 
 typedef struct cli_scheme {
-    const char *name; /* As --to spells it. */
+    const char *name;    /* As --to spells it. */
+    const char *summary; /* For --help. */
     ffk_type type;
     int64_t block_rows, block_cols; /* Of weights that share a scale. */
     const char *scale_suffix;       /* Follows the module's name. */
@@ -16,7 +17,8 @@ typedef struct cli_scheme {
     const char *experts_note; /* What its readers cannot do with routed experts, or NULL. */
 } cli_scheme;
 
-ffk_status cli_scheme_find(const char *name, const cli_scheme **scheme);
+/* NULL past the last. */
+const cli_scheme *cli_scheme_at(int index);
 
 /* The rows and columns of the grid of scales of a matrix. */
 void cli_scheme_grid(const cli_scheme *scheme, int64_t rows, int64_t cols, int64_t grid[2]);

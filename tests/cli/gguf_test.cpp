@@ -61,7 +61,7 @@ TEST_F(QuantizeToGguf, KeepsTheKeysAndOtherTensorsOfAGguf) {
     EXPECT_TRUE(refuses({"quantize", "out.gguf", "--to", "q8_0", "--output", "again"},
                         {"already quantised"}));
     EXPECT_TRUE(
-        refuses({"quantize", "in.gguf", "--to", "fp8", "--output", "again"}, {"q8_0 or q4_0"}));
+        refuses({"quantize", "in.gguf", "--to", "fp8", "--output", "again"}, {"block format"}));
     EXPECT_TRUE(refuses(quantize("q4_0", "in.gguf"), {"already exists"}));
 }
 

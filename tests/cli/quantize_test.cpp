@@ -154,7 +154,8 @@ TEST_F(Quantize, NeverReplacesAnything) {
 }
 
 TEST_F(Quantize, BadInputLeavesNothing) {
-    EXPECT_TRUE(refuses(quantize("q3"), {"q3", "int8"}));
+    EXPECT_TRUE(refuses(quantize("q3"), {"q3", "int8", "q4_0"}));
+    EXPECT_THAT(ffk({"quantize", "--help"}).out, ContainsRegex("fp8 .*int8 .*q8_0 .*q4_0 "));
     EXPECT_TRUE(refuses({"quantize", "model", "--to", "fp8"}, {"--output"}));
     EXPECT_TRUE(refuses(quantize("fp8", {"--output", "absent/out"}), {"absent/out"}));
 
