@@ -49,17 +49,15 @@ static int64_t bytes_read(const subject *layer, const ffk_op_info *info) {
  * of the floor's pool with it. A CPU that has no room for one runs on the caller's weights. */
 static ffk_status add_ops(bench_rig *rig, const subject *layer, int64_t tokens, int64_t budget,
                           bench_ops *ops, ffk_op_info *info) {
-    const ffk_op_options *options = layer->moe ? layer->moe->options : layer->ffn->options;
-    const bool borrow = !rig->gpu && !(options && options->copy_type);
-    BENCH_TRY(add_op(rig, layer, borrow ? FFK_STORAGE_BORROW : FFK_STORAGE_COPY, tokens, ops));
-    BENCH_TRY(ffk_op_get_info(ops->ops[0], info));
-    if (borrow) {
+    /* Weights that must be transposed or converted cannot be borrowed. */
+    if (!rig->gpu && add_op(rig, layer, FFK_STORAGE_BORROW, tokens, ops) == FFK_OK) {
+        BENCH_TRY(ffk_op_get_info(ops->ops[0], info));
         if (info->weight_bytes + bytes_read(layer, info) > budget)
             return FFK_OK;
-        bench_ops_destroy(ops);
-        BENCH_TRY(add_op(rig, layer, FFK_STORAGE_COPY, tokens, ops));
-        BENCH_TRY(ffk_op_get_info(ops->ops[0], info));
     }
+    bench_ops_destroy(ops);
+    BENCH_TRY(add_op(rig, layer, FFK_STORAGE_COPY, tokens, ops));
+    BENCH_TRY(ffk_op_get_info(ops->ops[0], info));
     const int64_t bytes = bytes_read(layer, info), fit = budget / (info->owned_bytes + bytes);
     while (ops->count < bench_cold_copies(rig, (size_t)bytes) && ops->count < fit)
         BENCH_TRY(add_op(rig, layer, FFK_STORAGE_COPY, tokens, ops));

@@ -117,6 +117,11 @@ TEST_F(RoutedLayer, RunMatchesFloat64AndAStoredAnswer) {
     }
 }
 
+TEST_F(RoutedLayer, TimesWeightsThatCannotBeBorrowed) {
+    write(MoeModel("gpt_oss"));
+    EXPECT_THAT(ffk({"run", "model/weights"}).out, HasSubstr("us a call"));
+}
+
 // One token reads 2 experts of 15,360 bytes, and the router's 1,024.
 TEST_F(RoutedLayer, TheFloorCountsOnlyExpertsThatAreHit) {
     write(MoeModel("mixtral"));
