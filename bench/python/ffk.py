@@ -41,6 +41,11 @@ class Type(IntEnum):
     I32 = 7
 
 
+class Code(IntEnum):
+    FLOAT = 0
+    INTEGER = 1
+
+
 class Memory(IntEnum):
     DEVICE = 0
     HOST = 1

@@ -12,12 +12,15 @@ from typing import TypeVar
 
 import ffk
 from results import Writer, printable
+from suites.schemes import schemes
 
 T = TypeVar("T")
 
 SUITES = ("ffn", "moe", "roundtrip", "dequant")
-FORMATS = ("bf16", "f16", "f32")
-IMPLS = ("ffk", "torch", "torch+triton", "onnxruntime", "grouped_mm", "triton")
+FLOAT_FORMATS = ("bf16", "f16", "f32")
+ROUTINGS = ("uniform", "zipf")
+FLOAT_PEERS = ("torch", "torch+triton", "onnxruntime", "grouped_mm", "triton")
+IMPLS = ("ffk", *FLOAT_PEERS, "humming", "marlin", "machete")
 EXIT_FAILED, EXIT_BAD_INPUT, EXIT_INTERRUPTED = 1, 2, 130
 LARGEST_COUNT = 1 << 30
 
@@ -54,9 +57,14 @@ def parse_options() -> argparse.Namespace:
     add("suites", nargs="*", type=one_of(SUITES), metavar="SUITE", help=", ".join(SUITES))
     add("--shapes", type=list_of(shape), help="hidden x intermediate, as in 2048x768,7168x2048")
     add("--tokens", type=list_of(count), help="batch sizes, as in 1,16,512")
-    add("--formats", type=list_of(one_of(FORMATS)), help=", ".join(FORMATS))
+    add(
+        "--formats",
+        type=list_of(str),
+        help="bf16, f16, f32, or quantised: int4_g128, fp8, FP4 blocks",
+    )
     add("--experts", type=count, default=128, help="of the moe suite (128)")
     add("--top-k", type=count, default=8, help="experts for each token (8)")
+    add("--routing", type=list_of(one_of(ROUTINGS)), help="of the moe suite (uniform,zipf)")
     add("--impl", type=list_of(one_of(IMPLS)), help=", ".join(IMPLS))
     add("--tune", action="store_true", help="tune ffk for each case first")
     add("--repeats", type=count, default=11, help="samples behind each median (11)")
@@ -80,6 +88,9 @@ def run(options: argparse.Namespace, stack: ExitStack) -> int:
     except ModuleNotFoundError as error:
         raise ffk.Error(f"{error.name} is not installed: pip install torch") from None
     library = ffk.Library(options.library)
+    known = [*FLOAT_FORMATS, *schemes(library)]
+    if unknown := [name for name in options.formats or [] if name not in known]:
+        raise ffk.Error(f"--formats: {unknown[0]!r} is not one of {', '.join(known)}")
 
     def open_context(device: str) -> ffk.Context:
         return stack.enter_context(closing(ffk.Context(library, device, options.threads)))
@@ -97,7 +108,7 @@ def run(options: argparse.Namespace, stack: ExitStack) -> int:
     finally:
         print(session.summary())
     if not session.counts["rows"] and not session.counts["failures"]:
-        raise ffk.Error(f"--impl leaves nothing to measure on {contexts[0].device}")
+        raise ffk.Error(f"--impl and --formats leave nothing to measure on {contexts[0].device}")
     return EXIT_FAILED if session.counts["failures"] else 0
 
 

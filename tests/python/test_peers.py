@@ -74,6 +74,30 @@ def test_both_sides_are_timed_and_right(peers, flags, peer):
             assert row["error"] <= row["tolerance"]
 
 
+QUANTIZED = "ffn moe --experts 6 --top-k 2 --routing uniform --formats"
+
+
+@pytest.mark.parametrize("format", ["fp8", "int4_g128", "mxfp4"])
+@pytest.mark.parametrize("impl", ["ffk", "humming", "marlin"])
+def test_a_quantised_layer_is_right(peers, impl, format):
+    if impl != "ffk" and (DEVICE == "cpu" or not find_spec({"marlin": "vllm"}.get(impl, impl))):
+        pytest.skip(f"{impl} needs its package and a GPU")
+    status, rows = peers(f"{QUANTIZED} {format} --shapes 512x256 --impl {impl}")
+    assert (status, [row["suite"] for row in rows]) == (0, ["ffn", "ffn", "moe", "moe"])
+    assert all(row["verdict"] == "ok" and row["error"] > 0 for row in rows), rows
+
+
+@pytest.mark.skipif(DEVICE == "cpu" or not find_spec("vllm"), reason="needs vLLM and a GPU")
+def test_machete_is_right(peers):
+    _, rows = peers("ffn --formats int4_g128 --shapes 512x256 --impl machete")
+    assert [row["verdict"] for row in rows] == ["ok", "ok"], rows
+
+
+def test_a_quantised_layer_needs_whole_groups(peers, capsys):
+    assert peers("ffn --formats int4_g128 --shapes 256x96") == (1, None)
+    assert "int4_g128 needs widths that are multiples of 128" in capsys.readouterr().err
+
+
 def test_a_missing_peer_is_a_row_with_its_reason(peers, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     monkeypatch.delitem(sys.modules, "suites.ort", raising=False)
@@ -100,6 +124,8 @@ def test_a_shape_that_does_not_fit_costs_only_its_own_rows(peers, capsys):
     [
         ("fnn", "'fnn' is not one of ffn, moe"),
         ("--shapes 2048", "not a shape"),
+        ("--formats q5_k", "'q5_k' is not one of bf16, f16, f32, fp8, int4_g128, mxfp4"),
+        ("roundtrip --formats fp8", "nothing to measure"),
         ("--tokens 1,0", "'0' is not a whole number"),
         ("moe --experts 4", "only 4 experts"),
         ("--device gpu", "'gpu' is no device"),

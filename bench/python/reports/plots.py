@@ -29,6 +29,8 @@ NAMES = {
     "torch": "PyTorch eager",
     "torch+triton": "PyTorch + Triton",
     "grouped_mm": "PyTorch grouped GEMM",
+    "marlin": "Marlin",
+    "machete": "Machete",
 }
 STYLE = {
     "font.size": 10,

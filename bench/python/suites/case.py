@@ -8,6 +8,7 @@ from typing import ClassVar
 import torch
 
 from .rig import Rig
+from .schemes import Scheme
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class Problem:
     shape: tuple[int, int]
     experts: int
     top_k: int
+    scheme: Scheme | None = None  # Of a quantised format.
+    batches: tuple[int, ...] = ()  # The tokens of its cases.
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,7 @@ class Suite(ABC):
     on_gpu: ClassVar[Defaults]
     on_cpu: ClassVar[Defaults]
     takes_batches: ClassVar[bool] = True  # If not, --tokens and --formats do not apply.
+    takes_schemes: ClassVar[bool] = False
 
     @abstractmethod
     def __init__(self, rig: Rig, problem: Problem) -> None: ...

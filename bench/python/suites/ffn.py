@@ -7,7 +7,8 @@ import torch
 from torch.nn.functional import linear
 
 from .case import Case, Defaults, Problem, Suite, Trial, Work
-from .layer import TORCH, Layer, eager, reference
+from .layer import TORCH, eager, reference
+from .quantized import QuantizedLayer, create_layer
 from .rig import Rig
 
 if TYPE_CHECKING:
@@ -21,9 +22,10 @@ class Ffn(Suite):
     )
     # ONNX Runtime has no bf16 products on a CPU.
     on_cpu = Defaults(shapes=((2048, 768),), tokens=(1, 8, 64), formats=("bf16", "f32"))
+    takes_schemes = True
 
     def __init__(self, rig: Rig, problem: Problem) -> None:
-        self.rig, self.layer = rig, Layer(rig, problem)
+        self.rig, self.layer = rig, create_layer(rig, problem)
         self.copies = rig.cold_copies(self.layer.bytes, self.layer.bytes)
 
     @cached_property
@@ -48,12 +50,15 @@ class Ffn(Suite):
     def case(self, tokens: int, kind: str) -> Case:
         layer, checked = self.layer, self.rig.checked_rows(tokens)
         x = layer.input(tokens)
-        trials = [
-            Trial("ffk", lambda: layer.ffk_work(self.copies, x)),
-            Trial("torch", lambda: self.eager_work(x)),
-            Trial("torch+triton", lambda: self.fused_work(x), needs_gpu=True),
-            Trial("onnxruntime", lambda: self.sessions.work(self.copies, x)),
-        ]
+        trials = [Trial("ffk", lambda: layer.ffk_work(self.copies, x))]
+        if isinstance(layer, QuantizedLayer):
+            trials += layer.dense_peers(self.copies, x)
+        else:
+            trials += [
+                Trial("torch", lambda: self.eager_work(x)),
+                Trial("torch+triton", lambda: self.fused_work(x), needs_gpu=True),
+                Trial("onnxruntime", lambda: self.sessions.work(self.copies, x)),
+            ]
         expected = reference(x[checked], layer.weights.gate_up, layer.weights.down)
         return Case(
             trials, self.copies, layer.bytes, checked, expected, layer.tolerance, {"op": "ffn"}

@@ -1,11 +1,15 @@
 """The Triton kernels that the peers use. Import this late, since Triton may be missing."""
 
+from typing import NamedTuple
+
 import torch
 import triton
 import triton.language as tl
 
 VERSION = f"triton {triton.__version__}"
 ACTIVATION_COLS = 1024
+SUM_COLS = 512
+MOST_IDS_AT_ONCE = 4096
 
 
 @triton.jit
@@ -25,6 +29,83 @@ def silu_mul(gate_up: torch.Tensor) -> torch.Tensor:
     rows, width = len(gate_up), gate_up.shape[1] // 2
     y = gate_up.new_empty(rows, width)
     silu_mul_kernel[(rows, triton.cdiv(width, ACTIVATION_COLS))](gate_up, y, width, ACTIVATION_COLS)
+    return y
+
+
+@triton.jit
+def sort_kernel(
+    ids: tl.tensor,
+    order: tl.tensor,
+    tile_experts: tl.tensor,
+    padded_count: tl.tensor,
+    count: tl.constexpr,
+    tile: tl.constexpr,
+    bins: tl.constexpr,
+    chunk: tl.constexpr,
+) -> None:
+    """Each program places one expert's slots. All count every id, which saves a second launch."""
+    expert, lane, every_bin = tl.program_id(0), tl.arange(0, chunk), tl.arange(0, bins)
+    loads = tl.zeros((bins,), tl.int32)
+    for first in range(0, count, chunk):
+        loads += tl.histogram(tl.load(ids + first + lane, first + lane < count, bins - 1), bins)
+    padded = (loads + tile - 1) // tile * tile
+    start = tl.sum(tl.where(every_bin < expert, padded, 0))
+    end = start + tl.sum(tl.where(every_bin == expert, padded, 0))
+    filled = start
+    for first in range(0, count, chunk):
+        mine = tl.load(ids + first + lane, first + lane < count, bins - 1) == expert
+        tl.store(order + filled + tl.cumsum(mine.to(tl.int32), 0) - 1, first + lane, mine)
+        filled += tl.sum(mine.to(tl.int32))
+    for first in range(0, tile, chunk):
+        tl.store(order + filled + first + lane, count, filled + first + lane < end)
+    for first in range(0, (count + tile - 1) // tile, chunk):
+        index = start // tile + first + lane
+        tl.store(tile_experts + index, expert, index < end // tile)
+    tl.store(padded_count, end, expert == tl.num_programs(0) - 1)
+
+
+class Sorted(NamedTuple):
+    """What an indexed GEMM reads, under vLLM's names."""
+
+    sorted_ids: torch.Tensor  # Slots by expert, padded to whole tiles with the number of slots.
+    expert_ids: torch.Tensor  # Of each tile.
+    num_tokens_padded: torch.Tensor  # How many of sorted_ids are set.
+
+
+def sort_by_expert(ids: torch.Tensor, experts: int, tile: int) -> Sorted:
+    """`ids` is dense int32."""
+    count = ids.numel()
+    tiles = count // tile + min(count, experts)
+    result = Sorted(ids.new_empty(tiles * tile), ids.new_empty(tiles), ids.new_empty(1))
+    bins = max(32, triton.next_power_of_2(experts + 1))  # The last takes what lies past the ids.
+    chunk = min(max(128, triton.next_power_of_2(count)), MOST_IDS_AT_ONCE)
+    sort_kernel[(experts,)](ids, *result, count, tile, bins, chunk, num_warps=max(4, chunk // 256))
+    return result
+
+
+@triton.jit
+def combine_kernel(
+    rows: tl.tensor,
+    shares: tl.tensor,
+    y: tl.tensor,
+    width: tl.constexpr,
+    slots: tl.constexpr,
+    tile_cols: tl.constexpr,
+) -> None:
+    token = tl.program_id(0).to(tl.int64)
+    col = tl.program_id(1) * tile_cols + tl.arange(0, tile_cols)
+    total = tl.zeros((tile_cols,), tl.float32)
+    for slot in tl.static_range(slots):
+        row = tl.load(rows + (token * slots + slot) * width + col, mask=col < width)
+        total += row.to(tl.float32) * tl.load(shares + token * slots + slot)
+    tl.store(y + token * width + col, total.to(y.dtype.element_ty), col < width)
+
+
+def combine(rows: torch.Tensor, shares: torch.Tensor) -> torch.Tensor:
+    """Each token's weighted sum. The dense `rows` has a row for each of the dense `shares`."""
+    (tokens, slots), width = shares.shape, rows.shape[1]
+    y = rows.new_empty(tokens, width)
+    combine_kernel[(tokens, triton.cdiv(width, SUM_COLS))](rows, shares, y, width, slots, SUM_COLS)
     return y
 
 

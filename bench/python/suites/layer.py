@@ -40,18 +40,12 @@ def reference(x: torch.Tensor, gate_up: torch.Tensor, down: torch.Tensor) -> tor
 
 class Layer:
     def __init__(self, rig: Rig, problem: Problem, experts: tuple[int, ...] = ()) -> None:
-        hidden, intermediate = problem.shape
-        self.rig, self.hidden, self.dtype = rig, hidden, FORMATS[problem.format]
-        # Scaled so that each product keeps the size of its input.
-        gate_up = rig.random((*experts, 2 * intermediate, hidden), self.dtype, 1).mul_(hidden**-0.5)
-        down = rig.random((*experts, hidden, intermediate), self.dtype, 2).mul_(intermediate**-0.5)
-        self.weights = weights = Matrices.of(gate_up, down)
-        self.bytes = gate_up.nbytes + down.nbytes
+        self.rig, self.hidden = rig, problem.shape[0]
+        self._seed(problem, experts)
+        gate_up, down = self.weights.gate_up, self.weights.down
         self.torch_copies = Copies(lambda: Matrices.of(gate_up.clone(), down.clone()))
 
-        parts: dict[str, Any] = {
-            name: describe(getattr(weights, name), ffk.Weights) for name in ("gate", "up", "down")
-        }
+        parts: dict[str, Any] = dict(zip(("gate", "up", "down"), self._describe(), strict=True))
         if experts:
             moe = ffk.MoeDesc(experts=experts[0], top_k=problem.top_k, **parts)
             self._ops = Copies(lambda: rig.create_op("moe", moe))
@@ -61,6 +55,21 @@ class Layer:
         # As in `ffk bench`. Short rows cancel by chance, which a relative error magnifies.
         self.tolerance = 1e-5 if self.dtype == torch.float32 else 1e-2
         self.tolerance *= 1 if min(problem.shape) >= 768 else 3
+
+    def _seed(self, problem: Problem, experts: tuple[int, ...]) -> None:
+        """Sets the activations' `dtype`, the `weights` and their `bytes`."""
+        (hidden, intermediate), rig = problem.shape, self.rig
+        self.dtype = FORMATS[problem.format]
+        # Scaled so that each product keeps the size of its input.
+        gate_up = rig.random((*experts, 2 * intermediate, hidden), self.dtype, 1).mul_(hidden**-0.5)
+        down = rig.random((*experts, hidden, intermediate), self.dtype, 2).mul_(intermediate**-0.5)
+        self.weights = Matrices.of(gate_up, down)
+        self.bytes = gate_up.nbytes + down.nbytes
+
+    def _describe(self) -> list[ffk.Weights]:
+        """Gate, up and down."""
+        weights = self.weights
+        return [describe(each, ffk.Weights) for each in (weights.gate, weights.up, weights.down)]
 
     def input(self, tokens: int) -> torch.Tensor:
         return self.rig.random((tokens, self.hidden), self.dtype, 3)

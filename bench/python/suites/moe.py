@@ -1,14 +1,16 @@
-"""A routed layer, given its ids and weights, against PyTorch's bare grouped products.
+"""A routed layer, given its ids and weights.
 
-The peer is handed rows that are already gathered by expert, and its results are combined after the
-clock has stopped. ffk's time includes both.
+ffk's time, like that of the quantised peers, includes sorting the tokens and combining the results.
+PyTorch's bare grouped products are handed rows that are already gathered by expert, and their
+results are combined after the clock has stopped.
 """
 
 import torch
 from torch.nn.functional import silu
 
 from .case import Case, Defaults, Problem, Suite, Trial, Work
-from .layer import TORCH, Layer, reference
+from .layer import TORCH, reference
+from .quantized import QuantizedLayer, create_layer
 from .rig import Rig
 
 
@@ -31,10 +33,11 @@ class Moe(Suite):
         shapes=((2048, 768),), tokens=(1, 4, 16, 64, 128, 512, 4096), kinds=("uniform", "zipf")
     )
     on_cpu = Defaults(shapes=on_gpu.shapes, tokens=(1, 8, 64), kinds=on_gpu.kinds)
+    takes_schemes = True
 
     def __init__(self, rig: Rig, problem: Problem) -> None:
         self.rig, self.problem = rig, problem
-        self.layer = Layer(rig, problem, (problem.experts,))
+        self.layer = create_layer(rig, problem, (problem.experts,))
 
     def grouped_work(
         self, copies: int, x: torch.Tensor, ids: torch.Tensor, shares: torch.Tensor
@@ -75,10 +78,11 @@ class Moe(Suite):
         read_bytes = layer.bytes // problem.experts * len(ids.unique())
         copies = rig.cold_copies(read_bytes, layer.bytes)
         routing = {"expert_ids": ids.int(), "expert_weights": shares}
-        trials = [
-            Trial("ffk", lambda: layer.ffk_work(copies, x, routing=routing)),
-            Trial("grouped_mm", lambda: self.grouped_work(copies, x, ids, shares)),
-        ]
+        trials = [Trial("ffk", lambda: layer.ffk_work(copies, x, routing=routing))]
+        if isinstance(layer, QuantizedLayer):
+            trials += layer.routed_peers(copies, x, routing["expert_ids"], shares)
+        else:
+            trials.append(Trial("grouped_mm", lambda: self.grouped_work(copies, x, ids, shares)))
         expected = self.expected(x[checked], ids[checked], shares[checked])
         return Case(
             trials,

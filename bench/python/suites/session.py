@@ -20,6 +20,7 @@ from .measure import explain, measure
 from .moe import Moe
 from .rig import Rig
 from .roundtrip import Roundtrip
+from .schemes import schemes
 from .verdicts import judge
 
 SUITES: dict[str, type[Suite]] = {
@@ -41,7 +42,7 @@ class Job:
 
     def __str__(self) -> str:
         shape = "{}x{}".format(*self.problem.shape)
-        return f"{self.suite:9} {self.rig.device!s:6} {self.problem.format:4} {shape:10}"
+        return f"{self.suite:9} {self.rig.device!s:6} {self.problem.format:9} {shape:10}"
 
 
 def plan(options: Namespace, contexts: list[ffk.Context]) -> Iterator[Job]:
@@ -55,9 +56,15 @@ def plan(options: Namespace, contexts: list[ffk.Context]) -> Iterator[Job]:
             defaults = suite.on_gpu if rig.gpu else suite.on_cpu
             formats = (suite.takes_batches and options.formats) or defaults.formats
             tokens = (suite.takes_batches and options.tokens) or defaults.tokens
+            kinds = (suite is Moe and options.routing) or defaults.kinds
             for shape, format in itertools.product(options.shapes or defaults.shapes, formats):
-                problem = Problem(format, shape, options.experts, options.top_k)
-                yield Job(name, rig, problem, list(itertools.product(defaults.kinds, tokens)))
+                scheme = schemes(context.library).get(format) if suite.takes_batches else None
+                if scheme and not suite.takes_schemes:
+                    continue
+                problem = Problem(
+                    format, shape, options.experts, options.top_k, scheme, tuple(tokens)
+                )
+                yield Job(name, rig, problem, list(itertools.product(kinds, tokens)))
 
 
 def describe_row(row: Row, ffk_us: float | None) -> str:
@@ -65,9 +72,9 @@ def describe_row(row: Row, ffk_us: float | None) -> str:
     median_us = row.get("median_us")
     if isinstance(median_us, float):
         words.append(f"{median_us:.2f}")
-        if row["impl"] == "ffk":
+        if row["impl"] == "ffk" or not ffk_us or row["verdict"] == "WRONG":
             words.append(f"(error {row['error']:.1e})")
-        elif ffk_us:
+        else:
             words.append(f"({median_us / ffk_us:.2f}x)")
     if row["verdict"] != "ok":
         words.append(str(row["verdict"]))
