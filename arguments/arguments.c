@@ -80,7 +80,8 @@ ffk_status arg_text(const char *flag, const char *text, const char **value) {
 ffk_status arg_counts(const char *flag, const char *text, int64_t most, int capacity,
                       int64_t *values, int *count) {
     const char *rest = text;
-    while (*count < capacity && take_number(&rest, 1, most, &values[(*count)++])) {
+    while (*count < capacity && take_number(&rest, 1, most, &values[*count])) {
+        ++*count;
         if (!*rest)
             return FFK_OK;
         if (!take_character(&rest, ','))
@@ -99,7 +100,8 @@ static bool take_shape(const char **text, int64_t most, arg_shape *shape) {
 ffk_status arg_shapes(const char *flag, const char *text, int64_t most, int capacity,
                       arg_shape *values, int *count) {
     const char *rest = text;
-    while (*count < capacity && take_shape(&rest, most, &values[(*count)++])) {
+    while (*count < capacity && take_shape(&rest, most, &values[*count])) {
+        ++*count;
         if (!*rest)
             return FFK_OK;
         if (!take_character(&rest, ','))

@@ -1,6 +1,6 @@
 // ffk as a guest in a CUDA program that has its own stream, allocator, kernels and graph. One
 // captured step is embed -> ffk's FFN -> widen. It is replayed for several batches of token ids,
-// and each answer is checked on the host.
+// and each answer is checked against ffk's CPU back end.
 //
 //     nvcc own_runtime.cu -lffk
 #include <ffk/ffk.h>
@@ -92,7 +92,7 @@ __global__ void widen(const bf16 *y, float *result) {
         result[token * kHidden + i] = __bfloat162float(y[token * kHidden + i]);
 }
 
-// ---- A model, and its answer on the host -------------------------------------------------------
+// ---- A model -----------------------------------------------------------------------------------
 
 struct Matrix {
     int rows, cols;
@@ -109,40 +109,10 @@ struct Matrix {
         check(cudaMemcpyAsync(device, host.data(), host.size() * sizeof(bf16),
                               cudaMemcpyHostToDevice, stream));
     }
-
-    std::vector<double> row(size_t index) const {
-        std::vector<double> values(cols);
-        for (size_t col = 0; col < values.size(); col++)
-            values[col] = __bfloat162float(host[index * cols + col]);
-        return values;
-    }
-
-    std::vector<double> times(const std::vector<double> &x) const {
-        std::vector<double> y(rows);
-        for (size_t index = 0; index < y.size(); index++) {
-            const std::vector<double> weights = row(index);
-            y[index] = std::inner_product(x.begin(), x.end(), weights.begin(), 0.0);
-        }
-        return y;
-    }
 };
 
 struct Model {
     Matrix table, gate, up, down;
-
-    double error_of(const float *result, int id) const {
-        const std::vector<double> x = table.row(id), gated = gate.times(x);
-        std::vector<double> hidden = up.times(x);
-        for (size_t i = 0; i < hidden.size(); i++)
-            hidden[i] *= gated[i] / (1 + std::exp(-gated[i]));
-        const std::vector<double> expected = down.times(hidden);
-        double error = 0, norm = 0;
-        for (size_t i = 0; i < expected.size(); i++) {
-            error += (result[i] - expected[i]) * (result[i] - expected[i]);
-            norm += expected[i] * expected[i];
-        }
-        return std::sqrt(error / norm);
-    }
 };
 
 // ---- Everything that calls ffk -----------------------------------------------------------------
@@ -155,9 +125,9 @@ template <typename T> T sized() {
 }
 
 // T is ffk_weights or ffk_view.
-template <typename T> T describe(bf16 *data, int rows, int cols) {
+template <typename T> T describe(const bf16 *data, int rows, int cols) {
     T matrix = sized<T>();
-    matrix.data = data;
+    matrix.data = const_cast<bf16 *>(data);
     matrix.type = FFK_TYPE_BF16;
     matrix.rows = rows;
     matrix.cols = cols;
@@ -217,6 +187,46 @@ class Ffn {
     ffk_op *op_ = nullptr;
 };
 
+// The relative L2 error of one token's result against the CPU's.
+double error_of(const Model &model, const float *result, int id) {
+    const auto on_host = [](const Matrix &matrix) {
+        return describe<ffk_weights>(matrix.host.data(), matrix.rows, matrix.cols);
+    };
+    const ffk_weights gate = on_host(model.gate), up = on_host(model.up),
+                      down = on_host(model.down);
+    auto layer = sized<ffk_ffn_desc>();
+    layer.gate = &gate;
+    layer.up = &up;
+    layer.down = &down;
+    std::vector<bf16> expected(kHidden);
+    const auto x = describe<ffk_view>(&model.table.host[size_t(id) * kHidden], 1, kHidden);
+    const auto y = describe<ffk_view>(expected.data(), 1, kHidden);
+    auto args = sized<ffk_args>();
+    args.x = &x;
+    args.y = &y;
+
+    auto cpu = sized<ffk_context_desc>();
+    cpu.device = FFK_DEVICE_CPU;
+    ffk_context *context = nullptr;
+    ffk_stream *stream = nullptr;
+    ffk_op *op = nullptr;
+    check(ffk_context_create(&cpu, &context));
+    check(ffk_stream_create(context, &stream));
+    check(ffk_ffn_create(stream, &layer, &op));
+    check(ffk_run(op, stream, &args));
+    ffk_op_destroy(op);
+    ffk_stream_destroy(stream);
+    ffk_context_destroy(context);
+
+    double error = 0, size = 0;
+    for (size_t i = 0; i < expected.size(); i++) {
+        const double value = __bfloat162float(expected[i]);
+        error += (result[i] - value) * (result[i] - value);
+        size += value * value;
+    }
+    return std::sqrt(error / size);
+}
+
 // ---- The runtime's loop ------------------------------------------------------------------------
 
 bool steps_are_right(Arena &arena, cudaStream_t stream) {
@@ -254,7 +264,7 @@ bool steps_are_right(Arena &arena, cudaStream_t stream) {
                               cudaMemcpyDeviceToHost, stream));
         check(cudaStreamSynchronize(stream));
         for (size_t token = 0; token < ids.size(); token++) {
-            const double error = model.error_of(&result[token * kHidden], ids[token]);
+            const double error = error_of(model, &result[token * kHidden], ids[token]);
             std::printf("step %d, id %2d: error %.1e\n", i, ids[token], error);
             right = right && error <= kTolerance; // NaN fails.
         }
