@@ -6,6 +6,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* A module of a layer, other than the FFN's matrices and its norm. */
 typedef struct module {
@@ -77,6 +78,12 @@ static void look_for_layer(cli_translator *translator, int64_t layer) {
 
 static ffk_status check_whole_model(const cli_translator *translator, int64_t hidden) {
     const cli_family *family = translator->family;
+    char adapter[PATH_MAX];
+    CLI_TRY(cli_join_path(adapter, translator->path, "adapter_config.json"));
+    if (access(adapter, F_OK) == 0)
+        return CLI_FAIL(FFK_ERROR_UNSUPPORTED,
+                        "%s: a GGUF file would lose this adapter; merge it into the model first",
+                        adapter);
     if (family->traits & CLI_SQUARE_OUTPUT &&
         translator->keys.heads * translator->keys.head_size != hidden)
         return CLI_FAIL(FFK_ERROR_UNSUPPORTED,

@@ -136,6 +136,19 @@ TEST_F(Readers, T5KeepsDownOutOfFp8) {
                 AllOf(HasSubstr("-/e4m3/bf16"), HasSubstr(": ok")));
 }
 
+TEST_F(Readers, AnAdapterOnTheAttentionIsKeptOrRefused) {
+    const Words to_gguf = quantize(whole(), config("llama"), "q8_0");
+    const std::string module = "base_model.model.model.layers.0.self_attn.q_proj.";
+    const Model lora{{tensor(module + "lora_A.weight", BF16, {4, 64}),
+                      tensor(module + "lora_B.weight", BF16, {64, 4})}};
+    folder.write("model/adapter_model.safetensors", lora.file());
+    folder.write("model/adapter_config.json",
+                 R"({"peft_type": "LORA", "r": 4, "target_modules": ["q_proj"]})");
+    EXPECT_TRUE(refuses(to_gguf, {"adapter_config.json", "merge"}));
+    ASSERT_EQ(ffk(quantize(whole(), config("llama"), "fp8")), 0);
+    EXPECT_EQ(folder.read("out/adapter_model.safetensors"), lora.file());
+}
+
 TEST_F(Readers, SaysWhatAReaderCannotDo) {
     const std::string mixtral = config("mixtral", R"("num_experts_per_tok": 2)");
     EXPECT_THAT(ffk(quantize(stacked(), mixtral, "int8")).out,
