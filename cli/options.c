@@ -11,9 +11,11 @@ enum {
 static ffk_status parse_activation(const char *flag, const char *text, ffk_activation *activation) {
     const char *names[MAX_ACTIVATIONS];
     int count = 0, index = 0;
-    while (count < MAX_ACTIVATIONS &&
-           (names[count] = ffk_activation_name((ffk_activation)(FFK_ACTIVATION_IDENTITY + count))))
-        count++;
+    for (; count < MAX_ACTIVATIONS; count++) {
+        names[count] = ffk_activation_name((ffk_activation)(FFK_ACTIVATION_IDENTITY + count));
+        if (!names[count])
+            break;
+    }
     CLI_TRY(arg_choice(flag, text, names, count, &index));
     *activation = (ffk_activation)(FFK_ACTIVATION_IDENTITY + index);
     return FFK_OK;

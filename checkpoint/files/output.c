@@ -117,16 +117,17 @@ ffk_status ffk_output_pause(ffk_output *output) {
     return closed ? FFK_OK : ffk_refuse_errno("write", output->path);
 }
 
-static ffk_status resume(ffk_output *output) {
+static bool resume(ffk_output *output) {
     if (output->folder < 0)
         output->folder = open_folder(output);
     if (output->folder >= 0 && output->file < 0)
         output->file = openat(output->folder, output->temporary, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
-    return output->file >= 0 ? FFK_OK : ffk_refuse_errno("write", output->path);
+    return output->folder >= 0 && output->file >= 0;
 }
 
 ffk_status ffk_output_write(ffk_output *output, int64_t offset, const void *data, size_t bytes) {
-    FFK_PASS(resume(output));
+    if (!resume(output))
+        return ffk_refuse_errno("write", output->path);
     for (size_t done = 0; done < bytes;) {
         const ssize_t written =
             pwrite(output->file, (const char *)data + done, bytes - done, offset + (int64_t)done);
@@ -141,7 +142,8 @@ ffk_status ffk_output_write(ffk_output *output, int64_t offset, const void *data
 ffk_status ffk_output_commit(ffk_output *output) {
     if (output->flush_failed)
         return FFK_REFUSE(FFK_ERROR_IO, "cannot finish %s: flushing it failed", output->path);
-    FFK_PASS(resume(output));
+    if (!resume(output))
+        return ffk_refuse_errno("write", output->path);
     output->flush_failed = fsync(output->file) != 0;
     if (output->flush_failed)
         return ffk_refuse_errno("flush", output->path);

@@ -1,4 +1,4 @@
-"""Comparisons with PyTorch, which `make test-torch` runs. docs/cli.md lists the environment variables."""
+"""The comparisons of `make test-torch`. docs/cli.md lists the environment variables."""
 
 import os
 import subprocess
