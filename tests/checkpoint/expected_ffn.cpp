@@ -1,6 +1,7 @@
 #include "tests/checkpoint/expected_ffn.h"
 
-#include <algorithm>
+#include "tests/support/reference.h"
+
 #include <cmath>
 #include <cstring>
 
@@ -42,16 +43,13 @@ void expect_same(const ffk_weights *weights, const Linear &expected, const char 
     EXPECT_EQ(bias, expected.bias);
 }
 
-double activate(ffk_activation activation, double gate, double up) {
-    if (activation == FFK_ACTIVATION_RELU)
-        return std::max(gate, 0.0) * up;
-    if (activation == FFK_ACTIVATION_GELU_TANH)
-        return up * gate / 2 *
-               (1 + std::tanh(std::sqrt(2 / M_PI) * (gate + 0.044715 * gate * gate * gate)));
-    if (activation == FFK_ACTIVATION_SILU)
-        return up * gate / (1 + std::exp(-gate));
-    gate = std::min(gate, 7.0);
-    return (std::clamp(up, -7.0, 7.0) + 1) * gate / (1 + std::exp(-1.702 * gate));
+Matrix f32_matrix(int64_t rows, int64_t cols, const Vector &values) {
+    if (values.empty())
+        return {};
+    Matrix matrix(F32, rows, cols);
+    for (int64_t i = 0; i < rows * cols; i++)
+        matrix.set(i / cols, i % cols, values[i]);
+    return matrix;
 }
 
 void expect_run(const ffk_checkpoint *from, const ExpectedFfn &expected, int64_t layer,
@@ -82,21 +80,24 @@ void expect_run(const ffk_checkpoint *from, const ExpectedFfn &expected, int64_t
 
 } // namespace
 
-Vector multiply(const Linear &matrix, const Vector &x) {
-    Vector y = matrix.bias;
-    y.resize(matrix.rows);
-    for (int64_t i = 0; i < matrix.rows * matrix.cols; i++)
-        y[i / matrix.cols] += matrix.values[i] * x[i % matrix.cols];
-    return y;
+Weights as_weights(const Linear &linear) {
+    return {f32_matrix(linear.rows, linear.cols, linear.values),
+            f32_matrix(1, linear.rows, linear.bias)};
+}
+
+Layer as_layer(const ExpectedFfn &ffn) {
+    return {.gate = as_weights(ffn.gate),
+            .up = as_weights(ffn.up),
+            .down = as_weights(ffn.down),
+            .options = {ffn.activation}};
+}
+
+Matrix as_tokens(const Vector &values, int64_t width) {
+    return f32_matrix(std::ssize(values) / width, width, values);
 }
 
 Vector evaluate(const ExpectedFfn &ffn, const Vector &x) {
-    const Vector gate = multiply(ffn.gate, x);
-    Vector middle = multiply(ffn.up, x);
-    for (size_t i = 0; i < middle.size(); i++)
-        middle[i] = gate.empty() ? activate(ffn.activation, middle[i], 1)
-                                 : activate(ffn.activation, gate[i], middle[i]);
-    return multiply(ffn.down, middle);
+    return reference({as_layer(ffn), as_tokens(x, ffn.up.cols)}, Pipeline::fused).values;
 }
 
 Linear linear(const Tensor &weight, int64_t expert) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tests/checkpoint/files.h"
+#include "tests/support/layer.h"
 
 namespace ffk_test::checkpoint {
 
@@ -26,7 +27,11 @@ struct ExpectedFfn {
     ffk_activation activation = FFK_ACTIVATION_SILU;
 };
 
-Vector multiply(const Linear &matrix, const Vector &x);
+// In the terms of the reference in tests/support. Values are rounded to f32.
+Weights as_weights(const Linear &linear);
+Layer as_layer(const ExpectedFfn &ffn);
+Matrix as_tokens(const Vector &values, int64_t width);
+
 Vector evaluate(const ExpectedFfn &ffn, const Vector &x);
 
 // An FFN under a prefix, by default with Llama's names.

@@ -1,10 +1,9 @@
 #include "tests/checkpoint/moe_model.h"
 
+#include "tests/support/routed_reference.h"
 #include "tests/support/text.h"
 
-#include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <utility>
 
 namespace ffk_test::checkpoint {
@@ -188,37 +187,6 @@ void make_gguf(MoeModel &layer, const std::string &architecture) {
     }
 }
 
-double sigmoid(double value) {
-    return 1 / (1 + std::exp(-value));
-}
-
-std::vector<int> best_first(const Vector &ranks) {
-    std::vector<int> order(ranks.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return ranks[a] > ranks[b]; });
-    return order;
-}
-
-// Every expert's weight, which is 0 unless it is chosen.
-Vector route(const MoeModel &layer, const Vector &x) {
-    const bool deepseek = !layer.choice_bias.empty();
-    Vector scores = multiply(layer.router, x), weights(moe_experts);
-    for (double &score : scores)
-        score = deepseek ? sigmoid(score) : std::exp(score);
-    Vector ranks = scores, pairs(moe_experts / 2);
-    for (int e = 0; e < moe_experts && deepseek; e++)
-        pairs[e / 2] += ranks[e] += layer.choice_bias[e];
-    for (size_t i = 2; i < pairs.size() && deepseek; i++)
-        std::fill_n(&ranks[2 * static_cast<size_t>(best_first(pairs)[i])], 2, -INFINITY);
-    for (int slot = 0; slot < moe_top_k; slot++)
-        weights[best_first(ranks)[slot]] = scores[best_first(ranks)[slot]];
-    const Vector &summed = layer.renormalize ? weights : scores;
-    const double factor = (deepseek ? 2.5 : 1) / std::accumulate(summed.begin(), summed.end(), 0.0);
-    for (double &weight : weights)
-        weight *= factor;
-    return weights;
-}
-
 } // namespace
 
 const std::vector<std::string> moe_families{"mixtral",        "qwen2_moe",     "qwen3_moe",
@@ -244,20 +212,20 @@ std::string MoeModel::file(int shift) const {
 }
 
 Vector MoeModel::answer() const {
-    const std::vector<float> input = moe_input();
-    Vector y(input.size());
-    for (size_t at = 0; at < input.size(); at += moe_hidden) {
-        const Vector x(&input[at], &input[at] + moe_hidden), weights = route(*this, x);
-        const auto add_term = [&](const ExpectedFfn &ffn, double weight) {
-            const Vector term = evaluate(ffn, x);
-            for (size_t i = 0; i < term.size(); i++)
-                y[at + i] += weight * term[i];
-        };
-        for (int e = 0; e < moe_experts; e++)
-            add_term(experts[e], weights[e]);
-        add_term(shared, shared_gate.rows ? sigmoid(multiply(shared_gate, x)[0]) : 1);
-    }
-    return y;
+    Mixture mixture{.top_k = moe_top_k,
+                    .router = as_weights(router),
+                    .routing = {.renormalize = renormalize},
+                    .routing_bias = as_tokens(choice_bias, moe_experts),
+                    .shared_gate = as_weights(shared_gate)};
+    if (!choice_bias.empty())
+        mixture.routing = {FFK_SCORING_SIGMOID, renormalize, 2.5F, 4, 2};
+    for (const ExpectedFfn &expert : experts)
+        mixture.experts.push_back(as_layer(expert));
+    if (shared.up.rows > 0)
+        mixture.shared = as_layer(shared);
+    const std::vector<float> x = moe_input();
+    const MoeProblem problem{.mixture = mixture, .x = as_tokens({x.begin(), x.end()}, moe_hidden)};
+    return reference(problem, Pipeline::fused).values;
 }
 
 std::vector<float> moe_input() {

@@ -1,6 +1,8 @@
 #include "tests/decoder/tiny_llama.h"
 
+#include "tests/checkpoint/expected_ffn.h"
 #include "tests/support/random.h"
+#include "tests/support/stages.h"
 #include "tests/support/text.h"
 
 #include <algorithm>
@@ -15,9 +17,9 @@ std::string prefix_of(int64_t layer) {
     return text("model.layers.%ld.", layer);
 }
 
-template <class Function> Rows combined(Rows a, const Rows &b, Function function) {
+Rows sum_of(Rows a, const Rows &b) {
     for (size_t i = 0; i < a.size(); i++)
-        std::transform(a[i].begin(), a[i].end(), b[i].begin(), a[i].begin(), function);
+        std::transform(a[i].begin(), a[i].end(), b[i].begin(), a[i].begin(), std::plus());
     return a;
 }
 
@@ -90,26 +92,24 @@ std::string TinyLlama::config(const std::string &more) const {
            (more.empty() ? "" : ", ") + R"("hidden_act": "silu"})";
 }
 
-Rows TinyLlama::normalized(const std::string &name, Rows x) const {
-    const Row &weight = weights[name + ".weight"].values;
-    for (Row &row : x) {
-        const double size = std::sqrt(dot(row.data(), row.data(), hidden) / hidden + epsilon);
-        for (int64_t i = 0; i < hidden; i++)
-            row[i] *= weight[i] / size;
-    }
-    return x;
-}
-
-Rows TinyLlama::project(const std::string &name, const Rows &x) const {
-    const checkpoint::Tensor &matrix = weights[name + ".weight"];
-    const int64_t outputs = matrix.shape[0], inputs = matrix.shape[1];
-    Rows y(x.size(), Row(outputs));
+Weights TinyLlama::weights_of(const std::string &name) const {
+    checkpoint::Linear linear = checkpoint::linear(weights[name + ".weight"]);
     for (const checkpoint::Tensor &tensor : weights.tensors)
         if (tensor.name == name + ".bias")
-            y.assign(x.size(), tensor.values);
-    for (size_t token = 0; token < x.size(); token++)
-        for (int64_t i = 0; i < outputs; i++)
-            y[token][i] += dot(&matrix.values[i * inputs], x[token].data(), inputs);
+            linear.bias = tensor.values;
+    return checkpoint::as_weights(linear);
+}
+
+Rows TinyLlama::through(Layer layer, const std::string &norm, const Rows &x) const {
+    if (!norm.empty())
+        layer.norm = checkpoint::as_tokens(weights[norm + ".weight"].values, hidden);
+    layer.options.norm_epsilon = epsilon;
+    Batch batch;
+    for (const Row &row : x)
+        batch.emplace_back(std::ssize(row)).values = row;
+    Rows y;
+    for (const Token &token : through_layer(batch, false, layer, Pipeline::fused))
+        y.push_back(token.values);
     return y;
 }
 
@@ -156,18 +156,19 @@ Rows TinyLlama::logits(const Tokens &tokens) const {
         x.emplace_back(table.begin() + token * hidden, table.begin() + (token + 1) * hidden);
     for (int64_t layer = 0; layer < layers; layer++) {
         const std::string prefix = prefix_of(layer);
-        Rows input = normalized(prefix + "input_layernorm", x);
-        const Rows attended = attend(rotated(project(prefix + "self_attn.q_proj", input)),
-                                     rotated(project(prefix + "self_attn.k_proj", input)),
-                                     project(prefix + "self_attn.v_proj", input));
-        x = combined(x, project(prefix + "self_attn.o_proj", attended), std::plus());
-        input = normalized(prefix + "post_attention_layernorm", x);
-        const Rows gated = combined(
-            project(prefix + "mlp.gate_proj", input), project(prefix + "mlp.up_proj", input),
-            [](double gate, double up) { return gate / (1 + std::exp(-gate)) * up; });
-        x = combined(x, project(prefix + "mlp.down_proj", gated), std::plus());
+        const auto project = [&](const char *name) {
+            return through({.up = weights_of(prefix + name)}, prefix + "input_layernorm", x);
+        };
+        const Rows attended =
+            attend(rotated(project("self_attn.q_proj")), rotated(project("self_attn.k_proj")),
+                   project("self_attn.v_proj"));
+        x = sum_of(x, through({.up = weights_of(prefix + "self_attn.o_proj")}, "", attended));
+        const Layer ffn{weights_of(prefix + "mlp.gate_proj"), weights_of(prefix + "mlp.up_proj"),
+                        weights_of(prefix + "mlp.down_proj")};
+        x = sum_of(x, through(ffn, prefix + "post_attention_layernorm", x));
     }
-    return project(recipe.tied ? "model.embed_tokens" : "lm_head", normalized("model.norm", x));
+    const Layer head{.up = weights_of(recipe.tied ? "model.embed_tokens" : "lm_head")};
+    return through(head, "model.norm", x);
 }
 
 } // namespace ffk_test::decoder

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tests/checkpoint/files.h"
+#include "tests/support/layer.h"
 
 namespace ffk_test::decoder {
 
@@ -42,8 +43,9 @@ class TinyLlama {
              double deviation);
     void add_projection(const std::string &name, int64_t outputs, int64_t inputs, bool bias);
 
-    Rows normalized(const std::string &name, Rows x) const;
-    Rows project(const std::string &name, const Rows &x) const;
+    Weights weights_of(const std::string &name) const;
+    // After the norm of that name, unless it is empty.
+    Rows through(Layer layer, const std::string &norm, const Rows &x) const;
     Rows rotated(Rows x) const;
     Rows attend(const Rows &q, const Rows &k, const Rows &v) const;
 };

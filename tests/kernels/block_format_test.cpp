@@ -109,7 +109,9 @@ TEST_P(BlockFormats, ActivationsBeyondTheRangeOfF16) {
 
 // Small whole numbers leave nothing to round, so one term lost or taken twice changes the bits.
 TEST_P(BlockFormats, EveryTermIsSummedOnce) {
-    for (const ffk_type type : {Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, MXFP4}) {
+    for (const ffk_type type : block_types) {
+        if (block_values(type) != 32)
+            continue;
         const Case recipe{.tokens = 2,
                           .inputs = 8448,
                           .outputs = 17,

@@ -1,5 +1,5 @@
 # What tests with experts share, built on tests/support and linked to no library, as that is.
-add_library(ffk_test_experts STATIC fixture.cpp mixture.cpp placed.cpp recipe.cpp reference.cpp)
+add_library(ffk_test_experts STATIC fixture.cpp placed.cpp recipe.cpp)
 ffk_configure_test_target(ffk_test_experts)
 target_link_libraries(ffk_test_experts PUBLIC ffk_test_support)
 

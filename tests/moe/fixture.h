@@ -2,8 +2,8 @@
 #pragma once
 
 #include "tests/moe/recipe.h"
-#include "tests/moe/reference.h"
 #include "tests/support/fixture.h"
+#include "tests/support/routed_reference.h"
 
 namespace ffk_test {
 

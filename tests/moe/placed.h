@@ -1,8 +1,8 @@
 // A mixture as the library sees it, and the arguments of one run.
 #pragma once
 
-#include "tests/moe/mixture.h"
 #include "tests/support/call.h"
+#include "tests/support/mixture.h"
 
 #include <deque>
 

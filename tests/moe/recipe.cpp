@@ -1,8 +1,8 @@
 #include "tests/moe/recipe.h"
 
-#include "tests/moe/reference.h"
 #include "tests/support/parallel.h"
 #include "tests/support/random.h"
+#include "tests/support/routed_reference.h"
 #include "tests/support/text.h"
 
 #include <numeric>

@@ -1,6 +1,8 @@
 #include "tests/support/block_format.h"
 
 #include <cmath>
+#include <stdexcept>
+#include <string>
 
 namespace ffk_test {
 namespace {
@@ -49,49 +51,77 @@ double mxfp4(const uint8_t *block, int i) {
     return std::ldexp(code > 8 ? -sizes[code % 8] : sizes[code % 8], block[0] - 127);
 }
 
+double q4_0(const uint8_t *block, int i) {
+    return read_f16(block) * (nibble(block + 2, 16, i) - 8);
+}
+
+double q4_1(const uint8_t *block, int i) {
+    return read_f16(block) * nibble(block + 4, 16, i) + read_f16(block + 2);
+}
+
+double q5_0(const uint8_t *block, int i) {
+    return read_f16(block) * (five_bits(block + 2, i) - 16);
+}
+
+double q5_1(const uint8_t *block, int i) {
+    return read_f16(block) * five_bits(block + 4, i) + read_f16(block + 2);
+}
+
+double q8_0(const uint8_t *block, int i) {
+    return read_f16(block) * int8_t(block[2 + i]);
+}
+
+double q4_k(const uint8_t *block, int i) {
+    return scale_and_lower(block, i / 32, nibble(block + 16, 32, i));
+}
+
+double q5_k(const uint8_t *block, int i) {
+    const int top = bits_at(block + 16 + i % 32, i / 32, 1);
+    return scale_and_lower(block, i / 32, nibble(block + 48, 32, i) + 16 * top);
+}
+
+struct BlockFormat {
+    ffk_type type;
+    double (*decode)(const uint8_t *block, int i);
+    double deviation;
+    // What the f16 after the scale must be, in scales, to centre random codes. 0: there is none.
+    double centring_offset = 0;
+    int scale_position = 0;
+    ffk_type scale_type = F16;
+};
+
+constexpr BlockFormat block_formats[] = {
+    {Q4_0, q4_0, 4.6},        {Q4_1, q4_1, 4.6, -7.5},    {Q5_0, q5_0, 9.2},
+    {Q5_1, q5_1, 9.2, -15.5}, {Q8_0, q8_0, 74},           {Q4_K, q4_k, 260, 7.5},
+    {Q5_K, q5_k, 530, 15.5},  {Q6_K, q6_k, 1370, 0, 208}, {MXFP4, mxfp4, 2.9, 0, 0, UE8M0},
+};
+
+const BlockFormat &block_format_of(ffk_type type) {
+    for (const BlockFormat &format : block_formats)
+        if (format.type == type)
+            return format;
+    throw std::logic_error(std::string("tests/support/block_format.cpp has no ") + name_of(type));
+}
+
 } // namespace
 
 double decode_in_block(ffk_type type, const uint8_t *block, int i) {
-    switch (type) {
-    case Q4_0:
-        return read_f16(block) * (nibble(block + 2, 16, i) - 8);
-    case Q4_1:
-        return read_f16(block) * nibble(block + 4, 16, i) + read_f16(block + 2);
-    case Q5_0:
-        return read_f16(block) * (five_bits(block + 2, i) - 16);
-    case Q5_1:
-        return read_f16(block) * five_bits(block + 4, i) + read_f16(block + 2);
-    case Q8_0:
-        return read_f16(block) * int8_t(block[2 + i]);
-    case Q4_K:
-        return scale_and_lower(block, i / 32, nibble(block + 16, 32, i));
-    case Q5_K:
-        return scale_and_lower(block, i / 32,
-                               nibble(block + 48, 32, i) +
-                                   16 * bits_at(block + 16 + i % 32, i / 32, 1));
-    case Q6_K:
-        return q6_k(block, i);
-    default:
-        return mxfp4(block, i);
-    }
+    return block_format_of(type).decode(block, i);
 }
 
 void set_block_scale(ffk_type type, uint8_t *block, double scale, double centring) {
-    if (type == MXFP4) {
-        block[0] = encode(UE8M0, std::fabs(scale));
-        return;
-    }
-    write_f16(block + (type == Q6_K ? 208 : 0), scale);
-    const double mean = scale * centring * (type == Q4_1 || type == Q4_K ? 7.5 : 15.5);
-    if (type == Q4_1 || type == Q5_1)
-        write_f16(block + 2, -mean);
-    if (type == Q4_K || type == Q5_K)
-        write_f16(block + 2, mean);
+    const BlockFormat &format = block_format_of(type);
+    uint8_t *field = block + format.scale_position;
+    if (format.scale_type == UE8M0)
+        *field = encode(UE8M0, std::fabs(scale));
+    else
+        write_f16(field, scale);
+    if (format.centring_offset != 0)
+        write_f16(field + 2, scale * centring * format.centring_offset);
 }
 
 double block_deviation(ffk_type type) {
-    constexpr double from_q4_0[] = {4.6, 4.6, 9.2, 9.2, 74, 260, 530, 1370, 2.9};
-    return from_q4_0[type - Q4_0];
+    return block_format_of(type).deviation;
 }
 
 } // namespace ffk_test

@@ -3,13 +3,24 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <stdexcept>
+#include <string>
 
 namespace ffk_test {
 namespace {
 
+enum class Kind {
+    floating,
+    byte,
+    block,
+    other
+};
+
 struct Format {
+    ffk_type type;
     const char *name;
-    int bytes;
+    Kind kind;
+    int values, bytes, alignment;
     int fraction_bits = 0;
     int min_exponent = 0;      // Of a normal value.
     uint32_t largest_code = 0; // That of the largest finite value.
@@ -20,25 +31,42 @@ struct Format {
 
 // In the order of ffk_type.
 constexpr Format formats[] = {
-    {"none", 0},
-    {"f32", 4, 23, -126, 0x7F7FFFFF, true},
-    {"f16", 2, 10, -14, 0x7BFF, true},
-    {"bf16", 2, 7, -126, 0x7F7F, true},
-    {"e4m3", 1, 3, -6, 0x7E, false},
-    {"i8", 1},
-    {"ue8m0", 1},
-    {"i32", 4},
-    {"q4_0", 18},
-    {"q4_1", 20},
-    {"q5_0", 22},
-    {"q5_1", 24},
-    {"q8_0", 34},
-    {"q4_k", 144},
-    {"q5_k", 176},
-    {"q6_k", 210},
-    {"mxfp4", 17},
-    {"i64", 8},
+    {NONE, "none", Kind::other, 1, 0, 0},
+    {F32, "f32", Kind::floating, 1, 4, 4, 23, -126, 0x7F7FFFFF, true},
+    {F16, "f16", Kind::floating, 1, 2, 2, 10, -14, 0x7BFF, true},
+    {BF16, "bf16", Kind::floating, 1, 2, 2, 7, -126, 0x7F7F, true},
+    {E4M3, "e4m3", Kind::byte, 1, 1, 1, 3, -6, 0x7E, false},
+    {I8, "i8", Kind::byte, 1, 1, 1},
+    {UE8M0, "ue8m0", Kind::other, 1, 1, 1},
+    {I32, "i32", Kind::other, 1, 4, 4},
+    {Q4_0, "q4_0", Kind::block, 32, 18, 2},
+    {Q4_1, "q4_1", Kind::block, 32, 20, 2},
+    {Q5_0, "q5_0", Kind::block, 32, 22, 2},
+    {Q5_1, "q5_1", Kind::block, 32, 24, 2},
+    {Q8_0, "q8_0", Kind::block, 32, 34, 2},
+    {Q4_K, "q4_k", Kind::block, 256, 144, 2},
+    {Q5_K, "q5_k", Kind::block, 256, 176, 2},
+    {Q6_K, "q6_k", Kind::block, 256, 210, 2},
+    {MXFP4, "mxfp4", Kind::block, 32, 17, 1},
+    {I64, "i64", Kind::other, 1, 8, 8},
 };
+
+[[noreturn]] void lacks(const char *what, ffk_type type) {
+    throw std::logic_error(std::string("tests/support/number.cpp has no ") + what + " for type " +
+                           std::to_string(type));
+}
+
+const Format &format_of(ffk_type type) {
+    if (size_t(type) >= std::size(formats) || formats[type].type != type)
+        lacks("row", type);
+    return formats[type];
+}
+
+const Format &float_format_of(ffk_type type) {
+    if (format_of(type).fraction_bits == 0)
+        lacks("floating-point layout", type);
+    return formats[type];
+}
 
 double power_of_two(int exponent) {
     return std::bit_cast<double>(static_cast<uint64_t>(exponent + 1023) << 52);
@@ -78,19 +106,40 @@ uint32_t encode_integer(double whole, double lowest, double highest) {
 
 } // namespace
 
+std::vector<ffk_type> types_with(bool ffk_type_info::*property) {
+    std::vector<ffk_type> types;
+    for (int type = 1; const ffk_type_info *info = ffk_type_describe(ffk_type(type)); type++)
+        if (!property || info->*property)
+            types.push_back(ffk_type(type));
+    return types;
+}
+
+bool is_byte_type(ffk_type type) {
+    return format_of(type).kind == Kind::byte;
+}
+
+bool is_float_type(ffk_type type) {
+    return format_of(type).kind == Kind::floating;
+}
+
+bool is_block_type(ffk_type type) {
+    return format_of(type).kind == Kind::block;
+}
+
+int64_t block_values(ffk_type type) {
+    return format_of(type).values;
+}
+
 const char *name_of(ffk_type type) {
-    return formats[type].name;
+    return format_of(type).name;
 }
 
 int64_t size_of(ffk_type type) {
-    return formats[type].bytes;
+    return format_of(type).bytes;
 }
 
-// That of the widest field.
 int64_t alignment_of(ffk_type type) {
-    if (type == MXFP4)
-        return 1;
-    return size_of(is_block_type(type) ? F16 : type);
+    return format_of(type).alignment;
 }
 
 double decode(ffk_type type, uint32_t bits) {
@@ -102,7 +151,7 @@ double decode(ffk_type type, uint32_t bits) {
     case UE8M0:
         return bits == 255 ? NAN : power_of_two(static_cast<int>(bits) - 127);
     default:
-        return decode_float(formats[type], bits);
+        return decode_float(float_format_of(type), bits);
     }
 }
 
@@ -115,12 +164,12 @@ uint32_t encode(ffk_type type, double value) {
     case UE8M0:
         return std::isnan(value) ? 255 : encode_integer(std::rint(std::log2(value)) + 127, 0, 254);
     default:
-        return encode_float(formats[type], value);
+        return encode_float(float_format_of(type), value);
     }
 }
 
 double unit_roundoff(ffk_type type) {
-    return power_of_two(-formats[type].fraction_bits - 1);
+    return power_of_two(-float_format_of(type).fraction_bits - 1);
 }
 
 double smallest_step(ffk_type type) {

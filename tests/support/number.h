@@ -1,9 +1,11 @@
-// The number formats, worked out from their definitions. None of this calls the library.
+// The number formats, worked out from their definitions. The library is asked only which there
+// are, so that tests walk a new one at once, and fail until it is defined here too.
 #pragma once
 
 #include <ffk/ffk.h>
 
 #include <array>
+#include <vector>
 
 namespace ffk_test {
 
@@ -14,29 +16,24 @@ inline constexpr ffk_type Q4_0 = FFK_TYPE_Q4_0, Q4_1 = FFK_TYPE_Q4_1, Q5_0 = FFK
                           Q5_1 = FFK_TYPE_Q5_1, Q8_0 = FFK_TYPE_Q8_0, Q4_K = FFK_TYPE_Q4_K,
                           Q5_K = FFK_TYPE_Q5_K, Q6_K = FFK_TYPE_Q6_K, MXFP4 = FFK_TYPE_MXFP4;
 
-inline constexpr std::array float_types{F32, F16, BF16};
-inline constexpr std::array byte_types{E4M3, I8};
-inline constexpr std::array weight_types{F32, F16, BF16, E4M3, I8}; // Of any width.
-inline constexpr std::array block_types{Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q4_K, Q5_K, Q6_K, MXFP4};
+// The library's types that have a property, such as &ffk_type_info::is_block, or all of them.
+std::vector<ffk_type> types_with(bool ffk_type_info::*property = nullptr);
+
+inline const std::vector<ffk_type> float_types = types_with(&ffk_type_info::is_float),
+                                   byte_types = types_with(&ffk_type_info::needs_scales),
+                                   block_types = types_with(&ffk_type_info::is_block);
+// Those that take a row of any width.
+inline const std::vector<ffk_type> weight_types = [] {
+    std::vector<ffk_type> types = float_types;
+    types.insert(types.end(), byte_types.begin(), byte_types.end());
+    return types;
+}();
 inline constexpr std::array scale_types{F32, F16, BF16, UE8M0};
 
-constexpr bool is_byte_type(ffk_type type) {
-    return type == E4M3 || type == I8;
-}
-
-constexpr bool is_float_type(ffk_type type) {
-    return type == F32 || type == F16 || type == BF16;
-}
-
-constexpr bool is_block_type(ffk_type type) {
-    return type >= Q4_0 && type <= MXFP4;
-}
-
-constexpr int64_t block_values(ffk_type type) {
-    if (type == Q4_K || type == Q5_K || type == Q6_K)
-        return 256;
-    return is_block_type(type) ? 32 : 1;
-}
+bool is_byte_type(ffk_type type);
+bool is_float_type(ffk_type type);
+bool is_block_type(ffk_type type);
+int64_t block_values(ffk_type type);
 
 // The magnitude that quantisation gives to the largest value of a group.
 constexpr double top_code(ffk_type type) {

@@ -20,8 +20,8 @@ class Random {
     template <typename T> T pick(std::initializer_list<T> choices) {
         return choices.begin()[next() % choices.size()];
     }
-    template <typename T, size_t N> T pick(const std::array<T, N> &choices) {
-        return choices[next() % N];
+    template <typename Choices> typename Choices::value_type pick(const Choices &choices) {
+        return choices[next() % choices.size()];
     }
 
     // With a type of NONE these give no matrix.

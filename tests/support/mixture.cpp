@@ -1,4 +1,4 @@
-#include "tests/moe/mixture.h"
+#include "tests/support/mixture.h"
 
 #include <cstring>
 

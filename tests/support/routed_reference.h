@@ -1,7 +1,7 @@
 // Routing and mixtures of experts in float64.
 #pragma once
 
-#include "tests/moe/mixture.h"
+#include "tests/support/mixture.h"
 #include "tests/support/stages.h"
 
 namespace ffk_test {

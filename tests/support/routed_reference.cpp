@@ -1,4 +1,4 @@
-#include "tests/moe/reference.h"
+#include "tests/support/routed_reference.h"
 
 #include "tests/support/parallel.h"
 
