@@ -15,7 +15,7 @@
 #     make test-install    programs outside the checkout, built against ffk in every way
 #     make test-abi        compare the libraries with the record in abi/
 #     make abi             replace that record
-#     make lint            clang-format, clang-tidy, ruff, mypy and shellcheck
+#     make lint            clang-format, clang-tidy, ruff, mypy, shellcheck and .ci/includes.py
 #     make clean
 #
 # Options go to CMake, which remembers them: make CMAKE_FLAGS=-DFFK_CUDA=OFF
@@ -62,7 +62,7 @@ $(CHECKS): test-%:
 	$(call build,test $*,$*) && ctest --preset $* -j $(JOBS)
 
 test-python: all
-	.ci/setup python abi && .venv/python/bin/pytest --quiet tests/python tests/abi
+	.ci/setup python abi && .venv/python/bin/pytest --quiet tests/python tests/abi tests/ci
 
 # The environment's other programs, such as its Python, come after the system's.
 test-torch: all
