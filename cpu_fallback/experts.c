@@ -13,7 +13,7 @@ static int64_t index_at(const void *values, ffk_type type, int64_t index) {
                                 : ((const int64_t *)values)[index];
 }
 
-/* -1 for an id that names no expert here. Unsigned numbers wrap, and put the negative ones last. */
+/* -1 for an id that names no expert here. One unsigned comparison also rejects negative ids. */
 static int32_t expert_of(const ffk_ids *ids, int64_t token, int64_t slot) {
     const int64_t id = index_at(ffk_advance(ids->data, token * ids->row_bytes), ids->type, slot);
     uint64_t expert = (uint64_t)id - (uint64_t)ids->first_expert;
@@ -77,8 +77,8 @@ void ffk_cpu_sort(const ffk_sort_step *step) {
 
 /* ---- Multiplying ----------------------------------------------------------------------------- */
 
-/* Room for one tile: its x, its scales, its y, and the scratch of its product. No form of a row of
- * any of the first three is larger than f32. */
+/* Room for one tile: its x, its scales, its y, and the scratch of its product. The first three are
+ * sized for f32, the widest type that they can have. */
 typedef struct tile_room {
     int64_t rows, x_pitch, y_pitch;
 } tile_room;

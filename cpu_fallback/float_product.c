@@ -29,7 +29,7 @@ static void read_words(const ffk_cpu_product *p, int64_t row, int64_t col, float
 
 typedef struct float_product {
     const ffk_cpu_product *p;
-    int64_t pass_tokens; /* Even passes, because a tile of few tokens is slow. */
+    int64_t pass_tokens; /* Tokens are split evenly, because a tile of few is slow. */
     ffk_cpu_float_tile tile;
 } float_product;
 

@@ -10,7 +10,7 @@
 typedef struct ffk_cpu_packed {
     void *data;
     ffk_type type;         /* FFK_TYPE_F32, FFK_TYPE_BF16, or FFK_TYPE_I8 for ffk_cpu_group. */
-    ffk_type weights_type; /* That groups are for. */
+    ffk_type weights_type; /* The format that the groups will be multiplied by. */
     int64_t tokens, cols;
 } ffk_cpu_packed;
 

@@ -9,7 +9,8 @@ static void read_row_scales(const ffk_matrix *matrix, int64_t first, int64_t cou
     }
 }
 
-/* The rows from `row` of the share on; past its end, the next matrix, or else the next share. */
+/* What to prefetch: the share's rows from `row` on. Past their end that is the next matrix, or else
+ * the next share. */
 static ffk_cpu_ahead look_ahead(const ffk_cpu_share *share, int matrix, int64_t row) {
     if (row >= share->rows) {
         matrix = (matrix + 1) % ffk_cpu_matrix_count(share->epilogue);

@@ -1,4 +1,13 @@
-/* The inner loops. simd/body.h defines them once, and is built for each instruction set. */
+/* The inner loops. simd/body.h defines them once, and is built for each instruction set.
+ *
+ *     word     four bytes of an operand: one f32, two bf16 or four int8
+ *     group    32 weights of a block format, or 32 int8 inputs, that share a scale
+ *     step     what one iteration of a kernel's main loop consumes along k
+ *     block    FFK_CPU_BLOCK_STEPS steps, unless it is a block of a format
+ *     tile     one call of a micro-kernel: a few rows of the weights by some tokens, for one block
+ *     panel    a block of some rows of the weights, decoded into a buffer for tiles to reuse
+ *     strip    up to FFK_CPU_STRIP outputs of one token, which pass through the epilogue together
+ */
 #ifndef FFK_CPU_FALLBACK_KERNELS_H
 #define FFK_CPU_FALLBACK_KERNELS_H
 
@@ -34,7 +43,7 @@ typedef struct ffk_cpu_ahead {
     uintptr_t at, stride;
 } ffk_cpu_ahead;
 
-/* The right side of a tile: one block of some tokens, without gaps. Its products with the rows of
+/* The activations of a tile: one block of some tokens, contiguous. Its products with the rows of
  * the weights are added to totals[token][row], whose tokens are FFK_CPU_STRIP apart. */
 typedef struct ffk_cpu_tokens {
     const void *x;
@@ -70,7 +79,8 @@ typedef struct ffk_cpu_int8_tile {
     const int8_t *x;
     int64_t x_stride;
     ffk_cpu_ahead ahead; /* It prefetches once for each cache line that it reads. */
-    int32_t excess[FFK_CPU_MAX_TILE_TOKENS]; /* That the kernels take off each sum. */
+    /* Subtracted from each sum, to undo a bias on the weights. */
+    int32_t excess[FFK_CPU_MAX_TILE_TOKENS];
     int32_t sums[FFK_CPU_MAX_TILE_TOKENS][FFK_CPU_TILE_ROWS];
 } ffk_cpu_int8_tile;
 
@@ -79,8 +89,8 @@ typedef struct ffk_cpu_group {
     int8_t codes[FFK_GROUP];
     float scale;
     float sum; /* Of the codes, which is what a weight's offset multiplies. */
-    /* Where a dot product starts, to cancel the bias of the weights' codes. Only a format with two
-     * scales in a group has a second. */
+    /* The initial value of each dot product, which cancels the zero point of the weights' codes.
+     * The second is for formats with two scales in a group. */
     int32_t starts[2];
 } ffk_cpu_group;
 
@@ -98,8 +108,7 @@ typedef struct ffk_cpu_strip {
     float sums[2][FFK_CPU_STRIP]; /* Indexed by FFK_UP and FFK_GATE. */
 } ffk_cpu_strip;
 
-/* Rows are addressed by their start and a column, since only a format knows where its values are.
- */
+/* A row is passed as its start and a column, since the column's address depends on the format. */
 typedef struct ffk_cpu_kernels {
     const char *features;
     int64_t tile_tokens; /* The most that a float tile or an int8 tile takes. */
@@ -110,10 +119,10 @@ typedef struct ffk_cpu_kernels {
     void (*decode_blocks)(ffk_type type, const void *row, int64_t col, int64_t count,
                           float *values);
     void (*encode)(ffk_type type, void *row, int64_t col, int64_t count, const float *values);
-    /* The bits of the largest magnitude, among which NaN is the largest of all. */
+    /* The bits of the largest magnitude. NaN counts as larger than infinity. */
     uint32_t (*largest)(const float *values, int64_t count);
     void (*narrow)(const double *totals, int64_t count, float *values);
-    /* Leaves the result in place of up. */
+    /* The result overwrites the sums of up. */
     void (*activate)(const ffk_epilogue *epilogue, int64_t count, ffk_cpu_strip *strip);
     void (*float_tile)(ffk_cpu_float_tile *tile, const ffk_cpu_tokens *tokens);
     void (*begin_int8_tiles)(ffk_cpu_int8_tile *tile); /* Once for all the tiles of one x. */

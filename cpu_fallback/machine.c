@@ -63,7 +63,7 @@ static bool read_model_name(char *name, size_t size) {
 
 void ffk_cpu_read_name(char *name, size_t size) {
     struct utsname system;
-    if (!read_model_name(name, size)) { /* Arm processors have none. */
+    if (!read_model_name(name, size)) { /* On Arm, /proc/cpuinfo has no model name. */
         (void)snprintf(name, size, "%s", uname(&system) == 0 ? system.machine : "CPU");
     }
 }

@@ -1,5 +1,6 @@
-/* A caller offers seats at its job, works on it too, and then takes back the seats that are still
- * empty. So a worker that is asleep or descheduled never holds a job up unless it has joined. */
+/* A thread pool. The caller publishes a job with a number of seats, which workers take to join it.
+ * It runs items itself, and then withdraws the seats that nobody took. So it waits only for workers
+ * that have joined, and never for one that is asleep or descheduled. */
 #include "cpu_fallback/pool.h"
 
 #include "core/matrix.h"
@@ -15,7 +16,8 @@
 enum {
     /* Less work than this is over before another thread could join it. */
     VALUES_PER_THREAD = 32768,
-    /* Bridges the gap between the steps of a call, which is shorter than waking a thread. */
+    /* Workers spin this long before they sleep, since waking one takes longer than the gap between
+     * the steps of a call. */
     SPIN_NANOSECONDS = 50000
 };
 
@@ -30,13 +32,13 @@ struct ffk_cpu_pool {
     void *parallel_for_user;
     size_t bytes;
     int32_t threads;
-    /* The process in which the workers run, negated while it starts them. Comparing it notices a
-     * fork without the global list of pools that pthread_atfork() would need. */
+    /* The id of the process that has the workers, negated while it starts them. A mismatch reveals
+     * a fork, without the global list of pools that pthread_atfork() would need. */
     _Atomic(pid_t) owner;
 
     pthread_mutex_t turn;
     sem_t seats, finished;
-    running_job *current; /* NULL tells whoever takes a seat to end. */
+    running_job *current; /* NULL tells a worker that joins to exit. */
     int32_t worker_count;
     pthread_t workers[];
 };
@@ -115,8 +117,8 @@ static void start_workers(ffk_cpu_pool *pool) {
         pool->worker_count++;
     }
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    /* A starting thread may hold locks, as of a sanitizer's allocator, which a child forked right
-     * after this would never see released. */
+    /* A thread that is still starting may hold a lock, for example in a sanitizer's allocator. A
+     * child forked at that moment would deadlock on it. */
     for (int32_t i = 0; i < pool->worker_count; i++) {
         spin_then_sleep(&pool->finished);
     }

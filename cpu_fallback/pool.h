@@ -12,7 +12,7 @@ typedef struct ffk_cpu_job {
     void (*run)(const void *argument, int64_t item, int32_t slot);
     const void *argument;
     int64_t items;
-    int64_t values; /* That the items read between them. Small jobs stay on the caller's thread. */
+    int64_t values; /* Read by all items together. A small job runs on the caller alone. */
 } ffk_cpu_job;
 
 /* `threads` counts the caller's. If the system refuses some, the rest do their work. With a

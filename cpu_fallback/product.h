@@ -14,8 +14,7 @@ typedef struct ffk_cpu_share {
     int64_t first_token, tokens;
 } ffk_cpu_share;
 
-/* The weights and x are int8, and neither has more than one scale in a row. It goes through to y.
- */
+/* The weights and x are int8, and neither has more than one scale in a row. Writes y. */
 void ffk_cpu_int8_product(const ffk_cpu_share *share, const ffk_matrix *x);
 
 /* One matrix of a share, whose products are added to totals of [tokens, FFK_CPU_STRIP]. */

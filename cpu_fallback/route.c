@@ -75,7 +75,8 @@ static void route_token(const void *argument, int64_t token, int32_t thread) {
     uint32_t keys[FFK_MAX_EXPERTS];
     float scores[FFK_MAX_EXPERTS];
     uint16_t chosen[FFK_MAX_EXPERTS];
-    if (experts < 1 || rule->groups > experts) /* Never, but the analyzer cannot tell. */
+    /* Validation rules this out, but the static analyzer cannot tell. */
+    if (experts < 1 || rule->groups > experts)
         return;
     score(step, token, keys, scores);
     if (rule->groups > 0)

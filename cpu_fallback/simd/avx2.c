@@ -42,7 +42,7 @@ FFK_INLINE vec vec_from_e4m3(const uint8_t *values, int64_t half) {
     return _mm256_cvtph_ps(part);
 }
 
-/* Codes are widened, because the multiply of bytes saturates and cannot take -128 twice. */
+/* Codes are widened, because vpmaddubsw saturates and cannot multiply -128 by -128. */
 typedef __m256i codes;
 typedef __m256i dots;
 

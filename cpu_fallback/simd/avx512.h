@@ -111,7 +111,7 @@ FFK_INLINE vec vec_splat_f16(const void *bytes) {
     return _mm512_cvtph_ps(_mm256_set1_epi16(load_2_bytes(bytes)));
 }
 
-/* One vector holds all sixteen values, and a permutation looks at four bits alone. */
+/* A table of all sixteen results fits one vector, and vpermps reads only four bits of an index. */
 FFK_INLINE vec vec_from_nibbles(const uint8_t *bytes, int high, float zero, vec scale, vec offset) {
     const vec every_code = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     const words indices = (words)_mm512_cvtepu8_epi32(load_16_bytes(bytes)) >> 4 * high;

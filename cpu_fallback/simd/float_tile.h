@@ -1,6 +1,6 @@
 /* The part of body.h that multiplies a few tokens by rows as they are stored. */
 
-/* Where a tile has got to. All of it stays in registers. */
+/* The state of a tile's main loop. All of it stays in registers. */
 typedef struct tile_walk {
     const uint8_t *rows[ROWS];
     const float *x;

@@ -181,7 +181,7 @@ FFK_INLINE void take_dots(ffk_type kind, group_operands in, int half, group_dots
         return;
     }
     add_starts(kind, in, half, 0, sums);
-    /* A lone chain of eight would wait for its own latency. */
+    /* Eight dependent dot products would be bound by latency, so use two accumulators. */
     const bool two_chains = in.tokens * in.vectors == 1 && length == FFK_GROUP_WORDS;
     add_dots(kind, in, 0, first, two_chains ? length / 2 : first + length, sums);
     if (two_chains) {
@@ -213,7 +213,7 @@ FFK_INLINE void add_group(ffk_type kind, group_operands in, group_sums sums) {
 
 /* ---- Tiles ----------------------------------------------------------------------------------- */
 
-/* Enough for the other half of the bytes. */
+/* Prefetches for each decoded group. They cover the half of the bytes that load_raw() leaves. */
 FFK_INLINE int group_prefetches(ffk_type type) {
     const ffk_cpu_format *format = ffk_cpu_format_of(type);
     const int covered = 2 * FFK_CPU_CACHE_LINE * format->groups;

@@ -32,7 +32,7 @@
 #define FFK_KEEP_LOOP
 #endif
 
-/* Any address will do: a prefetch never faults. Stopping at the L2 cache was slower on Zen 5. */
+/* Any address will do: a prefetch never faults. Prefetching only into L2 was slower on Zen 5. */
 #if defined(__GNUC__)
 #define FFK_PREFETCH(address) __builtin_prefetch((const void *)(address))
 #else

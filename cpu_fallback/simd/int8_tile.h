@@ -50,7 +50,7 @@ static void int8_tile(ffk_cpu_int8_tile *tile) {
     WITH_TOKENS(tile->tokens, int8_tile_of, tile);
     for (int64_t t = 0; t < tile->tokens; t++) {
         for (int r = 0; r < ROWS; r++) {
-            /* A sum with the excess in it may have wrapped around. */
+            /* Unsigned, because a sum that still has the bias in it may have wrapped around. */
             int32_t sum = (int32_t)((uint32_t)tile->sums[t][r] - (uint32_t)tile->excess[t]);
             for (int64_t col = vector_cols(tile); col < tile->cols; col++) {
                 sum += tile->rows[r][col] * tile->x[t * tile->x_stride + col];

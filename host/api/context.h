@@ -4,7 +4,7 @@
 #include "core/backend.h"
 #include "core/error.h"
 
-/* Threads may share it: nothing in it changes after creation, but for what `tuning` points to. */
+/* Threads may share it: only the table that `tuning` points to changes after creation. */
 struct ffk_context {
     const ffk_backend *backend;
     void *device;

@@ -142,7 +142,7 @@ ffk_status ffk_gpu_open(const ffk_context_desc *desc, const ffk_allocator *alloc
         return status;
     }
 
-    /* Code compiled for an older card has no wait in it, so it must not be started early. */
+    /* Code compiled for an older card lacks the wait that dependent launch relies on. */
     gpu->launch.dependent = hopper && !desc->no_dependent_launch;
     const int64_t shared = (int64_t)card.sharedMemPerBlockOptin, limit = desc->shared_memory_limit;
     *facts =

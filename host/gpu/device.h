@@ -10,7 +10,7 @@
 
 typedef struct ffk_gpu {
     ffk_gpu_binding binding;
-    ffk_launch launch; /* All but its stream. */
+    ffk_launch launch; /* Each run copies it and sets the stream. */
     /* cudaMalloc() and cudaFree() wait for the whole device; a pool on an idle stream does not. */
     cudaMemPool_t pool; /* NULL where the device has no pools. */
     cudaStream_t pool_stream;

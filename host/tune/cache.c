@@ -69,7 +69,8 @@ static bool is_superseded(const ffk_context *context, ffk_line line) {
     return ours && ours->cublaslt_version == theirs.cublaslt_version;
 }
 
-/* Whether the text is blank or any line starts as an entry does, however soon it is cut. */
+/* Whether the text is blank, has a line that starts as an entry does, or is a truncated start of
+ * one. */
 static bool may_be_cache(ffk_line text) {
     const size_t start = strlen(FFK_LINE_START);
     bool blank = true;
