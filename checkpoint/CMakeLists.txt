@@ -22,7 +22,8 @@ target_sources(ffk_checkpoint PRIVATE
   files/dtype.c files/file.c files/folder.c files/gguf.c files/gguf_keys.c files/gguf_split.c
   files/gguf_writer.c files/index.c files/json.c files/output.c files/safetensors.c files/writer.c
   load/load.c load/selection.c load/shard.c
-  model/config.c model/layer.c model/layer_table.c model/routing.c model/settings.c
+  model/adapter.c model/config.c model/families.c model/family.c model/layer.c model/names.c
+  model/obstacles.c model/routing.c model/search.c model/settings.c model/strays.c
   weights/bind.c weights/pattern.c weights/piece.c weights/scheme.c weights/split_blocks.c
   weights/weight.c)
 ffk_configure_target(ffk_checkpoint)

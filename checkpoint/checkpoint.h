@@ -21,32 +21,53 @@ typedef struct ffk_metadata {
     const char *key, *value;
 } ffk_metadata;
 
-/* Where a layer's FFN is, as prefixes of the name of one of its tensors:
+typedef enum ffk_stacking {
+    FFK_SEPARATE,           /* experts.3.up_proj.weight */
+    FFK_STACKED_PARAMETERS, /* experts.down_proj, which holds that matrix of every expert */
+    FFK_STACKED_MODULES     /* The same, as the weight of a module of the block: down_exps.weight */
+} ffk_stacking;
+
+/* Entries of a checkpoint's `by_name`, from `first` up to and without `end`. */
+typedef struct ffk_name_range {
+    int64_t first, end;
+} ffk_name_range;
+
+/* After a prefix, this sorts behind every name that has the prefix. */
+#define FFK_LAST_NAME "\xff"
+
+/* Where a layer's FFN is:
  *
- *     model.layers.7.mlp.experts.3.up_proj.weight
- *     |--- layer ---|
- *     |----- block -----|
- *
- * In GGUF they are "blk.7." and "blk.7.ffn_".
+ *     model.layers.7.mlp.experts.3.up_proj.weight        blk.7.ffn_up.weight
+ *     |--- layer ---|block                               |layer|block
  */
 typedef struct ffk_layer_site {
-    const ffk_stored_tensor *sample; /* NULL if the files lack the layer. */
+    const ffk_stored_tensor *sample; /* Starts with the layer. NULL if the files lack the FFN. */
     const ffk_stored_tensor *rival;  /* Claims the same layer under another prefix. */
-    int layer_bytes, block_bytes;
+    /* Tensors of an adapter that change the block, and the norm before it. */
+    const ffk_stored_tensor *adapted, *adapted_norm;
+    const char *block; /* If the layer has several, the one with the experts. */
+    int layer_bytes;
+    ffk_name_range names; /* Of the whole layer, so that loading it never searches the others. */
+    ffk_stacking stacking;
     int64_t experts; /* One more than the last that was seen. */
-    bool stacked;    /* One tensor holds a matrix of every expert. */
 } ffk_layer_site;
 
 struct ffk_checkpoint {
     char *path; /* As the caller gave it. */
     ffk_file *files;
     ffk_stored_tensor *tensors;
+    const ffk_stored_tensor **by_name; /* The same, sorted. */
     ffk_metadata *metadata;
     ffk_layer_site *layers;
     int64_t file_count, tensor_count, metadata_count, layer_count, tensor_bytes;
     json_t *tensor_numbers; /* A hash table from names to indices. It owns the names. */
     json_t *metadata_texts; /* Owns the strings of `metadata`. */
+    int64_t encoder_layers; /* The decoder's are numbered after them. */
     ffk_model_config config;
+    /* What lies beside the weights. */
+    ffk_checkpoint *adapter;
+    bool adapted_anywhere; /* There is an adapter, and nothing says which layers it spares. */
+    bool rotated;
 };
 
 /* A refusal whose message starts with the tensor's file and name. */
@@ -74,8 +95,20 @@ ffk_status ffk_table_register(ffk_checkpoint *checkpoint, size_t count, ffk_plac
 ffk_status ffk_safetensors_read(ffk_checkpoint *checkpoint, const ffk_file *file,
                                 ffk_placement placement);
 
-/* Fills `layers` from the names of the tensors. */
-ffk_status ffk_layer_table_build(ffk_checkpoint *checkpoint);
+/* Fills `by_name`, once every file has been read. */
+ffk_status ffk_table_order_names(ffk_checkpoint *checkpoint);
+
+/* Those of the names that sort from `prefix` and `from` up to, and without, `prefix` and `to`. */
+ffk_name_range ffk_tensor_names_between(const ffk_checkpoint *checkpoint, ffk_name_range names,
+                                        const char *prefix, const char *from, const char *to);
+
+/* Of its name without ".weight". Stacked experts have none, so there it is the whole name. */
+int ffk_tensor_module_bytes(const ffk_stored_tensor *tensor);
+
+/* Whether it has no values. A type that is newer than ffk has no size, but does have values. */
+static inline bool ffk_tensor_is_empty(const ffk_stored_tensor *tensor) {
+    return tensor->bytes == 0 && tensor->dtype.bits > 0;
+}
 
 /* The tensor whose name printf would write, or NULL. */
 FFK_PRINTF(2)

@@ -1,6 +1,8 @@
 /* From a path or a range of memory to an open checkpoint. */
 #include "checkpoint/files/folder.h"
 #include "checkpoint/files/gguf.h"
+#include "checkpoint/model/names.h"
+#include "checkpoint/model/obstacles.h"
 
 #include <stdlib.h>
 
@@ -26,6 +28,13 @@ static ffk_status read_file(ffk_checkpoint *checkpoint, const char *path) {
     return ffk_safetensors_read(checkpoint, file, (ffk_placement){0});
 }
 
+/* Once the files and the config have been read. */
+static ffk_status find_layers(ffk_checkpoint *checkpoint) {
+    FFK_PASS(ffk_table_order_names(checkpoint));
+    FFK_PASS(ffk_obstacles_collect(&checkpoint->config));
+    return ffk_layer_table_build(checkpoint);
+}
+
 static ffk_status read_path(ffk_checkpoint *checkpoint, bool as_model) {
     char path[PATH_MAX], folder[PATH_MAX];
     FFK_PASS(ffk_folder_resolve(checkpoint->path, path, folder));
@@ -33,7 +42,11 @@ static ffk_status read_path(ffk_checkpoint *checkpoint, bool as_model) {
                                           : read_file(checkpoint, path));
     /* A GGUF file's keys are its config: a config.json beside it is of the model before conversion.
      */
-    return as_model && !checkpoint->config.gguf ? add_config(checkpoint, folder) : FFK_OK;
+    if (!as_model || checkpoint->config.gguf)
+        return find_layers(checkpoint);
+    FFK_PASS(add_config(checkpoint, folder));
+    FFK_PASS(find_layers(checkpoint));
+    return ffk_obstacles_find_in_folder(checkpoint, folder);
 }
 
 static ffk_status read_memory(ffk_checkpoint *checkpoint, const void *data, size_t bytes,
@@ -43,12 +56,11 @@ static ffk_status read_memory(ffk_checkpoint *checkpoint, const void *data, size
     FFK_PASS(ffk_file_wrap(data, bytes, file));
     if (ffk_gguf_has_magic(file) && config)
         return FFK_REFUSE(FFK_ERROR_INVALID, "config must be NULL: data is a GGUF file, with keys");
-    if (ffk_gguf_has_magic(file))
-        return ffk_gguf_read(checkpoint, file);
-    FFK_PASS(ffk_safetensors_read(checkpoint, file, (ffk_placement){0}));
-    if (!config)
-        return FFK_OK;
-    return ffk_model_config_parse("config", config, strlen(config), &checkpoint->config);
+    FFK_PASS(ffk_gguf_has_magic(file) ? ffk_gguf_read(checkpoint, file)
+                                      : ffk_safetensors_read(checkpoint, file, (ffk_placement){0}));
+    if (config)
+        FFK_PASS(ffk_model_config_parse("config", config, strlen(config), &checkpoint->config));
+    return find_layers(checkpoint);
 }
 
 static ffk_status list_metadata(ffk_checkpoint *checkpoint) {
@@ -83,8 +95,6 @@ static ffk_status finish(ffk_checkpoint *checkpoint, ffk_status status, ffk_chec
     if (status == FFK_OK)
         status = list_metadata(checkpoint);
     if (status == FFK_OK)
-        status = ffk_layer_table_build(checkpoint);
-    if (status == FFK_OK)
         *opened = checkpoint;
     else
         ffk_checkpoint_close(checkpoint);
@@ -118,9 +128,7 @@ ffk_status ffk_checkpoint_open_memory(const void *data, size_t bytes, const char
     return finish(started, read_memory(started, data, bytes, config), checkpoint);
 }
 
-void ffk_checkpoint_close(ffk_checkpoint *checkpoint) {
-    if (!checkpoint)
-        return;
+static void release(ffk_checkpoint *checkpoint) {
     for (int64_t i = 0; i < checkpoint->tensor_count; i++) {
         free(checkpoint->tensors[i].shape);
         ffk_tensor_free_copies(&checkpoint->tensors[i]);
@@ -131,9 +139,17 @@ void ffk_checkpoint_close(ffk_checkpoint *checkpoint) {
     json_decref(checkpoint->metadata_texts);
     free(checkpoint->layers);
     free(checkpoint->metadata);
+    free((void *)checkpoint->by_name);
     free(checkpoint->tensors);
     free(checkpoint->path);
     free(checkpoint);
+}
+
+void ffk_checkpoint_close(ffk_checkpoint *checkpoint) {
+    if (checkpoint && checkpoint->adapter)
+        release(checkpoint->adapter);
+    if (checkpoint)
+        release(checkpoint);
 }
 
 ffk_status ffk_checkpoint_get_info(const ffk_checkpoint *checkpoint, ffk_checkpoint_info *info) {

@@ -7,6 +7,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#define FFK_COUNT(array) (sizeof(array) / sizeof *(array))
+
 #define FFK_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
 FFK_PRINTF(2) void ffk_leave_message(ffk_status status, const char *format, ...);
@@ -30,9 +32,10 @@ FFK_PRINTF(2) void ffk_leave_message(ffk_status status, const char *format, ...)
 
 /* The size of each struct in the first version that had it. It stays when the struct grows. */
 #define FFK_FIRST_SIZE(type, last_field)                                                           \
-    type##_first_size = offsetof(type, last_field) + sizeof(__typeof__(((type *)0)->last_field))
+    type##_first_size = (offsetof(type, last_field) + sizeof(__typeof__(((type *)0)->last_field)))
 enum {
     FFK_FIRST_SIZE(ffk_checkpoint_info, tensor_bytes),
+    FFK_FIRST_SIZE(ffk_family_info, defaults),
     FFK_FIRST_SIZE(ffk_layer_info, quantized_input_type),
     FFK_FIRST_SIZE(ffk_load_options, copy_type),
     FFK_FIRST_SIZE(ffk_scales, expert_data),

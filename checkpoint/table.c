@@ -85,3 +85,19 @@ ffk_status ffk_table_register(ffk_checkpoint *checkpoint, size_t count, ffk_plac
         FFK_PASS(register_name(checkpoint, &entries[i]));
     return FFK_OK;
 }
+
+static int by_name(const void *left, const void *right) {
+    const ffk_stored_tensor *const *a = left, *const *b = right;
+    return strcmp((*a)->name, (*b)->name);
+}
+
+ffk_status ffk_table_order_names(ffk_checkpoint *checkpoint) {
+    const size_t count = (size_t)checkpoint->tensor_count, size = sizeof(const ffk_stored_tensor *);
+    checkpoint->by_name = (const ffk_stored_tensor **)calloc(count + 1, size);
+    if (!checkpoint->by_name)
+        return FFK_REFUSE_MEMORY(checkpoint->path);
+    for (size_t i = 0; i < count; i++)
+        checkpoint->by_name[i] = &checkpoint->tensors[i];
+    qsort((void *)checkpoint->by_name, count, size, by_name);
+    return FFK_OK;
+}

@@ -39,6 +39,33 @@ ffk_status ffk_tensor_require(const ffk_checkpoint *checkpoint, const ffk_stored
     return FFK_OK;
 }
 
+static int64_t first_name_from(const ffk_checkpoint *checkpoint, ffk_name_range names,
+                               const char *prefix, const char *rest) {
+    const size_t length = strlen(prefix);
+    int64_t low = names.first, high = names.end;
+    while (low < high) {
+        const int64_t middle = low + (high - low) / 2;
+        const char *name = checkpoint->by_name[middle]->name;
+        const int order = strncmp(name, prefix, length);
+        if ((order != 0 ? order : strcmp(name + length, rest)) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+ffk_name_range ffk_tensor_names_between(const ffk_checkpoint *checkpoint, ffk_name_range names,
+                                        const char *prefix, const char *from, const char *to) {
+    return (ffk_name_range){first_name_from(checkpoint, names, prefix, from),
+                            first_name_from(checkpoint, names, prefix, to)};
+}
+
+int ffk_tensor_module_bytes(const ffk_stored_tensor *tensor) {
+    const size_t suffix = ffk_ends_with(tensor->name, ".weight") ? strlen(".weight") : 0;
+    return (int)(strlen(tensor->name) - suffix);
+}
+
 ffk_tensor_text ffk_tensor_describe(const ffk_stored_tensor *entry) {
     enum {
         SHOWN = 4

@@ -12,7 +12,7 @@ endif()
 add_executable(ffk_cli
   info.c inspect.c main.c options.c paths.c run.c run_output.c run_source.c
   session.c terminal.c tune.c
-  quantize/blocks.c quantize/command.c quantize/convert.c quantize/family.c quantize/gguf.c
+  quantize/blocks.c quantize/command.c quantize/convert.c quantize/gguf.c
   quantize/gguf_keys.c quantize/gguf_rope.c quantize/modules.c quantize/rounding.c
   quantize/safetensors.c quantize/scheme.c quantize/shards.c quantize/side_files.c
   quantize/smoothing.c quantize/staging.c quantize/translate.c)

@@ -42,29 +42,63 @@ static ffk_status describe_expert(const ffk_checkpoint *checkpoint, int64_t inde
     return ffk_checkpoint_get_layer_info(checkpoint, index, &options, info);
 }
 
+/* Such a layer gets the reason as its row, and the others are still shown: a GGUF file mixes types,
+ * and one shard of a model may end inside a layer. */
+static bool is_refusal(ffk_status status) {
+    return status == FFK_ERROR_NOT_FOUND || status == FFK_ERROR_UNSUPPORTED;
+}
+
+/* What the rows so far add up to. */
+typedef struct summary {
+    bool gguf, assumed;
+    int64_t bytes, layers;
+    ffk_status fault; /* The first, which decides the exit status once the table is complete. */
+    char reason[NOTE_BYTES];
+} summary;
+
+static void note_fault(summary *total, ffk_status status) {
+    if (total->fault != FFK_OK)
+        return;
+    total->fault = status;
+    snprintf(total->reason, sizeof total->reason, "%s", ffk_last_error());
+}
+
+/* Loading is what says why a routing is unknown, and it fails before it reads any weight. */
+static const char *why_unrouted(const ffk_checkpoint *checkpoint, int64_t index) {
+    const ffk_layer_desc *desc = NULL;
+    ffk_checkpoint_get_layer_desc(checkpoint, index, NULL, &desc);
+    ffk_checkpoint_release_layer_desc(desc);
+    return ffk_last_error();
+}
+
 /* A layer that does not load as a whole gets the reason, and the size of the experts that do. */
 static ffk_status summarise_experts(const ffk_checkpoint *checkpoint, int64_t index,
-                                    int32_t experts, char note[NOTE_BYTES], int64_t *bytes) {
+                                    int32_t experts, char note[NOTE_BYTES], int64_t *bytes,
+                                    summary *total) {
     ffk_layer_info info = {FFK_SIZED(ffk_layer_info)};
     ffk_status status = ffk_checkpoint_get_layer_info(checkpoint, index, NULL, &info);
     if (status == FFK_OK) {
-        const int used = info.router_name ? snprintf(note, NOTE_BYTES, "  top %d", info.top_k)
-                                          : snprintf(note, NOTE_BYTES, "  routing unknown");
-        if (info.shared_intermediate > 0)
-            snprintf(note + used, NOTE_BYTES - (size_t)used, ", shared %" PRId64,
+        if (!info.router_name)
+            snprintf(note, NOTE_BYTES, "  routing unknown (%s)", why_unrouted(checkpoint, index));
+        else if (info.shared_intermediate > 0)
+            snprintf(note, NOTE_BYTES, "  top %d, shared %" PRId64, info.top_k,
                      info.shared_intermediate);
+        else
+            snprintf(note, NOTE_BYTES, "  top %d", info.top_k);
         *bytes = info.weight_bytes;
         return FFK_OK;
     }
-    if (status != FFK_ERROR_NOT_FOUND && status != FFK_ERROR_UNSUPPORTED)
+    if (!is_refusal(status))
         return status;
+    if (status == FFK_ERROR_NOT_FOUND)
+        note_fault(total, status);
     snprintf(note, NOTE_BYTES, "  (%s)", ffk_last_error());
     *bytes = 0;
     for (int32_t expert = 0; expert < experts; expert++) {
         status = describe_expert(checkpoint, index, expert, &info);
         if (status == FFK_OK)
             *bytes += info.weight_bytes;
-        else if (status != FFK_ERROR_NOT_FOUND)
+        else if (!is_refusal(status))
             return status;
     }
     return FFK_OK;
@@ -72,12 +106,14 @@ static ffk_status summarise_experts(const ffk_checkpoint *checkpoint, int64_t in
 
 /* Writes every column but the layer's number, and adds the layer's size to `total`. */
 static ffk_status format_layer(const ffk_checkpoint *checkpoint, int64_t index,
-                               ffk_layer_info first, char row[ROW_BYTES], int64_t *total) {
+                               ffk_layer_info first, char row[ROW_BYTES], summary *total) {
     int64_t bytes = first.weight_bytes;
     char note[NOTE_BYTES] = "";
     if (first.experts > 0)
-        CLI_TRY(summarise_experts(checkpoint, index, first.experts, note, &bytes));
-    *total += bytes;
+        CLI_TRY(summarise_experts(checkpoint, index, first.experts, note, &bytes, total));
+    total->bytes += bytes;
+    total->layers++;
+    total->assumed |= first.activation_assumed;
     char activation[32];
     snprintf(activation, sizeof activation, "%s%s",
              first.activation ? ffk_activation_name(first.activation) : "unknown",
@@ -102,46 +138,44 @@ static void print_rows(int64_t first, int64_t last, const char *row) {
         cli_line(stdout, "%-8s %s", range, row);
 }
 
-/* Such a layer gets the reason as its row, and the others are still shown: a GGUF file mixes types,
- * and one shard of a model may end inside a layer. */
-static bool is_refusal(ffk_status status) {
-    return status == FFK_ERROR_NOT_FOUND || status == FFK_ERROR_UNSUPPORTED;
+static ffk_status format_row(const ffk_checkpoint *checkpoint, int64_t index, char row[ROW_BYTES],
+                             summary *total) {
+    if (!ffk_checkpoint_has_layer(checkpoint, index)) {
+        snprintf(row, ROW_BYTES, "no FFN in these files");
+        return FFK_OK;
+    }
+    ffk_layer_info layer = {FFK_SIZED(ffk_layer_info)};
+    const ffk_status status = describe_expert(checkpoint, index, 0, &layer);
+    if (!is_refusal(status))
+        return status == FFK_OK ? format_layer(checkpoint, index, layer, row, total) : status;
+    snprintf(row, ROW_BYTES, "%s", ffk_last_error());
+    if (status == FFK_ERROR_NOT_FOUND || !total->gguf)
+        note_fault(total, status);
+    return FFK_OK;
 }
 
 /* Neighbours that look alike share a row. */
-static ffk_status print_layers(const ffk_checkpoint *checkpoint, int64_t layers) {
+static ffk_status print_layers(const ffk_checkpoint *checkpoint, const ffk_checkpoint_info *info) {
     cli_line(stdout, "%-8s " ROW_FORMAT, "layers", "experts", "hidden", "intermediate", "weights",
              "activation", "per layer");
     char previous[ROW_BYTES] = "";
-    int64_t first = 0, total = 0, found = 0;
-    bool assumed = false;
-    for (int64_t index = 0; index < layers; index++) {
+    int64_t first = 0;
+    summary total = {.gguf = is_gguf(info)};
+    for (int64_t index = 0; index < info->layers; index++) {
         char row[ROW_BYTES] = "";
-        ffk_layer_info layer = {FFK_SIZED(ffk_layer_info)};
-        ffk_status status = describe_expert(checkpoint, index, 0, &layer);
-        if (status == FFK_OK) {
-            CLI_TRY(format_layer(checkpoint, index, layer, row, &total));
-            assumed |= layer.activation_assumed;
-            found++;
-        } else if (!ffk_checkpoint_has_layer(checkpoint, index)) {
-            snprintf(row, sizeof row, "no FFN in these files");
-        } else if (is_refusal(status)) {
-            snprintf(row, sizeof row, "%s", ffk_last_error());
-        } else {
-            return status;
-        }
+        CLI_TRY(format_row(checkpoint, index, row, &total));
         if (strcmp(row, previous) != 0) {
             print_rows(first, index - 1, previous);
             memcpy(previous, row, sizeof row);
             first = index;
         }
     }
-    print_rows(first, layers - 1, previous);
-    cli_field("total", "%s of FFN weights in %s", cli_bytes(total).text,
-              cli_count(found, "layer").text);
-    if (assumed)
+    print_rows(first, info->layers - 1, previous);
+    cli_field("total", "%s of FFN weights in %s", cli_bytes(total.bytes).text,
+              cli_count(total.layers, "layer").text);
+    if (total.assumed)
         cli_field("note", "no config names the activation, so SiLU is assumed");
-    return FFK_OK;
+    return total.fault == FFK_OK ? FFK_OK : ffk_set_last_error(total.fault, total.reason);
 }
 
 static ffk_status print_tensors(const ffk_checkpoint *checkpoint, int64_t count) {
@@ -164,8 +198,9 @@ static ffk_status print_checkpoint(const ffk_checkpoint *checkpoint, const cli_o
     ffk_checkpoint_info info = {FFK_SIZED(ffk_checkpoint_info)};
     CLI_TRY(ffk_checkpoint_get_info(checkpoint, &info));
     print_summary(options->model, &info);
-    if (info.layers == 0)
-        cli_field("layers", "none with an FFN that ffk knows");
+    ffk_layer_info none = {FFK_SIZED(ffk_layer_info)};
+    if (info.layers == 0 && describe_expert(checkpoint, 0, 0, &none) != FFK_OK)
+        cli_field("layers", "none: %s", ffk_last_error());
     /* Tensors come first, so that they can be seen in a model whose layers are refused. */
     if (options->tensors || info.layers == 0) {
         putchar('\n');
@@ -174,7 +209,7 @@ static ffk_status print_checkpoint(const ffk_checkpoint *checkpoint, const cli_o
     if (info.layers == 0)
         return FFK_OK;
     putchar('\n');
-    return print_layers(checkpoint, info.layers);
+    return print_layers(checkpoint, &info);
 }
 
 static ffk_status inspect(const cli_options *options, bool *check_failed) {

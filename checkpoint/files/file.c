@@ -99,6 +99,11 @@ bool ffk_path_exists(const char *path) {
     return lstat(path, &facts) == 0 || errno != ENOENT;
 }
 
+const char *ffk_skip(const char *text, const char *prefix) {
+    const size_t length = strlen(prefix);
+    return text && strncmp(text, prefix, length) == 0 ? text + length : NULL;
+}
+
 bool ffk_ends_with(const char *text, const char *suffix) {
     const size_t length = strlen(text), tail = strlen(suffix);
     return length >= tail && strcmp(text + length - tail, suffix) == 0;

@@ -33,6 +33,9 @@ ffk_status ffk_path_folder(const char *path, char folder[PATH_MAX]);
 /* A dangling link exists, so that it is reported and not passed over. */
 bool ffk_path_exists(const char *path);
 
+/* What follows the prefix, or NULL if `text` lacks it or is NULL. */
+const char *ffk_skip(const char *text, const char *prefix);
+
 bool ffk_ends_with(const char *text, const char *suffix);
 
 #endif

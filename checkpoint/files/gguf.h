@@ -55,8 +55,8 @@ ffk_status ffk_gguf_take(ffk_gguf_cursor *cursor, void *field, size_t bytes);
 ffk_status ffk_gguf_take_name(ffk_gguf_cursor *cursor);
 ffk_status ffk_gguf_take_key(ffk_gguf_cursor *cursor, ffk_gguf_value *value);
 
-/* Adds every key to `settings`, as JSON in which arrays are empty, and to `texts`, which may be
- * NULL and keeps those that it has. */
+/* Adds every key to `settings`, as JSON in which most arrays are empty, and to `texts`, which may
+ * be NULL and keeps those that it has. */
 ffk_status ffk_gguf_take_keys(ffk_gguf_cursor *cursor, json_t *settings, json_t *texts);
 
 /* Checks a GGUF file and adds its tensors and metadata. The first file also gives the config. */

@@ -1,5 +1,5 @@
-/* The start of a GGUF file: its header and its keys. Arrays are stepped over, never copied, so a
- * vocabulary costs no memory. */
+/* The start of a GGUF file: its header and its keys. Long arrays are stepped over, never copied,
+ * so a vocabulary costs no memory. */
 #include "checkpoint/files/gguf.h"
 
 #include <float.h>
@@ -155,6 +155,10 @@ ffk_status ffk_gguf_start(const ffk_file *file, ffk_gguf_cursor *cursor) {
 
 /* ---- Values ---------------------------------------------------------------------------------- */
 
+enum {
+    LISTED_FLOATS = 128
+};
+
 typedef struct short_text {
     char text[48];
 } short_text;
@@ -181,6 +185,7 @@ static json_t *decode_integer(const ffk_gguf_value *value, short_text *spelled) 
     return negative || bits <= INT64_MAX ? json_integer((json_int_t)bits) : json_real((double)bits);
 }
 
+/* Short lists of floats are settings for each layer, such as clamps. Other arrays stay empty. */
 static json_t *decode_array(const ffk_gguf_value *value, short_text *spelled) {
     uint32_t kind = 0;
     uint64_t count = 0;
@@ -188,7 +193,18 @@ static json_t *decode_array(const ffk_gguf_value *value, short_text *spelled) {
     memcpy(&count, value->data + sizeof kind, sizeof count);
     (void)snprintf(spelled->text, sizeof spelled->text, "[%" PRIu64 " x %s]", count,
                    kinds[kind].name);
-    return json_array();
+    json_t *items = json_array();
+    for (uint64_t i = 0; items && kind == FFK_GGUF_F32 && count <= LISTED_FLOATS && i < count;
+         i++) {
+        const char *data = value->data + sizeof kind + sizeof count + i * sizeof(float);
+        short_text unused;
+        const ffk_gguf_value item = {kind, data, sizeof(float)};
+        if (json_array_append_new(items, decode_real(&item, &unused)) != 0) {
+            json_decref(items);
+            items = NULL;
+        }
+    }
+    return items;
 }
 
 /* NULL if memory ran out. A string is its own spelling. */

@@ -106,19 +106,9 @@ static ffk_status follow_index(ffk_checkpoint *checkpoint, const char *index, co
     return check_placement(checkpoint, index, folder, map);
 }
 
-static ffk_status parse_index(const char *path, json_t **root) {
-    ffk_file file;
-    ffk_status status = ffk_file_map(path, &file);
-    if (status == FFK_OK)
-        status =
-            ffk_json_parse_document(path, file.data, file.bytes, FFK_MAX_HEADER_BYTES, root, NULL);
-    ffk_file_close(&file);
-    return status;
-}
-
 ffk_status ffk_index_read(ffk_checkpoint *checkpoint, const char *path, const char *folder) {
     json_t *root = NULL;
-    FFK_PASS(parse_index(path, &root));
+    FFK_PASS(ffk_json_parse_file(path, FFK_MAX_HEADER_BYTES, &root));
     const ffk_status status =
         follow_index(checkpoint, path, folder, json_object_get(root, "weight_map"));
     json_decref(root);
@@ -127,7 +117,7 @@ ffk_status ffk_index_read(ffk_checkpoint *checkpoint, const char *path, const ch
 
 ffk_status ffk_index_names(const char *path, const char *shard, bool *named) {
     json_t *root = NULL;
-    const ffk_status status = parse_index(path, &root);
+    const ffk_status status = ffk_json_parse_file(path, FFK_MAX_HEADER_BYTES, &root);
     json_t *map = json_object_get(root, "weight_map");
     *named = false;
     for (void *at = json_object_iter(map); at && !*named; at = json_object_iter_next(map, at))

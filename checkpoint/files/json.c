@@ -1,6 +1,7 @@
 #include "checkpoint/files/json.h"
 
 #include "checkpoint/bounds.h"
+#include "checkpoint/files/file.h"
 
 #include <errno.h>
 #include <iconv.h>
@@ -76,7 +77,7 @@ static ffk_status parse_strict(const char *name, const char *text, size_t bytes,
 
 static ffk_status parse(const char *name, const char *text, size_t bytes, size_t flags,
                         json_t **root) {
-    const size_t length = strlen(ZERO_ESCAPE);
+    const size_t length = sizeof ZERO_ESCAPE - 1;
     if (!memmem(text, bytes, ZERO_ESCAPE, length))
         return parse_strict(name, text, bytes, flags, root);
     char *copy = malloc(bytes);
@@ -180,6 +181,20 @@ ffk_status ffk_json_parse_document(const char *name, const char *text, size_t by
         status = parse_utf8(name, utf8, capacity - room, root, texts);
     free(utf8);
     return status;
+}
+
+ffk_status ffk_json_parse_file(const char *path, size_t limit, json_t **root) {
+    ffk_file file;
+    ffk_status status = ffk_file_map(path, &file);
+    if (status == FFK_OK)
+        status = ffk_json_parse_document(path, file.data, file.bytes, limit, root, NULL);
+    ffk_file_close(&file);
+    return status;
+}
+
+const json_t *ffk_json_for_layer(const json_t *value, int64_t layer) {
+    const json_t *item = json_array_get(value, (size_t)layer);
+    return item ? item : value;
 }
 
 json_t *ffk_json_member(const json_t *object, const char *key) {

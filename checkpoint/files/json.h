@@ -26,6 +26,12 @@ typedef struct ffk_json_texts {
 ffk_status ffk_json_parse_document(const char *name, const char *text, size_t bytes, size_t limit,
                                    json_t **root, ffk_json_texts *texts);
 
+/* The same from a path. */
+ffk_status ffk_json_parse_file(const char *path, size_t limit, json_t **root);
+
+/* A setting may be a list with a value for each layer. A list that is too short stays as it is. */
+const json_t *ffk_json_for_layer(const json_t *value, int64_t layer);
+
 /* A member, or NULL if it is absent or null, or if `object` is no object. */
 json_t *ffk_json_member(const json_t *object, const char *key);
 

@@ -1,5 +1,6 @@
 /* From a selection of a layer to a descriptor, and on to an operation. */
 #include "checkpoint/load/selection.h"
+#include "checkpoint/model/strays.h"
 #include "checkpoint/weights/bind.h"
 
 #include <math.h>
@@ -43,15 +44,21 @@ static ffk_status bind_activation(const ffk_model_config *config, ffk_activation
 static ffk_status bind_norm(const ffk_selection *selection, bound_layer *bound) {
     const ffk_stored_layer *layer = &selection->layer;
     const ffk_model_config *config = &layer->checkpoint->config;
-    if (!config->architecture)
+    if (!config->family)
         return FFK_REFUSE(
             FFK_ERROR_UNSUPPORTED, "%s: the norm before the FFN needs %s, and that is %s",
             layer->checkpoint->path,
             config->gguf ? "a known general.architecture" : "a config.json with a known model_type",
             config->model_type ? config->model_type : "not stated");
+    const ffk_tensor_name name = ffk_layer_norm_name(layer, selection->options.part);
+    if (name.text[0] == '\0')
+        return FFK_REFUSE(FFK_ERROR_UNSUPPORTED,
+                          "%s: in %s no RMSNorm comes before the FFN, so load it without the norm",
+                          layer->checkpoint->path, config->model_type);
     const int64_t inputs = selection->main.up->cols;
     const ffk_stored_tensor *weight = NULL;
-    FFK_PASS(ffk_layer_vector(layer, ffk_layer_norm_name(layer).text, inputs, "inputs", &weight));
+    FFK_PASS(ffk_layer_vector(layer, name.text, inputs, "inputs", &weight));
+    FFK_PASS(ffk_strays_in_norm(layer, weight));
     FFK_PASS(ffk_piece_view(weight, ffk_piece_of_row(inputs), &bound->copies, &bound->norm_weight));
     bound->norm = (ffk_rms_norm){FFK_SIZED(ffk_rms_norm), .weight = &bound->norm_weight};
     return ffk_model_config_norm(config, &bound->norm);

@@ -1,6 +1,8 @@
 #include "checkpoint/load/selection.h"
 
 #include "checkpoint/load/shard.h"
+#include "checkpoint/model/obstacles.h"
+#include "checkpoint/model/strays.h"
 
 #include <stdlib.h>
 
@@ -31,7 +33,7 @@ static ffk_status choose_top_k(ffk_selection *selection) {
     const int64_t asked = selection->options.top_k;
     if (layer->experts == 0)
         return FFK_OK;
-    const int64_t top_k = asked != 0 ? asked : ffk_routing_stated_top_k(&layer->checkpoint->config);
+    const int64_t top_k = asked != 0 ? asked : ffk_routing_stated_top_k(layer);
     if ((top_k < 0 || top_k > layer->experts) && (asked != 0 || selection->is_moe))
         return FFK_REFUSE(asked != 0 ? FFK_ERROR_INVALID : FFK_ERROR_CORRUPT,
                           "%s: layer %" PRId64 " has %d experts, but %s gives a token %" PRId64,
@@ -94,6 +96,18 @@ static ffk_status check_ffns_alike(const ffk_stored_ffn *ffn, const ffk_stored_f
 
 /* ---- Parts ----------------------------------------------------------------------------------- */
 
+static ffk_status find_ffn(const ffk_stored_layer *layer, int64_t expert, ffk_stored_ffn *ffn) {
+    FFK_PASS(ffk_layer_ffn(layer, expert, ffn));
+    return layer->experts > 0
+               ? ffk_strays_in_expert(layer, expert, ffn)
+               : ffk_strays_in_block(layer, ffn, &(ffk_stored_ffn){0}, &(ffk_stored_routing){0});
+}
+
+static ffk_status find_shared(const ffk_stored_layer *layer, ffk_stored_ffn *ffn) {
+    FFK_PASS(ffk_layer_shared(layer, ffn));
+    return ffk_strays_in_shared(layer, ffn);
+}
+
 /* Starts the main list, of `count` FFNs, with this one. */
 static ffk_status select_first(ffk_selection *selection, const ffk_stored_ffn *first,
                                int64_t count) {
@@ -113,36 +127,36 @@ static ffk_status select_ffn(ffk_selection *selection) {
     const ffk_load_options *options = &selection->options;
     ffk_stored_ffn ffn;
     if (options->part == FFK_PART_SHARED_EXPERT) {
-        FFK_PASS(ffk_layer_shared(layer, &ffn));
+        FFK_PASS(find_shared(layer, &ffn));
     } else {
-        FFK_PASS(ffk_layer_ffn(layer, options->expert, &ffn));
+        FFK_PASS(find_ffn(layer, options->expert, &ffn));
         selection->held_experts =
             (ffk_slice){.first = options->expert, .count = layer->experts > 0};
     }
     return select_first(selection, &ffn, 1);
 }
 
-static ffk_status select_experts(ffk_selection *selection) {
+static ffk_status select_experts(ffk_selection *selection, ffk_stored_ffn *first) {
     const ffk_stored_layer *layer = &selection->layer;
     FFK_PASS(ffk_shard_experts(layer, selection->options.experts, &selection->held_experts));
     const ffk_slice experts = selection->held_experts;
-    ffk_stored_ffn first;
-    FFK_PASS(ffk_layer_ffn(layer, experts.first, &first));
-    FFK_PASS(select_first(selection, &first, experts.count));
+    FFK_PASS(find_ffn(layer, experts.first, first));
+    FFK_PASS(select_first(selection, first, experts.count));
     for (int64_t i = 1; i < experts.count; i++) {
         ffk_stored_ffn ffn;
-        FFK_PASS(ffk_layer_ffn(layer, experts.first + i, &ffn));
-        FFK_PASS(check_ffns_alike(&ffn, &first));
+        FFK_PASS(find_ffn(layer, experts.first + i, &ffn));
+        FFK_PASS(check_ffns_alike(&ffn, first));
         put(&selection->main, i, ffn, selection->held_intermediate);
     }
     return FFK_OK;
 }
 
-static ffk_status select_shared(ffk_selection *selection) {
+static ffk_status select_shared(ffk_selection *selection, ffk_stored_ffn *found) {
     const ffk_selected_ffns *routed = &selection->main;
-    ffk_stored_ffn ffn;
-    FFK_PASS(ffk_layer_shared(&selection->layer, &ffn));
-    if (ffn.up.cols != routed->up->cols || ffn.down.rows != routed->down->rows)
+    FFK_PASS(find_shared(&selection->layer, found));
+    const ffk_stored_ffn ffn = *found;
+    if (selection->has_router &&
+        (ffn.up.cols != routed->up->cols || ffn.down.rows != routed->down->rows))
         return ffk_refuse_misfit(FFK_ERROR_CORRUPT, ffn.up.tensor, routed->up->tensor,
                                  "shared and routed experts need the same inputs and outputs");
     selection->shared.width = ffn.up.rows;
@@ -158,7 +172,9 @@ static ffk_status select_shared(ffk_selection *selection) {
 
 static ffk_status select_moe(ffk_selection *selection, bool router_optional) {
     const ffk_stored_layer *layer = &selection->layer;
-    FFK_PASS(select_experts(selection));
+    const ffk_stored_routing *routing = &selection->routing;
+    ffk_stored_ffn first, shared = {0};
+    FFK_PASS(select_experts(selection, &first));
     if (selection->options.part != FFK_PART_ALL)
         return FFK_OK;
     const ffk_status routed =
@@ -168,8 +184,12 @@ static ffk_status select_moe(ffk_selection *selection, bool router_optional) {
         selection->routing = (ffk_stored_routing){0};
     else
         FFK_PASS(routed);
-    return selection->routing.needs_shared || ffk_layer_has_shared(layer) ? select_shared(selection)
-                                                                          : FFK_OK;
+    if (routing->needs_shared || ffk_layer_has_shared(layer))
+        FFK_PASS(select_shared(selection, &shared));
+    if (!selection->has_router)
+        return FFK_OK;
+    return ffk_strays_in_block(layer, &first,
+                               routing->allows_shared ? &shared : &(ffk_stored_ffn){0}, routing);
 }
 
 ffk_status ffk_select(const ffk_checkpoint *checkpoint, int64_t layer,
@@ -179,6 +199,7 @@ ffk_status ffk_select(const ffk_checkpoint *checkpoint, int64_t layer,
     FFK_NEED(checkpoint);
     FFK_PASS(accept_options(options, &selection->options));
     FFK_PASS(ffk_layer_find(checkpoint, layer, &selection->layer));
+    FFK_PASS(ffk_obstacles_check_family(checkpoint));
     const ffk_layer_part part = selection->options.part;
     const bool dense = selection->layer.experts == 0;
     if (dense && (part == FFK_PART_ROUTED_EXPERTS || part == FFK_PART_SHARED_EXPERT ||
@@ -188,7 +209,8 @@ ffk_status ffk_select(const ffk_checkpoint *checkpoint, int64_t layer,
                           part == FFK_PART_SHARED_EXPERT ? "shared expert" : "experts");
     selection->is_moe = !dense && (part == FFK_PART_ALL || part == FFK_PART_ROUTED_EXPERTS);
     FFK_PASS(choose_top_k(selection));
-    return selection->is_moe ? select_moe(selection, router_optional) : select_ffn(selection);
+    FFK_PASS(selection->is_moe ? select_moe(selection, router_optional) : select_ffn(selection));
+    return ffk_obstacles_check(&selection->layer, &selection->options);
 }
 
 void ffk_selection_free(ffk_selection *selection) {
@@ -219,9 +241,9 @@ static ffk_status describe(const ffk_selection *selection, ffk_layer_info *info)
     const ffk_checkpoint *checkpoint = selection->layer.checkpoint;
     const ffk_stored_weight *gate = selection->main.gate, *up = selection->main.up;
     const ffk_stored_weight *down = selection->main.down;
-    const ffk_stored_tensor *norm = NULL;
-    if (checkpoint->config.architecture)
-        norm = ffk_tensor_find(checkpoint, "%s", ffk_layer_norm_name(&selection->layer).text);
+    const ffk_tensor_name name = ffk_layer_norm_name(&selection->layer, selection->options.part);
+    const ffk_stored_tensor *norm =
+        name.text[0] ? ffk_tensor_find(checkpoint, "%s", name.text) : NULL;
     ffk_layer_info result = {
         .experts = selection->layer.experts,
         .top_k = selection->top_k,

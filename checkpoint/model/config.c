@@ -6,51 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define AFTER_ATTENTION "post_attention_layernorm"
-#define BEFORE_FFN "pre_feedforward_layernorm"
-
-/* Other models use the same tensor names for other arithmetic, so each one is listed. */
-static const ffk_architecture architectures[] = {
-    {"llama", FFK_FAMILY_LLAMA, AFTER_ATTENTION, "silu", 1e-6},
-    {"mistral", FFK_FAMILY_LLAMA, AFTER_ATTENTION, "silu", 1e-6},
-    {"mixtral", FFK_FAMILY_LLAMA, AFTER_ATTENTION, "silu", 1e-5},
-    {"qwen2", FFK_FAMILY_LLAMA, AFTER_ATTENTION, "silu", 1e-6},
-    {"qwen2_moe", FFK_FAMILY_LLAMA, AFTER_ATTENTION, "silu", 1e-6},
-    {"qwen3", FFK_FAMILY_LLAMA, AFTER_ATTENTION, "silu", 1e-6},
-    {"qwen3_moe", FFK_FAMILY_LLAMA, AFTER_ATTENTION, "silu", 1e-6},
-    {"deepseek_v2", FFK_FAMILY_LLAMA, AFTER_ATTENTION, "silu", 1e-6},
-    {"deepseek_v3", FFK_FAMILY_LLAMA, AFTER_ATTENTION, "silu", 1e-6},
-    {"phi3", FFK_FAMILY_LLAMA, AFTER_ATTENTION, "silu", 1e-5},
-    {"gemma", FFK_FAMILY_GEMMA, AFTER_ATTENTION, "gelu_pytorch_tanh", 1e-6},
-    {"gemma2", FFK_FAMILY_GEMMA, BEFORE_FFN, "gelu_pytorch_tanh", 1e-6},
-    {"gemma3", FFK_FAMILY_GEMMA, BEFORE_FFN, "gelu_pytorch_tanh", 1e-6},
-    {"gemma3_text", FFK_FAMILY_GEMMA, BEFORE_FFN, "gelu_pytorch_tanh", 1e-6},
-    {"t5", FFK_FAMILY_T5, "layer_norm", "relu", 1e-6},
-    {"mt5", FFK_FAMILY_T5, "layer_norm", "gated-gelu", 1e-6},
-    {"umt5", FFK_FAMILY_T5, "layer_norm", "gated-gelu", 1e-6},
-    {"gpt_oss", FFK_FAMILY_GPT_OSS, AFTER_ATTENTION, NULL, 1e-5},
-};
-
-/* By general.architecture. Mistral and Mixtral are "llama", and Gemma's norms hold 1 + weight. */
-static const ffk_architecture gguf_architectures[] = {
-    {"llama", FFK_FAMILY_LLAMA, "ffn_norm", "silu", 1e-6},
-    {"mistral3", FFK_FAMILY_LLAMA, "ffn_norm", "silu", 1e-6},
-    {"smollm3", FFK_FAMILY_LLAMA, "ffn_norm", "silu", 1e-6},
-    {"qwen2", FFK_FAMILY_LLAMA, "ffn_norm", "silu", 1e-6},
-    {"qwen2moe", FFK_FAMILY_LLAMA, "ffn_norm", "silu", 1e-6},
-    {"qwen2vl", FFK_FAMILY_LLAMA, "ffn_norm", "silu", 1e-6},
-    {"qwen3", FFK_FAMILY_LLAMA, "ffn_norm", "silu", 1e-6},
-    {"qwen3moe", FFK_FAMILY_LLAMA, "ffn_norm", "silu", 1e-6},
-    {"qwen3vl", FFK_FAMILY_LLAMA, "ffn_norm", "silu", 1e-6},
-    {"qwen3vlmoe", FFK_FAMILY_LLAMA, "ffn_norm", "silu", 1e-6},
-    {"deepseek2", FFK_FAMILY_LLAMA, "ffn_norm", "silu", 1e-6},
-    {"phi3", FFK_FAMILY_FUSED_UP, "ffn_norm", "silu", 1e-5},
-    {"gemma", FFK_FAMILY_LLAMA, "ffn_norm", "gelu_pytorch_tanh", 1e-6},
-    {"gemma2", FFK_FAMILY_LLAMA, "ffn_norm", "gelu_pytorch_tanh", 1e-6},
-    {"gemma3", FFK_FAMILY_LLAMA, "ffn_norm", "gelu_pytorch_tanh", 1e-6},
-    {"gpt-oss", FFK_FAMILY_GPT_OSS, "post_attention_norm", NULL, 1e-5},
-};
-
 static const struct {
     const char *name;
     ffk_activation activation;
@@ -84,12 +39,10 @@ static ffk_status find_object(const ffk_model_config *config, const json_t *pare
     return FFK_OK;
 }
 
-static const ffk_architecture *find_architecture(const ffk_architecture *table, size_t count,
-                                                 const char *name) {
-    for (size_t i = 0; i < count && name; i++)
-        if (strcmp(table[i].model_type, name) == 0)
-            return &table[i];
-    return NULL;
+static void find_family(ffk_model_config *config) {
+    config->family = ffk_family_named(config->model_type, config->gguf);
+    if (config->family)
+        config->moe = config->gguf ? config->family->gguf.moe : config->family->moe;
 }
 
 ffk_status ffk_model_config_parse(const char *name, const char *text, size_t bytes,
@@ -109,8 +62,7 @@ ffk_status ffk_model_config_parse(const char *name, const char *text, size_t byt
 
     config->model_type =
         ffk_json_text(config->model, "model_type", ffk_json_text(root, "model_type", NULL));
-    config->architecture = find_architecture(
-        architectures, sizeof architectures / sizeof *architectures, config->model_type);
+    find_family(config);
     return FFK_OK;
 }
 
@@ -125,9 +77,7 @@ ffk_status ffk_model_config_from_gguf(const char *name, json_t *keys, ffk_model_
     config->model = config->stripped;
     if (!config->model_type)
         return FFK_OK;
-    config->architecture = find_architecture(gguf_architectures,
-                                             sizeof gguf_architectures / sizeof *gguf_architectures,
-                                             config->model_type);
+    find_family(config);
     const size_t prefix = strlen(config->model_type);
     const char *key;
     json_t *value;
@@ -142,45 +92,44 @@ ffk_status ffk_model_config_from_gguf(const char *name, json_t *keys, ffk_model_
 void ffk_model_config_free(ffk_model_config *config) {
     json_decref(config->root);
     json_decref(config->stripped);
+    json_decref(config->watched);
     free(config->texts.saved);
     free(config->texts.strict);
     free(config->name);
 }
 
-bool ffk_model_config_is(const ffk_model_config *config, ffk_family family) {
-    return config->architecture && config->architecture->family == family;
+const char *ffk_model_config_key(const ffk_model_config *config, const char *const *keys) {
+    for (const char *const *key = keys; *key; key++)
+        if (ffk_json_member(config->model, *key))
+            return *key;
+    return keys[0];
 }
 
-/* NULL if nothing names one. */
+/* NULL if the config names none. */
 static const char *activation_name(const ffk_model_config *config) {
-    const json_t *model = config->model;
-    const char *usual = config->architecture ? config->architecture->activation : NULL;
+    static const char *const any[] = {"hidden_activation", "hidden_act"};
+    const char *const *keys = config->family ? config->family->activation_keys : any;
     if (config->gguf)
-        return usual;
-    if (ffk_model_config_is(config, FFK_FAMILY_T5))
-        return ffk_json_text(model, "dense_act_fn",
-                             ffk_json_text(model, "feed_forward_proj", usual));
-    const char *name = ffk_json_text(model, "hidden_act", usual);
-    if (ffk_model_config_is(config, FFK_FAMILY_LLAMA))
+        return NULL;
+    const char *name = ffk_json_text(config->model, ffk_or(keys[0], "hidden_act"), NULL);
+    if (name || !keys[1])
         return name;
+    name = ffk_json_text(config->model, keys[1], NULL);
     /* The first Gemma configs say "gelu", but the models were trained with the tanh form. */
-    if (ffk_model_config_is(config, FFK_FAMILY_GEMMA) && name && strcmp(name, "gelu") == 0)
-        name = usual;
-    return ffk_json_text(model, "hidden_activation", name);
+    const bool gemma = config->family && strcmp(keys[1], "hidden_act") == 0;
+    return gemma && name && strcmp(name, "gelu") == 0 ? NULL : name;
 }
 
 ffk_activation ffk_model_config_activation(const ffk_model_config *config, bool *assumed) {
     *assumed = false;
-    if ((config->model_type || config->gguf) && !config->architecture)
+    if ((config->model_type || config->gguf) && !config->family)
         return FFK_ACTIVATION_DEFAULT;
-    if (ffk_model_config_is(config, FFK_FAMILY_GPT_OSS)) /* Whose hidden_act says "silu". */
-        return FFK_ACTIVATION_SWIGLU_CLAMPED;
     const char *name = activation_name(config);
     if (!name) {
-        *assumed = true;
-        return FFK_ACTIVATION_SILU;
+        *assumed = !config->family;
+        return config->family ? ffk_family_activation(config->family) : FFK_ACTIVATION_SILU;
     }
-    for (size_t i = 0; i < sizeof activations / sizeof *activations; i++)
+    for (size_t i = 0; i < FFK_COUNT(activations); i++)
         if (strcmp(activations[i].name, name) == 0)
             return activations[i].activation;
     return FFK_ACTIVATION_DEFAULT;
@@ -191,7 +140,7 @@ ffk_status ffk_model_config_refuse_activation(const ffk_model_config *config) {
         return FFK_REFUSE(FFK_ERROR_UNSUPPORTED,
                           "%s has no general.architecture; name the activation to load the FFN",
                           config->name);
-    if (config->model_type && !config->architecture)
+    if (config->model_type && !config->family)
         return FFK_REFUSE(FFK_ERROR_UNSUPPORTED,
                           "%s: the architecture \"%s\" is unknown; if its FFN is "
                           "down(act(gate(x)) * up(x)), name the activation to load it",
@@ -214,21 +163,19 @@ ffk_status ffk_model_config_number(const ffk_model_config *config, const char *k
 }
 
 ffk_status ffk_model_config_norm(const ffk_model_config *config, ffk_rms_norm *norm) {
-    const char *key =
-        ffk_model_config_is(config, FFK_FAMILY_T5) ? "layer_norm_epsilon" : "rms_norm_eps";
-    if (config->gguf)
-        key = "attention.layer_norm_rms_epsilon";
-    norm->weight_offset = ffk_model_config_is(config, FFK_FAMILY_GEMMA) ? 1.0F : 0.0F;
-    return ffk_model_config_number(config, key, config->architecture->epsilon, &norm->epsilon);
+    const ffk_family *family = config->family;
+    const char *key = config->gguf ? "attention.layer_norm_rms_epsilon"
+                                   : ffk_or(family->epsilon_key, "rms_norm_eps");
+    norm->weight_offset = !config->gguf && family->norm_kind == FFK_NORM_RMS_PLUS_ONE ? 1.0F : 0.0F;
+    return ffk_model_config_number(config, key, family->epsilon > 0 ? family->epsilon : 1e-6,
+                                   &norm->epsilon);
 }
 
-int64_t ffk_model_config_experts(const ffk_model_config *config) {
-    static const char *const keys[] = {"num_local_experts", "num_experts", "n_routed_experts",
-                                       "expert_count"};
-    int64_t experts = 0;
-    for (size_t i = 0; i < sizeof keys / sizeof *keys && experts == 0; i++)
-        experts = ffk_json_count(json_object_get(config->model, keys[i]));
-    return experts;
+int64_t ffk_model_config_experts(const ffk_model_config *config, int64_t layer, const char **key) {
+    static const char *const keys[] = {"num_local_experts", "num_experts",  "n_routed_experts",
+                                       "moe_num_experts",   "expert_count", NULL};
+    *key = ffk_model_config_key(config, keys);
+    return ffk_json_count(ffk_json_for_layer(json_object_get(config->model, *key), layer));
 }
 
 static ffk_status check_width(const ffk_model_config *config, const char *tensor, const char *key,
@@ -243,19 +190,19 @@ static ffk_status check_width(const ffk_model_config *config, const char *tensor
 
 ffk_status ffk_model_config_check_widths(const ffk_model_config *config, const char *tensor,
                                          bool is_expert, int64_t hidden, int64_t intermediate) {
-    if (!config->architecture)
+    const ffk_family *family = config->family;
+    if (!family)
         return FFK_OK;
+    const char *hidden_key = ffk_or(family->hidden_key, "hidden_size");
+    const char *width_key = ffk_or(family->width_key, "intermediate_size");
+    if (is_expert)
+        width_key = ffk_or(config->moe ? config->moe->width_key : NULL, "moe_intermediate_size");
     if (config->gguf) {
-        FFK_PASS(check_width(config, tensor, "embedding_length", hidden));
-        return check_width(config, tensor,
-                           is_expert ? "expert_feed_forward_length" : "feed_forward_length",
-                           intermediate);
+        hidden_key = "embedding_length";
+        width_key = is_expert ? "expert_feed_forward_length" : "feed_forward_length";
     }
-    const bool t5 = ffk_model_config_is(config, FFK_FAMILY_T5);
-    const char *key = t5 ? "d_ff" : "intermediate_size";
-    if (is_expert && strcmp(config->model_type, "mixtral") != 0 &&
-        !ffk_model_config_is(config, FFK_FAMILY_GPT_OSS))
-        key = "moe_intermediate_size";
-    FFK_PASS(check_width(config, tensor, t5 ? "d_model" : "hidden_size", hidden));
-    return check_width(config, tensor, key, intermediate);
+    if (is_expert && ffk_json_count(json_object_get(config->model, "moe_latent_size")) > 0)
+        hidden_key = "moe_latent_size";
+    FFK_PASS(check_width(config, tensor, hidden_key, hidden));
+    return check_width(config, tensor, width_key, intermediate);
 }

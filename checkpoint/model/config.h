@@ -1,26 +1,9 @@
-/* A model's config.json or GGUF keys, and what ffk knows of each architecture. */
+/* A model's config.json or GGUF keys. */
 #ifndef FFK_CHECKPOINT_MODEL_CONFIG_H
 #define FFK_CHECKPOINT_MODEL_CONFIG_H
 
 #include "checkpoint/files/json.h"
-
-/* Architectures that spell their config and lay out their FFN alike. */
-typedef enum ffk_family {
-    FFK_FAMILY_LLAMA,
-    FFK_FAMILY_GEMMA,
-    FFK_FAMILY_T5,
-    FFK_FAMILY_GPT_OSS,
-    FFK_FAMILY_FUSED_UP /* In GGUF: ffn_up holds the gate too. */
-} ffk_family;
-
-typedef struct ffk_architecture {
-    const char *model_type;
-    ffk_family family;
-    const char *norm; /* The module before the FFN. */
-    /* What transformers uses where the config is silent. GGUF has no key for the activation. */
-    const char *activation;
-    double epsilon;
-} ffk_architecture;
+#include "checkpoint/model/family.h"
 
 /* All zeros stand for no config. */
 typedef struct ffk_model_config {
@@ -28,11 +11,13 @@ typedef struct ffk_model_config {
     ffk_json_texts texts;
     bool gguf; /* `root` holds its keys, `model` those of its architecture without that prefix. */
     json_t *root;
-    json_t *stripped;                     /* Owns `model` for GGUF. */
-    const json_t *model;                  /* text_config if there is one, and otherwise the root. */
-    const json_t *quantization;           /* Or NULL. */
-    const char *model_type;               /* Of the language model, or NULL. */
-    const ffk_architecture *architecture; /* NULL if model_type is absent or unknown. */
+    json_t *stripped;           /* Owns `model` for GGUF. */
+    const json_t *model;        /* text_config if there is one, and otherwise the root. */
+    const json_t *quantization; /* Or NULL. */
+    const char *model_type;     /* Of the language model, or NULL. */
+    const ffk_family *family;   /* NULL if model_type is absent or unknown. */
+    const ffk_moe_style *moe;   /* The family's in this format, or NULL. */
+    json_t *watched;            /* The keys that obstacles.c looks at. */
 } ffk_model_config;
 
 /* The config must be freed even if these fail. */
@@ -41,7 +26,8 @@ ffk_status ffk_model_config_parse(const char *name, const char *text, size_t byt
 ffk_status ffk_model_config_from_gguf(const char *name, json_t *keys, ffk_model_config *config);
 void ffk_model_config_free(ffk_model_config *config);
 
-bool ffk_model_config_is(const ffk_model_config *config, ffk_family family);
+/* The first of these keys that is stated and not null, or else the first. The list ends in NULL. */
+const char *ffk_model_config_key(const ffk_model_config *config, const char *const *keys);
 
 /* FFK_ACTIVATION_DEFAULT if the architecture or the activation is unknown. */
 ffk_activation ffk_model_config_activation(const ffk_model_config *config, bool *assumed);
@@ -56,8 +42,8 @@ ffk_status ffk_model_config_number(const ffk_model_config *config, const char *k
 /* Fills the epsilon and the weight offset. The architecture must be known. */
 ffk_status ffk_model_config_norm(const ffk_model_config *config, ffk_rms_norm *norm);
 
-/* Routed experts in a layer, or 0 if the config does not say. */
-int64_t ffk_model_config_experts(const ffk_model_config *config);
+/* Routed experts in a layer, or 0 if the config does not say. `key` receives the setting's name. */
+int64_t ffk_model_config_experts(const ffk_model_config *config, int64_t layer, const char **key);
 
 /* Refuses widths other than those that the config states. `tensor` is where they were found. */
 ffk_status ffk_model_config_check_widths(const ffk_model_config *config, const char *tensor,

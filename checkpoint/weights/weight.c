@@ -11,15 +11,10 @@ enum {
     GGML_INPUT_GROUP = 32
 };
 
-/* Stacked experts have no ".weight", so there the module is the whole name. */
-static int module_bytes(const ffk_stored_tensor *tensor) {
-    const size_t suffix = ffk_ends_with(tensor->name, ".weight") ? strlen(".weight") : 0;
-    return (int)(strlen(tensor->name) - suffix);
-}
-
 static const ffk_stored_tensor *find_in_module(const ffk_checkpoint *checkpoint,
                                                const ffk_stored_tensor *tensor, const char *name) {
-    return ffk_tensor_find(checkpoint, "%.*s.%s", module_bytes(tensor), tensor->name, name);
+    return ffk_tensor_find(checkpoint, "%.*s.%s", ffk_tensor_module_bytes(tensor), tensor->name,
+                           name);
 }
 
 static int64_t value_count(const ffk_stored_tensor *entry) {
@@ -167,7 +162,7 @@ static ffk_status check_companions(const ffk_checkpoint *checkpoint,
 static ffk_status resolve_scales(const ffk_checkpoint *checkpoint, ffk_stored_weight *weight) {
     const ffk_stored_tensor *tensor = weight->tensor;
     char module[FFK_MAX_NAME_BYTES + 1];
-    (void)snprintf(module, sizeof module, "%.*s", module_bytes(tensor), tensor->name);
+    (void)snprintf(module, sizeof module, "%.*s", ffk_tensor_module_bytes(tensor), tensor->name);
     FFK_PASS(ffk_scheme_read(&checkpoint->config, tensor, module, &weight->scheme));
     if (!weight->scale)
         return FFK_REFUSE_TENSOR(FFK_ERROR_CORRUPT, tensor,
@@ -267,7 +262,7 @@ static ffk_status read_input_scale(const ffk_checkpoint *checkpoint,
     if (!scale)
         return FFK_REFUSE_TENSOR(FFK_ERROR_CORRUPT, tensor,
                                  "has static input scaling, but \"%.*s.input_scale\" is missing",
-                                 module_bytes(tensor), tensor->name);
+                                 ffk_tensor_module_bytes(tensor), tensor->name);
     if (!ffk_dtype_is_float(&scale->dtype) || value_count(scale) != 1)
         return FFK_REFUSE_TENSOR(FFK_ERROR_CORRUPT, scale, "is %s; it must be a single float",
                                  ffk_tensor_describe(scale).text);

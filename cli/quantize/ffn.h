@@ -24,4 +24,13 @@ static inline ffk_status cli_describe_layer(const ffk_checkpoint *model, int64_t
     return cli_describe_ffn(model, layer, 0, info);
 }
 
+/* All zeros if the model_type is unknown. A model that states none is taken for a Llama. */
+static inline ffk_family_info cli_family_find(const ffk_checkpoint *model) {
+    const char *model_type = "llama";
+    ffk_family_info family = {FFK_SIZED(ffk_family_info)};
+    ffk_checkpoint_get_text(model, "model_type", &model_type);
+    ffk_family_find(model_type, &family);
+    return family;
+}
+
 #endif

@@ -66,7 +66,7 @@ static void plan_matrix(const conversion *state, int slot, layer_plan *plan) {
     const bool stacked = info->experts > 0;
     if (!state->translator.model)
         snprintf(plan->targets[slot].text, sizeof(cli_text), "%s", source_name(info, slot));
-    else if (slot == GATE && !stacked && state->translator.family->traits & CLI_FUSED)
+    else if (slot == GATE && !stacked && state->translator.family.traits & FFK_TRAIT_FUSED)
         plan->targets[slot] = cli_gguf_name(plan->index, modules[UP], ".weight");
     else
         plan->targets[slot] =

@@ -8,9 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-ffk_status cli_keys_open(const cli_family *family, const char *path, const char *config,
+ffk_status cli_keys_open(const ffk_family_info *family, const char *path, const char *config,
                          ffk_writer *writer, cli_keys *keys) {
-    *keys = (cli_keys){.family = family,
+    *keys = (cli_keys){.family = *family,
                        .path = path,
                        .writer = writer,
                        .settings = json_loads(family->defaults, 0, NULL)};
@@ -42,7 +42,7 @@ void cli_keys_refuse(cli_keys *keys, const char *setting, const char *format, ..
     if (keys->status == FFK_OK)
         keys->status = CLI_FAIL(FFK_ERROR_UNSUPPORTED,
                                 "%s cannot be written as GGUF's '%s': the config's %s %s",
-                                keys->path, keys->family->gguf, setting, reason);
+                                keys->path, keys->family.gguf_architecture, setting, reason);
 }
 
 double cli_keys_number(cli_keys *keys, const json_t *object, const char *setting, double absent) {
@@ -58,7 +58,7 @@ double cli_keys_number(cli_keys *keys, const json_t *object, const char *setting
 
 static cli_text full_name(const cli_keys *keys, const char *name) {
     cli_text key;
-    snprintf(key.text, sizeof key.text, "%s.%s", keys->family->gguf, name);
+    snprintf(key.text, sizeof key.text, "%s.%s", keys->family.gguf_architecture, name);
     return key;
 }
 
@@ -102,14 +102,14 @@ static void write_heads(cli_keys *keys) {
 }
 
 static void write_experts(cli_keys *keys) {
-    const unsigned traits = keys->family->traits;
+    const unsigned traits = keys->family.traits;
     copy_count(keys, "num_local_experts", "expert_count", setting(keys, "num_experts"));
     copy_count(keys, "num_experts_per_tok", "expert_used_count", 0);
     copy_count(keys, "moe_intermediate_size", "expert_feed_forward_length", 0);
-    if (traits & CLI_SHARED_EXPERT)
+    if (traits & FFK_TRAIT_SHARED_EXPERT)
         copy_count(keys, "shared_expert_intermediate_size", "expert_shared_feed_forward_length", 0);
     const bool stated = json_is_true(json_object_get(keys->settings, "norm_topk_prob"));
-    if (traits & CLI_READS_NORM_TOPK && stated != ((traits & CLI_RENORMALIZES) != 0))
+    if (traits & FFK_TRAIT_READS_NORM_TOPK && stated != ((traits & FFK_TRAIT_RENORMALIZES) != 0))
         cli_keys_refuse(keys, "norm_topk_prob", "is %s, and that architecture means the opposite",
                         stated ? "true" : "false");
 }
@@ -136,7 +136,7 @@ static double window_period(cli_keys *keys) {
 static bool write_window(cli_keys *keys) {
     const double period = window_period(keys);
     keys->only_windows = period > setting(keys, "num_hidden_layers");
-    if (keys->family->traits & CLI_LOCAL_ROPE && (period == 1 || keys->only_windows))
+    if (keys->family.traits & FFK_TRAIT_LOCAL_ROPE && (period == 1 || keys->only_windows))
         return period == 1;
     if (period == 1)
         cli_keys_refuse(keys, "layer_types", "has no sliding_attention");
@@ -156,9 +156,9 @@ static void note_ignored_window(cli_keys *keys) {
  * key for Gemma's scalar: it takes the head's size, or for the 27B models, which it tells by their
  * layers, the hidden size over the heads. */
 static double score_factor(cli_keys *keys) {
-    if (!(keys->family->traits & CLI_POST_NORMS) || keys->heads == 0)
+    if (!(keys->family.traits & FFK_TRAIT_POST_NORMS) || keys->heads == 0)
         return 1;
-    const double layers_of_27b = keys->family->traits & CLI_LOCAL_ROPE ? 62 : 46;
+    const double layers_of_27b = keys->family.traits & FFK_TRAIT_LOCAL_ROPE ? 62 : 46;
     const double implied = setting(keys, "num_hidden_layers") == layers_of_27b
                                ? floor(setting(keys, "hidden_size") / (double)keys->heads)
                                : (double)keys->head_size;
@@ -167,10 +167,10 @@ static double score_factor(cli_keys *keys) {
 
 static void write_soft_caps(cli_keys *keys) {
     static const char *const names[] = {"attn_logit_softcapping", "final_logit_softcapping"};
-    if (!(keys->family->traits & CLI_POST_NORMS))
+    if (!(keys->family.traits & FFK_TRAIT_POST_NORMS))
         return;
     /* Gemma 3 caps only its logits, if anything. Without a key, Gemma 2 gets its usual caps. */
-    const bool optional = keys->family->traits & CLI_LOCAL_ROPE;
+    const bool optional = keys->family.traits & FFK_TRAIT_LOCAL_ROPE;
     for (int i = optional ? 1 : 0; i < 2; i++) {
         const double cap = setting(keys, names[i]);
         if (cap == 0 && !optional)
@@ -186,9 +186,9 @@ ffk_status cli_keys_write(cli_keys *keys) {
     copy_count(keys, "max_position_embeddings", "context_length", 0);
     copy_count(keys, "vocab_size", "vocab_size", 0);
     write_heads(keys);
-    if (keys->family->traits & CLI_ROUTED)
+    if (keys->family.traits & FFK_TRAIT_ROUTED)
         write_experts(keys);
-    if (!(keys->family->traits & CLI_WINDOW) || !write_window(keys))
+    if (!(keys->family.traits & FFK_TRAIT_WINDOW) || !write_window(keys))
         note_ignored_window(keys);
     write_soft_caps(keys);
     if (json_is_true(json_object_get(keys->settings, "use_bidirectional_attention")))

@@ -2,14 +2,14 @@
 #ifndef FFK_CLI_QUANTIZE_GGUF_KEYS_H
 #define FFK_CLI_QUANTIZE_GGUF_KEYS_H
 
-#include "cli/quantize/family.h"
+#include "cli/quantize/ffn.h"
 #include "cli/terminal.h"
 
 #include <jansson.h>
 
 /* After a failure the calls below do nothing, and `status` keeps it. */
 typedef struct cli_keys {
-    const cli_family *family;
+    ffk_family_info family;
     const char *path; /* Of the model, for messages. */
     ffk_writer *writer;
     json_t *settings; /* The family's defaults, and over them the language model's config. */
@@ -21,7 +21,7 @@ typedef struct cli_keys {
 } cli_keys;
 
 /* `config` is strict JSON. Close the keys even if this fails. */
-ffk_status cli_keys_open(const cli_family *family, const char *path, const char *config,
+ffk_status cli_keys_open(const ffk_family_info *family, const char *path, const char *config,
                          ffk_writer *writer, cli_keys *keys);
 void cli_keys_close(cli_keys *keys);
 

@@ -33,7 +33,7 @@ static double required(cli_keys *keys, const rope *self, const char *setting) {
 
 /* A tensor of a divisor for each frequency, which the caller fills. NULL after a failure. */
 static float *add_factors(cli_keys *keys, const rope *self, int slot, const char *name) {
-    if (!(keys->family->traits & CLI_ROPE_FACTORS))
+    if (!(keys->family.traits & FFK_TRAIT_ROPE_FACTORS))
         cli_keys_refuse(keys, "rope_scaling", "is '%s', which that architecture lacks", self->type);
     if (self->pairs < 1)
         cli_keys_refuse(keys, "rope_scaling", "is '%s', but it has no head size", self->type);
@@ -79,7 +79,7 @@ static void write_llama3(cli_keys *keys, rope *self) {
     const double factor = required(keys, self, "factor");
     const double few = required(keys, self, "low_freq_factor");
     const double many = required(keys, self, "high_freq_factor");
-    if (keys->family->traits & CLI_PARTIAL_ROPE)
+    if (keys->family.traits & FFK_TRAIT_PARTIAL_ROPE)
         cli_keys_refuse(keys, "rope_scaling", "is 'llama3', which that architecture lacks");
     float *factors = add_factors(keys, self, 0, "rope_freqs.weight");
     for (int64_t i = 0; factors && i < self->pairs; i++) {
@@ -127,7 +127,7 @@ static const struct {
 
 static void write_scaling(cli_keys *keys, rope *self) {
     /* The first Phi-3 configs called their LongRoPE "yarn". */
-    if (keys->family->traits & CLI_PARTIAL_ROPE && strcmp(self->type, "yarn") == 0)
+    if (keys->family.traits & FFK_TRAIT_PARTIAL_ROPE && strcmp(self->type, "yarn") == 0)
         self->type = "longrope";
     for (size_t i = 0; i < sizeof scalings / sizeof scalings[0]; i++) {
         if (strcmp(scalings[i].type, self->type) != 0)
@@ -156,7 +156,7 @@ static double local_base(cli_keys *keys, const json_t *stated) {
 void cli_write_rope(cli_keys *keys, double score_factor) {
     const json_t *settings = keys->settings, *scaling = json_object_get(settings, "rope_scaling");
     const json_t *parameters = json_object_get(settings, "rope_parameters");
-    const bool local = keys->family->traits & CLI_LOCAL_ROPE;
+    const bool local = keys->family.traits & FFK_TRAIT_LOCAL_ROPE;
     const double window_base =
         local ? local_base(keys, json_object_get(parameters, "sliding_attention")) : 0;
     cli_keys_set_real(keys, "rope.freq_base_swa", window_base);
@@ -180,7 +180,7 @@ void cli_write_rope(cli_keys *keys, double score_factor) {
 
     const double share = moved(keys, self.stated, "partial_rotary_factor", 1);
     const double rotated = floor((double)keys->head_size * share);
-    if (share > 1 || (share < 1 && !(keys->family->traits & CLI_PARTIAL_ROPE)))
+    if (share > 1 || (share < 1 && !(keys->family.traits & FFK_TRAIT_PARTIAL_ROPE)))
         cli_keys_refuse(keys, "partial_rotary_factor", "is %g, which that architecture lacks",
                         share);
     if (rotated > MOST_ROTATED)

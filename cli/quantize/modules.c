@@ -70,15 +70,19 @@ const char *cli_modules_kept_name(const cli_modules *modules, const char *tensor
     if (!json_object_get(modules->renamed, prefix_of(tensor).text))
         return tensor;
     const int bytes = through_block(tensor);
-    snprintf(room->text, sizeof room->text, "%.*s%s.%s", bytes - (int)strlen(stacked_block), tensor,
-             modules->family->experts->block, tensor + bytes);
+    snprintf(room->text, sizeof room->text, "%.*s%s%s", bytes - (int)strlen(stacked_block), tensor,
+             modules->family.expert_block, tensor + bytes);
     return room->text;
 }
 
 static ffk_status name_expert(cli_modules *modules, const ffk_tensor *stack, int slot,
                               int64_t expert, cli_name *module) {
-    const cli_expert_names *names = modules->family ? modules->family->experts : NULL;
-    if (!names)
+    if (modules->family.traits & FFK_TRAIT_ROUTED && !modules->family.expert_block)
+        return CLI_FAIL(FFK_ERROR_UNSUPPORTED,
+                        "%s: tensor '%s' stacks its experts, and transformers reads those of %s in "
+                        "no other form",
+                        stack->file, stack->name, modules->family.model_type);
+    if (!modules->family.expert_block)
         return CLI_FAIL(
             FFK_ERROR_UNSUPPORTED,
             "%s: tensor '%s' stacks its experts, and ffk does not know what this family "
@@ -89,7 +93,7 @@ static ffk_status name_expert(cli_modules *modules, const ffk_tensor *stack, int
     cli_name room;
     const char *name = cli_modules_kept_name(modules, stack->name, &room);
     snprintf(module->text, CLI_NAME_BYTES, "%.*s.%" PRId64 ".%s", (int)(strrchr(name, '.') - name),
-             name, expert, names->projections[slot]);
+             name, expert, modules->family.expert_modules[slot]);
     return FFK_OK;
 }
 

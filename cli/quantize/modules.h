@@ -2,7 +2,7 @@
 #ifndef FFK_CLI_QUANTIZE_MODULES_H
 #define FFK_CLI_QUANTIZE_MODULES_H
 
-#include "cli/quantize/family.h"
+#include "cli/quantize/ffn.h"
 
 #include <jansson.h>
 
@@ -15,10 +15,10 @@ typedef struct cli_name {
 } cli_name;
 
 typedef struct cli_modules {
-    const cli_family *family; /* NULL if it is unknown. */
-    json_t *patterns;         /* Its keys are regular expressions for the quantised modules. */
-    json_t *ignored;          /* An array of the linear modules that keep their weights. */
-    json_t *renamed;          /* Its keys are the prefixes of blocks that get another name. */
+    ffk_family_info family;
+    json_t *patterns; /* Its keys are regular expressions for the quantised modules. */
+    json_t *ignored;  /* An array of the linear modules that keep their weights. */
+    json_t *renamed;  /* Its keys are the prefixes of blocks that get another name. */
 } cli_modules;
 
 /* Close the modules even if opening failed. */

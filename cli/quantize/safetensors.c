@@ -169,8 +169,8 @@ static ffk_status lay_out(quantize_state *state) {
     if (!converter->replaced)
         return CLI_OUT_OF_MEMORY();
     CLI_TRY(cli_modules_open(state->model, &converter->modules));
-    const cli_family *family = converter->modules.family;
-    converter->keeps_down = family && family->traits & converter->scheme->keeps_down;
+    const ffk_family_info *family = &converter->modules.family;
+    converter->keeps_down = family->traits & converter->scheme->keeps_down;
 
     CLI_TRY(cli_staging_open(options->output, cli_ends_with(options->output, ".safetensors"),
                              &state->staging));

@@ -22,26 +22,27 @@ typedef struct module {
 
 static const module modules[] = {
     {"input_layernorm", "attn_norm", .with = 0},
-    {"self_attn.q_proj", "attn_q", .without = CLI_FUSED, .biased = CLI_QKV_BIAS, QUERIES},
-    {"self_attn.k_proj", "attn_k", .without = CLI_FUSED, .biased = CLI_QKV_BIAS, KEYS},
-    {"self_attn.v_proj", "attn_v", .without = CLI_FUSED, .biased = CLI_QKV_BIAS},
-    {"self_attn.qkv_proj", "attn_qkv", .with = CLI_FUSED},
-    {"self_attn.o_proj", "attn_output", .biased = CLI_OTHER_BIAS},
-    {"self_attn.q_norm", "attn_q_norm", .with = CLI_QK_NORM},
-    {"self_attn.k_norm", "attn_k_norm", .with = CLI_QK_NORM},
-    {"post_attention_layernorm", "post_attention_norm", .with = CLI_POST_NORMS},
-    {"post_feedforward_layernorm", "post_ffw_norm", .with = CLI_POST_NORMS},
+    {"self_attn.q_proj", "attn_q", .without = FFK_TRAIT_FUSED, .biased = FFK_TRAIT_QKV_BIAS,
+     QUERIES},
+    {"self_attn.k_proj", "attn_k", .without = FFK_TRAIT_FUSED, .biased = FFK_TRAIT_QKV_BIAS, KEYS},
+    {"self_attn.v_proj", "attn_v", .without = FFK_TRAIT_FUSED, .biased = FFK_TRAIT_QKV_BIAS},
+    {"self_attn.qkv_proj", "attn_qkv", .with = FFK_TRAIT_FUSED},
+    {"self_attn.o_proj", "attn_output", .biased = FFK_TRAIT_OTHER_BIAS},
+    {"self_attn.q_norm", "attn_q_norm", .with = FFK_TRAIT_QK_NORM},
+    {"self_attn.k_norm", "attn_k_norm", .with = FFK_TRAIT_QK_NORM},
+    {"post_attention_layernorm", "post_attention_norm", .with = FFK_TRAIT_POST_NORMS},
+    {"post_feedforward_layernorm", "post_ffw_norm", .with = FFK_TRAIT_POST_NORMS},
     /* The library has made sure of those from here on. */
     {"mlp.gate", "ffn_gate_inp", .with = 0},
     {"block_sparse_moe.gate", "ffn_gate_inp", .with = 0},
-    {"mlp.shared_expert.gate_proj", "ffn_gate_shexp", .with = CLI_SHARED_EXPERT},
-    {"mlp.shared_expert.up_proj", "ffn_up_shexp", .with = CLI_SHARED_EXPERT},
-    {"mlp.shared_expert.down_proj", "ffn_down_shexp", .with = CLI_SHARED_EXPERT},
-    {"mlp.shared_expert_gate", "ffn_gate_inp_shexp", .with = CLI_SHARED_EXPERT},
+    {"mlp.shared_expert.gate_proj", "ffn_gate_shexp", .with = FFK_TRAIT_SHARED_EXPERT},
+    {"mlp.shared_expert.up_proj", "ffn_up_shexp", .with = FFK_TRAIT_SHARED_EXPERT},
+    {"mlp.shared_expert.down_proj", "ffn_down_shexp", .with = FFK_TRAIT_SHARED_EXPERT},
+    {"mlp.shared_expert_gate", "ffn_gate_inp_shexp", .with = FFK_TRAIT_SHARED_EXPERT},
     {0},
 };
 
-static bool family_has(const cli_family *family, const module *part) {
+static bool family_has(const ffk_family_info *family, const module *part) {
     return (family->traits & part->with) == part->with && !(family->traits & part->without);
 }
 
@@ -64,10 +65,10 @@ static ffk_tensor look_for(cli_translator *translator, int64_t layer, const char
 
 static void look_for_layer(cli_translator *translator, int64_t layer) {
     for (const module *part = modules; !cli_starts_with(part->name, "ffn_"); part++)
-        if (family_has(translator->family, part))
+        if (family_has(&translator->family, part))
             look_for(translator, layer, part->source);
     const ffk_load_options load = {FFK_SIZED(ffk_load_options), .norm = true,
-                                   .activation = translator->family->activation};
+                                   .activation = translator->family.activation};
     ffk_layer_info info = {FFK_SIZED(ffk_layer_info)};
     if (!translator->missing[0] &&
         (ffk_checkpoint_get_layer_info(translator->model, layer, &load, &info) != FFK_OK ||
@@ -77,30 +78,35 @@ static void look_for_layer(cli_translator *translator, int64_t layer) {
 }
 
 static ffk_status check_whole_model(const cli_translator *translator, int64_t hidden) {
-    const cli_family *family = translator->family;
+    const ffk_family_info *family = &translator->family;
     char adapter[PATH_MAX];
     CLI_TRY(cli_join_path(adapter, translator->path, "adapter_config.json"));
     if (access(adapter, F_OK) == 0)
         return CLI_FAIL(FFK_ERROR_UNSUPPORTED,
                         "%s: a GGUF file would lose this adapter; merge it into the model first",
                         adapter);
-    if (family->traits & CLI_SQUARE_OUTPUT &&
+    if (family->traits & FFK_TRAIT_SQUARE_OUTPUT &&
         translator->keys.heads * translator->keys.head_size != hidden)
         return CLI_FAIL(FFK_ERROR_UNSUPPORTED,
                         "%s: in GGUF's '%s', head_dim must be hidden_size over num_attention_heads",
-                        translator->path, family->gguf);
-    if (translator->keys.only_windows && !(family->traits & CLI_LOCAL_ROPE))
+                        translator->path, family->gguf_architecture);
+    if (translator->keys.only_windows && !(family->traits & FFK_TRAIT_LOCAL_ROPE))
         return CLI_FAIL(FFK_ERROR_UNSUPPORTED,
                         "%s: every layer has a sliding window, and llama.cpp needs one without",
                         translator->path);
     for (int64_t layer = 0; layer < translator->layers; layer++) {
         ffk_layer_info info = {FFK_SIZED(ffk_layer_info)};
-        CLI_TRY(cli_describe_ffn(translator->model, layer, 0, &info));
-        if ((info.experts > 0) != ((family->traits & CLI_ROUTED) != 0))
+        CLI_TRY(ffk_checkpoint_get_layer_info(translator->model, layer, NULL, &info));
+        if ((info.experts > 0) != ((family->traits & FFK_TRAIT_ROUTED) != 0))
             return CLI_FAIL(FFK_ERROR_UNSUPPORTED,
                             "%s: layer %" PRId64 " is %s, which llama.cpp does not allow in a %s",
                             translator->path, layer, info.experts ? "routed" : "dense",
                             family->model_type);
+        if (info.experts > 0 && !info.router_name)
+            return CLI_FAIL(FFK_ERROR_UNSUPPORTED,
+                            "%s: layer %" PRId64 " routes in a way that GGUF would lose; "
+                            "'ffk inspect' says why",
+                            translator->path, layer);
     }
     return FFK_OK;
 }
@@ -108,7 +114,7 @@ static ffk_status check_whole_model(const cli_translator *translator, int64_t hi
 /* Some architectures need a tied head spelled out. */
 static ffk_status add_tied_head(const cli_translator *translator, ffk_tensor embeddings) {
     ffk_tensor head = {FFK_SIZED(ffk_tensor)};
-    if (!(translator->family->traits & CLI_NEVER_TIED) ||
+    if (!(translator->family.traits & FFK_TRAIT_NEVER_TIED) ||
         ffk_checkpoint_find_tensor(translator->model, "lm_head.weight", &head) == FFK_OK)
         return FFK_OK;
     embeddings.name = "output.weight";
@@ -117,7 +123,7 @@ static ffk_status add_tied_head(const cli_translator *translator, ffk_tensor emb
 
 /* Through the library, which knows each architecture's default. */
 static ffk_status write_epsilon(cli_translator *translator, int64_t layer) {
-    ffk_load_options load = cli_ffn_options(0, translator->family->activation);
+    ffk_load_options load = cli_ffn_options(0, translator->family.activation);
     load.norm = true;
     const ffk_layer_desc *desc = NULL;
     CLI_TRY(ffk_checkpoint_get_layer_desc(translator->model, layer, &load, &desc));
@@ -156,10 +162,10 @@ static ffk_status write_keys(cli_translator *translator, int64_t layer,
 
 static ffk_status check_family(const cli_translator *translator, const ffk_layer_info *first,
                                ffk_activation activation) {
-    const cli_family *family = translator->family;
+    const ffk_family_info *family = &translator->family;
     const char *path = translator->path, *model_type = "";
     ffk_checkpoint_get_text(translator->model, "model_type", &model_type);
-    if (!family || !family->gguf)
+    if (!family->defaults)
         return CLI_FAIL(FFK_ERROR_UNSUPPORTED,
                         "%s: ffk cannot write the architecture '%s' as GGUF; convert it with "
                         "llama.cpp, and quantise that file",
@@ -168,10 +174,10 @@ static ffk_status check_family(const cli_translator *translator, const ffk_layer
         return CLI_FAIL(FFK_ERROR_UNSUPPORTED,
                         "%s: the activation is %s, but in GGUF the architecture '%s' means %s",
                         path, activation ? ffk_activation_name(activation) : "unknown",
-                        family->gguf, ffk_activation_name(family->activation));
+                        family->gguf_architecture, ffk_activation_name(family->activation));
     if (!first->gate_name)
         return CLI_FAIL(FFK_ERROR_UNSUPPORTED, "%s: the FFN has no gate, but GGUF's '%s' needs one",
-                        path, family->gguf);
+                        path, family->gguf_architecture);
     return FFK_OK;
 }
 
@@ -193,13 +199,14 @@ ffk_status cli_translate_model(const ffk_checkpoint *model, const char *path, in
                          .multimodal = ffk_checkpoint_get_text(model, "text_config", &unused) !=
                                        FFK_ERROR_NOT_FOUND};
     CLI_TRY(check_family(translator, &first, activation ? activation : first.activation));
-    CLI_TRY(ffk_writer_set_metadata(writer, "general.architecture", translator->family->gguf));
+    CLI_TRY(ffk_writer_set_metadata(writer, "general.architecture",
+                                    translator->family.gguf_architecture));
     CLI_TRY(ffk_writer_set_metadata(writer, "tokenizer.ggml.model", "none"));
     if (!info.config) {
         snprintf(translator->missing, sizeof translator->missing, "a config.json");
         return FFK_OK;
     }
-    CLI_TRY(cli_keys_open(translator->family, path, info.config, writer, &translator->keys));
+    CLI_TRY(cli_keys_open(&translator->family, path, info.config, writer, &translator->keys));
     return write_keys(translator, layer, &first);
 }
 
@@ -218,14 +225,14 @@ cli_text cli_gguf_name(int64_t layer, const char *module_name, const char *suffi
 /* `name` is what follows the layer's number and its dot. */
 static void translate_in_layer(const cli_translator *translator, const ffk_tensor *tensor,
                                int64_t layer, const char *name, cli_translation *result) {
-    const cli_family *family = translator->family;
+    const ffk_family_info *family = &translator->family;
     for (const module *part = modules; part->source; part++) {
         const char *suffix = cli_starts_with(name, part->source) ? name + strlen(part->source) : "";
         if (!family_has(family, part) ||
             (strcmp(suffix, ".weight") != 0 &&
              (strcmp(suffix, ".bias") != 0 || !(family->traits & part->biased))))
             continue;
-        if (part->rotated != NOT_ROTATED && family->traits & CLI_ADJACENT_ROPE) {
+        if (part->rotated != NOT_ROTATED && family->traits & FFK_TRAIT_ADJACENT_ROPE) {
             const int64_t heads =
                 part->rotated == KEYS ? translator->keys.kv_heads : translator->keys.heads;
             /* Under GGUF's name, rows in the old order would give wrong answers. */
@@ -245,7 +252,7 @@ static cli_text name_in_ffn(const cli_translator *translator, int64_t layer, con
     if (info.norm_name && strcmp(name, info.norm_name) == 0)
         return cli_gguf_name(layer, "ffn_norm", ".weight");
     /* ffk reads these biases in every family, and llama.cpp in few. */
-    const bool biased = translator->family->traits & CLI_OTHER_BIAS || translator->missing[0];
+    const bool biased = translator->family.traits & FFK_TRAIT_OTHER_BIAS || translator->missing[0];
     const char *const weights[] = {info.up_name, info.down_name, info.gate_name};
     static const char *const names[] = {"ffn_up", "ffn_down", "ffn_gate"};
     for (int i = 0; i < 3 && biased && cli_ends_with(name, ".bias"); i++) {
@@ -261,7 +268,7 @@ static void translate_head(const cli_translator *translator, const ffk_tensor *h
                            cli_translation *result) {
     cli_translator scratch = *translator;
     const ffk_tensor embeddings = look_for(&scratch, -1, "embed_tokens");
-    if (!(translator->family->traits & CLI_ALWAYS_TIED) || translator->missing[0])
+    if (!(translator->family.traits & FFK_TRAIT_ALWAYS_TIED) || translator->missing[0])
         result->name = (cli_text){"output.weight"};
     else if (head->bytes == embeddings.bytes &&
              memcmp(head->data, embeddings.data, (size_t)head->bytes) == 0)
@@ -307,10 +314,10 @@ ffk_status cli_translate_tensor(const cli_translator *translator, const ffk_tens
         return CLI_FAIL(
             FFK_ERROR_UNSUPPORTED,
             "%s: tensor '%s' has no place in GGUF's '%s', so llama.cpp could not load the output",
-            tensor->file, tensor->name, translator->family->gguf);
+            tensor->file, tensor->name, translator->family.gguf_architecture);
     translation->to_f32 = *name && tensor->rank == 1;
     if (translation->to_f32 && cli_ends_with(name, "norm.weight") &&
-        translator->family->traits & CLI_NORM_PLUS_ONE)
+        translator->family.traits & FFK_TRAIT_NORM_PLUS_ONE)
         translation->offset = 1;
     return FFK_OK;
 }

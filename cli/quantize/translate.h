@@ -7,7 +7,7 @@
 typedef struct cli_translator {
     const ffk_checkpoint *model;
     const char *path;
-    const cli_family *family;
+    ffk_family_info family;
     cli_keys keys;
     const char *prefix; /* What comes before "layers." in the language model's names... */
     int prefix_bytes;   /* ...in this many bytes. */

@@ -222,6 +222,57 @@ FFK_API ffk_status ffk_checkpoint_get_layer_info(const ffk_checkpoint *checkpoin
                                                  const ffk_load_options *options,
                                                  ffk_layer_info *info);
 
+/* ---- Families -------------------------------------------------------------------------------- */
+/* The architectures that ffk knows, for programs that list or convert models. Since version 1.1. */
+
+/* What a reader takes from the name of an architecture, with no setting to say otherwise. The
+ * reader is llama.cpp unless another is named. */
+typedef enum ffk_trait FFK_ENUM {
+    FFK_TRAIT_NORM_PLUS_ONE = 1
+        << 0,                  /* transformers adds 1 to a norm's weight; GGUF holds the sum. */
+    FFK_TRAIT_ROUTED = 1 << 1, /* It has experts. */
+    FFK_TRAIT_SHARED_EXPERT = 1 << 2,
+    FFK_TRAIT_READS_NORM_TOPK = 1 << 3, /* transformers heeds norm_topk_prob, which is taken... */
+    FFK_TRAIT_RENORMALIZES = 1 << 4,    /* ...as true with this, and otherwise as false. */
+    FFK_TRAIT_NO_FP8_DOWN = 1 << 5, /* transformers keeps down in f32, and would drop its scales. */
+    /* The rest are stated only for families with `defaults`. */
+    FFK_TRAIT_ADJACENT_ROPE = 1 << 6, /* It rotates neighbours where transformers rotates halves. */
+    FFK_TRAIT_ROPE_FACTORS = 1 << 7,  /* It reads a factor for each rotary frequency. */
+    FFK_TRAIT_PARTIAL_ROPE = 1 << 8,  /* A head may be rotated in part. */
+    FFK_TRAIT_LOCAL_ROPE = 1 << 9,    /* Layers with a window have a rotary base of their own. */
+    FFK_TRAIT_WINDOW = 1 << 10, /* It attends through a sliding window where the model does. */
+    FFK_TRAIT_SQUARE_OUTPUT = 1 << 11, /* The heads together are as wide as the hidden state. */
+    FFK_TRAIT_FUSED = 1 << 12,         /* One tensor holds q, k and v, and one holds gate and up. */
+    FFK_TRAIT_QKV_BIAS = 1 << 13,      /* q, k and v may have biases. */
+    FFK_TRAIT_OTHER_BIAS = 1 << 14,    /* So may the attention's output and the FFN. */
+    FFK_TRAIT_QK_NORM = 1 << 15,       /* q and k have norms. */
+    FFK_TRAIT_POST_NORMS = 1 << 16,    /* A norm follows the attention, and one follows the FFN. */
+    FFK_TRAIT_ALWAYS_TIED = 1 << 17,   /* The embeddings are also the head. */
+    FFK_TRAIT_NEVER_TIED = 1 << 18     /* The head needs a tensor of its own. */
+} ffk_trait;
+
+/* Its strings are constants. */
+typedef struct ffk_family_info {
+    size_t struct_size;
+    const char *model_type;
+    const char *gguf_architecture; /* Or NULL. */
+    ffk_activation activation;     /* Where the config names none, and always in GGUF. */
+    uint32_t traits;               /* Of ffk_trait. */
+    const char *norm;              /* The module of the RMSNorm before the block, or NULL. */
+    /* Why ffk runs none of its FFNs, and why it runs no routed layer whole; or NULL. */
+    const char *obstacle, *routing_obstacle;
+    /* Where transformers reads experts one by one: the module that holds them, with its dot, and
+     * each one's gate, up and down. Otherwise all are NULL. */
+    const char *expert_block, *expert_modules[3];
+    /* A JSON object of the attention's settings where a config is silent, as a text_config often
+     * is. NULL unless ffk knows enough of the family to write a whole model as GGUF. */
+    const char *defaults;
+} ffk_family_info;
+
+/* An index past the last family, and an unknown model_type, are FFK_ERROR_NOT_FOUND. */
+FFK_API ffk_status ffk_family_get(int32_t index, ffk_family_info *info);
+FFK_API ffk_status ffk_family_find(const char *model_type, ffk_family_info *info);
+
 /* ---- Writing --------------------------------------------------------------------------------- */
 
 /* Writes one file. Add every tensor and all metadata, then write the data that was not

@@ -72,8 +72,9 @@ TEST_F(Program, InspectGroupsLikeLayers) {
         add_ffn(model, "model.layers.3.mlp.experts." + expert);
     write_model(model, "qwen3_moe");
     EXPECT_THAT(ffk({"inspect", "model"}).out,
-                ContainsRegex("0-2 +- +136 +200 +bf16 +silu +163.2 kB\n"
-                              "3 +2 +136 +200 +bf16 +silu +326.4 kB +routing unknown\n"));
+                ContainsRegex(
+                    "0-2 +- +136 +200 +bf16 +silu +163.2 kB\n"
+                    "3 +2 +136 +200 +bf16 +silu +326.4 kB +routing unknown .*num_experts_per_tok"));
     EXPECT_TRUE(refuses({"run", "model", "--layer", "3"}, {"num_experts_per_tok", "--expert"}));
     EXPECT_EQ(ffk({"run", "model", "--layer", "3", "--expert", "1", "--check"}), 0);
     EXPECT_THAT(ffk({"run", "model", "--expert", "1"}).out, HasSubstr("layer 3, expert 1"));

@@ -42,6 +42,19 @@ def ffk(build, device):
 
 
 @pytest.fixture(scope="session")
+def refusal(build, device):
+    """Runs the program, which must refuse, and returns its message."""
+
+    def run(*arguments):
+        command = [build / "ffk", *map(str, arguments), "--device", device]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+        assert result.returncode == 2, result.stdout + result.stderr
+        return result.stderr
+
+    return run
+
+
+@pytest.fixture(scope="session")
 def layer_error(ffk, tmp_path_factory):
     """The worst token's relative L2 error of `ffk run`, as PyTorch computes it."""
     safetensors = pytest.importorskip("safetensors.torch")
