@@ -43,6 +43,46 @@
 
 /* clang-format on */
 
+/* Every format that can be packed. */
+#define FFK_QUANTISED_FORMATS(X) FFK_SCALED_FORMATS(X) FFK_BLOCK_FORMATS(X)
+#define FFK_WEIGHT_FORMATS(X) FFK_FLOAT_FORMATS(X) FFK_QUANTISED_FORMATS(X)
+
+/* For functions that C calls at run time, and that CUDA evaluates to shape its templates. */
+#if defined(__CUDACC__)
+#define FFK_CONSTEXPR __host__ __device__ constexpr
+#elif defined(__cplusplus)
+#define FFK_CONSTEXPR constexpr
+#else
+#define FFK_CONSTEXPR inline
+#endif
+
+/* Some of the facts of a type of weights, in that form. */
+#define FFK_IS(ID, ...) type == FFK_TYPE_##ID ||
+#define FFK_VALUES_OF(ID, name, values, ...) type == FFK_TYPE_##ID ? (values):
+#define FFK_BYTES_OF(ID, name, values, bytes, ...) type == FFK_TYPE_##ID ? (bytes):
+#define FFK_BITS_OF(ID, name, values, bytes, align, code, bits, ...) type == FFK_TYPE_##ID ? (bits):
+/* NOLINTBEGIN(bugprone-branch-clone): several rows have the same value. */
+static FFK_CONSTEXPR bool ffk_is_float(ffk_type type) {
+    return FFK_FLOAT_FORMATS(FFK_IS) false;
+}
+static FFK_CONSTEXPR bool ffk_is_block(ffk_type type) {
+    return FFK_BLOCK_FORMATS(FFK_IS) false;
+}
+static FFK_CONSTEXPR int ffk_block_values(ffk_type type) {
+    return FFK_BLOCK_FORMATS(FFK_VALUES_OF) 1;
+}
+static FFK_CONSTEXPR int ffk_block_bytes(ffk_type type) {
+    return FFK_WEIGHT_FORMATS(FFK_BYTES_OF) 1;
+}
+static FFK_CONSTEXPR int ffk_code_bits(ffk_type type) {
+    return FFK_WEIGHT_FORMATS(FFK_BITS_OF) 8;
+}
+/* NOLINTEND(bugprone-branch-clone) */
+#undef FFK_IS
+#undef FFK_VALUES_OF
+#undef FFK_BYTES_OF
+#undef FFK_BITS_OF
+
 #ifdef __cplusplus
 extern "C" {
 #endif

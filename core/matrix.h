@@ -24,6 +24,33 @@ static inline int64_t ffk_bytes_of(ffk_type type, int64_t values) {
     return (info->block_values == 1 ? values : values / info->block_values) * info->block_bytes;
 }
 
+static inline bool ffk_is_packed(const ffk_matrix *matrix) {
+    return matrix->layout == FFK_LAYOUT_PACKED;
+}
+
+/* The same matrix once it is packed at `data`. */
+static inline ffk_matrix ffk_as_packed(const ffk_matrix *matrix, void *data) {
+    ffk_matrix packed = *matrix;
+    packed.data = data;
+    packed.layout = FFK_LAYOUT_PACKED;
+    packed.row_bytes =
+        ffk_bytes_of(matrix->type, ffk_round_up(matrix->cols, ffk_packed_unit_cols(matrix->type)));
+    return packed;
+}
+
+/* The rows that a matrix has in memory, and the bytes of each that are not a gap. */
+static inline int64_t ffk_stored_rows(const ffk_matrix *matrix) {
+    return ffk_is_packed(matrix) ? ffk_round_up(matrix->rows, FFK_PACKED_ROWS) : matrix->rows;
+}
+static inline int64_t ffk_stored_width(const ffk_matrix *matrix) {
+    return ffk_is_packed(matrix) ? matrix->row_bytes : ffk_bytes_of(matrix->type, matrix->cols);
+}
+
+static inline int64_t ffk_packed_size(const ffk_matrix *matrix) {
+    const ffk_matrix packed = ffk_as_packed(matrix, NULL);
+    return ffk_stored_rows(&packed) * packed.row_bytes;
+}
+
 /* Through integers, because queries plan with NULL pointers, to which C forbids adding. */
 static inline void *ffk_advance(const void *pointer, int64_t bytes) {
     return (void *)((uintptr_t)pointer + (uintptr_t)bytes); /* NOLINT(performance-no-int-to-ptr) */
@@ -34,7 +61,8 @@ static inline bool ffk_rows_aligned(const ffk_matrix *matrix, int64_t bytes) {
     return (((uintptr_t)matrix->data | (uintptr_t)matrix->row_bytes) & (uintptr_t)(bytes - 1)) == 0;
 }
 
-/* `rows` rows from `first` on, with their scales. An absent matrix stays absent. */
+/* `rows` rows from `first` on, with their scales. An absent matrix stays absent. A packed one is
+ * cut only between bands. */
 static inline ffk_matrix ffk_slice_rows(const ffk_matrix *matrix, int64_t first, int64_t rows) {
     ffk_matrix slice = *matrix;
     ffk_grid *scales = &slice.scales;

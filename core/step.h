@@ -3,7 +3,7 @@
 #ifndef FFK_CORE_STEP_H
 #define FFK_CORE_STEP_H
 
-#include <ffk/ffk.h>
+#include "core/kernels.h"
 
 /* What FFK_WHOLE becomes: any index divided by it is 0. */
 #define FFK_BLOCK_WHOLE (INT64_C(1) << 62)
@@ -21,8 +21,9 @@ typedef struct ffk_grid {
 typedef struct ffk_matrix {
     void *data;
     ffk_type type; /* FFK_TYPE_NONE: absent. */
+    ffk_layout layout;
     int64_t rows, cols;
-    int64_t row_bytes; /* From one row to the next. */
+    int64_t row_bytes; /* From one row to the next; if packed, a row's share of its band. */
     ffk_grid scales;
 } ffk_matrix;
 
@@ -109,11 +110,12 @@ typedef struct ffk_tile_list {
 
 /* Which rows meet which expert. */
 typedef struct ffk_work_list {
-    /* If there are ids, nothing was sorted, and the streaming or generic kernel makes its tiles
+    /* If there are ids, nothing was sorted, and a streaming or generic kernel makes its tiles
      * from them. The list then has no data, and a place for each pair. */
     ffk_ids ids;
     ffk_tile_list list;
     const ffk_pair *pairs; /* In sorted order. NULL for rows that came in order. */
+    int32_t first_expert;  /* Of a staged chunk. The tiles of experts outside it are skipped. */
     bool x_by_token;       /* Otherwise x, like y, has a row for each pair. */
     bool clears;           /* The rows of y that no expert takes become zeros. */
     bool settled;          /* An earlier matmul has waited for all of this to be written. */
@@ -131,91 +133,10 @@ typedef struct ffk_projection {
     ffk_bank banks[2];
 } ffk_projection;
 
-typedef enum ffk_kernel {
-    FFK_KERNEL_CPU,
-    FFK_KERNEL_GENERIC,
-    FFK_KERNEL_STREAMING,
-    FFK_KERNEL_TILED,
-    FFK_KERNEL_CUBLASLT
-} ffk_kernel;
-
-/* The forms in which the streaming kernel reads x, with rows aligned to 16 bytes. */
-typedef enum ffk_loader {
-    FFK_LOADER_PLAIN,   /* Values as they stand; int8 has a scale for each token. */
-    FFK_LOADER_NORMED,  /* With a norm whose weight has x's type, and an offset of 0 or 1. */
-    FFK_LOADER_SCALED,  /* f16 with a ue8m0 scale for every FFK_F16_GROUP columns. */
-    FFK_LOADER_ROUNDING /* bf16, rounded on the way to int8 with a scale for each token. */
-} ffk_loader;
-
 enum {
     FFK_MAX_PRODUCTS = 3, /* Gate and up are two products when they cannot be fused. */
-    FFK_MAX_MOVES = 7,
-    FFK_GENERIC_TOKENS = 4,
-    FFK_F16_GROUP = 8,
-    FFK_SECTOR_BYTES = 32,
-    FFK_TILED_MAX_DEPTH = 16,
-    FFK_TILED_BARRIER_BYTES = 2 * FFK_TILED_MAX_DEPTH * 8,
-    FFK_CUBLASLT_ALGORITHMS = 8,
-    FFK_FP8_BLOCK = 128,     /* The one size of block that cuBLASLt scales FP8 in. */
-    FFK_STREAMING_ROWS = 16, /* Of a block. With a gate, 8 rows of up and the same 8 of gate. */
-    FFK_STREAMING_WARP_GROUP =
-        2, /* A block has a multiple of this many warps, or for experts one. */
-    FFK_STREAMING_MAX_CLUSTER = 4,
-    FFK_STREAMING_MAX_WARPS = 16
+    FFK_MAX_MOVES = 7
 };
-
-#ifdef __cplusplus
-#define FFK_CONSTEXPR constexpr
-#else
-#define FFK_CONSTEXPR inline
-#endif
-
-/* The registers that a thread of the streaming kernel gets, from those that hold its loads in
- * flight and its sums. 64 let a multiprocessor keep 32 warps, which one group of tokens just
- * allows. With 36 warps, all the blocks of one token's experts are often resident at once. */
-static FFK_CONSTEXPR int ffk_streaming_registers(int held, int groups, bool listed) {
-    return listed && held <= 28        ? 56
-           : held <= 40 && groups == 1 ? 64
-           : held <= 42                ? 72
-           : held <= 50                ? 80
-           : held <= 60                ? 96
-                                       : 128;
-}
-
-/* The columns of a block format that the streaming kernel takes at once: 136 to 210 bytes. */
-static FFK_CONSTEXPR int ffk_block_step_cols(int block_values, int block_bytes) {
-    return block_bytes > block_values ? 128 : 256;
-}
-
-/* Shared memory for one row of such a step, wherever in a sector it starts. An odd
- * number of 16 bytes puts the rows on different banks. */
-static FFK_CONSTEXPR int ffk_block_pitch(int step_bytes) {
-    return ((step_bytes + FFK_SECTOR_BYTES + 15) / 16 | 1) * 16;
-}
-
-/* A matmul kernel and its launch. Fields that a kernel does not use are 0. The kernel, `split` and
- * `cluster` alone fix the order of the sums. */
-typedef struct ffk_config {
-    ffk_kernel kernel;
-    ffk_loader loader;
-    ffk_type prepared;   /* The type in which a prepare step leaves x, if one comes first. */
-    int32_t token_tile;  /* Tokens that a block multiplies at once. */
-    int32_t split;       /* Warps, or tiled blocks, that share out k. */
-    int32_t depth;       /* Steps or stages whose loads are kept in flight. */
-    int32_t cluster;     /* Streaming kernel: blocks of `split` warps that share out k, if not 0. */
-    int32_t ahead;       /* Streaming kernel: 1 if each warp has L2 fetch one step more. */
-    int32_t decode_rows; /* cuBLASLt: rows of quantised weights that are decoded at once. */
-    int32_t row_tile;    /* Tiled kernel: rows of the weights that a block multiplies at once. */
-    int32_t one_tile;    /* Tiled kernel: 1 if a block takes one tile even where it could go on. */
-    int32_t algorithm; /* cuBLASLt: a place in its heuristic's list. Past the end means the last. */
-} ffk_config;
-
-/* The ring, which at the end of a tile may hold its sums; room to align it; and the barriers. */
-static inline int32_t ffk_tiled_shared_bytes(const ffk_config *config) {
-    const int32_t ring = config->depth * (config->token_tile + config->row_tile) * 128;
-    const int32_t sums = config->token_tile * (config->row_tile + 8) * 4;
-    return (ring > sums ? ring : sums) + 1024 + FFK_TILED_BARRIER_BYTES;
-}
 
 /* Gate and up have one type. The CPU kernel takes any input and any epilogue. For the others, the
  * planner moves what they cannot do into steps before and after. */
@@ -224,7 +145,9 @@ typedef struct ffk_matmul_step {
     ffk_config config;
     void *scratch; /* Aligned to 256 bytes, for the CPU and cuBLASLt. */
     size_t scratch_bytes;
-    void *decoded;      /* Room for config.decode_rows dense rows in the type of x. */
+    /* Room for config.chunk: dense rows in the type of x, or packed matrices, up's before gate's.
+     */
+    void *staged;
     ffk_work_list work; /* Unset if the projection is dense. */
 } ffk_matmul_step;
 
@@ -243,6 +166,15 @@ typedef struct ffk_decode_step {
     bool transposed;
     ffk_matrix y;
 } ffk_decode_step;
+
+/* Copies `count` matrices from the file's layout to the packed one, or back. Scales stay behind. */
+typedef struct ffk_pack_step {
+    ffk_matrix from, to;
+    int32_t count;
+    ffk_bank from_bank; /* The sources are its experts from `first` on. */
+    int32_t first;
+    int64_t to_stride;
+} ffk_pack_step;
 
 /* The epilogue alone, on sums of a float type. GPU plans may also have int32 sums, which they
  * multiply by the scales of the weights' rows, if any, then by the sums' own, which are one for
@@ -319,7 +251,8 @@ typedef enum ffk_step_kind {
     FFK_STEP_ROUTE,
     FFK_STEP_SORT,
     FFK_STEP_COMBINE,
-    FFK_STEP_MOVE
+    FFK_STEP_MOVE,
+    FFK_STEP_PACK
 } ffk_step_kind;
 
 /* No step is empty: every matrix that is present has at least one row and one column. */
@@ -335,6 +268,7 @@ typedef struct ffk_step {
         ffk_sort_step sort;
         ffk_combine_step combine;
         ffk_move_step move;
+        ffk_pack_step pack;
     };
 } ffk_step;
 

@@ -107,6 +107,7 @@ static ffk_status cpu_run(void *device, void *queue, const ffk_step *steps, int 
             ffk_cpu_combine(cpu, &step->combine);
             break;
         case FFK_STEP_MOVE:
+        case FFK_STEP_PACK:
             break;
         }
     }

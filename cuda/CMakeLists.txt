@@ -1,8 +1,11 @@
+# The slowest to compile come first.
 target_sources(ffk_objects PRIVATE
+  packed/streaming.cu packed/tiled_wide.cu packed/tiled_middle.cu packed/tiled_narrow.cu
+  packed/tiled_launch.cu packed/pack.cu
+  streaming/blocks.cu streaming/bytes.cu streaming/floats.cu streaming/launch.cu
+  hopper/launch.cu tiled/launch.cu
   activate.cu combine.cu decode.cu generic.cu int8_gemv.cu move.cu prepare.cu probe.cu
-  route.cu sort.cu
-  streaming/blocks.cu streaming/e4m3.cu streaming/floats.cu streaming/i8.cu streaming/launch.cu
-  tiled/launch.cu)
+  route.cu sort.cu)
 # With no exceptions and no guarded statics, the library needs no C++ runtime.
 target_compile_options(ffk_objects PRIVATE
   "$<$<COMPILE_LANGUAGE:CUDA>:-Xfatbin=-compress-all;-Xcompiler=-fno-exceptions,-fno-threadsafe-statics>")

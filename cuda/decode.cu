@@ -1,6 +1,6 @@
 // Weights times their scales, rounded once to a float type: ffk_dequantize(), the conversions of a
 // copy, and the first half of a quantised product through cuBLASLt.
-#include "cuda/blocks.cuh"
+#include "cuda/formats/exact.cuh"
 #include "cuda/launch.cuh"
 
 namespace ffk {
@@ -67,15 +67,15 @@ __global__ void __launch_bounds__(kThreads)
                 if (col + i < y.cols)
                     piece.v[i] = load_value(row_of(source, col + i), source.type, row);
         } else {
-            piece = blocks::load_weights(source, row, col);
+            piece = formats::load_weights(source, row, col);
         }
         store_piece(row_of(y, row), y.type, col, y.cols, piece);
     }
 }
 
-template <class Format>
+template <class Format, ffk_layout kLayout>
 __global__ void __launch_bounds__(kThreads)
-    decode_blocks(const __grid_constant__ ffk_decode_step step) {
+    decode_format(const __grid_constant__ ffk_decode_step step) {
     const ffk_matrix &source = step.source, &y = step.y;
     const int64_t col = own_col();
     let_next_kernel_start();
@@ -85,8 +85,8 @@ __global__ void __launch_bounds__(kThreads)
         Piece pieces[kRows];
 #pragma unroll
         for (int i = 0; i < kRows; i++)
-            pieces[i] = blocks::decode_piece<Format>(row_of(source, min(first + i, y.rows - 1)),
-                                                     static_cast<unsigned>(col));
+            pieces[i] = formats::decode_piece<Format, kLayout>(source, min(first + i, y.rows - 1),
+                                                               static_cast<unsigned>(col));
 #pragma unroll
         for (int i = 0; i < kRows; i++)
             if (first + i < y.rows)
@@ -105,19 +105,23 @@ template <ffk_type kFrom> auto aligned_kernel(ffk_type to) {
 auto fast_kernel(const ffk_decode_step &step) -> void (*)(ffk_decode_step) {
     if (!has_whole_pieces(step.y))
         return nullptr;
-    switch (step.source.type) {
-#define FFK_CASE(id, Format)                                                                       \
-    case id:                                                                                       \
-        return decode_blocks<blocks::Format>;
-        FFK_GPU_BLOCKS(FFK_CASE)
-#undef FFK_CASE
-    case FFK_TYPE_I8:
-        return has_whole_pieces(step.source) ? aligned_kernel<FFK_TYPE_I8>(step.y.type) : nullptr;
-    case FFK_TYPE_E4M3:
-        return has_whole_pieces(step.source) ? aligned_kernel<FFK_TYPE_E4M3>(step.y.type) : nullptr;
-    default:
-        return nullptr;
-    }
+    const ffk_type type = step.source.type;
+#define FFK_PACKED(ID, ...)                                                                        \
+    if (type == FFK_TYPE_##ID && ffk_is_packed(&step.source))                                      \
+        return decode_format<formats::ID, FFK_LAYOUT_PACKED>;
+#define FFK_BLOCKS(ID, ...)                                                                        \
+    if (type == FFK_TYPE_##ID)                                                                     \
+        return decode_format<formats::ID, FFK_LAYOUT_ROWS>;
+#define FFK_BYTES(ID, ...)                                                                         \
+    if (type == FFK_TYPE_##ID && has_whole_pieces(step.source))                                    \
+        return aligned_kernel<FFK_TYPE_##ID>(step.y.type);
+    FFK_QUANTISED_FORMATS(FFK_PACKED)
+    FFK_BLOCK_FORMATS(FFK_BLOCKS)
+    FFK_SCALED_FORMATS(FFK_BYTES)
+#undef FFK_PACKED
+#undef FFK_BLOCKS
+#undef FFK_BYTES
+    return nullptr;
 }
 
 } // namespace

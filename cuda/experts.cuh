@@ -73,8 +73,10 @@ FFK_DEVICE ffk_tile load_tile(const ffk_work_list &work, unsigned index) {
 
 // Pair `i` of a tile. Only after the wait.
 FFK_DEVICE ffk_pair pair_at(const ffk_work_list &work, const ffk_tile &tile, int i) {
-    if (work.pairs != nullptr)
-        return bit_cast<ffk_pair>(reinterpret_cast<const int2 *>(work.pairs)[tile.first + i]);
+    if (work.pairs != nullptr) {
+        const int2 pair = reinterpret_cast<const int2 *>(work.pairs)[tile.first + i];
+        return {pair.x, pair.y};
+    }
     if (tile.members == 0)
         return {tile.first + i, 0};
     unsigned members = tile.members;

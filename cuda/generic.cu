@@ -1,8 +1,8 @@
 // The generic matmul kernel: any type, shape, stride, alignment and scale block, so that the other
 // kernels need no such cases. A warp takes one output and a few tokens, and multiplies in f32.
-#include "cuda/blocks.cuh"
 #include "cuda/epilogue.cuh"
 #include "cuda/experts.cuh"
+#include "cuda/formats/exact.cuh"
 #include "cuda/launch.cuh"
 
 namespace ffk {
@@ -53,9 +53,9 @@ __global__ void __launch_bounds__(kWarps *kWarpSize)
                                    matrix_of(projection, FFK_GATE, tile.expert)};
     float up[kTokens] = {}, gate[kTokens] = {};
     for (int col = lane_index() * kPiece; col < x.cols; col += kWarpSize * kPiece) {
-        const Piece up_weights = blocks::load_weights(weights[FFK_UP], row, col);
+        const Piece up_weights = formats::load_weights(weights[FFK_UP], row, col);
         const Piece gate_weights =
-            epilogue.gated ? blocks::load_weights(weights[FFK_GATE], row, col) : Piece{};
+            epilogue.gated ? formats::load_weights(weights[FFK_GATE], row, col) : Piece{};
 #pragma unroll
         for (int i = 0; i < kTokens; i++) {
             if (i < tile.rows) {

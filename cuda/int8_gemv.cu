@@ -6,9 +6,6 @@
 namespace ffk {
 namespace {
 
-using streaming::index_in_quad;
-using streaming::quad_index;
-
 constexpr int kRows = 16, kTokens = 8, kMaxWarps = 16;
 constexpr int kLoads = 4;              // Of 16 bytes, from each of a lane's rows, at once.
 constexpr int kStepCols = kLoads * 64; // So 16 warps hold rows of 4096 before x is ready.

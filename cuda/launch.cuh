@@ -27,6 +27,12 @@ inline dim3 spread_grid(int64_t across, int64_t down) {
             static_cast<unsigned>(layers)};
 }
 
+// For a block of scales that is a power of two. A whole block is FFK_BLOCK_WHOLE long, and rows and
+// columns are below 2^31.
+inline uint32_t shift_of(int64_t block) {
+    return std::min(__builtin_ctzll(block), 31);
+}
+
 template <class Args>
 cudaError_t launch_kernel(void (*kernel)(Args), const ffk_launch &launch, const Shape &shape,
                           const Args &args) {

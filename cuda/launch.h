@@ -21,10 +21,10 @@ typedef struct ffk_kernel_call {
 
 typedef struct ffk_launch {
     cudaStream_t stream;
-    bool dependent; /* The kernel may start before the previous one has ended. */
-    int processors;
-    ffk_kernel_call *record; /* If not NULL, it gets the launch, and nothing is queued. */
-    void *encode_map;        /* From ffk_cuda_load_tiled(). */
+    bool dependent;               /* The kernel may start before the previous one has ended. */
+    int processors, shared_bytes; /* Multiprocessors, and the most that a block can have. */
+    ffk_kernel_call *record;      /* If not NULL, it gets the launch, and nothing is queued. */
+    void *encode_map;             /* From ffk_cuda_load_tiled(). */
 } ffk_launch;
 
 /* Fails if the build has no code for the current device. `hopper` says whether the code that it
@@ -37,9 +37,12 @@ cudaError_t ffk_cuda_load_tiled(int shared_bytes, void **encode_map);
 
 cudaError_t ffk_launch_tiled(const ffk_launch *launch, const ffk_matmul_step *step);
 cudaError_t ffk_launch_streaming(const ffk_launch *launch, const ffk_matmul_step *step);
+cudaError_t ffk_launch_packed_tiled(const ffk_launch *launch, const ffk_matmul_step *step);
+cudaError_t ffk_launch_packed_streaming(const ffk_launch *launch, const ffk_matmul_step *step);
 cudaError_t ffk_launch_generic(const ffk_launch *launch, const ffk_matmul_step *step);
 cudaError_t ffk_launch_prepare(const ffk_launch *launch, const ffk_prepare_step *step);
 cudaError_t ffk_launch_decode(const ffk_launch *launch, const ffk_decode_step *step);
+cudaError_t ffk_launch_pack(const ffk_launch *launch, const ffk_pack_step *step);
 cudaError_t ffk_launch_activate(const ffk_launch *launch, const ffk_activate_step *step);
 cudaError_t ffk_launch_int8_gemv(const ffk_launch *launch, const ffk_int8_gemv_step *step);
 cudaError_t ffk_launch_route(const ffk_launch *launch, const ffk_route_step *step);

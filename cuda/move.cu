@@ -1,4 +1,4 @@
-// Small copies across the bus. Unlike the copy engine's, they need no hand-over between engines,
+// Small copies across the bus. Unlike DMA transfers, they need no hand-over between engines,
 // and the next kernel loads its weights meanwhile. Blocks in y take the moves.
 #include "cuda/launch.cuh"
 #include "cuda/ptx.cuh"

@@ -265,6 +265,7 @@ auto held_kernel(const ffk_prepare_step &step) {
                        Kind<kBf16, kI8, kI8, true>, Kind<kBf16, kE4m3, kE4m3, false>,
                        Kind<kBf16, kI8, kBf16, false>, Kind<kBf16, kI8, kBf16, true>,
                        Kind<FFK_TYPE_F32, kNone, kBf16, false>,
+                       Kind<FFK_TYPE_F32, kNone, kBf16, true>,
                        Kind<FFK_TYPE_F32, kNone, FFK_TYPE_F16, false>, AnyKind>(step);
 }
 

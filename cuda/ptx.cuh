@@ -25,6 +25,17 @@ FFK_DEVICE int warp_index() {
     return static_cast<int>(threadIdx.x / kWarpSize);
 }
 
+// A quad is the four lanes that share a row of mma's operands.
+FFK_DEVICE int quad_index() {
+    return static_cast<int>(threadIdx.x % kWarpSize / 4);
+}
+FFK_DEVICE int index_in_quad() {
+    return static_cast<int>(threadIdx.x % 4);
+}
+FFK_DEVICE int warp_count() {
+    return static_cast<int>(blockDim.x / kWarpSize);
+}
+
 // Tells the compiler that a value is the same across the warp. All lanes must call it.
 FFK_DEVICE int uniform(int value) {
     return __shfl_sync(kAllLanes, value, 0);
@@ -53,6 +64,15 @@ template <int kThreads> FFK_DEVICE void sync_first_threads() {
     asm volatile("bar.sync 1, %0;" ::"n"(kThreads) : "memory");
 }
 
+FFK_DEVICE void sync_first_threads(unsigned threads) {
+    asm volatile("bar.sync 1, %0;" ::"r"(threads) : "memory");
+}
+
+// Counts towards that barrier without waiting at it.
+FFK_DEVICE void arrive_at_barrier(unsigned threads) {
+    asm volatile("bar.arrive 1, %0;" ::"r"(threads) : "memory");
+}
+
 // ---- Loads. None is ld.global.nc, which the compiler may move above the wait.
 // --------------------
 
@@ -64,6 +84,11 @@ FFK_DEVICE const char *pinned(const char *pointer) {
     return pointer;
 }
 
+FFK_DEVICE unsigned pinned(unsigned offset) {
+    asm volatile("" : "+r"(offset));
+    return offset;
+}
+
 // 16 bytes of weights, or zeros. They skip L1, which is kept for x, and bring their whole line into
 // L2, whose other half is asked for next.
 FFK_DEVICE uint4 load_weights_if(bool inside, const void *address) {
@@ -73,6 +98,20 @@ FFK_DEVICE uint4 load_weights_if(bool inside, const void *address) {
                      : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
                      : "l"(address));
     return v;
+}
+
+// The same for 1, 2 or 4 words.
+template <int kWords> FFK_DEVICE void load_weight_words(uint32_t *words, const void *address) {
+    if constexpr (kWords == 4)
+        asm volatile("ld.global.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                     : "l"(address));
+    else if constexpr (kWords == 2)
+        asm volatile("ld.global.L1::no_allocate.v2.u32 {%0, %1}, [%2];"
+                     : "=r"(words[0]), "=r"(words[1])
+                     : "l"(address));
+    else
+        asm volatile("ld.global.L1::no_allocate.u32 %0, [%1];" : "=r"(words[0]) : "l"(address));
 }
 
 // 16 bytes that other blocks will want too, or zeros.
@@ -106,6 +145,13 @@ FFK_DEVICE uint32_t shared_address(const void *pointer) {
 // Starts to copy 16 bytes to shared memory, past L1.
 FFK_DEVICE void copy_async(void *shared, const void *global) {
     asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(shared_address(shared)),
+                 "l"(global)
+                 : "memory");
+}
+
+// The same through L1, for what other blocks will want too.
+FFK_DEVICE void copy_async_cached(void *shared, const void *global) {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 16;" ::"r"(shared_address(shared)),
                  "l"(global)
                  : "memory");
 }
@@ -151,6 +197,34 @@ FFK_DEVICE float min_or_nan(float a, float b) {
     float result;
     asm("min.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
     return result;
+}
+
+FFK_DEVICE float fast_exp2(float value) {
+    float result;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(value));
+    return result;
+}
+
+FFK_DEVICE float fast_reciprocal(float value) {
+    float result;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(value));
+    return result;
+}
+
+// Four 8 x 8 matrices of 16-bit values, as mma wants them. Lane 8i + r names row r of matrix i.
+FFK_DEVICE uint4 load_8x32(const void *shared) {
+    uint4 v;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+                 : "r"(shared_address(shared))
+                 : "memory");
+    return v;
+}
+
+// Of one such matrix, in which lane 4g + t has values 2t and 2t + 1 of row g.
+FFK_DEVICE uint32_t transpose_8x8(uint32_t pair) {
+    asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(pair));
+    return pair;
 }
 
 // sums[16 x 8] += a[16 x k] * b[k x 8], where k is 32 bytes.

@@ -45,6 +45,26 @@ FFK_DEVICE __half2 e4m3x2_to_f16x2(uint32_t codes) {
 #endif
 }
 
+// 1, 2 or 4 words in one access.
+template <int kWords> struct alignas(4 * kWords) Words {
+    uint32_t words[kWords];
+};
+
+template <int kWords> FFK_DEVICE void load_words(uint32_t *words, const void *address) {
+    const Words<kWords> loaded = *static_cast<const Words<kWords> *>(address);
+#pragma unroll
+    for (int i = 0; i < kWords; i++)
+        words[i] = loaded.words[i];
+}
+
+template <int kWords> FFK_DEVICE void store_words(void *address, const uint32_t *words) {
+    Words<kWords> stored;
+#pragma unroll
+    for (int i = 0; i < kWords; i++)
+        stored.words[i] = words[i];
+    *static_cast<Words<kWords> *>(address) = stored;
+}
+
 // ---- One value
 // -----------------------------------------------------------------------------------
 
@@ -209,6 +229,18 @@ FFK_DEVICE Piece load_piece(const void *row, ffk_type type, int64_t col, int64_t
     return unpack(load_raw<kWhole>(row, type, col, cols), type);
 }
 
+// A whole piece of a float type, without the code for 8-bit ones.
+FFK_DEVICE RawPiece load_raw_floats(const void *row, ffk_type type, int64_t col) {
+    return type == FFK_TYPE_F32 ? load_raw<true>(row, FFK_TYPE_F32, col, 0)
+                                : load_raw<true>(row, FFK_TYPE_BF16, col, 0);
+}
+
+FFK_DEVICE Piece unpack_floats(const RawPiece &raw, ffk_type type) {
+    return type == FFK_TYPE_F32    ? unpack(raw, FFK_TYPE_F32)
+           : type == FFK_TYPE_BF16 ? unpack(raw, FFK_TYPE_BF16)
+                                   : unpack(raw, FFK_TYPE_F16);
+}
+
 FFK_DEVICE void store_aligned(char *address, ffk_type type, const Piece &piece) {
     const RawPiece raw = pack(piece, type);
     *reinterpret_cast<uint4 *>(address) = raw.low;
@@ -247,10 +279,9 @@ __device__ __noinline__ inline float scale_out_of_line(const ffk_grid &grid, int
     return scale_at(grid, row, col);
 }
 
-// A piece of any matrix, times its scales, with zeros past the end of the row.
+// A piece of a matrix, times its scales.
 template <bool kWhole = false>
-FFK_DEVICE Piece load_scaled(const ffk_matrix &matrix, int64_t row, int64_t col) {
-    Piece piece = load_piece<kWhole>(row_of(matrix, row), matrix.type, col, matrix.cols);
+FFK_DEVICE Piece scaled(Piece piece, const ffk_matrix &matrix, int64_t row, int64_t col) {
     if (matrix.scales.type == FFK_TYPE_NONE)
         return piece;
     if (kWhole || (col + kPiece <= matrix.cols && scales_whole_pieces(matrix.scales))) {
@@ -265,6 +296,13 @@ FFK_DEVICE Piece load_scaled(const ffk_matrix &matrix, int64_t row, int64_t col)
     return piece;
 }
 
+// With zeros past the end of the row.
+template <bool kWhole = false>
+FFK_DEVICE Piece load_scaled(const ffk_matrix &matrix, int64_t row, int64_t col) {
+    return scaled<kWhole>(load_piece<kWhole>(row_of(matrix, row), matrix.type, col, matrix.cols),
+                          matrix, row, col);
+}
+
 // Whether the functions above may be told kWhole for this matrix. An absent one is no obstacle.
 inline bool has_whole_pieces(const ffk_matrix &matrix) {
     return matrix.type == FFK_TYPE_NONE ||
@@ -275,6 +313,23 @@ inline bool has_whole_pieces(const ffk_matrix &matrix) {
 
 inline bool has_whole_pieces(const ffk_vector &vector) {
     return vector.type == FFK_TYPE_NONE || piece_aligned(vector.data, vector.type);
+}
+
+// Word i of lane t of a quad becomes word t of lane i.
+FFK_DEVICE void transpose_quad(uint32_t (&words)[4]) {
+#pragma unroll
+    for (int bit = 1; bit <= 2; bit *= 2) {
+        const bool high = (threadIdx.x & bit) != 0;
+#pragma unroll
+        for (int i = 0; i < 4; i++) {
+            if ((i & bit) == 0) {
+                const uint32_t got =
+                    __shfl_xor_sync(kAllLanes, high ? words[i] : words[i + bit], bit);
+                words[i] = high ? got : words[i];
+                words[i + bit] = high ? words[i + bit] : got;
+            }
+        }
+    }
 }
 
 // ---- Reductions over `lanes` neighbouring lanes, a power of two. All of them get the result.

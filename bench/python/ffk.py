@@ -115,6 +115,7 @@ class Weights(Sized):
         (c_bool, "transposed"),
         (c_int64, "expert_stride"),
         (c_void_p, "expert_data"),
+        (c_int32, "layout"),
     )
 
 

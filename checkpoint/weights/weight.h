@@ -5,18 +5,18 @@
 #include "checkpoint/weights/piece.h"
 #include "checkpoint/weights/scheme.h"
 
-typedef enum ffk_layout {
+typedef enum ffk_tensor_layout {
     FFK_LAYOUT_PLAIN,
     FFK_LAYOUT_TRANSPOSED,  /* Rows and columns below still mean outputs and inputs. */
     FFK_LAYOUT_SPLIT_BLOCKS /* gpt-oss's: `tensor` has the codes and `scale` the exponents. */
-} ffk_layout;
+} ffk_tensor_layout;
 
 /* Some rows and columns of a stored matrix. */
 typedef struct ffk_stored_weight {
     const ffk_stored_tensor *tensor;
     const ffk_stored_tensor *scale, *bias; /* Or NULL. */
     ffk_type type;
-    ffk_layout layout;
+    ffk_tensor_layout layout;
     ffk_scheme scheme;
     bool stacked;
     int64_t expert; /* The matrix's place in the stack, or 0. */

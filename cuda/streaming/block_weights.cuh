@@ -6,51 +6,25 @@
 // the sums, in f32. The operands are then the bare codes, which bf16 holds exactly.
 #pragma once
 
-#include "cuda/blocks.cuh"
-#include "cuda/streaming/codes.cuh"
+#include "cuda/formats/codes.cuh"
+#include "cuda/formats/decoders.cuh"
+#include "cuda/formats/readers.cuh"
 #include "cuda/streaming/sums.cuh"
 
 namespace ffk::streaming {
 
-// A block in shared memory, `offset` bytes after `start`. The offset is a constant, so that what
-// depends on the alignment is worked out once for a step.
-template <bool kAligned> struct SharedBlock {
-    const uint8_t *start;
-    int offset;
-
-    FFK_DEVICE uint32_t one(int at) const { return start[offset + at]; }
-    FFK_DEVICE uint16_t two(int at) const {
-        return *reinterpret_cast<const uint16_t *>(start + offset + at);
-    }
-
-    FFK_DEVICE uint2 eight(int at, int lane_at, int shift) const {
-        at += offset;
-        if constexpr (kAligned) {
-            const uint2 words = *reinterpret_cast<const uint2 *>(start + lane_at + at);
-            return {words.x >> shift, words.y >> shift};
-        } else {
-            const uint8_t *near = start + lane_at + at % 4;
-            const uint32_t skew = shared_address(near) % 4;
-            const uint32_t *words = reinterpret_cast<const uint32_t *>(near - skew) + at / 4;
-            return {__funnelshift_r(words[0], words[1], skew * 8 + shift),
-                    __funnelshift_r(words[1], words[2], skew * 8 + shift)};
-        }
-    }
-};
-
 template <class Format> class BlockWeights {
   public:
-    static constexpr ffk_type kOperand = FFK_TYPE_BF16;
-    static constexpr int kStepCols = ffk_block_step_cols(Format::kValues, Format::kBytes);
-    static constexpr int kUnits = kStepCols / blocks::kGroupValues;
+    static constexpr ffk_type kType = Format::kType, kOperand = FFK_TYPE_BF16;
+    static constexpr int kStepCols = ffk_streaming_step_cols(kType);
+    static constexpr int kUnits = kStepCols / formats::kGroupValues;
     static constexpr int kStepBytes = kStepCols / Format::kValues * Format::kBytes;
-    static constexpr int kPitch = ffk_block_pitch(kStepBytes);
+    static constexpr int kPitch = ffk_streaming_pitch(kType);
     static constexpr int kStageBytes = FFK_STREAMING_ROWS * kPitch;
-    static constexpr int kUnpacking = Format::kValues == 256 ? 18 : 10;
     static constexpr bool kHasOffset = Format::kHasOffset;
 
     static FFK_DEVICE int lane_col() { return index_in_quad() * kPiece; }
-    static constexpr FFK_DEVICE int unit_col(int unit) { return unit * blocks::kGroupValues; }
+    static constexpr FFK_DEVICE int unit_col(int unit) { return unit * formats::kGroupValues; }
     static FFK_DEVICE bool inside(WholeStep, int) { return true; }
     static FFK_DEVICE bool inside(LastStep step, int unit) { return unit_col(unit) < step.cols; }
 
@@ -114,9 +88,9 @@ template <class Format> class BlockWeights {
         const uint2 codes = Format::codes(block, unit % kBlockUnits, index_in_quad());
         const uint2 low = to_bf16(codes.x), high = to_bf16(codes.y);
         const uint4 operands = {low.x, low.y, high.x, high.y};
-        if constexpr (std::is_same_v<Format, blocks::Q6_K>) { // The one product that is rounded.
-            const __nv_bfloat162 scale =
-                __float2bfloat162_rn(Format::piece_scale(block, unit, index_in_quad()));
+        if constexpr (Format::kGroup == 16) { // The one product that is rounded.
+            const __nv_bfloat162 scale = __float2bfloat162_rn(
+                Format::piece_scale(Format::header(block, unit), index_in_quad()));
             return each_word(operands, {}, [&](uint32_t word, uint32_t) {
                 return bit_cast<uint32_t>(__hmul2(bit_cast<__nv_bfloat162>(word), scale));
             });
@@ -125,26 +99,30 @@ template <class Format> class BlockWeights {
         }
     }
 
-    static FFK_DEVICE blocks::Factors factors(const Raw &raw, int half, int unit) {
-        return Format::factors(block_of_unit(raw, half, unit), unit % kBlockUnits);
+    static FFK_DEVICE formats::Factors factors(const Raw &raw, int half, int unit) {
+        const auto header = Format::header(block_of_unit(raw, half, unit), unit % kBlockUnits);
+        if constexpr (Format::kGroup == 16)
+            return {Format::block_scale(header)};
+        else
+            return Format::factors(header, unit % kBlockUnits, 0);
     }
 
   private:
-    static constexpr int kBlockUnits = Format::kValues / blocks::kGroupValues;
+    static constexpr int kBlockUnits = Format::kValues / formats::kGroupValues;
 
     // The planner asks for aligned rows where the blocks' length makes that natural.
-    static FFK_DEVICE SharedBlock<Format::kBytes % 16 == 0> block_of_unit(const Raw &raw, int half,
-                                                                          int unit) {
+    static FFK_DEVICE formats::SharedBlock<Format::kBytes % 16 == 0>
+    block_of_unit(const Raw &raw, int half, int unit) {
         return {raw.rows[half], unit / kBlockUnits * Format::kBytes};
     }
 
     static FFK_DEVICE uint2 to_bf16(uint32_t codes) {
-        if constexpr (std::is_same_v<Format, blocks::Q8_0>)
-            return I8Codes<FFK_TYPE_BF16>::decode(codes);
-        else if constexpr (std::is_same_v<Format, blocks::Mxfp4>)
-            return decode_e2m1(codes);
+        if constexpr (Format::kSigned)
+            return formats::I8Codes<FFK_TYPE_BF16>::decode(codes);
+        else if constexpr (Format::kCode == FFK_CODE_FLOAT)
+            return formats::decode_e2m1(codes);
         else
-            return decode_small<Format::kZero>(codes);
+            return formats::decode_small<Format::kZero>(codes);
     }
 
     const char *sectors_[2]; // Where this lane copies from, in the sector in which its row starts.
@@ -162,8 +140,8 @@ template <class Weights, int kGroups> class BlockSums : public LaneSums<kGroups>
         for (int unit = 0; unit < Weights::kUnits; unit++) {
             const uint4 upper = Weights::decode(raw, 0, unit),
                         lower = Weights::decode(raw, 1, unit);
-            const blocks::Factors factors[2] = {Weights::factors(raw, 0, unit),
-                                                Weights::factors(raw, 1, unit)};
+            const formats::Factors factors[2] = {Weights::factors(raw, 0, unit),
+                                                 Weights::factors(raw, 1, unit)};
 #pragma unroll
             for (int group = 0; group < kGroups; group++) {
                 float products[4] = {}, totals[4] = {};

@@ -2,23 +2,14 @@
 #include "cuda/streaming/kernel.cuh"
 
 namespace ffk::streaming {
-namespace {
 
-template <class Format>
-const Variant kVariants[5] = {FFK_STREAMING_ALL_VARIANTS(BlockWeights<Format>, PlainLoader, 1), {}};
-
-} // namespace
-
-const Variant *block_variants(ffk_type weights) {
-    switch (weights) {
-#define FFK_CASE(id, Format)                                                                       \
-    case id:                                                                                       \
-        return kVariants<blocks::Format>;
-        FFK_GPU_BLOCKS(FFK_CASE)
+Instance block_instance(const ffk_streaming_variant &wanted) {
+#define FFK_CASE(ID, ...)                                                                          \
+    if (wanted.weights == FFK_TYPE_##ID)                                                           \
+        return find_among<BlockWeights<formats::ID>, PlainLoader>(wanted);
+    FFK_BLOCK_FORMATS(FFK_CASE)
 #undef FFK_CASE
-    default:
-        return nullptr;
-    }
+    return {};
 }
 
 } // namespace ffk::streaming

@@ -14,18 +14,9 @@
 
 namespace ffk::streaming {
 
-// host/plan/streaming.c works out the same, to know how many warps are resident.
 template <class Weights, class Loader, int kGroups, int kDepth, bool kListed>
-constexpr int register_limit() {
-    constexpr size_t fetched = sizeof(typename Weights::Raw) + sizeof(typename Loader::Raw);
-    constexpr int unpacking = Weights::kUnpacking;
-    constexpr int converting = Loader::kKind == FFK_LOADER_PLAIN   ? 0
-                               : Weights::kOperand == FFK_TYPE_F16 ? 5 * kGroups
-                                                                   : 4 * kGroups - 4;
-    return ffk_streaming_registers((kDepth * fetched + sizeof(Sums<Weights, kGroups>)) / 4 +
-                                       unpacking + converting,
-                                   kGroups, kListed);
-}
+constexpr ffk_streaming_variant kVariant = {Weights::kType,         Loader::kType, Loader::kKind,
+                                            kGroups * kGroupTokens, kDepth,        kListed};
 
 // A warp's stage, if it has one, and in the end its sums.
 template <class Weights, int kGroups>
@@ -33,7 +24,8 @@ constexpr int kWarpBytes =
     Weights::kStageBytes > 0 ? Weights::kStageBytes : kGroups * kWarpSize * 16;
 
 template <class Weights, class Loader, int kGroups, int kDepth, bool kListed>
-__global__ void __maxnreg__((register_limit<Weights, Loader, kGroups, kDepth, kListed>()))
+__global__ void
+__maxnreg__(ffk_streaming_registers(kVariant<Weights, Loader, kGroups, kDepth, kListed>))
     kernel(const __grid_constant__ Args args) {
     constexpr int kOwnBytes = kWarpBytes<Weights, kGroups>;
     extern __shared__ float4 memory[]; // Each warp's own bytes, then the loader's notes.
@@ -121,27 +113,32 @@ __global__ void __maxnreg__((register_limit<Weights, Loader, kGroups, kDepth, kL
     } while (kListed && first_token < tile.tokens);
 }
 
-template <class Weights, template <class, int> class Loader, int kTokenTile, int kDepth,
-          bool kListed = false>
-constexpr Variant variant() {
-    using Load = Loader<Weights, kTokenTile / kGroupTokens>;
-    return {Load::kType,
-            Load::kKind,
-            kListed,
-            kTokenTile,
-            kDepth,
-            Weights::kStepCols,
-            kWarpBytes<Weights, kTokenTile / kGroupTokens> + kTokenTile * 4,
-            kernel<Weights, Load, kTokenTile / kGroupTokens, kDepth, kListed>};
+// The instantiation that is wanted, if it is one of this format and loader. kIndex runs through
+// both token tiles, both depths, and with and without a work list.
+template <class Weights, template <class, int> class Loader, int kIndex = 0>
+Instance find_instance(const ffk_streaming_variant &wanted) {
+    constexpr int kGroups = kIndex % 2 + 1, kDepth = kIndex / 2 % 2 + 1;
+    constexpr bool kListed = kIndex / 4 == 1;
+    using Load = Loader<Weights, kGroups>;
+    constexpr ffk_streaming_variant kOwn = kVariant<Weights, Load, kGroups, kDepth, kListed>;
+    if constexpr (ffk_streaming_has(kOwn))
+        if (wanted.weights == kOwn.weights && wanted.x == kOwn.x && wanted.loader == kOwn.loader &&
+            wanted.token_tile == kOwn.token_tile && wanted.depth == kDepth &&
+            wanted.listed == kListed)
+            return {kernel<Weights, Load, kGroups, kDepth, kListed>,
+                    kWarpBytes<Weights, kGroups> + kOwn.token_tile * 4};
+    if constexpr (kIndex < 7)
+        return find_instance<Weights, Loader, kIndex + 1>(wanted);
+    else
+        return {};
 }
 
-// Both token tiles of one pair of format and loader.
-#define FFK_STREAMING_VARIANTS(Weights, Loader, depth)                                             \
-    variant<Weights, Loader, 8, depth>(), variant<Weights, Loader, 16, depth>()
-
-// Those, and the same for experts.
-#define FFK_STREAMING_ALL_VARIANTS(Weights, Loader, depth)                                         \
-    FFK_STREAMING_VARIANTS(Weights, Loader, depth), variant<Weights, Loader, 8, depth, true>(),    \
-        variant<Weights, Loader, 16, depth, true>()
+// The same among several loaders.
+template <class Weights, template <class, int> class... Loaders>
+Instance find_among(const ffk_streaming_variant &wanted) {
+    Instance found = {};
+    ((found = found.function != nullptr ? found : find_instance<Weights, Loaders>(wanted)), ...);
+    return found;
+}
 
 } // namespace ffk::streaming

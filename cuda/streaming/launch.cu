@@ -6,28 +6,6 @@
 namespace ffk::streaming {
 namespace {
 
-const Variant *variants_of(ffk_type weights) {
-    switch (weights) {
-    case FFK_TYPE_BF16:
-        return kBf16Variants;
-    case FFK_TYPE_F16:
-        return kF16Variants;
-    case FFK_TYPE_F32:
-        return kF32Variants;
-    case FFK_TYPE_E4M3:
-        return kE4m3Variants;
-    case FFK_TYPE_I8:
-        return kI8Variants;
-    default:
-        return block_variants(weights);
-    }
-}
-
-// A whole block is FFK_BLOCK_WHOLE long, and rows and columns are below 2^31.
-uint32_t shift_of(int64_t block) {
-    return std::min(__builtin_ctzll(block), 31);
-}
-
 Args::Scales scales_of(const ffk_grid &upper, const ffk_grid &lower) {
     if (upper.type == FFK_TYPE_NONE)
         return {};
@@ -51,7 +29,7 @@ uint32_t whole_cols(const ffk_matrix &upper, const ffk_matrix &lower, int step_c
     return static_cast<uint32_t>((upper.cols - ragged) / step_cols * step_cols);
 }
 
-Args args_of(const ffk_matmul_step &step, const Variant &variant) {
+Args args_of(const ffk_matmul_step &step) {
     const ffk_projection &projection = step.projection;
     const ffk_config &config = step.config;
     const ffk_epilogue &epilogue = projection.epilogue;
@@ -68,7 +46,7 @@ Args args_of(const ffk_matmul_step &step, const Variant &variant) {
             static_cast<uint32_t>(upper.cols),
             static_cast<uint32_t>(x.rows),
             FFK_STREAMING_ROWS / (epilogue.gated ? 2u : 1u),
-            whole_cols(upper, lower, variant.step_cols),
+            whole_cols(upper, lower, ffk_streaming_step_cols(upper.type)),
             static_cast<uint32_t>(config.ahead),
             config.cluster > 0 ? shift_of(config.cluster) : 0,
             y.type,
@@ -77,26 +55,27 @@ Args args_of(const ffk_matmul_step &step, const Variant &variant) {
             is_simple(epilogue, true),
             epilogue.residual.type != FFK_TYPE_NONE,
             scales_of(upper.scales, lower.scales),
-            variant.listed ? step.work : ffk_work_list{},
+            projection.experts > 0 ? step.work : ffk_work_list{},
             {projection.banks[FFK_UP], projection.banks[lower_side]},
             projection.input,
             epilogue};
 }
 
-cudaError_t launch_variant(const ffk_launch &launch, const ffk_matmul_step &step,
-                           const Variant &variant) {
+cudaError_t launch_instance(const ffk_launch &launch, const ffk_matmul_step &step,
+                            const Instance &instance) {
     const ffk_config &config = step.config;
-    const Args args = args_of(step, variant);
+    const Args args = args_of(step);
     // A block past the last tile writes nothing.
     const int64_t row_tiles = ffk_ceil_div(args.rows, args.tile_outputs);
-    const dim3 grid = variant.listed ? spread_grid(row_tiles, args.work.list.length)
-                                     : spread_grid(ffk_ceil_div(args.tokens, config.token_tile)
-                                                       << args.cluster_shift,
-                                                   row_tiles);
+    const dim3 grid =
+        step.projection.experts > 0
+            ? spread_grid(row_tiles, args.work.list.length)
+            : spread_grid(ffk_ceil_div(args.tokens, config.token_tile) << args.cluster_shift,
+                          row_tiles);
     const Shape shape = {grid, static_cast<unsigned>(config.split) * kWarpSize,
-                         static_cast<size_t>(config.split) * variant.warp_bytes,
+                         static_cast<size_t>(config.split) * instance.warp_bytes,
                          1u << args.cluster_shift};
-    return launch_kernel(variant.function, launch, shape, args);
+    return launch_kernel(instance.function, launch, shape, args);
 }
 
 } // namespace
@@ -106,11 +85,13 @@ cudaError_t ffk_launch_streaming(const ffk_launch *launch, const ffk_matmul_step
     using namespace ffk::streaming;
     const ffk_projection &projection = step->projection;
     const ffk_config &config = step->config;
-    for (const Variant *variant = variants_of(projection.weights[FFK_UP].type);
-         variant != nullptr && variant->x_type != FFK_TYPE_NONE; variant++)
-        if (variant->x_type == projection.input.x.type && variant->loader == config.loader &&
-            variant->token_tile == config.token_tile && variant->depth == config.depth &&
-            variant->listed == (projection.experts > 0))
-            return launch_variant(*launch, *step, *variant);
-    return cudaErrorInvalidDeviceFunction;
+    const ffk_type type = projection.weights[FFK_UP].type;
+    const ffk_streaming_variant wanted = {type,          projection.input.x.type,
+                                          config.loader, config.token_tile,
+                                          config.depth,  projection.experts > 0};
+    const Instance instance = ffk_is_float(type)   ? float_instance(wanted)
+                              : ffk_is_block(type) ? block_instance(wanted)
+                                                   : byte_instance(wanted);
+    return instance.function != nullptr ? launch_instance(*launch, *step, instance)
+                                        : cudaErrorInvalidDeviceFunction;
 }

@@ -1,5 +1,5 @@
-// The instantiations of the streaming kernel. Each format's are in a file of its own, and
-// host/plan/streaming.c knows which exist.
+// The arguments of the streaming kernel, and its instantiations. These are spread over several
+// files so that they compile in parallel; core/kernels.h says which exist.
 #pragma once
 
 #include "core/step.h"
@@ -41,19 +41,13 @@ struct Args {
     ffk_epilogue epilogue;
 };
 
-struct Variant {
-    ffk_type x_type; // FFK_TYPE_NONE ends a list.
-    ffk_loader loader;
-    bool listed; // It takes its tiles from a work list.
-    int token_tile, depth, step_cols;
-    int warp_bytes; // Of shared memory.
-    void (*function)(Args);
+struct Instance {
+    void (*function)(Args); // Null if there is none.
+    int warp_bytes;         // Of shared memory.
 };
 
-extern const Variant kBf16Variants[], kF16Variants[], kF32Variants[], kE4m3Variants[],
-    kI8Variants[];
-
-// Null unless `weights` is a block format.
-const Variant *block_variants(ffk_type weights);
+Instance float_instance(const ffk_streaming_variant &wanted);
+Instance byte_instance(const ffk_streaming_variant &wanted);
+Instance block_instance(const ffk_streaming_variant &wanted);
 
 } // namespace ffk::streaming

@@ -13,23 +13,13 @@ namespace ffk::streaming {
 
 constexpr int kGroupTokens = 8;
 
-FFK_DEVICE int quad_index() {
-    return static_cast<int>(threadIdx.x % kWarpSize / 4);
-}
-FFK_DEVICE int index_in_quad() {
-    return static_cast<int>(threadIdx.x % 4);
-}
-FFK_DEVICE int warp_count() {
-    return static_cast<int>(blockDim.x / kWarpSize);
-}
-
 // Of this block among those of its cluster, which share out k.
 FFK_DEVICE unsigned cluster_rank(const Args &args) {
     return blockIdx.x & ((1u << args.cluster_shift) - 1);
 }
 
-// `listed` is a constant of the kernel: a listed tile stays in registers, which the dense variants
-// have none to spare of, and theirs can be worked out again.
+// `listed` is a compile-time constant. Dense kernels are short of registers, so they recompute the
+// tile where they need it. MoE kernels keep it.
 struct Tile {
     const Args &args;
     const bool listed;

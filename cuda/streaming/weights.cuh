@@ -1,8 +1,8 @@
 // How the streaming kernel reads weights. A format is a StepLayout with:
 //
+//   kType        its ffk_type
 //   kOperand     the type in which weights and x are multiplied
 //   kStageBytes  shared memory that each warp needs for it
-//   kUnpacking   registers that decoding takes, beyond a few
 //   Raw, fetch() a lane's share of one step, as it is stored. Nothing waits for the loads.
 //   decode()     one unit of one of the lane's two rows
 //   scales()     what the step's sums for the two rows are multiplied by
@@ -19,7 +19,7 @@ struct RowBytes {
 
 template <class Layout> class RowReader : public Layout {
   public:
-    static constexpr int kStageBytes = 0, kUnpacking = 0;
+    static constexpr int kStageBytes = 0;
 
     FFK_DEVICE RowReader(const Tile &tile, char *) {
 #pragma unroll
@@ -51,9 +51,9 @@ template <class Layout> class RowReader : public Layout {
 };
 
 // Floats are operands as they stand.
-template <ffk_type kType, int kValueBytes>
+template <ffk_type kFloat, int kValueBytes = ffk_block_bytes(kFloat)>
 struct FloatWeights : RowReader<StepLayout<128 / kValueBytes, 16 / kValueBytes>> {
-    static constexpr ffk_type kOperand = kType;
+    static constexpr ffk_type kType = kFloat, kOperand = kFloat;
     using Raw = RowBytes;
     using RowReader<StepLayout<128 / kValueBytes, 16 / kValueBytes>>::RowReader;
 
@@ -70,7 +70,7 @@ class ByteWeights : public RowReader<StepLayout<128, Codes::kOperand == FFK_TYPE
     using Reader = RowReader<StepLayout<128, Codes::kOperand == FFK_TYPE_I8 ? 16 : 8>>;
 
   public:
-    static constexpr ffk_type kOperand = Codes::kOperand;
+    static constexpr ffk_type kType = Codes::kCodes, kOperand = Codes::kOperand;
 
     struct Raw {
         RowBytes codes;

@@ -5,7 +5,6 @@
 #pragma once
 
 #include "cuda/epilogue.cuh"
-#include "cuda/tiled/hopper.cuh"
 #include "cuda/tiled/tile.cuh"
 
 namespace ffk::tiled {
@@ -33,23 +32,6 @@ FFK_DEVICE void load_residual(const Args &args, const Tile &tile, float (&sums)[
                                   residual.type == FFK_TYPE_F16 ? FFK_TYPE_F16 : FFK_TYPE_BF16);
         sums[i] = pair.v[0];
         sums[i + 1] = pair.v[1];
-    }
-}
-
-// Word i of lane t of a quad becomes word t of lane i.
-FFK_DEVICE void transpose_quad(uint32_t (&words)[4]) {
-#pragma unroll
-    for (int bit = 1; bit <= 2; bit *= 2) {
-        const bool high = (threadIdx.x & bit) != 0;
-#pragma unroll
-        for (int i = 0; i < 4; i++) {
-            if ((i & bit) == 0) {
-                const uint32_t got =
-                    __shfl_xor_sync(kAllLanes, high ? words[i] : words[i + bit], bit);
-                words[i] = high ? got : words[i];
-                words[i + bit] = high ? words[i + bit] : got;
-            }
-        }
     }
 }
 
@@ -119,16 +101,11 @@ FFK_DEVICE void write_direct(const Args &args, const Tile &tile, const Destinati
         write_rows<kGated, false>(args, tile, to, sums);
 }
 
-// The padding puts the rows that a warp writes at once on different banks.
-constexpr __host__ FFK_DEVICE int spill_pitch(int rows) {
-    return rows + 8;
-}
-
 template <int kCount> FFK_DEVICE void spill_sums(float *spilled, const float (&sums)[kCount]) {
-    float *own = spilled + own_token() * spill_pitch(2 * kCount) + threadIdx.x % 4 * 2;
+    float *own = spilled + own_token() * ffk_tiled_spill_pitch(2 * kCount) + threadIdx.x % 4 * 2;
 #pragma unroll
     for (int i = 0; i < kCount; i += 2)
-        *reinterpret_cast<float2 *>(own + i / 2 % 2 * 8 * spill_pitch(2 * kCount) +
+        *reinterpret_cast<float2 *>(own + i / 2 % 2 * 8 * ffk_tiled_spill_pitch(2 * kCount) +
                                     i / 4 * 8) = {sums[i], sums[i + 1]};
 }
 
@@ -157,13 +134,14 @@ template <int kRows, int kThreads, bool kListed>
 FFK_DEVICE void write_spilled(const Args &args, const Tile &tile, const float *spilled,
                               unsigned rank) {
     const ffk_epilogue &epilogue = args.epilogue;
-    const unsigned pieces = args.tile_outputs / kPiece, shift = __ffs(static_cast<int>(pieces)) - 1;
+    const unsigned pieces = args.order.tile_outputs / kPiece,
+                   shift = __ffs(static_cast<int>(pieces)) - 1;
     const unsigned tokens = tile.entry.rows;
     for (unsigned i = threadIdx.x; (i >> shift) * args.split + rank < tokens; i += kThreads) {
         const unsigned token = (i >> shift) * args.split + rank, col = (i & (pieces - 1)) * kPiece;
         if (tile.first_output + col >= epilogue.y.cols)
             continue;
-        const float *own = spilled + token * spill_pitch(kRows) + col;
+        const float *own = spilled + token * ffk_tiled_spill_pitch(kRows) + col;
         const auto [y_row, factor] = destination_of<kListed>(args, tile, token);
         const Piece up = gather_sums(own, args.split, factor);
         const Piece gate =

@@ -33,6 +33,8 @@ static ffk_status read_gemv_weights(const ffk_weights *given, ffk_access access,
     ffk_weights weights;
     FFK_TRY(ffk_read_weights_in_place(given, "weights", access, &weights, matrix));
     FFK_TRY(ffk_inside("weights", ffk_check_type(weights.type, FFK_TYPES_I8)));
+    if (ffk_is_packed(matrix))
+        return ffk_fail(FFK_ERROR_INVALID, "weights.layout is packed; ffk_int8_gemv() takes rows");
     if (weights.bias)
         return ffk_fail(FFK_ERROR_INVALID, "weights.bias is set; ffk_int8_gemv() takes none");
     if (weights.cols > FFK_INT8_MAX_COLS)

@@ -175,7 +175,7 @@ static ffk_status answer_query(const ffk_context *context, ffk_status read,
             continue;
         ffk_layer layer = blueprint->layer;
         if (blueprint->storage == FFK_STORAGE_COPY)
-            ffk_lay_out_copy(blueprint, NULL, &layer);
+            ffk_lay_out_copy(&context->facts, blueprint, NULL, &layer);
         if (ffk_plan_support(&context->facts, &layer) == FFK_SUPPORT_GENERIC)
             *support = FFK_SUPPORT_GENERIC;
     }

@@ -30,7 +30,7 @@ ffk_region ffk_vector_region(ffk_vector vector, int64_t length, const char *name
 ffk_region ffk_matrix_region(const ffk_matrix *matrix, const char *name) {
     if (matrix->type == FFK_TYPE_NONE)
         return (ffk_region){.name = name};
-    return make_region(matrix->data, matrix->rows, ffk_bytes_of(matrix->type, matrix->cols),
+    return make_region(matrix->data, ffk_stored_rows(matrix), ffk_stored_width(matrix),
                        matrix->row_bytes, name);
 }
 

@@ -44,8 +44,7 @@ static bool is_worth_bundling(const ffk_schedule *schedule, const ffk_staging *s
         schedule->tokens > schedule->chunk_tokens)
         return false;
     for (int part = 0; part < FFK_MAX_PARTS; part++)
-        if (schedule->request->parts.layers[part] &&
-            ffk_choice_uses_cublaslt(&schedule->choices[part]))
+        if (schedule->request->parts.layers[part] && !ffk_choice_is_plain(&schedule->choices[part]))
             return false;
     return plan->step_count + 2 <= FFK_MAX_BUNDLED_STEPS; /* With a move on either side. */
 }

@@ -227,6 +227,31 @@ ffk_status ffk_read_vector(const ffk_view *given, const char *name, int64_t leng
     return FFK_OK;
 }
 
+ffk_status ffk_check_packable(ffk_type type, ffk_access access) {
+    if (!access.packed)
+        return ffk_fail(FFK_ERROR_UNSUPPORTED,
+                        "layout cannot be packed on a CPU; only a GPU has that layout");
+    if (ffk_info_of(type)->is_float)
+        return ffk_fail(FFK_ERROR_UNSUPPORTED,
+                        "type is %s; only quantised types have a packed layout",
+                        ffk_info_of(type)->name);
+    return FFK_OK;
+}
+
+static ffk_status read_packed(const ffk_weights *weights, ffk_access access, ffk_matrix *matrix) {
+    if (weights->layout != FFK_LAYOUT_PACKED)
+        return ffk_fail(FFK_ERROR_INVALID, "layout is %d, which is no ffk_layout",
+                        (int)weights->layout);
+    FFK_TRY(ffk_check_packable(weights->type, access));
+    if (weights->row_stride != 0)
+        return ffk_fail(FFK_ERROR_INVALID, "row_stride is set; packed weights have none");
+    if ((uintptr_t)weights->data % FFK_PACKED_ALIGNMENT != 0)
+        return ffk_fail(FFK_ERROR_INVALID, "data is %p; packed weights must be aligned to %d bytes",
+                        weights->data, FFK_PACKED_ALIGNMENT);
+    *matrix = ffk_as_packed(matrix, matrix->data);
+    return FFK_OK;
+}
+
 static ffk_status read_weight_matrix(const ffk_weights *weights, ffk_access access,
                                      ffk_matrix *matrix) {
     const bool transposed = weights->transposed;
@@ -248,7 +273,7 @@ static ffk_status read_weight_matrix(const ffk_weights *weights, ffk_access acce
     FFK_TRY(read_matrix(&stored, FFK_TYPES_WEIGHTS, access, matrix));
     matrix->rows = weights->rows;
     matrix->cols = weights->cols;
-    return FFK_OK;
+    return weights->layout == FFK_LAYOUT_ROWS ? FFK_OK : read_packed(weights, access, matrix);
 }
 
 ffk_status ffk_read_weights(const ffk_weights *given, const char *name, ffk_access access,

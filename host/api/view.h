@@ -8,12 +8,13 @@
 /* How the data of an argument is going to be used. */
 typedef struct ffk_access {
     bool pageable; /* FFK_MEMORY_HOST will do. */
+    bool packed;   /* FFK_LAYOUT_PACKED will do. */
     bool unread;   /* Data pointers may be NULL. */
 } ffk_access;
 
 /* For data that the device's kernels read or write where it is. */
 static inline ffk_access ffk_access_in_place(const ffk_context *context) {
-    return (ffk_access){.pageable = !context->facts.gpu};
+    return (ffk_access){.pageable = !context->facts.gpu, .packed = context->facts.gpu};
 }
 
 /* The types that an argument may have. */
@@ -52,6 +53,9 @@ ffk_status ffk_read_vector(const ffk_view *given, const char *name, int64_t leng
  * input to the next. */
 ffk_status ffk_read_weights(const ffk_weights *given, const char *name, ffk_access access,
                             ffk_weights *weights, ffk_matrix *matrix);
+
+/* Refuses a type of weights, or a device, that has no packed layout. */
+ffk_status ffk_check_packable(ffk_type type, ffk_access access);
 
 /* Kernels that read weights in place cannot take them transposed. */
 ffk_status ffk_refuse_transposed(const ffk_weights *weights, const char *name);

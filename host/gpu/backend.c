@@ -7,7 +7,7 @@
 #include "core/matrix.h"
 #include "cuda/launch.h"
 #include "host/gpu/bundle.h"
-#include "host/gpu/device.h"
+#include "host/gpu/staged.h"
 
 /* Makes `call` with the device current, and sets `error` to the result. */
 #define ON_DEVICE(device, error, call) VISIT(device, false, error, call)
@@ -27,41 +27,31 @@
 
 /* ---- Steps ----------------------------------------------------------------------------------- */
 
-/* Quantised weights are decoded and multiplied a band of rows at a time, to bound the scratch. */
-static ffk_status run_cublaslt(ffk_gpu *gpu, const ffk_launch *launch,
-                               const ffk_matmul_step *step) {
-    const ffk_matrix *x = &step->projection.input.x, *y = &step->projection.epilogue.y;
-    const ffk_matrix *weights = &step->projection.weights[FFK_UP];
-    const int64_t band = step->config.decode_rows;
-    if (band == 0)
-        return ffk_cublaslt_matmul(&gpu->cublaslt, launch->stream, x, weights, y, step);
-    for (int64_t first = 0; first < weights->rows; first += band) {
-        const int64_t rows = ffk_min(band, weights->rows - first);
-        const ffk_decode_step decode = {
-            .source = ffk_slice_rows(weights, first, rows),
-            .y = {.data = step->decoded,
-                  .type = x->type,
-                  .rows = rows,
-                  .cols = x->cols,
-                  .row_bytes = ffk_round_up(ffk_bytes_of(x->type, x->cols), 16)}};
-        const ffk_matrix part = ffk_slice_cols(y, first, rows);
-        FFK_TRY(ffk_gpu_check(ffk_launch_decode(launch, &decode), "to launch the decode kernel"));
-        FFK_TRY(ffk_cublaslt_matmul(&gpu->cublaslt, launch->stream, x, &decode.y, &part, step));
-    }
-    return FFK_OK;
-}
-
 static ffk_status run_matmul(ffk_gpu *gpu, const ffk_launch *launch, const ffk_matmul_step *step) {
+    const ffk_projection *product = &step->projection;
+    if (step->config.chunk > 0)
+        return ffk_gpu_run_staged(gpu, launch, step);
     switch (step->config.kernel) {
     case FFK_KERNEL_STREAMING:
         return ffk_gpu_check(ffk_launch_streaming(launch, step), "to launch the streaming kernel");
     case FFK_KERNEL_TILED:
         return ffk_gpu_check(ffk_launch_tiled(launch, step), "to launch the tiled kernel");
-    case FFK_KERNEL_CUBLASLT:
-        return run_cublaslt(gpu, launch, step);
-    default:
+    case FFK_KERNEL_PACKED_STREAMING:
+        return ffk_gpu_check(ffk_launch_packed_streaming(launch, step),
+                             "to launch the packed streaming kernel");
+    case FFK_KERNEL_PACKED_TILED:
+        return ffk_gpu_check(ffk_launch_packed_tiled(launch, step),
+                             "to launch the packed tiled kernel");
+    case FFK_KERNEL_GENERIC:
         return ffk_gpu_check(ffk_launch_generic(launch, step), "to launch the generic kernel");
+    case FFK_KERNEL_CUBLASLT:
+        return ffk_cublaslt_matmul(&gpu->cublaslt, launch->stream, &product->input.x,
+                                   &product->weights[FFK_UP], &product->epilogue.y, step);
+    case FFK_KERNEL_CPU:
+    case FFK_KERNEL_COUNT:
+        break;
     }
+    return ffk_fail(FFK_ERROR_UNSUPPORTED, "a GPU has no kernel %d", (int)step->config.kernel);
 }
 
 static ffk_status run_step(ffk_gpu *gpu, const ffk_launch *launch, const ffk_step *step) {
@@ -87,6 +77,8 @@ static ffk_status run_step(ffk_gpu *gpu, const ffk_launch *launch, const ffk_ste
                              "to launch the combine kernel");
     case FFK_STEP_MOVE:
         return ffk_gpu_check(ffk_launch_move(launch, &step->move), "to launch the move kernel");
+    case FFK_STEP_PACK:
+        return ffk_gpu_check(ffk_launch_pack(launch, &step->pack), "to launch the pack kernel");
     case FFK_STEP_MATMUL:
         break;
     }

@@ -83,6 +83,7 @@ static ffk_status start(ffk_gpu *gpu, const struct cudaDeviceProp *card, bool *h
             gpu->binding.ordinal, card->name, card->major, card->minor, cudaGetErrorString(error));
     }
     gpu->launch.processors = card->multiProcessorCount;
+    gpu->launch.shared_bytes = (int)card->sharedMemPerBlockOptin;
     FFK_TRY(ffk_gpu_check(
         ffk_cuda_load_tiled((int)card->sharedMemPerBlockOptin, &gpu->launch.encode_map),
         "to load the tiled kernel"));

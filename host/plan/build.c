@@ -76,6 +76,16 @@ static int64_t scratch_bytes(const ffk_facts *facts, const ffk_projection *produ
     return (int64_t)ffk_cpu_matmul_scratch_bytes(product, product->input.x.rows, facts->processors);
 }
 
+/* Of a chunk of weights that is packed on the way. */
+static int64_t staged_bytes(const ffk_projection *product, const ffk_config *config) {
+    ffk_matrix chunk = product->weights[FFK_UP];
+    if (config->chunk == 0)
+        return 0;
+    chunk.rows = product->experts > 0 ? chunk.rows : config->chunk;
+    return ffk_packed_size(&chunk) * ffk_matrix_count(product) *
+           (product->experts > 0 ? config->chunk : 1);
+}
+
 void ffk_add_layer(ffk_builder *builder, const ffk_facts *facts, const ffk_layer *layer,
                    const ffk_call *call, const ffk_choice *choice) {
     ffk_arena *arena = &builder->arena;
@@ -102,6 +112,7 @@ void ffk_add_layer(ffk_builder *builder, const ffk_facts *facts, const ffk_layer
                 ffk_add_matmul(builder, product, config, scratch_bytes(facts, product));
             if (has_experts)
                 step->work = lists[i];
+            step->staged = ffk_arena_take(arena, staged_bytes(product, config));
         }
         if (products.unfused && i == 1)
             ffk_add_step(builder, FFK_STEP_ACTIVATE)->activate = products.join;

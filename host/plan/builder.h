@@ -22,7 +22,7 @@ static inline ffk_matmul_step *ffk_add_matmul(ffk_builder *builder, const ffk_pr
     step->config = *config;
     step->scratch = ffk_arena_take(&builder->arena, scratch_bytes);
     step->scratch_bytes = (size_t)scratch_bytes;
-    step->decoded = NULL;
+    step->staged = NULL;
     return step;
 }
 

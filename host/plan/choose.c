@@ -1,18 +1,11 @@
 /* Which kernels can serve a call, best guess first. */
 #include <string.h>
 
-#include "core/matrix.h"
 #include "host/plan/cublaslt.h"
-#include "host/plan/products.h"
-#include "host/plan/streaming.h"
-#include "host/plan/tiled.h"
+#include "host/plan/kernels.h"
 
 enum {
-    /* Up to here nothing beats streaming, and cuBLASLt is not worth its scratch. */
-    DECODE_TOKENS = 16,
-    /* The same for the mean of the experts that are hit, though the busiest have many more. */
-    EXPERT_TOKENS = 6,
-    /* Past this, streaming is there only in case nothing else is. */
+    /* Past this, a streaming kernel is there only in case nothing else is. */
     HOPELESS_TOKENS = 128,
     MAX_CONFIGS = FFK_MAX_CHOICES / FFK_MAX_PRODUCTS
 };
@@ -34,66 +27,21 @@ static void add(config_list *list, ffk_config config) {
         list->items[list->count++] = config;
 }
 
-static ffk_config generic_config(const ffk_projection *product) {
-    const ffk_input *input = &product->input;
-    const bool plain = input->norm.type == FFK_TYPE_NONE && input->quant_type == FFK_TYPE_NONE;
-    return (ffk_config){.kernel = FFK_KERNEL_GENERIC,
-                        .prepared = plain ? FFK_TYPE_NONE : FFK_TYPE_F32};
-}
-
-static bool cublaslt_allowed(const ffk_facts *facts, const ffk_layer *layer,
-                             const ffk_projection *product) {
-    return facts->cublaslt && product->experts == 0 && !layer->batch_invariant &&
-           product->input.x.rows > 4 &&
-           (product->input.x.rows > DECODE_TOKENS || !ffk_streaming_takes_weights(product)) &&
-           ffk_cublaslt_takes(product);
-}
-
 /* Adds the kernel's best config, or as many as are worth timing. */
 static void add_kernel(config_list *list, const ffk_facts *facts, const ffk_layer *layer,
-                       const ffk_projection *product, ffk_kernel kernel) {
-    ffk_config configs[FFK_MAX_STREAMING_CONFIGS + FFK_MAX_TILED_CONFIGS];
-    /* Repeats would otherwise make a short list differ from the start of a long one. */
-    const bool all = list->count + 1 < list->capacity;
-    int count = 1;
+                       const ffk_projection *product, const ffk_kernel_row *kernel,
+                       bool has_rival) {
+    ffk_config configs[FFK_MAX_KERNEL_CONFIGS];
     if (is_full(list))
         return;
-    if (kernel == FFK_KERNEL_STREAMING) {
-        const bool worth_timing = all && ffk_tokens_each(product) <= HOPELESS_TOKENS;
-        count = ffk_streaming_configs(facts, product, layer->batch_invariant, configs,
-                                      worth_timing ? FFK_MAX_STREAMING_CONFIGS : 1);
-    } else if (kernel == FFK_KERNEL_TILED) {
-        count = ffk_tiled_configs(facts, product, layer->batch_invariant, configs,
-                                  all ? FFK_MAX_TILED_CONFIGS : 1);
-    } else if (kernel == FFK_KERNEL_CUBLASLT) {
-        const bool in_bytes = ffk_cublaslt_byte_config(facts, product, &configs[0]);
-        if (!in_bytes)
-            configs[0] = ffk_cublaslt_float_config(product);
-        for (; count < FFK_CUBLASLT_ALGORITHMS; count++) {
-            configs[count] = configs[0];
-            configs[count].algorithm = count;
-        }
-        if (in_bytes)
-            configs[count++] = ffk_cublaslt_float_config(product);
-    } else {
-        configs[0] = generic_config(product);
-    }
+    /* Repeats would otherwise make a short list differ from the start of a long one. */
+    bool all = list->count + 1 < list->capacity;
+    if (kernel->role == FFK_ROLE_FEW_TOKENS)
+        all &= ffk_tokens_each(product) <= (has_rival ? 2 * FFK_DECODE_TOKENS : HOPELESS_TOKENS);
+    const int count = kernel->configs(facts, product, layer->batch_invariant, configs,
+                                      all ? FFK_MAX_KERNEL_CONFIGS : 1);
     for (int i = 0; i < count; i++)
         add(list, configs[i]);
-}
-
-/* The most tokens for which streaming, which reads the weights again for every 16, is the best. */
-static int64_t streaming_tokens(const ffk_facts *facts, const ffk_projection *product) {
-    const ffk_matrix *weights = &product->weights[FFK_UP];
-    const bool small = weights->rows * weights->cols <= 1 << 22;
-    ffk_config in_bytes;
-    if (product->experts > 0)
-        return EXPERT_TOKENS;
-    if (ffk_info_of(weights->type)->is_float)
-        return small ? 32 : DECODE_TOKENS;
-    if (ffk_cublaslt_byte_config(facts, product, &in_bytes))
-        return small ? 96 : DECODE_TOKENS;
-    return small ? 128 : 80; /* The rival has to decode the weights to memory first. */
 }
 
 /* So little work that the generic kernel can at least be timed. */
@@ -102,35 +50,46 @@ static bool is_small(const ffk_projection *product) {
     return weights->rows * weights->cols <= (INT64_C(1) << 28) / product->epilogue.y.rows;
 }
 
+/* Writes the kernels that are worth running, best guess first, and returns how many. */
+static int order_kernels(const ffk_facts *facts, const ffk_projection *product, bool invariant,
+                         const ffk_kernel_row *order[FFK_ROLE_COUNT]) {
+    const ffk_kernel_row *by_role[FFK_ROLE_COUNT] = {0};
+    for (int i = 0; i < FFK_KERNEL_COUNT; i++)
+        if (ffk_kernels[i]->takes(facts, product, invariant))
+            by_role[ffk_kernels[i]->role] = ffk_kernels[i];
+    const ffk_kernel_row *few = by_role[FFK_ROLE_FEW_TOKENS], *many = by_role[FFK_ROLE_MANY_TOKENS],
+                         *library = by_role[FFK_ROLE_LIBRARY];
+    const int64_t tokens = ffk_tokens_each(product);
+    const bool few_first =
+        few && !(invariant && many) && tokens <= few->best_tokens(facts, product);
+    ffk_config in_bytes; /* 8 bits have twice the rate of ffk's own kernels. */
+    const bool library_first = library && ffk_cublaslt_byte_config(facts, product, &in_bytes);
+    const ffk_kernel_row *const places[] = {
+        by_role[FFK_ROLE_CPU],
+        few_first ? few : NULL,
+        library_first ? library : many,
+        library_first ? many : library,
+        !few_first && (!many || tokens <= HOPELESS_TOKENS) ? few : NULL,
+        !(few || many) || is_small(product) ? by_role[FFK_ROLE_ANYTHING] : NULL};
+    int count = 0;
+    for (size_t i = 0; i < sizeof places / sizeof *places; i++)
+        if (places[i])
+            order[count++] = places[i];
+    /* Each kernel sums in its own order, so batch invariance allows only the first. */
+    return invariant ? 1 : count;
+}
+
+/* Each later kernel keeps a place, so that a full list still has the generic one. */
 static void list_configs(const ffk_facts *facts, const ffk_layer *layer,
                          const ffk_projection *product, config_list *list) {
-    if (!facts->gpu) {
-        add(list, (ffk_config){.kernel = FFK_KERNEL_CPU});
-        return;
+    const ffk_kernel_row *order[FFK_ROLE_COUNT];
+    const int count = order_kernels(facts, product, layer->batch_invariant, order);
+    const int capacity = list->capacity;
+    const bool has_rival = facts->tiled && ffk_is_packed(&product->weights[FFK_UP]);
+    for (int i = 0; i < count; i++) {
+        list->capacity = (int)ffk_min(capacity, MAX_CONFIGS - (count - 1 - i));
+        add_kernel(list, facts, layer, product, order[i], has_rival);
     }
-    const int64_t tokens = ffk_tokens_each(product);
-    const bool has_experts = product->experts > 0;
-    const bool invariant = layer->batch_invariant, streams = ffk_streaming_takes_weights(product);
-    const bool tiled = (invariant || has_experts || tokens > DECODE_TOKENS) &&
-                       ffk_tiled_takes_weights(facts, product);
-    ffk_kernel order[4];
-    int count = 0;
-    const bool streams_first =
-        streams && !(invariant && tiled) &&
-        ((tokens <= DECODE_TOKENS && !has_experts) || tokens <= streaming_tokens(facts, product));
-    if (streams_first)
-        order[count++] = FFK_KERNEL_STREAMING;
-    if (tiled)
-        order[count++] = FFK_KERNEL_TILED;
-    if (cublaslt_allowed(facts, layer, product))
-        order[count++] = FFK_KERNEL_CUBLASLT;
-    if (streams && !streams_first && (!tiled || tokens <= HOPELESS_TOKENS))
-        order[count++] = FFK_KERNEL_STREAMING;
-    if (!(streams || tiled) || is_small(product))
-        order[count++] = FFK_KERNEL_GENERIC;
-    /* Each kernel sums in its own order, so batch invariance allows only the first. */
-    for (int i = 0; i < (invariant ? 1 : count); i++)
-        add_kernel(list, facts, layer, product, order[i]);
 }
 
 /* Products barely affect each other's time, so after the best guess each choice changes one. */
@@ -192,50 +151,54 @@ bool ffk_plan_may_use_cublaslt(const ffk_facts *facts, const ffk_layer *layer, i
     ffk_products products;
     typical_products(facts, layer, ffk_min(tokens, ffk_plan_chunk_limit(facts, layer)), &products);
     for (int i = 0; i < products.count; i++)
-        if (cublaslt_allowed(facts, layer, &products.items[i]))
+        if (ffk_cublaslt_row.takes(facts, &products.items[i], layer->batch_invariant))
             return true;
     return false;
 }
 
-/* Each product's scratch is given back before the next takes its own, so it is enough to size the
- * hungriest kernels on the call that needs every helping step. */
+/* The scratch of the hungriest plan that any kernel has for any product. Each product gives its own
+ * back before the next takes any, so what the others run on meanwhile does not matter. */
+static size_t hungriest_plan(const ffk_facts *facts, const ffk_layer *layer, const ffk_call *call) {
+    ffk_arena nowhere = {0};
+    ffk_products products;
+    ffk_choice first;
+    size_t most = 0;
+    ffk_products_of(facts, layer, call, &nowhere, &products);
+    ffk_plan_list(facts, layer, call, &first, 1);
+    for (int i = 0; i < products.count; i++) {
+        for (int k = 0; k < FFK_KERNEL_COUNT; k++) {
+            ffk_config configs[2];
+            const bool takes =
+                ffk_kernels[k]->takes(facts, &products.items[i], layer->batch_invariant);
+            for (int j = takes ? ffk_kernels[k]->hungriest(&products.items[i], configs) : 0;
+                 j-- > 0;) {
+                ffk_choice choice = first;
+                ffk_plan plan;
+                choice.configs[i] = configs[j];
+                ffk_plan_build(facts, layer, call, &choice, NULL, &plan);
+                most = plan.workspace_bytes > most ? plan.workspace_bytes : most;
+            }
+        }
+    }
+    return most;
+}
+
 size_t ffk_plan_workspace_bound(const ffk_facts *facts, const ffk_layer *layer, int64_t tokens) {
     if (tokens == 0)
         return 0;
     tokens = ffk_min(tokens, ffk_plan_chunk_limit(facts, layer));
-    ffk_call call = ffk_typical_call(layer, tokens);
-    ffk_products products;
-    typical_products(facts, layer, tokens, &products);
-
-    /* No form of x is larger than f32, but for its scales. */
-    const ffk_config prepared = {
-        .kernel = FFK_KERNEL_GENERIC, .loader = FFK_LOADER_SCALED, .prepared = FFK_TYPE_F32};
-    ffk_choice hungry[3] = {0};
-    for (int i = 0; i < products.count && facts->gpu; i++) {
-        ffk_projection *product = &products.items[i];
-        hungry[0].configs[i] = hungry[1].configs[i] = hungry[2].configs[i] = prepared;
-        if (!cublaslt_allowed(facts, layer, product))
-            continue;
-        product->input.x.type = FFK_TYPE_NONE; /* So that it is prepared. */
-        hungry[1].configs[i] = ffk_cublaslt_float_config(product);
-        /* Larger than 8-bit x with its scales, and with sums of 32 bits too. */
-        if (ffk_info_of(product->weights[FFK_UP].type)->needs_scales)
-            hungry[2].configs[i] =
-                (ffk_config){.kernel = FFK_KERNEL_CUBLASLT, .prepared = FFK_TYPE_F16};
-    }
-    /* FP8 in blocks pads the batch. */
-    if (ffk_choice_uses_cublaslt(&hungry[2]))
-        call = ffk_typical_call(layer, ffk_round_up(tokens, 4));
+    /* cuBLASLt's FP8 in blocks pads the batch. */
+    const bool pads = ffk_plan_may_use_cublaslt(facts, layer, tokens);
+    ffk_call call = ffk_typical_call(layer, pads ? ffk_round_up(tokens, 4) : tokens);
     call.residual = call.y;
-    size_t bound = 0;
-    for (int i = 0; i < 3; i++) {
-        ffk_plan plan;
-        ffk_plan_build(facts, layer, &call, &hungry[i], NULL, &plan);
-        bound = plan.workspace_bytes > bound ? plan.workspace_bytes : bound;
-    }
-    /* Those kernels may need no sort. Others may have the sorted pairs, and a list each. */
-    const int64_t list_bytes = ffk_round_up(ffk_call_pairs(&call) * (int64_t)sizeof(ffk_tile), 256);
-    return bound + (layer->top_k > 0 ? (size_t)((FFK_MAX_PRODUCTS + 1) * list_bytes) : 0);
+    const size_t with_ids = hungriest_plan(facts, layer, &call);
+    if (layer->top_k == 0)
+        return with_ids;
+    /* Grouped rows are sorted however few they are. */
+    call.x.rows = tokens;
+    call.ids = call.weights = call.residual = (ffk_matrix){0};
+    const size_t grouped = hungriest_plan(facts, layer, &call);
+    return with_ids > grouped ? with_ids : grouped;
 }
 
 ffk_support ffk_plan_support(const ffk_facts *facts, const ffk_layer *layer) {

@@ -1,6 +1,8 @@
 #include "host/plan/cublaslt.h"
 
-#include "core/matrix.h"
+#include <stdio.h>
+
+#include "host/plan/kernels.h"
 
 /* What NVIDIA advises for Hopper. */
 #define WORKSPACE_BYTES (INT64_C(32) << 20)
@@ -15,14 +17,23 @@ static bool has_short_stride(const ffk_matrix *matrix) {
     return matrix->row_bytes <= 1 << 24 && matrix->cols <= 1 << 22;
 }
 
-bool ffk_cublaslt_takes(const ffk_projection *product) {
+/* Packed weights are decoded only where their own tiled kernel is missing. */
+static bool takes(const ffk_facts *facts, const ffk_projection *product, bool invariant) {
+    const int64_t tokens = product->input.x.rows;
+    const bool packed = ffk_is_packed(&product->weights[FFK_UP]);
+    const ffk_kernel_row *streaming = packed ? &ffk_packed_streaming_row : &ffk_streaming_row;
+    if (!facts->cublaslt || product->experts > 0 || invariant || tokens <= 4 ||
+        (tokens <= FFK_DECODE_TOKENS && streaming->takes(facts, product, invariant)) ||
+        (packed && ffk_packed_tiled_row.takes(facts, product, invariant)))
+        return false;
     for (int i = 0; i < ffk_matrix_count(product); i++)
         if (!has_short_stride(&product->weights[i]))
             return false;
     return has_short_stride(&product->input.x) && has_short_stride(&product->epilogue.y);
 }
 
-ffk_config ffk_cublaslt_float_config(const ffk_projection *product) {
+/* The pipeline in which quantised weights are decoded to bf16 first. */
+static ffk_config float_config(const ffk_projection *product) {
     const ffk_matrix *weights = &product->weights[FFK_UP];
     const ffk_type operand = ffk_info_of(weights->type)->is_float ? weights->type : FFK_TYPE_BF16;
     ffk_config config = {.kernel = FFK_KERNEL_CUBLASLT};
@@ -31,8 +42,9 @@ ffk_config ffk_cublaslt_float_config(const ffk_projection *product) {
     if (weights->type != operand) {
         const int64_t most = ffk_max(DECODED_VALUES / weights->cols, 1);
         const int64_t rows = weights->rows * ffk_matrix_count(product); /* They may run as one. */
+        const int64_t unit = most >= 256 ? 256 : ffk_is_packed(weights) ? FFK_PACKED_ROWS : 1;
         const int64_t even = ffk_ceil_div(rows, ffk_ceil_div(rows, most));
-        config.decode_rows = (int32_t)ffk_min(most < 256 ? even : ffk_round_up(even, 256), rows);
+        config.chunk = (int32_t)ffk_min(ffk_round_up(even, unit), rows);
     }
     return config;
 }
@@ -63,7 +75,7 @@ bool ffk_cublaslt_byte_config(const ffk_facts *facts, const ffk_projection *prod
         input->x.scales.block_cols == FFK_BLOCK_WHOLE && ffk_rows_aligned(&input->x, 16) &&
         (input->x.scales.block_rows == 1 || input->x.scales.block_rows == FFK_BLOCK_WHOLE);
     if (!ffk_info_of(type)->needs_scales || (!rounds && !rounded) ||
-        (type == FFK_TYPE_E4M3 && !facts->hopper))
+        ffk_is_packed(&product->weights[FFK_UP]) || (type == FFK_TYPE_E4M3 && !facts->hopper))
         return false;
     const int64_t group = rounds ? input->quant_group : FFK_BLOCK_WHOLE;
     for (int i = 0; i < ffk_matrix_count(product); i++) {
@@ -81,6 +93,44 @@ bool ffk_cublaslt_byte_config(const ffk_facts *facts, const ffk_projection *prod
     return true;
 }
 
+static int list_configs(const ffk_facts *facts, const ffk_projection *product, bool invariant,
+                        ffk_config *configs, int capacity) {
+    (void)invariant;
+    const bool in_bytes = ffk_cublaslt_byte_config(facts, product, &configs[0]);
+    int count = 1;
+    if (!in_bytes)
+        configs[0] = float_config(product);
+    for (; count < ffk_min(capacity, FFK_CUBLASLT_ALGORITHMS); count++) {
+        configs[count] = configs[0];
+        configs[count].algorithm = count;
+    }
+    if (in_bytes && count < capacity)
+        configs[count++] = float_config(product);
+    return count;
+}
+
+static int hungriest(const ffk_projection *product, ffk_config configs[2]) {
+    ffk_projection unprepared = *product;
+    unprepared.input.x.type = FFK_TYPE_NONE;
+    configs[0] = float_config(&unprepared);
+    /* Larger than 8-bit x with its scales, and with sums of 32 bits too. */
+    configs[1] = (ffk_config){.kernel = FFK_KERNEL_CUBLASLT, .prepared = FFK_TYPE_F16};
+    return 1 + ffk_info_of(product->weights[FFK_UP].type)->needs_scales;
+}
+
+static int describe(const ffk_config *config, bool gated, char *text, size_t size) {
+    (void)gated;
+    return snprintf(text, size, "%s (algorithm %d)", config->chunk > 0 ? " decoded" : "",
+                    config->algorithm);
+}
+
+const ffk_kernel_row ffk_cublaslt_row = {.name = "cublaslt",
+                                         .role = FFK_ROLE_LIBRARY,
+                                         .takes = takes,
+                                         .configs = list_configs,
+                                         .hungriest = hungriest,
+                                         .describe = describe};
+
 /* ---- Building -------------------------------------------------------------------------------- */
 
 static bool epilogue_is_store(const ffk_epilogue *epilogue) {
@@ -91,7 +141,7 @@ static bool epilogue_is_store(const ffk_epilogue *epilogue) {
 /* Whether one product can serve for both, with gate's rows first. */
 static bool up_follows_gate(const ffk_matrix *up, const ffk_matrix *gate) {
     const ffk_grid *scales = &gate->scales;
-    if (up->row_bytes != gate->row_bytes ||
+    if (up->row_bytes != gate->row_bytes || ffk_stored_rows(gate) != gate->rows ||
         up->data != ffk_advance(gate->data, gate->rows * gate->row_bytes))
         return false;
     return scales->type == FFK_TYPE_NONE ||
@@ -107,7 +157,7 @@ static void add_gemm(ffk_builder *builder, const ffk_matrix *x, const ffk_matrix
                                  .epilogue = {.activation = FFK_ACTIVATION_IDENTITY, .y = *y}};
     const int64_t mark = builder->arena.used;
     ffk_matmul_step *step = ffk_add_matmul(builder, &gemm, config, WORKSPACE_BYTES);
-    step->decoded = ffk_arena_matrix(&builder->arena, x->type, config->decode_rows, x->cols).data;
+    step->staged = ffk_arena_matrix(&builder->arena, x->type, config->chunk, x->cols).data;
     builder->arena.used = mark;
 }
 

@@ -4,12 +4,6 @@
 
 #include "host/plan/builder.h"
 
-/* Whether cuBLASLt can reach the product's matrices at all. */
-bool ffk_cublaslt_takes(const ffk_projection *product);
-
-/* The pipeline in which quantised weights are decoded to bf16 first. */
-ffk_config ffk_cublaslt_float_config(const ffk_projection *product);
-
 /* The pipeline that multiplies in 8 bits. False unless the activations are, or are to be, rounded
  * to the weights' type in a way that cuBLASLt can scale. */
 bool ffk_cublaslt_byte_config(const ffk_facts *facts, const ffk_projection *product,

@@ -1,6 +1,6 @@
 #include "host/plan/experts.h"
 
-#include "cpu_fallback/scratch.h"
+#include "host/plan/kernels.h"
 
 static ffk_ids ids_of(const ffk_layer *layer, const ffk_call *call) {
     return (ffk_ids){.data = call->ids.data,
@@ -17,26 +17,25 @@ static ffk_ids ids_of(const ffk_layer *layer, const ffk_call *call) {
 }
 
 static int32_t tile_rows_of(const ffk_config *config) {
-    if (config->kernel == FFK_KERNEL_CPU)
-        return FFK_CPU_EXPERT_TOKENS;
-    return config->kernel == FFK_KERNEL_GENERIC ? FFK_GENERIC_TOKENS : config->token_tile;
+    return config->token_tile > 0 ? config->token_tile : ffk_kernels[config->kernel]->token_tile;
 }
 
 /* Products with tiles of one size share a list. It is long enough for any ids: at worst, the last
- * tile of every expert, and of the dropped pairs, holds a single pair. */
+ * tile of every expert, and of the dropped pairs, holds a single pair. Each product is given room
+ * for a tile a pair, which is little, so that no config needs more than another. */
 static ffk_tile_list list_for(ffk_builder *builder, ffk_sort_step *sort, int32_t tile_rows) {
+    ffk_tile *tiles = ffk_arena_take(&builder->arena, sort->rows * (int64_t)sizeof(ffk_tile));
     for (int i = 0; i < sort->list_count; i++)
         if (sort->lists[i].tile_rows == tile_rows)
             return sort->lists[i];
     const int64_t groups = ffk_min(sort->rows, sort->ids.experts + sort->lists_dropped);
     const int64_t length = groups + (sort->rows - groups) / tile_rows;
-    ffk_tile *tiles = ffk_arena_take(&builder->arena, length * (int64_t)sizeof(ffk_tile));
     return sort->lists[sort->list_count++] = (ffk_tile_list){tiles, (int32_t)length, tile_rows};
 }
 
 static bool needs_sort(int32_t pairs, const ffk_config *configs, int count) {
     for (int i = 0; i < count; i++)
-        if (configs[i].kernel != FFK_KERNEL_STREAMING && configs[i].kernel != FFK_KERNEL_GENERIC)
+        if (!ffk_kernels[configs[i].kernel]->finds_own_tiles)
             return true;
     return pairs > FFK_UNSORTED_PAIRS;
 }

@@ -37,7 +37,7 @@ int64_t ffk_parts_chunk_tokens(const ffk_facts *facts, const ffk_parts *parts, i
 
 void ffk_parts_build(const ffk_facts *facts, const ffk_parts *parts, const ffk_call *call,
                      const ffk_choice choices[FFK_MAX_PARTS], void *workspace, ffk_plan *plan) {
-    if (ffk_parts_are_one(parts)) {
+    if (ffk_parts_are_one(parts)) { /* The usual case spares a copy of the call. */
         ffk_plan_build(facts, parts->layers[FFK_MAIN_PART], call, &choices[FFK_MAIN_PART],
                        workspace, plan);
         return;

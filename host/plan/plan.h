@@ -69,6 +69,14 @@ static inline bool ffk_choice_uses_cublaslt(const ffk_choice *choice) {
     return false;
 }
 
+/* Whether each of the choice's steps is one launch of ffk's own. */
+static inline bool ffk_choice_is_plain(const ffk_choice *choice) {
+    for (int i = 0; i < FFK_MAX_PRODUCTS; i++)
+        if (choice->configs[i].chunk > 0)
+            return false;
+    return !ffk_choice_uses_cublaslt(choice);
+}
+
 #ifdef __cplusplus
 }
 #endif

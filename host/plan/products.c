@@ -42,6 +42,8 @@ bool ffk_fusable(const ffk_projection *projection) {
     const ffk_matrix *up = &projection->weights[FFK_UP], *gate = &projection->weights[FFK_GATE];
     if (!projection->epilogue.gated)
         return true;
+    if (up->layout != gate->layout || (ffk_is_packed(up) && !ffk_scales_are_alike(projection)))
+        return false;
     return up->type == gate->type && up->scales.block_rows == gate->scales.block_rows &&
            up->scales.block_cols == gate->scales.block_cols &&
            up->scales.row_offset == gate->scales.row_offset &&

@@ -56,6 +56,13 @@ static inline int64_t ffk_tokens_each(const ffk_projection *product) {
                                  : ffk_ceil_div(product->epilogue.y.rows, ffk_experts_hit(product));
 }
 
+/* Whether one walk along a row finds the scales of both gate and up. */
+static inline bool ffk_scales_are_alike(const ffk_projection *projection) {
+    const ffk_grid *up = &projection->weights[FFK_UP].scales,
+                   *gate = &projection->weights[FFK_GATE].scales;
+    return up->type == gate->type && up->col_stride == gate->col_stride;
+}
+
 static inline int ffk_matrix_count(const ffk_projection *projection) {
     return projection->epilogue.gated ? 2 : 1;
 }

@@ -1,22 +1,17 @@
-/* The variants that this file may choose are those that cuda/streaming/ instantiates. */
-#include "host/plan/streaming.h"
+/* What the streaming kernel can do, and which of its variants suits a product. */
+#include <stdio.h>
 
-#include "core/matrix.h"
-#include "host/plan/products.h"
+#include "host/plan/cublaslt.h"
+#include "host/plan/kernels.h"
 
 enum {
-    STEP_BYTES = 128,
-    SHARED_BYTES = 48 << 10 /* What a kernel has without asking. */
+    SHARED_BYTES = 48 << 10, /* What a kernel has without asking. */
+    /* The mean of the experts that are hit, up to which nothing beats streaming. */
+    EXPERT_TOKENS = 6
 };
 
-static bool is_block_format(ffk_type type) {
-    return ffk_info_of(type)->block_values > 1;
-}
-
 static int step_cols(const ffk_matrix *weights) {
-    const ffk_type_info *type = ffk_info_of(weights->type);
-    return type->block_values > 1 ? ffk_block_step_cols(type->block_values, type->block_bytes)
-                                  : STEP_BYTES / type->block_bytes;
+    return ffk_streaming_step_cols(weights->type);
 }
 
 /* The kernel has 16-byte loads, and 32-bit pitches. */
@@ -24,30 +19,21 @@ static bool takes_rows(const ffk_matrix *matrix) {
     return ffk_rows_aligned(matrix, 16) && matrix->row_bytes <= UINT32_MAX;
 }
 
-static bool takes_block(int64_t block, int64_t stride) {
-    const int64_t limit = INT64_C(1) << 29;
-    return block == FFK_BLOCK_WHOLE ||
-           ((block & (block - 1)) == 0 && block <= limit && stride <= limit);
-}
-
 /* A step has one scale for each row, found by shifts that gate and up share. */
 static bool takes_scales(const ffk_matrix *weights, const ffk_grid *first) {
     const ffk_grid *scales = &weights->scales;
-    return scales->type == FFK_TYPE_NONE ||
-           (scales->type == first->type && scales->row_stride == first->row_stride &&
-            scales->col_stride == first->col_stride &&
-            takes_block(scales->block_rows, scales->row_stride) &&
-            takes_block(scales->block_cols, scales->col_stride) &&
-            (scales->block_cols | scales->col_offset) % step_cols(weights) == 0);
+    return scales->type == first->type && scales->row_stride == first->row_stride &&
+           scales->col_stride == first->col_stride &&
+           ffk_scales_hold_steps(weights, step_cols(weights));
 }
 
 static bool takes_matrix(const ffk_matrix *weights, const ffk_bank *bank,
                          const ffk_grid *first_scales) {
     const ffk_type_info *type = ffk_info_of(weights->type);
-    if (bank->stride.weights % (type->block_values > 1 ? FFK_SECTOR_BYTES : 16) != 0)
+    if (bank->stride.weights % (type->is_block ? FFK_SECTOR_BYTES : 16) != 0)
         return false;
     /* Whole sectors are read, so rows may start anywhere as long as the first starts one. */
-    if (type->block_values > 1)
+    if (type->is_block)
         return (uintptr_t)weights->data % FFK_SECTOR_BYTES == 0 &&
                weights->row_bytes <= UINT32_MAX &&
                (type->block_bytes % 16 != 0 || takes_rows(weights));
@@ -55,8 +41,11 @@ static bool takes_matrix(const ffk_matrix *weights, const ffk_bank *bank,
            takes_scales(weights, first_scales);
 }
 
-bool ffk_streaming_takes_weights(const ffk_projection *product) {
+static bool takes(const ffk_facts *facts, const ffk_projection *product, bool invariant) {
+    (void)invariant;
     const ffk_input *input = &product->input;
+    if (!facts->gpu || ffk_is_packed(&product->weights[FFK_UP]))
+        return false;
     /* A prepare step writes each group on its own, and so cannot scale f16 across two of them. */
     if (product->weights[FFK_UP].type == FFK_TYPE_F16 && input->quant_type != FFK_TYPE_NONE &&
         input->quant_group % FFK_F16_GROUP != 0)
@@ -75,7 +64,7 @@ bool ffk_streaming_takes_weights(const ffk_projection *product) {
 static bool is_operand(ffk_type x, ffk_type weights) {
     if (ffk_info_of(weights)->is_float)
         return x == weights;
-    return x == FFK_TYPE_BF16 || (x == FFK_TYPE_F16 && !is_block_format(weights));
+    return x == FFK_TYPE_BF16 || (x == FFK_TYPE_F16 && !ffk_is_block(weights));
 }
 
 static bool norm_is_cheap(const ffk_input *input) {
@@ -105,7 +94,7 @@ static ffk_config take_input(const ffk_projection *product, bool may_norm) {
     ffk_config config = {.kernel = FFK_KERNEL_STREAMING};
     if (takes_rows(&input->x) && input->quant_type == FFK_TYPE_NONE) {
         if (is_operand(x, weights) &&
-            (!normed || (may_norm && norm_is_cheap(input) && !is_block_format(weights)))) {
+            (!normed || (may_norm && norm_is_cheap(input) && !ffk_is_block(weights)))) {
             config.loader = normed ? FFK_LOADER_NORMED : FFK_LOADER_PLAIN;
             return config;
         }
@@ -122,45 +111,33 @@ static ffk_config take_input(const ffk_projection *product, bool may_norm) {
 /* ---- The shape of the launch ------------------------------------------------------------------
  */
 
-static int32_t token_tile(const ffk_projection *product, int64_t tokens) {
-    return tokens <= 8 || product->weights[FFK_UP].type == FFK_TYPE_F32 ? 8 : 16;
-}
-
-/* The others would spill registers. */
-static int32_t most_depth(const ffk_projection *product, const ffk_config *config) {
-    return ffk_info_of(product->weights[FFK_UP].type)->is_float && product->experts == 0 &&
-                   (config->loader != FFK_LOADER_NORMED || config->token_tile == 8)
-               ? 2
-               : 1;
-}
-
-/* How many warps of the variant fit on a multiprocessor: register_limit() in the kernel's source.
- */
-static int64_t resident_warps(const ffk_projection *product, const ffk_config *config) {
-    const ffk_matrix *weights = &product->weights[FFK_UP];
+static ffk_streaming_variant variant_of(const ffk_projection *product, const ffk_config *config) {
     const ffk_type x = config->prepared != FFK_TYPE_NONE ? config->prepared : product->input.x.type;
-    const int64_t groups = config->token_tile / 8, row = ffk_bytes_of(x, step_cols(weights)) / 16;
-    const int64_t raw = is_block_format(weights->type)
-                            ? (ffk_info_of(weights->type)->block_values == 256 ? 22 : 14)
-                        : weights->scales.type != FFK_TYPE_NONE ? 20
-                                                                : 16;
-    const int64_t loader = groups * row + (config->loader == FFK_LOADER_NORMED   ? row
-                                           : config->loader == FFK_LOADER_SCALED ? 4
-                                                                                 : 0);
-    const int64_t converting = config->loader == FFK_LOADER_PLAIN ? 0
-                               : config->loader == FFK_LOADER_SCALED || x == FFK_TYPE_F16
-                                   ? 5 * groups
-                                   : 4 * groups - 4;
-    const int64_t held = config->depth * (raw + loader) + converting +
-                         (weights->type == FFK_TYPE_F32 ? 16 : 4 * groups);
-    return INT64_C(4) *
-           (512 / ffk_streaming_registers((int)held, (int)groups, product->experts > 0));
+    return (ffk_streaming_variant){
+        product->weights[FFK_UP].type, x, config->loader, config->token_tile, config->depth,
+        product->experts > 0};
+}
+
+static int32_t token_tile(const ffk_projection *product, int64_t tokens) {
+    const ffk_config wide = {.token_tile = 16, .depth = 1};
+    return tokens > 8 && ffk_streaming_has(variant_of(product, &wide)) ? 16 : 8;
+}
+
+static int32_t most_depth(const ffk_projection *product, const ffk_config *config) {
+    ffk_streaming_variant deep = variant_of(product, config);
+    deep.depth = 2;
+    return ffk_streaming_has(deep) ? 2 : 1;
+}
+
+/* How many warps of the variant fit on a multiprocessor. */
+static int64_t resident_warps(const ffk_projection *product, const ffk_config *config) {
+    return INT64_C(4) * (512 / ffk_streaming_registers(variant_of(product, config)));
 }
 
 static int64_t most_split(const ffk_facts *facts, const ffk_matrix *weights) {
-    if (!is_block_format(weights->type))
+    if (!ffk_is_block(weights->type))
         return FFK_STREAMING_MAX_WARPS;
-    const int pitch = ffk_block_pitch((int)ffk_bytes_of(weights->type, step_cols(weights)));
+    const int pitch = ffk_streaming_pitch(weights->type);
     return ffk_min(ffk_min(facts->block_shared_bytes, SHARED_BYTES) /
                        (FFK_STREAMING_ROWS * pitch + 64),
                    FFK_STREAMING_MAX_WARPS);
@@ -256,7 +233,7 @@ static void guess_launch(const ffk_facts *facts, const ffk_projection *product, 
 static int64_t warps_for_experts(const ffk_projection *product, int64_t blocks, int64_t room) {
     if (room >= 4 * blocks)
         return room / blocks;
-    const bool few = 2 * blocks <= room && !is_block_format(product->weights[FFK_UP].type);
+    const bool few = 2 * blocks <= room && !ffk_is_block(product->weights[FFK_UP].type);
     const int64_t most =
         ffk_min(step_count(product) / (few ? 2 : 4), blocks > room ? 4 : FFK_STREAMING_MAX_WARPS);
     int64_t warps = 1;
@@ -295,7 +272,7 @@ static int list_launches(const ffk_facts *facts, const ffk_projection *product, 
             config.split = even_split(facts, product, &config, blocks[i].warps);
             const bool is_long =
                 step_count(product) > (int64_t)config.split * config.depth &&
-                (product->experts > 0 || !is_block_format(product->weights[FFK_UP].type));
+                (product->experts > 0 || !ffk_is_block(product->weights[FFK_UP].type));
             for (config.ahead = 0; config.ahead <= is_long && count < capacity; config.ahead++)
                 configs[count++] = config;
         }
@@ -329,8 +306,8 @@ static int list_forms(const ffk_facts *facts, const ffk_projection *product, boo
     return 2;
 }
 
-int ffk_streaming_configs(const ffk_facts *facts, const ffk_projection *product, bool invariant,
-                          ffk_config *configs, int capacity) {
+static int list_configs(const ffk_facts *facts, const ffk_projection *product, bool invariant,
+                        ffk_config *configs, int capacity) {
     const int64_t tokens = ffk_tokens_each(product);
     ffk_config forms[2];
     const int form_count = list_forms(facts, product, invariant, forms);
@@ -356,3 +333,51 @@ int ffk_streaming_configs(const ffk_facts *facts, const ffk_projection *product,
     }
     return count;
 }
+
+/* It reads the weights again for every 16 tokens. Quantised ones have to be packed or decoded for
+ * any other kernel, unless cuBLASLt multiplies in 8 bits. */
+static int64_t best_tokens(const ffk_facts *facts, const ffk_projection *product) {
+    const ffk_matrix *weights = &product->weights[FFK_UP];
+    const ffk_type_info *type = ffk_info_of(weights->type);
+    const bool small = weights->rows * weights->cols <= 1 << 22;
+    ffk_config in_bytes;
+    if (product->experts > 0)
+        return type->is_float ? EXPERT_TOKENS : type->code_bits < 8 ? 24 : 48;
+    if (type->is_float)
+        return small ? 32 : FFK_DECODE_TOKENS;
+    if (ffk_cublaslt_byte_config(facts, product, &in_bytes))
+        return small ? 96 : FFK_DECODE_TOKENS;
+    if (small || !facts->tiled)
+        return small ? 128 : 80;
+    return type->is_block ? 32 : 64;
+}
+
+/* A short row of f16 with its scales can be larger than one of f32. */
+static int hungriest(const ffk_projection *product, ffk_config configs[2]) {
+    (void)product;
+    configs[0] =
+        (ffk_config){.kernel = FFK_KERNEL_STREAMING, .prepared = FFK_TYPE_F32, .token_tile = 8};
+    configs[1] = configs[0];
+    configs[1].prepared = FFK_TYPE_F16;
+    configs[1].loader = FFK_LOADER_SCALED;
+    return 2;
+}
+
+static int describe(const ffk_config *config, bool gated, char *text, size_t size) {
+    static const char *const loaders[] = {[FFK_LOADER_PLAIN] = "",
+                                          [FFK_LOADER_NORMED] = " normed",
+                                          [FFK_LOADER_SCALED] = " scaled",
+                                          [FFK_LOADER_ROUNDING] = " rounding"};
+    return snprintf(text, size, "%s%s (tokens %d, split %d, depth %d, ahead %d, cluster %d)",
+                    gated ? " gated" : "", loaders[config->loader], config->token_tile,
+                    config->split, config->depth, config->ahead, config->cluster);
+}
+
+const ffk_kernel_row ffk_streaming_row = {.name = "streaming",
+                                          .role = FFK_ROLE_FEW_TOKENS,
+                                          .takes = takes,
+                                          .configs = list_configs,
+                                          .hungriest = hungriest,
+                                          .describe = describe,
+                                          .best_tokens = best_tokens,
+                                          .finds_own_tiles = true};

@@ -1,15 +1,14 @@
-/* The tiles that this file may choose are those that cuda/tiled/ instantiates. */
-#include "host/plan/tiled.h"
+/* Which tiles of the tiled kernel suit a product. */
+#include <stdio.h>
 
-#include "core/matrix.h"
-#include "host/plan/products.h"
+#include "host/plan/kernels.h"
 
 enum {
-    STAGE_COLS = 64,
+    MOST_CONFIGS = 14,
     LEAST_SHARED_BYTES = 48 << 10 /* The smallest tile, three stages deep. */
 };
 
-/* The copy engine's limits. */
+/* TMA's limits. */
 static bool takes_pitch(int64_t bytes) {
     return bytes % 16 == 0 && bytes < INT64_C(1) << 40;
 }
@@ -18,10 +17,12 @@ static bool takes_rows(const ffk_matrix *matrix) {
     return ffk_rows_aligned(matrix, 16) && takes_pitch(matrix->row_bytes);
 }
 
-bool ffk_tiled_takes_weights(const ffk_facts *facts, const ffk_projection *product) {
+static bool takes(const ffk_facts *facts, const ffk_projection *product, bool invariant) {
     const ffk_type type = product->weights[FFK_UP].type;
     if (!facts->tiled || facts->block_shared_bytes < LEAST_SHARED_BYTES ||
         (type != FFK_TYPE_BF16 && type != FFK_TYPE_F16))
+        return false;
+    if (!invariant && product->experts == 0 && product->input.x.rows <= FFK_DECODE_TOKENS)
         return false;
     if (product->experts > 0 &&
         product->weights[FFK_UP].cols % 8 != 0) /* x is gathered in pieces. */
@@ -36,7 +37,7 @@ bool ffk_tiled_takes_weights(const ffk_facts *facts, const ffk_projection *produ
 }
 
 static int64_t rank_stages(const ffk_projection *product, int32_t split) {
-    return ffk_ceil_div(ffk_ceil_div(product->weights[FFK_UP].cols, STAGE_COLS), split);
+    return ffk_ceil_div(ffk_ceil_div(product->weights[FFK_UP].cols, FFK_SWIZZLE_COLS), split);
 }
 
 /* An expert that gets more than half a tile leaves, on average, half of its last one empty. */
@@ -54,14 +55,10 @@ static int64_t tile_count(const ffk_projection *product, const ffk_config *confi
 /* Gives the ring what `shared_bytes` allow. False if that is too little, or a rank would be idle.
  */
 static bool fit(const ffk_projection *product, int64_t shared_bytes, ffk_config *config) {
-    const int64_t stage_bytes = (int64_t)(config->token_tile + config->row_tile) * STAGE_COLS * 2;
-    config->depth = (int32_t)ffk_min((shared_bytes - 2048) / stage_bytes, FFK_TILED_MAX_DEPTH);
+    const int64_t stage_bytes = ffk_tiled_stage_bytes(config->token_tile, config->row_tile);
+    config->depth = (int32_t)ffk_min((shared_bytes - 2048) / stage_bytes, FFK_RING_MAX_DEPTH);
     return config->depth >= 3 && ffk_tiled_shared_bytes(config) <= shared_bytes &&
            rank_stages(product, config->split) * (config->split - 1) < rank_stages(product, 1);
-}
-
-static double larger(double a, double b) {
-    return a > b ? a : b;
 }
 
 /* Cycles: the slowest of the blocks' own work, memory and L2, and a little of the others. The
@@ -79,9 +76,9 @@ static double estimate(const ffk_facts *facts, const ffk_projection *product,
     const double rows = config->row_tile, stages = (double)rank_stages(product, config->split);
 
     /* A warpgroup that an expert leaves without tokens rests. */
-    const double multiplied = product->experts > 0 ? larger(live, 64) : config->token_tile;
-    const double stage = larger(larger(multiplied * rows / 32, (live + 1.2 * rows) * 1.5),
-                                larger(170, 1900.0 / config->depth));
+    const double multiplied = product->experts > 0 ? ffk_larger(live, 64) : config->token_tile;
+    const double stage = ffk_larger(ffk_larger(multiplied * rows / 32, (live + 1.2 * rows) * 1.5),
+                                    ffk_larger(170, 1900.0 / config->depth));
     const double ending = config->split > 1 ? 900 + live * rows * 0.45 : live * rows * 0.18;
     const double own = (double)ffk_ceil_div(blocks, at_once) * (stages * stage + ending);
     const double memory = (double)(weights->rows * weights->cols) *
@@ -91,60 +88,69 @@ static double estimate(const ffk_facts *facts, const ffk_projection *product,
     const double l2_rate = product->experts > 0 ? 3500 : 7500;
     const double l2 = (double)blocks * stages * (live + rows) * 128 / l2_rate + ending * 0.55;
     /* Blocks that leave room for another may find it taken by their own kind. */
-    return larger(own, larger(memory, l2)) + 0.12 * (own + l2) + (leaves_room ? 100 : 0);
-}
-
-/* The cheapest configs so far, in order. */
-typedef struct ranking {
-    ffk_config *configs;
-    double costs[FFK_MAX_TILED_CONFIGS];
-    int count, capacity;
-} ranking;
-
-static void enter(ranking *best, ffk_config config, double cost) {
-    int at = best->count < best->capacity ? best->count++ : best->count;
-    for (; at > 0 && best->costs[at - 1] > cost; at--)
-        if (at < best->capacity)
-            best->costs[at] = best->costs[at - 1], best->configs[at] = best->configs[at - 1];
-    if (at < best->capacity)
-        best->costs[at] = cost, best->configs[at] = config;
+    return ffk_larger(own, ffk_larger(memory, l2)) + 0.12 * (own + l2) + (leaves_room ? 100 : 0);
 }
 
 /* An expert's tiles differ in length, so blocks that go on from tile to tile drift apart, and no
  * longer meet each other's weights in L2. Blocks of one tile start in order, but with an empty
  * ring. */
-static void enter_for_experts(ranking *best, const ffk_projection *product, ffk_config config,
+static void enter_for_experts(ffk_ranking *best, const ffk_projection *product, ffk_config config,
                               double cost) {
     const bool drifts =
         ffk_tokens_each(product) > config.token_tile / 4 && rank_stages(product, 1) >= 24;
     config.one_tile = drifts;
-    enter(best, config, cost);
+    ffk_ranking_enter(best, config, cost);
     config.one_tile = !drifts;
-    enter(best, config, cost * 1.1);
+    ffk_ranking_enter(best, config, cost * 1.1);
 }
 
-int ffk_tiled_configs(const ffk_facts *facts, const ffk_projection *product, bool invariant,
-                      ffk_config *configs, int capacity) {
+/* If `invariant`, none splits k. */
+static int list_configs(const ffk_facts *facts, const ffk_projection *product, bool invariant,
+                        ffk_config *configs, int capacity) {
     const ffk_input *input = &product->input;
     const ffk_type type = product->weights[FFK_UP].type;
     const bool listed = product->experts > 0;
     const bool ready = ffk_input_is_plain(input) && input->x.type == type &&
                        takes_rows(&input->x) && (!listed || input->x.row_bytes <= UINT32_MAX);
-    ranking best = {.configs = configs, .capacity = capacity};
+    ffk_ranking best = {.configs = configs, .capacity = (int)ffk_min(capacity, MOST_CONFIGS)};
     ffk_config config = {.kernel = FFK_KERNEL_TILED, .prepared = ready ? FFK_TYPE_NONE : type};
-    for (config.token_tile = 64; config.token_tile <= (product->epilogue.y.rows > 64 ? 128 : 64);
-         config.token_tile *= 2)
-        for (config.row_tile = 32; config.row_tile <= 256; config.row_tile *= 2)
-            for (config.split = 1; config.split <= (invariant || listed ? 1 : 4); config.split *= 2)
-                for (int share = 1; share <= 2; share++) {
-                    if (!fit(product, facts->block_shared_bytes / share - 512 * (share - 1),
-                             &config))
-                        continue;
-                    if (listed)
-                        enter_for_experts(&best, product, config,
-                                          estimate(facts, product, &config));
-                    else
-                        enter(&best, config, estimate(facts, product, &config));
-                }
+#define FFK_TILE(tokens, rows) {tokens, rows},
+    static const int32_t tiles[][2] = {FFK_TILED_VARIANTS(FFK_TILE)};
+#undef FFK_TILE
+    for (size_t i = 0; i < sizeof tiles / sizeof *tiles; i++) {
+        config.token_tile = tiles[i][0];
+        config.row_tile = tiles[i][1];
+        if (config.token_tile > tiles[0][0] && product->epilogue.y.rows <= tiles[0][0])
+            break;
+        for (config.split = 1; config.split <= (invariant || listed ? 1 : 4); config.split *= 2) {
+            for (int share = 1; share <= 2; share++) {
+                if (!fit(product, facts->block_shared_bytes / share - 512 * (share - 1), &config))
+                    continue;
+                if (listed)
+                    enter_for_experts(&best, product, config, estimate(facts, product, &config));
+                else
+                    ffk_ranking_enter(&best, config, estimate(facts, product, &config));
+            }
+        }
+    }
     return best.count;
 }
+
+static int hungriest(const ffk_projection *product, ffk_config configs[2]) {
+    configs[0] = (ffk_config){
+        .kernel = FFK_KERNEL_TILED, .prepared = product->weights[FFK_UP].type, .token_tile = 64};
+    return 1;
+}
+
+static int describe(const ffk_config *config, bool gated, char *text, size_t size) {
+    return snprintf(text, size, "%s (tokens %d, rows %d, split %d, depth %d%s)",
+                    gated ? " gated" : "", config->token_tile, config->row_tile, config->split,
+                    config->depth, config->one_tile ? ", one tile" : "");
+}
+
+const ffk_kernel_row ffk_tiled_row = {.name = "tiled",
+                                      .role = FFK_ROLE_MANY_TOKENS,
+                                      .takes = takes,
+                                      .configs = list_configs,
+                                      .hungriest = hungriest,
+                                      .describe = describe};

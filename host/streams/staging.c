@@ -9,7 +9,7 @@
 _Static_assert(FFK_MAX_MOVES == FFK_MAX_CALL_INPUTS + 1, "every input, and the scales of x");
 
 enum {
-    /* Up to here a kernel moves a view sooner than the copy engine starts to. */
+    /* Up to here a kernel moves a view sooner than a DMA transfer starts. */
     KERNEL_BYTES = 512 << 10,
     /* The matmul kernels write 16 or 32 bytes at a time, which the bus is slow to take. */
     DIRECT_BYTES = 16 << 10,

@@ -10,7 +10,7 @@
 typedef struct ffk_passage {
     void *host, *bounce, *device;
     int64_t host_pitch, pitch, bytes, rows; /* `pitch` is that of both copies. */
-    bool by_kernel;                         /* Otherwise the copy engine takes it. */
+    bool by_kernel;                         /* Otherwise a DMA transfer takes it. */
     bool bounced;                           /* It passes through the stream's pinned memory. */
     bool direct;                            /* The last kernel writes it to pinned memory. */
 } ffk_passage;

@@ -4,7 +4,7 @@
 
 #include "core/error.h"
 #include "host/api/view.h"
-#include "host/plan/products.h"
+#include "host/plan/kernels.h"
 #include "host/tune/trial.h"
 
 #include <math.h>
@@ -40,7 +40,7 @@ static double least_us(const ffk_facts *facts, const ffk_projection *product,
     const double rows = (double)(weights->rows * ffk_matrix_count(product)) / facts->processors;
     if (config->kernel == FFK_KERNEL_GENERIC)
         return rows * (double)weights->cols * (double)tokens / GENERIC_PRODUCTS_PER_US;
-    if (config->kernel != FFK_KERNEL_STREAMING || config->token_tile == 0)
+    if (ffk_kernels[config->kernel]->role != FFK_ROLE_FEW_TOKENS || config->token_tile == 0)
         return 0;
     return rows * (double)ffk_bytes_of(weights->type, weights->cols) *
            (double)ffk_ceil_div(tokens, config->token_tile) / STREAMING_BYTES_PER_US;

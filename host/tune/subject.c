@@ -32,7 +32,8 @@ static uint64_t mix_matrix(uint64_t hash, const ffk_matrix *matrix) {
     const ffk_grid *grid = &matrix->scales;
     if (matrix->type == FFK_TYPE_NONE)
         return MIX(hash, FFK_TYPE_NONE);
-    hash = MIX(hash, matrix->type, matrix->cols, matrix->row_bytes, alignment(matrix->data, 16));
+    hash = MIX(hash, matrix->type, matrix->layout, matrix->cols, matrix->row_bytes,
+               alignment(matrix->data, 16));
     if (grid->type == FFK_TYPE_NONE)
         return hash;
     return MIX(hash, grid->type, grid->block_rows, grid->block_cols, grid->row_offset,

@@ -1,2 +1,2 @@
 target_sources(ffk_objects PRIVATE
-  bank.c blueprint.c footprint.c weight_copy.c)
+  bank.c blueprint.c footprint.c pack.c weight_copy.c)

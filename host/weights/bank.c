@@ -39,6 +39,17 @@ static ffk_status check_spacing(ffk_type type, int32_t experts, int64_t stacked_
     return FFK_OK;
 }
 
+static ffk_status check_packed_spacing(const ffk_spacing *spacing, int32_t experts) {
+    if (spacing->stride != 0)
+        return ffk_fail(FFK_ERROR_INVALID, "expert_stride is set; packed weights have none");
+    for (int32_t expert = 0; spacing->pointers && expert < experts; expert++)
+        if ((uintptr_t)spacing->pointers[expert] % FFK_PACKED_ALIGNMENT != 0)
+            return ffk_fail(FFK_ERROR_INVALID,
+                            "expert_data[%d] is %p; packed weights must be aligned to %d bytes",
+                            (int)expert, spacing->pointers[expert], FFK_PACKED_ALIGNMENT);
+    return FFK_OK;
+}
+
 ffk_status ffk_read_bank(const ffk_weights *given, const char *name, int32_t experts,
                          ffk_access access, ffk_weights *weights, ffk_matrix *matrix,
                          ffk_bank_source *source) {
@@ -63,7 +74,9 @@ ffk_status ffk_read_bank(const ffk_weights *given, const char *name, int32_t exp
 
     const ffk_type_info *type = ffk_info_of(matrix->type);
     const int64_t row_values = matrix->row_bytes / type->block_bytes * type->block_values;
-    const int64_t stored_rows = weights->transposed ? matrix->cols : matrix->rows;
+    const int64_t stored_rows = weights->transposed ? matrix->cols : ffk_stored_rows(matrix);
+    if (ffk_is_packed(matrix))
+        FFK_TRY(ffk_inside(name, check_packed_spacing(&source->weights, experts)));
     FFK_TRY(ffk_inside(name, check_spacing(matrix->type, experts, stored_rows * row_values, access,
                                            &source->weights)));
     if (!first.scales)
@@ -92,7 +105,7 @@ static bool is_even(const ffk_spacing *spacing, int32_t experts) {
     for (int32_t expert = 2; expert < experts; expert++)
         if (offset_of(spacing, expert) - offset_of(spacing, expert - 1) != offset_of(spacing, 1))
             return false;
-    return offset_of(spacing, 1) > 0; /* The copy engine has no other strides. */
+    return offset_of(spacing, 1) > 0; /* TMA has no other strides. */
 }
 
 ffk_bank ffk_bank_of(const ffk_bank_source *source, int32_t experts) {

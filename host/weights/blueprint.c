@@ -163,6 +163,7 @@ static ffk_status add_experts(const ffk_sketch *sketch, ffk_layer *layer) {
 ffk_access ffk_blueprint_access(const ffk_context *context, const ffk_blueprint *blueprint,
                                 bool query) {
     return (ffk_access){.pageable = !context->facts.gpu || blueprint->storage == FFK_STORAGE_COPY,
+                        .packed = context->facts.gpu,
                         .unread = query};
 }
 

@@ -1,10 +1,12 @@
 #include "host/weights/weight_copy.h"
 
 #include "core/error.h"
+#include "host/plan/packed.h"
 
 enum {
     ROW_ALIGNMENT = 16, /* Of the widest load. */
-    STAGING_BYTES = 16 << 20
+    STAGING_BYTES = 16 << 20,
+    MOST_PADDING = 20 /* As a divisor. */
 };
 
 /* ---- Where things go ------------------------------------------------------------------------- */
@@ -29,19 +31,35 @@ static int64_t copies_of(const ffk_projection *projection) {
     return ffk_max(projection->experts, 1);
 }
 
+/* 8-bit weights whose input is rounded too are multiplied in 8 bits, which wants the file's layout.
+ */
+static bool is_worth_packing(const ffk_facts *facts, const ffk_matrix *matrix,
+                             const ffk_input *input) {
+    ffk_matrix dense = *matrix; /* As the copy has its scales. */
+    dense.scales.row_stride = matrix->scales.type != FFK_TYPE_NONE ? ffk_scale_cols(matrix) : 0;
+    dense.scales.col_stride = 1;
+    const int64_t bytes = matrix->rows * ffk_bytes_of(matrix->type, matrix->cols);
+    return facts->gpu && ffk_suits_packed_kernels(&dense) &&
+           (input->quant_type == FFK_TYPE_NONE || ffk_info_of(matrix->type)->is_block) &&
+           ffk_packed_size(matrix) - bytes <= bytes / MOST_PADDING;
+}
+
 /* Its rows directly follow those of `before` if both have one type. */
-static void place_matrix(arena *space, ffk_projection *projection, int side, ffk_type copy_type,
-                         ffk_type before) {
+static void place_matrix(arena *space, const ffk_facts *facts, ffk_projection *projection, int side,
+                         ffk_type copy_type, ffk_type before) {
     ffk_matrix *matrix = &projection->weights[side];
     if (matrix->type == FFK_TYPE_NONE)
         return;
     if (copy_type != FFK_TYPE_NONE && ffk_type_describe(matrix->type)->is_float)
         matrix->type = copy_type;
-    matrix->row_bytes = padded_row_bytes(matrix->type, matrix->cols);
+    if (ffk_is_packed(matrix) || is_worth_packing(facts, matrix, &projection->input))
+        *matrix = ffk_as_packed(matrix, NULL);
+    else
+        matrix->row_bytes = padded_row_bytes(matrix->type, matrix->cols);
     /* The GPU streams blocks only from the start of a sector. */
-    const int64_t close =
-        ffk_info_of(matrix->type)->block_values > 1 ? FFK_SECTOR_BYTES : ROW_ALIGNMENT;
-    const int64_t bytes = matrix->rows * matrix->row_bytes, stride = ffk_round_up(bytes, close);
+    const int64_t close = ffk_info_of(matrix->type)->is_block ? FFK_SECTOR_BYTES : ROW_ALIGNMENT;
+    const int64_t bytes = ffk_stored_rows(matrix) * matrix->row_bytes,
+                  stride = ffk_round_up(bytes, close);
     matrix->data =
         take(space, copies_of(projection), stride, matrix->type == before ? close : FFK_ALIGNMENT);
     projection->banks[side] = (ffk_bank){.stride.weights = projection->experts > 1 ? stride : 0};
@@ -74,14 +92,15 @@ static void place_vector(arena *space, ffk_vector *vector, int64_t length) {
         vector->data = take(space, 1, ffk_bytes_of(vector->type, length), FFK_ALIGNMENT);
 }
 
-size_t ffk_lay_out_copy(const ffk_blueprint *blueprint, void *base, ffk_layer *layer) {
+size_t ffk_lay_out_copy(const ffk_facts *facts, const ffk_blueprint *blueprint, void *base,
+                        ffk_layer *layer) {
     arena space = {base, 0};
     *layer = blueprint->layer;
     for (int i = 0; i < layer->projection_count; i++) {
         ffk_projection *projection = &layer->projections[i];
         const ffk_matrix *up = &projection->weights[FFK_UP];
-        place_matrix(&space, projection, FFK_GATE, blueprint->copy_type, FFK_TYPE_NONE);
-        place_matrix(&space, projection, FFK_UP, blueprint->copy_type,
+        place_matrix(&space, facts, projection, FFK_GATE, blueprint->copy_type, FFK_TYPE_NONE);
+        place_matrix(&space, facts, projection, FFK_UP, blueprint->copy_type,
                      projection->weights[FFK_GATE].type);
         place_scales(&space, projection, FFK_GATE);
         place_scales(&space, projection, FFK_UP);
@@ -110,7 +129,7 @@ static ffk_status copy_runs(const copier *job, void *to, int64_t to_pitch, const
 
 static ffk_status copy_rows(const copier *job, const ffk_matrix *to, const ffk_matrix *from) {
     return copy_runs(job, to->data, to->row_bytes, from->data, from->row_bytes,
-                     ffk_bytes_of(from->type, from->cols), from->rows);
+                     ffk_stored_width(from), ffk_stored_rows(from));
 }
 
 static ffk_status copy_vector(const copier *job, ffk_vector to, ffk_vector from, int64_t length) {
@@ -190,10 +209,33 @@ static ffk_status decode_in_pieces(const copier *job, const ffk_matrix *to,
     return FFK_OK;
 }
 
+static ffk_status pack(const copier *job, const ffk_matrix *to, const ffk_matrix *stored) {
+    const ffk_step step = {.kind = FFK_STEP_PACK, .pack = {.from = *stored, .to = *to, .count = 1}};
+    return ffk_stream_run(job->stream, &step, 1);
+}
+
+/* The staging memory holds all the rows, or at least a band of them. */
+static ffk_status pack_in_pieces(const copier *job, const ffk_matrix *to,
+                                 const ffk_matrix *stored) {
+    const int64_t pitch = padded_row_bytes(stored->type, stored->cols);
+    const int64_t fit = (int64_t)job->staging.bytes / pitch;
+    const int64_t rows = fit >= stored->rows ? fit : fit / FFK_PACKED_ROWS * FFK_PACKED_ROWS;
+    for (int64_t row = 0; row < stored->rows; row += rows) {
+        const ffk_matrix piece = ffk_slice_rows(stored, row, ffk_min(rows, stored->rows - row));
+        const ffk_matrix target = ffk_slice_rows(to, row, piece.rows);
+        ffk_matrix staged = piece;
+        staged.data = job->staging.data;
+        staged.row_bytes = pitch;
+        FFK_TRY(copy_rows(job, &staged, &piece));
+        FFK_TRY(pack(job, &target, &staged));
+    }
+    return FFK_OK;
+}
+
 /* One matrix on its way: as it lies in the caller's memory, and where it goes. */
 typedef struct transfer {
     ffk_matrix stored, to;
-    bool transposed, decoded, staged;
+    bool transposed, decoded, packed, staged;
 } transfer;
 
 static transfer plan_transfer(const ffk_context *context, const ffk_blueprint *blueprint,
@@ -210,7 +252,9 @@ static transfer plan_transfer(const ffk_context *context, const ffk_blueprint *b
         move.stored.cols = move.to.rows;
     }
     move.decoded = origin.transposed || move.stored.type != move.to.type;
-    move.staged = move.decoded && context->facts.gpu && origin.memory == FFK_MEMORY_HOST;
+    move.packed = move.stored.layout != move.to.layout;
+    move.staged =
+        (move.decoded || move.packed) && context->facts.gpu && origin.memory == FFK_MEMORY_HOST;
     return move;
 }
 
@@ -220,22 +264,25 @@ static size_t staging_bytes(const ffk_context *context, const ffk_blueprint *blu
     for (int i = 0; i < layer->projection_count; i++) {
         for (int side = 0; side < 2; side++) {
             const transfer move = plan_transfer(context, blueprint, layer, i, side, 0);
-            if (move.staged)
-                largest = ffk_max(largest, move.stored.rows * padded_row_bytes(move.stored.type,
-                                                                               move.stored.cols));
+            if (!move.staged)
+                continue;
+            const int64_t pitch = padded_row_bytes(move.stored.type, move.stored.cols);
+            const int64_t most = ffk_max(STAGING_BYTES, move.packed ? FFK_PACKED_ROWS * pitch : 0);
+            largest = ffk_max(largest, ffk_min(move.stored.rows * pitch, most));
         }
     }
-    return (size_t)ffk_min(largest, STAGING_BYTES);
+    return (size_t)largest;
 }
 
 static ffk_status copy_matrix(const copier *job, const transfer *move) {
     if (move->stored.type == FFK_TYPE_NONE)
         return FFK_OK;
-    if (move->staged)
-        return decode_in_pieces(job, &move->to, &move->stored, move->transposed);
     if (move->decoded)
-        return decode(job, &move->to, &move->stored, move->transposed);
-    FFK_TRY(copy_rows(job, &move->to, &move->stored));
+        return (move->staged ? decode_in_pieces : decode)(job, &move->to, &move->stored,
+                                                          move->transposed);
+    FFK_TRY((!move->packed  ? copy_rows
+             : move->staged ? pack_in_pieces
+                            : pack)(job, &move->to, &move->stored));
     return copy_scales(job, &move->to, &move->stored);
 }
 
@@ -277,9 +324,9 @@ ffk_status ffk_copy_layer(ffk_stream *stream, const ffk_blueprint *blueprint, ff
     FFK_TRY(ffk_stream_refuse_capture(
         stream, "weights cannot be copied during capture, so borrow them or create the op first"));
     FFK_TRY(ffk_block_allocate(stream->context, FFK_MEMORY_DEVICE,
-                               ffk_lay_out_copy(blueprint, NULL, layer), stream->queue,
-                               "the copy of the weights", block));
-    ffk_lay_out_copy(blueprint, block->data, layer);
+                               ffk_lay_out_copy(&stream->context->facts, blueprint, NULL, layer),
+                               stream->queue, "the copy of the weights", block));
+    ffk_lay_out_copy(&stream->context->facts, blueprint, block->data, layer);
     const ffk_status status = fill(stream, blueprint, layer);
     if (status != FFK_OK)
         ffk_block_release(stream->context, *block);

@@ -175,6 +175,11 @@ typedef struct ffk_view {
     const ffk_scales *scales; /* For the types that need them, and no others. */
 } ffk_view;
 
+typedef enum ffk_layout FFK_ENUM {
+    FFK_LAYOUT_ROWS = 0,  /* Row after row, as in a file. */
+    FFK_LAYOUT_PACKED = 1 /* As ffk_pack() wrote it. */
+} ffk_layout;
+
 /* A matrix of [outputs, inputs], as PyTorch's Linear and ggml store it. Gate and up may be
  * separate, stacked or interleaved: each is a pointer and a row stride. In an operation with
  * experts it stands for one such matrix for each, all of one shape and layout. */
@@ -197,6 +202,9 @@ typedef struct ffk_weights {
      * borrowed on a GPU and do not rise in even steps, creation copies a table of them to the
      * device. It then waits for the stream, and is refused during capture. */
     const void *const *expert_data;
+    /* Packed data is aligned to 16 bytes and has no row_stride or expert_stride: stacked experts
+     * follow each other directly. The other fields are as they were before packing. */
+    ffk_layout layout;
 } ffk_weights;
 
 /* ---- Contexts -------------------------------------------------------------------------------- */
@@ -391,7 +399,9 @@ FFK_API const char *ffk_activation_name(ffk_activation activation);
 /* Who holds the weights, and with them their scales, biases, norm weight and smoothing vectors. */
 typedef enum ffk_storage FFK_ENUM {
     /* ffk copies them from any kind of memory. Creation waits for the copy, and so for the stream,
-     * but never for the whole device. The sources may then be freed. Not during capture. */
+     * but never for the whole device. The sources may then be freed. Not during capture. A GPU
+     * packs quantised weights on the way, unless padding would add over 5%, or they are e4m3 or
+     * int8 and their input is rounded too. */
     FFK_STORAGE_COPY = 0,
     /* They stay in place, where the device can read them. ffk keeps nothing derived from them, so
      * they may be rewritten between calls, also by work queued just before. Creating and destroying
@@ -550,6 +560,32 @@ typedef struct ffk_op_info {
 } ffk_op_info;
 
 FFK_API ffk_status ffk_op_get_info(const ffk_op *op, ffk_op_info *info);
+
+/* ---- Packing --------------------------------------------------------------------------------- */
+/* A GPU multiplies quantised weights fastest once they are rearranged for its tensor cores. Copied
+ * weights are packed without asking. A runtime that owns its memory packs each matrix itself, and
+ * borrows the result with `layout` set. Gate and up are still fused if both are packed.
+ *
+ * Packing loses nothing. Separate scales and biases are neither read nor moved. The packed layout
+ * belongs to one build of ffk and one kind of device: it is no file format, so never store it.
+ *
+ * `experts` is 0 for a single matrix. A CPU and the float types have no packed layout, and get
+ * FFK_ERROR_UNSUPPORTED. */
+
+/* The size of the weights once packed. Rows are padded to a multiple of 32 and columns to one of
+ * 128; without padding it is exactly the size of the dense rows. Data pointers may be NULL. */
+FFK_API ffk_status ffk_packed_bytes(const ffk_context *context, const ffk_weights *weights,
+                                    int32_t experts, size_t *bytes);
+
+/* Queues the packing of weights that the device can read. `packed` is aligned to 16 bytes, has at
+ * least ffk_packed_bytes() and does not overlap them: to replace a matrix in place, pack it into
+ * scratch and copy that back. It may be captured. */
+FFK_API ffk_status ffk_pack(ffk_stream *stream, const ffk_weights *weights, int32_t experts,
+                            void *packed, size_t bytes);
+
+/* The reverse: writes the file's bytes of packed weights, as dense rows, expert after expert. */
+FFK_API ffk_status ffk_unpack(ffk_stream *stream, const ffk_weights *weights, int32_t experts,
+                              void *rows, size_t bytes);
 
 /* ---- Running --------------------------------------------------------------------------------- */
 

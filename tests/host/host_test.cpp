@@ -214,7 +214,8 @@ TEST(QuickOverlap, AgreesWithABitForEachByte) {
     for (int start = 0; start < 12; start++) {
         for (int shape = 0; shape < 64; shape++) {
             const int rows = shape % 4, cols = 1 + shape / 4 % 4, pitch = cols + shape / 16;
-            const ffk_matrix matrix = {memory + start, FFK_TYPE_I8, rows, cols, pitch};
+            const ffk_matrix matrix = {memory + start, FFK_TYPE_I8, FFK_LAYOUT_ROWS,
+                                       rows,           cols,        pitch};
             uint64_t bytes = 0;
             for (int i = 0; i < rows * cols; i++)
                 bytes |= uint64_t{1} << (start + i / cols * pitch + i % cols);

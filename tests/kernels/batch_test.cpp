@@ -6,10 +6,6 @@
 namespace ffk_test {
 namespace {
 
-Problem tokens_of(const Problem &whole, int64_t first, int64_t count) {
-    return {whole.layer, whole.x.slice(first, count), {}, whole.y_type};
-}
-
 class BatchTest : public DeviceTest {
   protected:
     int64_t longest_chunk(const Problem &problem) {

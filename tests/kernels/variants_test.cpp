@@ -8,20 +8,7 @@
 namespace ffk_test {
 namespace {
 
-class VariantTest : public DeviceTest {
-  protected:
-    // Fails unless a plan run since forget() has both pieces of text.
-    void expect_seen(const std::string &first, const std::string &second = "") const {
-        for (const std::string &plan : plans_run)
-            if (plan.find(first) != std::string::npos && plan.find(second) != std::string::npos)
-                return;
-        ADD_FAILURE() << "no plan had \"" << first << "\" and \"" << second << "\"";
-    }
-
-    void forget() { plans_run.clear(); }
-};
-
-FFK_SUITE_ON(Variants, VariantTest, FFK_DEVICE_CUDA);
+FFK_GPU_SUITE(Variants);
 
 TEST_P(Variants, StreamingInEachLoaderAndTile) {
     for (const ffk_type type : {BF16, F16, F32, E4M3, I8})
@@ -36,7 +23,7 @@ TEST_P(Variants, StreamingInEachLoaderAndTile) {
                             .type = type,
                             .x_type = x_type};
                 const std::string tile = text("(tokens %d,", tokens > 8 && type != F32 ? 16 : 8);
-                forget();
+                plans_run.clear();
                 check(recipe);
                 expect_seen((is_operand ? "gated " : "scaled ") + tile,
                             is_byte_type(type) ? "depth 1" : "depth 2");
@@ -68,7 +55,7 @@ TEST_P(Variants, StreamingInInt8) {
 TEST_P(Variants, StreamingInEachBlockFormat) {
     for (const ffk_type type : block_types)
         for (const int64_t tokens : {7, 13}) {
-            forget();
+            plans_run.clear();
             check({.tokens = tokens, .inputs = 8448, .outputs = 19, .type = type});
             expect_seen(tokens > 8 ? "(tokens 16," : "(tokens 8,",
                         has_feature("sm_90") ? "cluster 2" : "");
@@ -91,7 +78,7 @@ TEST_P(Variants, TiledInEachTileAndSplit) {
     constexpr int64_t shapes[][3] = {
         {33, 2056, 136}, {131, 2056, 136}, {100, 136, 6200}, {1100, 328, 2216}};
     for (const ffk_type type : {BF16, F16}) {
-        forget();
+        plans_run.clear();
         for (const auto &[tokens, inputs, outputs] : shapes) {
             Case recipe{.tokens = tokens,
                         .inputs = inputs,
@@ -149,7 +136,7 @@ TEST_P(Variants, CublasLtInEightBits) {
         recipe.type = type;
         recipe.blocks = blocks;
         recipe.quantize_input = recipe.quantize_intermediate = rounding;
-        forget();
+        plans_run.clear();
         check(recipe);
         recipe.tokens = 40;
         recipe.intermediate = 0;

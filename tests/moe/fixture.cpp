@@ -17,19 +17,19 @@ AssertionResult is_right(const Matrix &y, const MoeProblem &problem, const ffk_p
 
 void MoeTest::walk(const Case &recipe, const Mix &mix, const MoeProblem &problem,
                    const Judge &judge) {
-    if (has_failed_enough())
-        return;
-    try {
-        const MoeOperation op(device, problem.mixture, placement_of(recipe, mix));
-        MoeCall call(device, problem, recipe.call, mix.assignment);
-        walk_plans(op, call, judge);
-    } catch (const std::runtime_error &error) {
-        ADD_FAILURE() << describe(recipe, mix) << "\n" << error.what();
-    }
+    in_each_layout(recipe, [&](const Case &placed) {
+        try {
+            const MoeOperation op(device, problem.mixture, placement_of(placed, mix));
+            MoeCall call(device, problem, placed.call, mix.assignment);
+            walk_plans(op, call, judge);
+        } catch (const std::runtime_error &error) {
+            ADD_FAILURE() << describe(placed, mix) << "\n" << error.what();
+        }
+    });
 }
 
 void MoeTest::check(const Case &recipe, const Mix &mix, const MoeProblem &problem) {
-    std::optional<Expected> by_pipeline[2];
+    std::optional<Expected> by_pipeline[4];
     walk(recipe, mix, problem, [&](const Matrix &y, const ffk_plan_info &plan) {
         std::optional<Expected> &expected = by_pipeline[int(pipeline_of(plan))];
         if (!expected)

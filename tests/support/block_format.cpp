@@ -109,6 +109,12 @@ double decode_in_block(ffk_type type, const uint8_t *block, int i) {
     return block_format_of(type).decode(block, i);
 }
 
+double offset_in_block(ffk_type type, const uint8_t *block, int i) {
+    if (type == Q4_K || type == Q5_K)
+        return scale_and_lower(block, i / 32, 0);
+    return type == Q4_1 || type == Q5_1 ? read_f16(block + 2) : 0;
+}
+
 void set_block_scale(ffk_type type, uint8_t *block, double scale, double centring) {
     const BlockFormat &format = block_format_of(type);
     uint8_t *field = block + format.scale_position;

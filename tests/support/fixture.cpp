@@ -65,7 +65,8 @@ unsigned kernels_of(const ffk_plan_info &plan) {
 }
 
 Pipeline pipeline_of(const ffk_plan_info &plan) {
-    return kernels_of(plan) & cublaslt ? Pipeline::cublaslt : Pipeline::fused;
+    return Pipeline((kernels_of(plan) & cublaslt ? int(Pipeline::cublaslt) : 0) |
+                    (contains(plan.kernels, "packed") ? int(Pipeline::packed) : 0));
 }
 
 DeviceTest::DeviceTest() = default;
@@ -117,6 +118,7 @@ void DeviceTest::walk_plans(const OwnedOp &op, Call &call, const Judge &judge, S
         if (plans == Plans::few && !is_first_or_last_of_its_kind(list, plan))
             continue;
         reached_ |= kernels_of(list[plan]);
+        ran_packed_ |= contains(list[plan].kernels, "packed");
         plans_run.insert(list[plan].kernels);
         try {
             const AssertionResult verdict = judge(call.run_plan(op, plan, scratch), list[plan]);
@@ -133,19 +135,31 @@ void DeviceTest::walk_plans(const OwnedOp &op, Call &call, const Judge &judge, S
 }
 
 void DeviceTest::walk(const Case &recipe, const Problem &problem, const Judge &judge) {
-    if (has_failed_enough())
+    in_each_layout(recipe, [&](const Case &placed) {
+        try {
+            const Operation op(device, problem.layer, placed.placement);
+            Call call(device, problem, placed.call);
+            walk_plans(op, call, judge);
+        } catch (const std::runtime_error &error) {
+            ADD_FAILURE() << describe(placed) << "\n" << error.what();
+        }
+    });
+}
+
+void DeviceTest::in_each_layout(Case recipe, const std::function<void(const Case &)> &run) {
+    ran_packed_ = false;
+    if (!has_failed_enough())
+        run(recipe);
+    // Batch invariance holds within one operation, so its judges expect one layout.
+    if (!ran_packed_ || recipe.placement.storage != FFK_STORAGE_COPY ||
+        recipe.placement.layout.memory == FFK_MEMORY_HOST || recipe.options.batch_invariant || has_failed_enough())
         return;
-    try {
-        const Operation op(device, problem.layer, recipe.placement);
-        Call call(device, problem, recipe.call);
-        walk_plans(op, call, judge);
-    } catch (const std::runtime_error &error) {
-        ADD_FAILURE() << describe(recipe) << "\n" << error.what();
-    }
+    recipe.placement.storage = FFK_STORAGE_BORROW_CONSTANT;
+    run(recipe);
 }
 
 void DeviceTest::check(const Case &recipe, const Problem &problem) {
-    std::optional<Expected> by_pipeline[2];
+    std::optional<Expected> by_pipeline[4];
     walk(recipe, problem, [&](const Matrix &y, const ffk_plan_info &plan) {
         std::optional<Expected> &expected = by_pipeline[int(pipeline_of(plan))];
         if (!expected)
@@ -176,6 +190,13 @@ void DeviceTest::check_shapes(Case recipe) {
         if (!needs_down)
             check(recipe);
     }
+}
+
+void DeviceTest::expect_seen(const std::string &first, const std::string &second) const {
+    for (const std::string &plan : plans_run)
+        if (contains(plan, first) && contains(plan, second))
+            return;
+    ADD_FAILURE() << "no plan had \"" << first << "\" and \"" << second << "\"";
 }
 
 void DeviceTest::expect_reached(unsigned kernels) {

@@ -58,7 +58,11 @@ class DeviceTest : public testing::TestWithParam<ffk_device> {
     // and inputs are checked too. The recipe gives the layouts and the text of a failure.
     void walk(const Case &recipe, const Problem &problem, const Judge &judge);
 
-    // The same for any operation, except that it throws at the first fault.
+    // Calls `run`. If that walked copies which ffk had packed, calls it again with the weights
+    // borrowed, because other kernels take them in the file's layout.
+    void in_each_layout(Case recipe, const std::function<void(const Case &)> &run);
+
+    // As walk() for any operation, except that it throws at the first fault.
     void walk_plans(const OwnedOp &op, Call &call, const Judge &judge);
 
     // Walks with the float64 reference as the judge.
@@ -73,6 +77,9 @@ class DeviceTest : public testing::TestWithParam<ffk_device> {
     // the card has.
     void expect_reached(unsigned kernels);
 
+    // Fails unless one of `plans_run` has both pieces of text.
+    void expect_seen(const std::string &first, const std::string &second = "") const;
+
     bool has_feature(const char *feature) const;
 
     // Whether the test has failed often enough that more messages would only hide the first.
@@ -86,6 +93,7 @@ class DeviceTest : public testing::TestWithParam<ffk_device> {
     void walk_plans(const OwnedOp &op, Call &call, const Judge &judge, Scratch scratch);
 
     unsigned reached_ = 0;
+    bool ran_packed_ = false;
 };
 
 } // namespace ffk_test

@@ -47,4 +47,8 @@ struct Problem {
     ffk_type y_type = BF16;
 };
 
+inline Problem tokens_of(const Problem &whole, int64_t first, int64_t count) {
+    return {whole.layer, whole.x.slice(first, count), {}, whole.y_type};
+}
+
 } // namespace ffk_test

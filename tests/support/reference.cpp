@@ -1,5 +1,6 @@
 #include "tests/support/reference.h"
 
+#include "tests/support/block_format.h"
 #include "tests/support/exact_reference.h"
 #include "tests/support/parallel.h"
 #include "tests/support/stages.h"
@@ -109,10 +110,24 @@ double summation_roundoff(const Matrix &weights) {
     return f32_roundoff * std::sqrt(terms + 8 + square(truncations));
 }
 
-Batch project(Batch input, const Weights &weights, bool rounds_weights, bool rounds_sums) {
+// For each weight, the root-sum-square of what its scale and its offset contribute to it.
+std::vector<double> scale_and_offset_parts(const Matrix &matrix, int64_t row,
+                                           std::vector<double> parts) {
+    const int64_t block = block_values(matrix.type);
+    for (int64_t col = 0; col < matrix.cols && is_block_type(matrix.type); col++) {
+        const uint8_t *bytes = &matrix.bytes[bytes_of(matrix.type, row * matrix.cols + col)];
+        const double offset = offset_in_block(matrix.type, bytes, int(col % block));
+        parts[col] = std::hypot(parts[col] - offset, offset);
+    }
+    return parts;
+}
+
+Batch project(Batch input, const Weights &weights, Pipeline pipeline, bool rounds_sums) {
     const Matrix &matrix = weights.matrix;
     const ffk_type operand = operand_type(matrix);
-    const bool rounded = is_block_type(matrix.type) || (rounds_weights && matrix.scales);
+    const bool packed = includes(pipeline, Pipeline::packed) && !is_float_type(matrix.type);
+    const bool rounded =
+        is_block_type(matrix.type) || (pipeline != Pipeline::fused && matrix.scales);
     const double weight_roundoff = rounded ? unit_roundoff(operand) : 0;
     const double store_roundoff = rounds_sums ? unit_roundoff(operand) : 0;
     const double sum_roundoff = summation_roundoff(matrix);
@@ -121,12 +136,16 @@ Batch project(Batch input, const Weights &weights, bool rounds_weights, bool rou
     Batch output(input.size(), Token(matrix.rows));
     parallel_for(matrix.rows, matrix.cols * (1 + std::ssize(input) / 8), [&](int64_t row) {
         const std::vector<double> decoded = matrix.scaled_row(row);
+        const std::vector<double> parts =
+            packed ? scale_and_offset_parts(matrix, row, decoded) : std::vector<double>();
         const double bias = weights.bias ? weights.bias.at(0, row) : 0;
         for (size_t t = 0; t < input.size(); t++) {
             const auto [sum, sum_of_squares, noise] = dot(input[t], decoded);
             const double partial_square = sum_of_squares + square(sum) + square(bias);
             output[t].values[row] = sum + bias;
-            output[t].noise[row] = noise + square(weight_roundoff) * sum_of_squares +
+            const double rounded_squares =
+                sum_of_squares + (packed ? dot(input[t], parts).sum_of_squares : 0);
+            output[t].noise[row] = noise + square(weight_roundoff) * rounded_squares +
                                    square(sum_roundoff) * partial_square +
                                    square(store_roundoff * sum);
         }
@@ -186,10 +205,11 @@ void activate(Token &token, const Token *up, const Options &options) {
     }
 }
 
-Batch gate_and_up(const Batch &input, const Layer &layer, bool cublaslt) {
-    Batch up = project(input, layer.up, cublaslt, cublaslt);
+Batch gate_and_up(const Batch &input, const Layer &layer, Pipeline pipeline) {
+    const bool cublaslt = includes(pipeline, Pipeline::cublaslt);
+    Batch up = project(input, layer.up, pipeline, cublaslt);
     if (layer.gate.matrix) {
-        Batch gate = project(input, layer.gate, cublaslt, cublaslt);
+        Batch gate = project(input, layer.gate, pipeline, cublaslt);
         for_each_token(gate, [&](Token &g, int64_t row) { activate(g, &up[row], layer.options); });
         return gate;
     }
@@ -198,13 +218,13 @@ Batch gate_and_up(const Batch &input, const Layer &layer, bool cublaslt) {
     return up;
 }
 
-Batch down(Batch intermediate, const Layer &layer, bool cublaslt) {
+Batch down(Batch intermediate, const Layer &layer, Pipeline pipeline) {
     if (layer.quantize_intermediate.type != NONE)
         for_each_token(intermediate, [&](Token &token, int64_t) {
             round_operand(token, operand_type(layer.down.matrix));
             quantize(token, layer.quantize_intermediate);
         });
-    return project(std::move(intermediate), layer.down, cublaslt, false);
+    return project(std::move(intermediate), layer.down, pipeline, false);
 }
 
 Layer as_stored(Layer layer) {
@@ -227,7 +247,6 @@ Batch load_tokens(const Matrix &x) {
 }
 
 Batch through_layer(Batch batch, bool is_quantized, const Layer &layer, Pipeline pipeline) {
-    const bool cublaslt = pipeline == Pipeline::cublaslt;
     for_each_token(batch, [&](Token &token, int64_t) {
         if (layer.norm)
             normalize(token, layer);
@@ -235,8 +254,8 @@ Batch through_layer(Batch batch, bool is_quantized, const Layer &layer, Pipeline
             quantize(token, layer.quantize_input);
     });
     const Layer stored = as_stored(layer);
-    batch = gate_and_up(batch, stored, cublaslt);
-    return stored.down.matrix ? down(std::move(batch), stored, cublaslt) : batch;
+    batch = gate_and_up(batch, stored, pipeline);
+    return stored.down.matrix ? down(std::move(batch), stored, pipeline) : batch;
 }
 
 Expected as_output(Batch batch, int64_t cols, const Matrix &residual, ffk_type y_type) {

@@ -8,10 +8,17 @@ namespace ffk_test {
 // Every plan may round the input of a product to the operand type of its weights: f32 for f32, 11
 // bits for f16, and bf16 for the rest. Plans that use cuBLASLt may also round decoded 8-bit weights
 // and the sums of gate and up to that type. Any plan may round a decoded block format to it.
+// The kernels on packed weights round a scale, an offset and the decoded weight to bf16.
 enum class Pipeline {
-    fused,
-    cublaslt
+    fused = 0,
+    cublaslt = 1,
+    packed = 2,
+    cublaslt_and_packed = 3
 };
+
+constexpr bool includes(Pipeline pipeline, Pipeline part) {
+    return (int(pipeline) & int(part)) != 0;
+}
 
 struct Expected {
     int64_t rows = 0, cols = 0;

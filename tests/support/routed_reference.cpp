@@ -96,9 +96,8 @@ Batch project(const Batch &x, const Weights &weights, const Layer &expert) {
                       .norm = expert.norm,
                       .options = {.norm_epsilon = expert.options.norm_epsilon,
                                   .norm_offset = expert.options.norm_offset}};
-    // Only cuBLASLt's way with 8-bit weights, which it rounds, is allowed for.
-    return through_layer(x, false, layer,
-                         weights.matrix.scales ? Pipeline::cublaslt : Pipeline::fused);
+    // Quantised weights may be packed, or decoded for cuBLASLt, which rounds them less.
+    return through_layer(x, false, layer, Pipeline::packed);
 }
 
 // A row of x on its way through an expert to a row of y.

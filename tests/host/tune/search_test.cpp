@@ -216,7 +216,12 @@ TEST(Key, CallsWithOneKeyHaveOneListWhereverTheirDataLies) {
     const SimulatedGpu gpu;
     const ffk_planner planner{ffk_plan_list, ffk_plan_build};
     const auto matrix = [](ffk_type type, int64_t rows, uintptr_t address) {
-        return ffk_matrix{std::bit_cast<void *>(address), type, rows, 1024, bytes_of(type, 1024)};
+        return ffk_matrix{std::bit_cast<void *>(address),
+                          type,
+                          FFK_LAYOUT_ROWS,
+                          rows,
+                          1024,
+                          bytes_of(type, 1024)};
     };
     for (const ffk_type type : {BF16, F32, FFK_TYPE_Q4_0, FFK_TYPE_Q6_K}) {
         std::map<uint64_t, std::string> lists;

@@ -1,1 +1,1 @@
-target_sources(ffk_tests PRIVATE weights_test.cpp)
+target_sources(ffk_tests PRIVATE pack_test.cpp weights_test.cpp)

@@ -3,10 +3,10 @@
 
 #include "cuda/values.cuh"
 
-namespace ffk::streaming {
+namespace ffk::formats {
 
 template <ffk_type kType> struct E4m3Codes {
-    static constexpr ffk_type kOperand = kType;
+    static constexpr ffk_type kCodes = FFK_TYPE_E4M3, kOperand = kType;
 
     static FFK_DEVICE uint32_t decode_pair(uint32_t codes) {
         const __half2 pair = e4m3x2_to_f16x2(codes);
@@ -24,7 +24,7 @@ template <ffk_type kType> struct E4m3Codes {
 
 // The instruction that converts integers is slow, so codes are put under a float's exponent.
 template <ffk_type kType> struct I8Codes {
-    static constexpr ffk_type kOperand = kType;
+    static constexpr ffk_type kCodes = FFK_TYPE_I8, kOperand = kType;
 
     static FFK_DEVICE uint32_t decode_pair(uint32_t word, uint32_t selector) {
         if constexpr (kType == FFK_TYPE_F16) {
@@ -67,4 +67,4 @@ FFK_DEVICE uint2 decode_e2m1(uint32_t word) {
     return {pair(0x4140), pair(0x4342)};
 }
 
-} // namespace ffk::streaming
+} // namespace ffk::formats

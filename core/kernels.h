@@ -1,0 +1,243 @@
+/* The matmul kernels, their variants, and what each variant takes of a multiprocessor. The planner
+ * chooses by these facts and cuda/ instantiates by them, so each stands once. How a kernel is
+ * chosen is its row in host/plan/kernels.c. */
+#ifndef FFK_CORE_KERNELS_H
+#define FFK_CORE_KERNELS_H
+
+#include "core/packed.h"
+
+/* Tuning caches hold these numbers. */
+typedef enum ffk_kernel {
+    FFK_KERNEL_CPU,
+    FFK_KERNEL_GENERIC,
+    FFK_KERNEL_STREAMING,
+    FFK_KERNEL_TILED,
+    FFK_KERNEL_CUBLASLT,
+    FFK_KERNEL_PACKED_STREAMING,
+    FFK_KERNEL_PACKED_TILED,
+    FFK_KERNEL_COUNT
+} ffk_kernel;
+
+/* The forms in which a streaming kernel reads x, with rows aligned to 16 bytes. */
+typedef enum ffk_loader {
+    FFK_LOADER_PLAIN,     /* Values as they stand; int8 has a scale for each token. */
+    FFK_LOADER_NORMED,    /* With a norm whose weight has x's type, and an offset of 0 or 1. */
+    FFK_LOADER_SCALED,    /* f16 with a ue8m0 scale for every FFK_F16_GROUP columns. */
+    FFK_LOADER_ROUNDING,  /* bf16, rounded on the way to int8 with a scale for each token. */
+    FFK_LOADER_CONVERTING /* For packed weights: any float type, with any norm. */
+} ffk_loader;
+
+/* A matmul kernel and its launch. Fields that a kernel does not use are 0. The kernel, `split` and
+ * `cluster` alone fix the order of the sums. */
+typedef struct ffk_config {
+    ffk_kernel kernel;
+    ffk_loader loader;
+    ffk_type prepared;  /* The type in which a prepare step leaves x, if one comes first. */
+    int32_t token_tile; /* Tokens that a block multiplies at once. */
+    int32_t split;      /* Split-K: over a streaming block's warps, or a tiled cluster's blocks. */
+    int32_t depth;      /* Steps or stages whose loads are kept in flight. */
+    int32_t cluster;    /* Streaming kernel: blocks of `split` warps that share out k, if not 0. */
+    int32_t ahead;      /* Streaming kernels: further steps that each warp prefetches into L2. */
+    /* If not 0, the weights are staged in scratch first, this many rows or experts at a time:
+     * decoded for cuBLASLt, or packed for the packed tiled kernel. */
+    int32_t chunk;
+    int32_t row_tile;  /* Rows of the weights, gate's and up's, that a block multiplies at once. */
+    int32_t one_tile;  /* Tiled kernels: 1 if a block takes one tile and is not persistent. */
+    int32_t algorithm; /* cuBLASLt: a place in its heuristic's list. Past the end means the last. */
+    int32_t x_depth;   /* Packed tiled kernel: stages of x, which has a ring of its own. */
+    int32_t resident;  /* Packed tiled kernel: persistent blocks on each multiprocessor. */
+} ffk_config;
+
+enum {
+    FFK_GENERIC_TOKENS = 4,
+    FFK_F16_GROUP = 8,
+    FFK_SECTOR_BYTES = 32,
+    FFK_CUBLASLT_ALGORITHMS = 8,
+    FFK_FP8_BLOCK = 128, /* The one size of block that cuBLASLt scales FP8 in. */
+
+    FFK_RING_MAX_DEPTH = 16,
+    FFK_RING_BARRIER_BYTES = 2 * FFK_RING_MAX_DEPTH * 8,
+    FFK_SWIZZLE_COLS = 64,   /* 16-bit values in a row of TMA's 128-byte swizzle. */
+    FFK_SWIZZLE_BYTES = 1024 /* After which it repeats, and to which its stages are aligned. */
+};
+
+/* ---- Streaming: a few tokens, on weights in the file's layout -------------------------------- */
+
+enum {
+    FFK_STREAMING_ROWS = 16, /* Of a block. With a gate, 8 rows of up and the same 8 of gate. */
+    FFK_STREAMING_WARP_GROUP = 2, /* A block has a multiple of this many warps; or one, in MoE. */
+    FFK_STREAMING_MAX_CLUSTER = 4,
+    FFK_STREAMING_MAX_WARPS = 16
+};
+
+typedef struct ffk_streaming_variant {
+    ffk_type weights, x;
+    ffk_loader loader;
+    int token_tile, depth;
+    bool listed; /* It takes its tiles from a work list. */
+} ffk_streaming_variant;
+
+/* Each pair of a format and a loader is built in all these variants. Others would spill. */
+static FFK_CONSTEXPR bool ffk_streaming_has(ffk_streaming_variant variant) {
+    const bool plain = variant.loader == FFK_LOADER_PLAIN || variant.loader == FFK_LOADER_SCALED;
+    if (variant.token_tile > (variant.weights == FFK_TYPE_F32 ? 8 : 16))
+        return false;
+    if (variant.listed)
+        return plain && variant.depth == 1;
+    const bool deep = ffk_is_float(variant.weights) && (plain || variant.token_tile == 8);
+    return variant.depth <= (deep ? 2 : 1);
+}
+
+/* The columns that a warp takes at once: 128 bytes of a row, or 136 to 210 of a block format. */
+static FFK_CONSTEXPR int ffk_streaming_step_cols(ffk_type weights) {
+    if (!ffk_is_block(weights))
+        return 128 / ffk_block_bytes(weights);
+    return ffk_code_bits(weights) == 8 ? 128 : 256;
+}
+
+/* Shared memory for one row of a step of a block format, wherever in a sector it starts. An odd
+ * number of 16 bytes puts the rows on different banks. */
+static FFK_CONSTEXPR int ffk_streaming_pitch(ffk_type weights) {
+    const int blocks = ffk_streaming_step_cols(weights) / ffk_block_values(weights);
+    return ((blocks * ffk_block_bytes(weights) + FFK_SECTOR_BYTES + 15) / 16 | 1) * 16;
+}
+
+/* The registers that a thread gets, from those that hold its loads in flight and its sums. 64 let a
+ * multiprocessor keep 32 warps, which one group of 8 tokens just allows. With 36 warps, all the
+ * blocks of one token's experts are often resident at once. */
+static FFK_CONSTEXPR int ffk_streaming_registers(ffk_streaming_variant variant) {
+    const ffk_type type = variant.weights;
+    const int groups = variant.token_tile / 8;
+    const int x_row = ffk_streaming_step_cols(type) * ffk_block_bytes(variant.x) / 16;
+    const int weights = ffk_is_block(type)   ? (ffk_block_values(type) == 256 ? 22 : 14)
+                        : ffk_is_float(type) ? 16
+                                             : 20;
+    const int beside_x = variant.loader == FFK_LOADER_NORMED   ? x_row
+                         : variant.loader == FFK_LOADER_SCALED ? 4
+                                                               : 0;
+    const int converting = variant.loader == FFK_LOADER_PLAIN ? 0
+                           : variant.x == FFK_TYPE_F16        ? 5 * groups
+                                                              : 4 * groups - 4;
+    const int held = variant.depth * (weights + groups * x_row + beside_x) + converting +
+                     (type == FFK_TYPE_F32 ? 16 : 4 * groups);
+    return variant.listed && held <= 28 ? 56
+           : held <= 40 && groups == 1  ? 64
+           : held <= 42                 ? 72
+           : held <= 50                 ? 80
+           : held <= 60                 ? 96
+                                        : 128;
+}
+
+/* ---- Tiled: bf16 and f16 on Hopper ----------------------------------------------------------- */
+
+/* X(token tile, row tile) */
+/* clang-format off */
+#define FFK_TILED_VARIANTS(X)                                                                      \
+    X(64, 32) X(64, 64) X(64, 128) X(64, 256) X(128, 32) X(128, 64) X(128, 128) X(128, 256)
+/* clang-format on */
+
+static FFK_CONSTEXPR int ffk_tiled_stage_bytes(int token_tile, int row_tile) {
+    return (token_tile + row_tile) * FFK_SWIZZLE_COLS * 2;
+}
+
+/* Sums that pass through the ring are padded, to put a warp's rows on different banks. */
+static FFK_CONSTEXPR int ffk_tiled_spill_pitch(int row_tile) {
+    return row_tile + 8;
+}
+
+/* The ring, which at the end of a tile may hold its sums; room to align it; and the barriers. */
+static inline int32_t ffk_tiled_shared_bytes(const ffk_config *config) {
+    const int32_t ring =
+        config->depth * ffk_tiled_stage_bytes(config->token_tile, config->row_tile);
+    const int32_t sums = config->token_tile * ffk_tiled_spill_pitch(config->row_tile) * 4;
+    return (ring > sums ? ring : sums) + FFK_SWIZZLE_BYTES + FFK_RING_BARRIER_BYTES;
+}
+
+/* ---- Packed streaming: a few tokens, on packed weights --------------------------------------- */
+
+/* X(token tile, row tile) */
+#define FFK_PACKED_STREAMING_VARIANTS(X) X(8, 16) X(8, 32) X(16, 16) X(16, 32)
+
+enum {
+    /* A token's step in shared memory, padded so that ldmatrix meets no bank conflict. */
+    FFK_PACKED_X_PITCH = FFK_PACKED_COLS * 2 + 16
+};
+
+static FFK_CONSTEXPR int ffk_packed_streaming_warp_bytes(int token_tile) {
+    return token_tile * (FFK_PACKED_X_PITCH + 4); /* With each token's sum of squares. */
+}
+
+static FFK_CONSTEXPR int ffk_packed_streaming_registers(ffk_type weights, int token_tile,
+                                                        int row_tile) {
+    const bool lean = ffk_code_bits(weights) == 4 && ffk_block_values(weights) < 256;
+    if (row_tile == 16)
+        return token_tile == 8 ? 64 : 72;
+    return token_tile == 8 ? (lean ? 80 : 96) : (lean ? 96 : 128);
+}
+
+/* ---- Packed tiled: every larger batch, on Hopper --------------------------------------------- */
+
+/* X(token tile, most warpgroups, warps that gather x, registers, columns in a stage of x) */
+/* clang-format off */
+#define FFK_PACKED_TILED_NARROW(X)                                                                 \
+    X(16,  4, 1, 80,  128)                                                                         \
+    X(32,  4, 1, 80,  128)                                                                         \
+    X(48,  4, 1, 96,  128)
+#define FFK_PACKED_TILED_MIDDLE(X)                                                                 \
+    X(64,  4, 1, 96,  128)                                                                         \
+    X(96,  3, 2, 128, 128)                                                                         \
+    X(128, 3, 2, 128, 128)
+#define FFK_PACKED_TILED_WIDE(X)                                                                   \
+    X(144, 2, 3, 168, 64)                                                                          \
+    X(192, 2, 3, 168, 64)                                                                          \
+    X(256, 2, 2, 168, 64)
+#define FFK_PACKED_TILED_VARIANTS(X)                                                               \
+    FFK_PACKED_TILED_NARROW(X) FFK_PACKED_TILED_MIDDLE(X) FFK_PACKED_TILED_WIDE(X)
+/* clang-format on */
+
+enum {
+    FFK_WARPGROUP_ROWS = 64,
+    FFK_PACKED_TILED_MAX_SPLIT = 8
+};
+
+typedef struct ffk_packed_tiled_variant {
+    int token_tile, most_warpgroups, gatherers, registers, x_cols;
+} ffk_packed_tiled_variant;
+
+/* The narrowest variant that holds the tokens, or else the widest. */
+static FFK_CONSTEXPR ffk_packed_tiled_variant ffk_packed_tiled_variant_for(int64_t tokens) {
+    ffk_packed_tiled_variant variant = {0, 0, 0, 0, 0};
+#define FFK_ROW(...)                                                                               \
+    if (variant.token_tile < tokens) {                                                             \
+        const ffk_packed_tiled_variant next = {__VA_ARGS__};                                       \
+        variant = next;                                                                            \
+    }
+    FFK_PACKED_TILED_VARIANTS(FFK_ROW)
+#undef FFK_ROW
+    return variant;
+}
+
+/* Beside the warpgroups, one warp feeds the weights and the others x. Registers can be traded only
+ * between whole warpgroups. */
+static FFK_CONSTEXPR int ffk_packed_tiled_warps(ffk_packed_tiled_variant variant, int warpgroups) {
+    return 4 * warpgroups + (variant.gatherers == 1 ? 2 : 4);
+}
+
+static inline int32_t ffk_packed_tiled_x_stage_bytes(int32_t token_tile) {
+    return token_tile * ffk_packed_tiled_variant_for(token_tile).x_cols * 2;
+}
+
+static inline int32_t ffk_packed_tiled_weight_stage_bytes(ffk_type type, int32_t row_tile) {
+    return row_tile / FFK_PACKED_ROWS * ffk_packed_window_bytes(type);
+}
+
+/* The two rings, which under split-K hold the sums in the end; room to align them; the barriers. */
+static inline int32_t ffk_packed_tiled_shared_bytes(ffk_type type, const ffk_config *config) {
+    const int32_t rings =
+        config->x_depth * ffk_packed_tiled_x_stage_bytes(config->token_tile) +
+        config->depth * ffk_packed_tiled_weight_stage_bytes(type, config->row_tile);
+    const int32_t sums = config->split > 1 ? config->token_tile * config->row_tile * 4 : 0;
+    return (rings > sums ? rings : sums) + FFK_SWIZZLE_BYTES + 2 * FFK_RING_BARRIER_BYTES;
+}
+
+#endif

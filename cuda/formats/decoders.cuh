@@ -1,0 +1,202 @@
+// The decoder of each quantised format, which all kernels share. A block is taken apart a piece at
+// a time: piece `t` of a group of 32 values. A format has its Row, and:
+//
+//   codes()          the piece's 8 codes, a byte each
+//   kZero, kSigned   the code that stands for 0, and whether codes are two's complement
+//   place()          where in the block the bits of one code lie
+//   kHeaderAt        where the bytes that are not codes start
+//   header()         those of them that a group needs. Nothing waits for the loads.
+//   factors()        a value is scale * (code - kZero), plus offset if kHasOffset
+//
+// `read` takes offsets from the start of the block. eight(at, lane_at, shift) gives the 8 bytes at
+// at + lane_at, shifted right as one number; `lane_at` is a multiple of 8. Products here are exact,
+// so the CPU's decoders give the same bits.
+#pragma once
+
+#include "cuda/formats/row.cuh"
+
+namespace ffk::formats {
+
+constexpr int kGroupValues = 32;
+constexpr uint32_t kEachByte = 0x01010101;
+
+struct Factors {
+    float scale, offset = 0.0f;
+};
+
+// Counted in bits: where a code's low part starts, and where the rest does. The low part is a
+// nibble, or the whole of an 8-bit code.
+struct Place {
+    int low, high = 0;
+};
+
+// Nibbles come in runs of bytes: first the low ones of a run, and then its high ones.
+FFK_DEVICE int nibble_place(int at, int run, int i) {
+    return (at + i / (2 * run) * run + i % run) * 8 + i / run % 2 * 4;
+}
+
+FFK_DEVICE uint2 masked(uint2 words, uint32_t byte_mask) {
+    return {words.x & byte_mask * kEachByte, words.y & byte_mask * kEachByte};
+}
+
+FFK_DEVICE uint2 merged(uint2 low, uint2 high, int shift) {
+    return {low.x | high.x << shift, low.y | high.y << shift};
+}
+
+FFK_DEVICE float float_of_f16(uint32_t bits) {
+    return __half2float(__ushort_as_half(static_cast<uint16_t>(bits)));
+}
+
+// The low nibbles of 16 bytes are the first half of a group, and the high nibbles the second.
+template <class Read> FFK_DEVICE uint2 nibbles(const Read &read, int at, int t) {
+    return masked(read.eight(at, t % 2 * 8, t / 2 * 4), 15);
+}
+
+// d, then m if there is an offset, then a fifth bit for each code if there are five, then nibbles.
+template <ffk_type kType, class Facts = Row<kType>> struct Small : Facts {
+    static constexpr int kHeaderAt = 0, kFifthAt = Facts::kHasOffset ? 4 : 2;
+    static constexpr int kZero = Facts::kHasOffset ? 0 : 1 << (Facts::kBits - 1);
+    static constexpr bool kSigned = false;
+
+    template <class Read> static FFK_DEVICE uint2 codes(const Read &read, int, int t) {
+        const uint2 low = nibbles(read, Facts::kBytes - 16, t);
+        // The product puts copies of four bits 7 apart, which leaves bit i at the start of byte i.
+        const uint32_t bits = Facts::kBits == 5 ? read.one(kFifthAt + t) : 0;
+        return merged(low, masked({bits % 16 * 0x204081, bits / 16 * 0x204081}, 1), 4);
+    }
+    static FFK_DEVICE Place place(int i) {
+        return {nibble_place(Facts::kBytes - 16, 16, i), kFifthAt * 8 + i};
+    }
+
+    struct Header {
+        uint32_t d, m;
+    };
+    template <class Read> static FFK_DEVICE Header header(const Read &read, int) {
+        return {read.two(0), Facts::kHasOffset ? read.two(2) : 0u};
+    }
+    static FFK_DEVICE Factors factors(Header header, int, int) {
+        return {float_of_f16(header.d), float_of_f16(header.m)};
+    }
+};
+
+using Q4_0 = Small<FFK_TYPE_Q4_0>;
+using Q4_1 = Small<FFK_TYPE_Q4_1>;
+using Q5_0 = Small<FFK_TYPE_Q5_0>;
+using Q5_1 = Small<FFK_TYPE_Q5_1>;
+
+// d, then codes.
+struct Q8_0 : Small<FFK_TYPE_Q8_0> {
+    static constexpr int kZero = 0;
+    static constexpr bool kSigned = true;
+
+    template <class Read> static FFK_DEVICE uint2 codes(const Read &read, int, int t) {
+        return read.eight(2, t * 8, 0);
+    }
+    static FFK_DEVICE Place place(int i) { return {(2 + i) * 8}; }
+};
+
+// e, then nibbles. A code stands for twice its e2m1 value, and the scale is 2^(e - 128).
+struct MXFP4 : Row<FFK_TYPE_MXFP4> {
+    static constexpr int kHeaderAt = 0, kZero = 0;
+    static constexpr bool kSigned = false;
+
+    template <class Read> static FFK_DEVICE uint2 codes(const Read &read, int, int t) {
+        return nibbles(read, 1, t);
+    }
+    static FFK_DEVICE Place place(int i) { return {nibble_place(1, 16, i)}; }
+
+    using Header = uint32_t;
+    template <class Read> static FFK_DEVICE Header header(const Read &read, int) {
+        return read.one(0);
+    }
+    static FFK_DEVICE Factors factors(Header e, int, int) {
+        return {__uint_as_float(e < 2 ? 0x200000u << e : (e - 1) << 23)};
+    }
+};
+
+// d, dmin, 12 bytes of scales and mins, 32 bytes of fifth bits if there are five, then nibbles.
+template <ffk_type kType, class Facts = Row<kType>> struct WithMins : Facts {
+    static constexpr int kHeaderAt = 0, kNibblesAt = Facts::kBytes - 128, kZero = 0;
+    static constexpr bool kSigned = false;
+
+    template <class Read> static FFK_DEVICE uint2 codes(const Read &read, int group, int t) {
+        const uint2 low = masked(read.eight(kNibblesAt + group / 2 * 32, t * 8, group % 2 * 4), 15);
+        return Facts::kBits == 4 ? low : merged(low, masked(read.eight(16, t * 8, group), 1), 4);
+    }
+    static FFK_DEVICE Place place(int i) {
+        return {nibble_place(kNibblesAt, 32, i), (16 + i % 32) * 8 + i / 32};
+    }
+
+    struct Header {
+        uint2 head, tail;
+    };
+    template <class Read> static FFK_DEVICE Header header(const Read &read, int) {
+        return {read.eight(0, 0, 0), read.eight(8, 0, 0)};
+    }
+
+    // Scales and mins have 6 bits. Those of the first four groups have a byte each, whose top two
+    // bits belong to the last four.
+    static FFK_DEVICE Factors factors(Header header, int group, int) {
+        const auto six_bits = [&](uint32_t own, uint32_t shared) {
+            const uint32_t four = group < 4
+                                      ? own & 63 * kEachByte
+                                      : (shared & 15 * kEachByte) | (own >> 2 & 48 * kEachByte);
+            return static_cast<float>(static_cast<uint8_t>(four >> ((group & 3) * 8)));
+        };
+        const float2 d = __half22float2(bit_cast<__half2>(header.head.x));
+        return {d.x * six_bits(header.head.y, header.tail.y),
+                -(d.y * six_bits(header.tail.x, header.tail.y >> 4))};
+    }
+};
+
+using Q4_K = WithMins<FFK_TYPE_Q4_K>;
+using Q5_K = WithMins<FFK_TYPE_Q5_K>;
+
+// 128 bytes of nibbles, 64 of top bits, a further signed scale for each half of a group, then d.
+// Formats with groups of 16 also give the two factors of their scale apart.
+struct Q6_K : Row<FFK_TYPE_Q6_K> {
+    static constexpr int kHeaderAt = 192, kZero = 32;
+    static constexpr bool kSigned = false;
+
+    template <class Read> static FFK_DEVICE uint2 codes(const Read &read, int group, int t) {
+        return merged(
+            masked(read.eight(group / 4 * 64 + group % 2 * 32, t * 8, group % 4 / 2 * 4), 15),
+            masked(read.eight(128 + group / 4 * 32, t * 8, group % 4 * 2), 3), 4);
+    }
+    static FFK_DEVICE Place place(int i) {
+        return {nibble_place(0, 64, i), (128 + i / 128 * 32 + i % 32) * 8 + i % 128 / 32 * 2};
+    }
+
+    struct Header {
+        uint32_t d, halves;
+    };
+    template <class Read> static FFK_DEVICE Header header(const Read &read, int group) {
+        return {read.two(208), read.two(192 + 2 * group)};
+    }
+    static FFK_DEVICE float block_scale(Header header) { return float_of_f16(header.d); }
+    static FFK_DEVICE float piece_scale(Header header, int t) {
+        return static_cast<int8_t>(header.halves >> t / 2 * 8);
+    }
+    static FFK_DEVICE Factors factors(Header header, int, int t) {
+        return {block_scale(header) * piece_scale(header, t)};
+    }
+};
+
+// Bare bytes, whose scales are a plane of their own. A group of 32 serves as their block.
+template <ffk_type kType> struct Bytes : Row<kType> {
+    static constexpr int kValues = kGroupValues, kBytes = kGroupValues, kHeaderAt = 0, kZero = 0;
+    static constexpr bool kSigned = Row<kType>::kCode == FFK_CODE_INTEGER;
+
+    template <class Read> static FFK_DEVICE uint2 codes(const Read &read, int, int t) {
+        return read.eight(0, t * 8, 0);
+    }
+    static FFK_DEVICE Place place(int i) { return {i * 8}; }
+
+    struct Header {};
+    template <class Read> static FFK_DEVICE Header header(const Read &, int) { return {}; }
+};
+
+using E4M3 = Bytes<FFK_TYPE_E4M3>;
+using I8 = Bytes<FFK_TYPE_I8>;
+
+} // namespace ffk::formats

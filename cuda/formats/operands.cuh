@@ -1,0 +1,135 @@
+// Packed weights as the bf16 operand of mma and wgmma, at 1.2 to 2.5 instructions a weight.
+//
+// A lane works on a row of each of two strips, the upper and the lower. The four lanes of a quad
+// have the same rows, so each works out the scales of one of the step's four groups, and they pass
+// them round.
+#pragma once
+
+#include "cuda/formats/codes.cuh"
+#include "cuda/formats/packed.cuh"
+
+namespace ffk::formats {
+
+// A lane's share of one step of a strip, as it is stored.
+template <class Format> struct Strip {
+    uint32_t words[Format::kBits];
+    typename Format::Header header; // That of group t.
+};
+
+// One group of 32 columns: the registers of two k16 instructions.
+struct GroupOperands {
+    uint32_t words[8];
+};
+
+// Multiplies the upper row by the low half of `scales`, and the lower row by the high half.
+FFK_DEVICE void scale_rows(GroupOperands &operands, __nv_bfloat162 scales) {
+#pragma unroll
+    for (int i = 0; i < 8; i++)
+        operands.words[i] = bit_cast<uint32_t>(
+            __hmul2(bit_cast<__nv_bfloat162>(operands.words[i]),
+                    i % 2 == 0 ? __low2bfloat162(scales) : __high2bfloat162(scales)));
+}
+
+template <class Format> class Operands {
+    using Pairs = typename Packed<Format>::Pairs;
+    static constexpr bool kIntegers = Format::kCode == FFK_CODE_INTEGER;
+    static constexpr int kScales = Format::kGroup == 16 ? 2 : 1; // Of a group.
+
+    // As a bf16, a bit pattern n below 256 is n * 2^-133. So a masked code is a number already, and
+    // one fused multiply-add scales and offsets a pair, with one rounding. The scale is raised as
+    // far as the largest one, 2^23, allows, which leaves weights 2^29 too small.
+    static constexpr float kRaise = 0x1p104f, kShrink = 0x1p-29f;
+
+  public:
+    // What the sums are multiplied by in the end.
+    static constexpr float kUndo = !kIntegers ? 1.0f : Format::kIsBlock ? 1 / kShrink : 0x1p6f;
+
+    // Without a block's scales the operands are the bare codes, exactly.
+    FFK_DEVICE Operands(const Strip<Format> &upper, const Strip<Format> &lower, unsigned step) {
+        if constexpr (Format::kIsBlock) {
+            const int group = Packed<Format>::group_in_block(step, threadIdx.x % 4);
+#pragma unroll
+            for (int i = 0; i < kScales; i++)
+                set_factors(i, Format::factors(upper.header, group, 2 * i),
+                            Format::factors(lower.header, group, 2 * i));
+        }
+    }
+
+    FFK_DEVICE GroupOperands group(const Strip<Format> &upper, const Strip<Format> &lower,
+                                   int index) const {
+        GroupOperands operands;
+        Pair scales[kScales] = {}, offsets = {};
+        if constexpr (Format::kIsBlock) {
+#pragma unroll
+            for (int i = 0; i < kScales; i++)
+                scales[i] = from_lane(scales_[i], index);
+            if constexpr (Format::kHasOffset)
+                offsets = from_lane(offsets_, index);
+        }
+#pragma unroll
+        for (int i = 0; i < 8; i++)
+            operands.words[i] =
+                bit_cast<uint32_t>(decode(i % 2 == 0 ? upper : lower, i % 2, 4 * index + i / 2,
+                                          scales[i / 4 % kScales], offsets));
+        return operands;
+    }
+
+  private:
+    using Pair = __nv_bfloat162;
+
+    static FFK_DEVICE Pair pair_of(uint32_t bits) { return bit_cast<Pair>(bits); }
+    static FFK_DEVICE Pair both(float value) { return __float2bfloat162_rn(value); }
+    static FFK_DEVICE Pair of_row(Pair rows, int row) {
+        return row == 0 ? __low2bfloat162(rows) : __high2bfloat162(rows);
+    }
+    static FFK_DEVICE Pair from_lane(Pair own, int lane) {
+        return pair_of(__shfl_sync(kAllLanes, bit_cast<uint32_t>(own), lane, 4));
+    }
+
+    FFK_DEVICE void set_factors(int i, Factors upper, Factors lower) {
+        const Pair scales = __floats2bfloat162_rn(upper.scale, lower.scale);
+        scales_[i] = kIntegers ? __hmul2(scales, both(kRaise)) : scales;
+        if constexpr (Format::kHasOffset) {
+            // The offset makes up for the rounding of the scale at the middle code, which halves
+            // it.
+            constexpr float kMiddle = ((1 << Format::kBits) - 1) / 2.0f;
+            const float2 rounded = __bfloat1622float2(scales);
+            offsets_ =
+                __hmul2(__floats2bfloat162_rn(fmaf(upper.scale - rounded.x, kMiddle, upper.offset),
+                                              fmaf(lower.scale - rounded.y, kMiddle, lower.offset)),
+                        both(kShrink));
+        }
+    }
+
+    // `scales` and `offsets` hold both rows'. What is done to them here is done once for a group.
+    static FFK_DEVICE Pair decode(const Strip<Format> &strip, int row, int pair,
+                                  [[maybe_unused]] Pair scales, [[maybe_unused]] Pair offsets) {
+        if constexpr (!kIntegers && Format::kBits == 8) {
+            return pair_of(
+                E4m3Codes<FFK_TYPE_BF16>::decode_pair(strip.words[pair / 2] >> pair % 2 * 16));
+        } else if constexpr (!kIntegers) {
+            // Two products, because one could not span the range of a ue8m0 scale.
+            return __hmul2(__hmul2(pair_of(Pairs::tiny_bf16(strip.words, pair)), both(0x1p127f)),
+                           of_row(scales, row));
+        } else if constexpr (!Format::kIsBlock) {
+            return __hfma2(pair_of(Pairs::stored(strip.words, pair)), both(0x1p127f), both(-2.0f));
+        } else {
+            constexpr uint32_t kZero = Format::kSigned ? 128 : Format::kZero;
+            static_assert((kZero & (kZero - 1)) == 0, "or the offset would be rounded");
+            if constexpr (!Format::kHasOffset)
+                offsets = __hmul2(scales, pair_of((0x8000 | kZero) * kEachHalf));
+            // Every other nibble is left where it is, 16 times too large, which saves its shift.
+            const bool raised = Format::kBits == 4 && pair % 2 == 1;
+            const uint32_t codes =
+                raised ? strip.words[pair / 4] >> (pair % 4 - 1) * 4 & 0xf0 * kEachHalf
+                       : Pairs::stored(strip.words, pair);
+            return __hfma2(pair_of(codes),
+                           of_row(raised ? __hmul2(scales, both(0x1p-4f)) : scales, row),
+                           of_row(offsets, row));
+        }
+    }
+
+    Pair scales_[kScales], offsets_;
+};
+
+} // namespace ffk::formats

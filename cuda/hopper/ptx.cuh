@@ -1,0 +1,107 @@
+// Inline PTX for mbarriers and TMA. It compiles for sm_90a alone.
+#pragma once
+
+#include <cuda.h>
+
+#include "cuda/ptx.cuh"
+
+namespace ffk::hopper {
+
+// ---- mbarriers ----------------------------------------------------------------------------------
+
+FFK_DEVICE void barrier_init(uint64_t *barrier, int arrivals) {
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(shared_address(barrier)), "r"(arrivals)
+                 : "memory");
+}
+
+// Lets TMA see barriers that were just initialised.
+FFK_DEVICE void publish_barriers() {
+    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+}
+
+FFK_DEVICE void barrier_arrive(uint64_t *barrier) {
+    asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(shared_address(barrier)) : "memory");
+}
+
+FFK_DEVICE void barrier_arrive_expecting(uint64_t *barrier, uint32_t bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(shared_address(barrier)),
+                 "r"(bytes)
+                 : "memory");
+}
+
+FFK_DEVICE void barrier_wait(uint64_t *barrier, uint32_t parity) {
+    asm volatile("{ .reg .pred done; again: mbarrier.try_wait.parity.shared.b64 done, [%0], %1; "
+                 "@!done bra again; }" ::"r"(shared_address(barrier)),
+                 "r"(parity)
+                 : "memory");
+}
+
+// ---- TMA ----------------------------------------------------------------------------------------
+
+// True in one lane, in a way that lets the compiler keep a copy's operands in uniform registers.
+FFK_DEVICE bool elect_one() {
+    uint32_t elected;
+    asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }"
+                 : "=r"(elected));
+    return elected != 0;
+}
+
+FFK_DEVICE void prefetch_map(const CUtensorMap *map) {
+    asm volatile("prefetch.tensormap [%0];" ::"l"(map));
+}
+
+// Copies the box at (row, col), with zeros for what lies outside the matrix. A map that is kStacked
+// has several matrices.
+template <bool kStacked>
+FFK_DEVICE void copy_box(void *shared, const CUtensorMap *map, [[maybe_unused]] int matrix,
+                         unsigned row, unsigned col, uint64_t *barrier) {
+    if constexpr (kStacked)
+        asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes "
+                     "[%0], [%1, {%2, %3, %4}], [%5];" ::"r"(shared_address(shared)),
+                     "l"(map), "r"(col), "r"(row), "r"(matrix), "r"(shared_address(barrier))
+                     : "memory");
+    else
+        asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes "
+                     "[%0], [%1, {%2, %3}], [%4];" ::"r"(shared_address(shared)),
+                     "l"(map), "r"(col), "r"(row), "r"(shared_address(barrier))
+                     : "memory");
+}
+
+// A plain run of bytes. Both addresses and the size are multiples of 16.
+FFK_DEVICE void copy_bulk(void *shared, const void *global, uint32_t bytes, uint64_t *barrier) {
+    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes "
+                 "[%0], [%1], %2, [%3];" ::"r"(shared_address(shared)),
+                 "l"(global), "r"(bytes), "r"(shared_address(barrier))
+                 : "memory");
+}
+
+// ---- cp.async, for the gathers that TMA cannot do -----------------------------------------------
+
+// As copy_async(), of 16 zeros. `global` is any valid address.
+FFK_DEVICE void copy_zeros_async(void *shared, const void *global) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, 0;" ::"r"(shared_address(shared)),
+                 "l"(global)
+                 : "memory");
+}
+
+// This thread arrives once its copies have landed.
+FFK_DEVICE void barrier_arrive_after_copies(uint64_t *barrier) {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(barrier))
+                 : "memory");
+}
+
+// Lets wgmma see what such copies wrote.
+FFK_DEVICE void publish_copies() {
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+// ---- Moving registers between the warpgroups of a block -----------------------------------------
+
+template <int kRegisters> FFK_DEVICE void give_up_registers() {
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+template <int kRegisters> FFK_DEVICE void claim_registers() {
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+
+} // namespace ffk::hopper

@@ -1,0 +1,79 @@
+// A ring of stages in shared memory, between the warps that feed it and those that multiply. Each
+// stage has an mbarrier that says it is filled, and one that says it is drained.
+#pragma once
+
+#include "core/kernels.h"
+#include "cuda/hopper/ptx.cuh"
+
+namespace ffk::hopper {
+
+// A position in a ring, and how often it has gone round, modulo 2.
+struct Cursor {
+    unsigned stage = 0, lap = 0;
+};
+
+FFK_DEVICE char *align_to_swizzle(char *shared) {
+    return shared + (-shared_address(shared) & (FFK_SWIZZLE_BYTES - 1));
+}
+
+// The same address in shared memory, which ptxas then keeps in a uniform register. Otherwise it
+// works the address out again in every turn of a loop, from a special register that is slow to read.
+template <class Value> FFK_DEVICE Value *held_shared(Value *shared) {
+    return static_cast<Value *>(__cvta_shared_to_generic(
+        static_cast<uint32_t>(uniform(static_cast<int>(shared_address(shared))))));
+}
+
+class Ring {
+  public:
+    // `barriers` has room for 2 * FFK_RING_MAX_DEPTH.
+    FFK_DEVICE Ring(uint64_t *barriers, char *memory, unsigned stage_bytes, unsigned depth)
+        : barriers_(barriers), memory_(memory), stage_bytes_(stage_bytes), depth_(depth) {}
+
+    // All threads call it, and then pass a barrier of the block. A stage is filled after `arrivals`
+    // and the bytes that they announce, and drained once each of `readers` warps has released it.
+    FFK_DEVICE void initialise(int arrivals, int readers) const {
+        if (threadIdx.x < depth_) {
+            barrier_init(filled(threadIdx.x), arrivals);
+            barrier_init(drained(threadIdx.x), readers);
+            publish_barriers();
+        }
+    }
+
+    FFK_DEVICE char *memory(unsigned stage) const { return memory_ + stage * stage_bytes_; }
+    FFK_DEVICE uint64_t *filled(unsigned stage) const { return barriers_ + stage; }
+
+    FFK_DEVICE void advance(Cursor &cursor) const {
+        if (++cursor.stage == depth_) {
+            cursor.stage = 0;
+            cursor.lap ^= 1;
+        }
+    }
+
+    // Calls copy(i, stage) for each i below `count`, as soon as the next stage is free.
+    template <class Copy> FFK_DEVICE void fill(Cursor &cursor, unsigned count, Copy copy) const {
+#pragma unroll 1
+        for (unsigned i = 0; i < count; i++, advance(cursor)) {
+            // On the first lap this asks for the phase before the first, and passes at once.
+            barrier_wait(drained(cursor.stage), cursor.lap ^ 1);
+            copy(i, cursor.stage);
+        }
+    }
+
+    FFK_DEVICE void wait(Cursor cursor) const { barrier_wait(filled(cursor.stage), cursor.lap); }
+
+    FFK_DEVICE void release(unsigned stage) const {
+        if (lane_index() == 0)
+            barrier_arrive(drained(stage));
+    }
+
+  private:
+    FFK_DEVICE uint64_t *drained(unsigned stage) const {
+        return barriers_ + FFK_RING_MAX_DEPTH + stage;
+    }
+
+    uint64_t *barriers_;
+    char *memory_;
+    unsigned stage_bytes_, depth_;
+};
+
+} // namespace ffk::hopper

@@ -1,0 +1,116 @@
+// What both kernels on packed weights are told, and how they are launched.
+#pragma once
+
+#include "cuda/epilogue.cuh"
+#include "cuda/experts.cuh"
+#include "cuda/launch.cuh"
+
+namespace ffk::packed {
+
+// A warp multiplies two strips at once: an upper and a lower. With a gate they are the same rows of
+// up and gate, so that a thread has both sums of its outputs. Without, both are up's.
+//
+// What every launch needs comes first, in few lines of the constant cache.
+struct Args {
+    const char *weights[2];
+    uint64_t band_bytes;
+    uint32_t rows, cols, steps;
+    bool gated, listed, constant_weights;
+    bool plain_activation; // SiLU with a gate, or none without.
+    bool has_bias, converts_x;
+    ffk_input input;
+    ffk_epilogue epilogue;
+    ffk_work_list work;
+    ffk_bank banks[2];
+
+    // A plane of scales. Its blocks are powers of two, and hold whole steps.
+    struct Scales {
+        const char *data[2];
+        uint32_t row_pitch[2], col_pitch; // In bytes.
+        uint32_t row_offset, col_offset, row_shift, col_shift;
+        ffk_type type;
+        int bytes;
+        bool whole_rows;
+    } scales;
+};
+
+inline Args args_of(const ffk_matmul_step &step) {
+    const ffk_projection &projection = step.projection;
+    const ffk_epilogue &epilogue = projection.epilogue;
+    const int lower_side = epilogue.gated ? FFK_GATE : FFK_UP;
+    const ffk_matrix &upper = projection.weights[FFK_UP], &lower = projection.weights[lower_side];
+    Args args = {{static_cast<const char *>(upper.data), static_cast<const char *>(lower.data)},
+                 static_cast<uint64_t>(upper.row_bytes) * FFK_PACKED_ROWS,
+                 static_cast<uint32_t>(upper.rows),
+                 static_cast<uint32_t>(upper.cols),
+                 static_cast<uint32_t>(ffk_ceil_div(upper.cols, FFK_PACKED_COLS)),
+                 epilogue.gated,
+                 projection.experts > 0,
+                 projection.constant_weights,
+                 epilogue.activation ==
+                     (epilogue.gated ? FFK_ACTIVATION_SILU : FFK_ACTIVATION_IDENTITY),
+                 epilogue.bias[FFK_UP].type != FFK_TYPE_NONE ||
+                     epilogue.bias[FFK_GATE].type != FFK_TYPE_NONE,
+                 step.config.loader == FFK_LOADER_CONVERTING,
+                 projection.input,
+                 epilogue,
+                 projection.experts > 0 ? step.work : ffk_work_list{},
+                 {projection.banks[FFK_UP], projection.banks[lower_side]}};
+    if (const ffk_grid &grid = upper.scales; grid.type != FFK_TYPE_NONE) {
+        const int bytes = value_bytes(grid.type);
+        args.scales = {
+            {static_cast<const char *>(grid.data), static_cast<const char *>(lower.scales.data)},
+            {static_cast<uint32_t>(grid.row_stride * bytes),
+             static_cast<uint32_t>(lower.scales.row_stride * bytes)},
+            static_cast<uint32_t>(grid.col_stride * bytes),
+            static_cast<uint32_t>(grid.row_offset),
+            static_cast<uint32_t>(grid.col_offset),
+            shift_of(grid.block_rows),
+            shift_of(grid.block_cols),
+            grid.type,
+            bytes,
+            grid.block_cols == FFK_BLOCK_WHOLE};
+    }
+    return args;
+}
+
+// There are too many of these kernels to load them all when a context opens, so each is given its
+// shared memory when it first needs it. The value is always the same, so threads cannot race.
+template <class KernelArgs>
+cudaError_t launch_with_shared(void (*kernel)(KernelArgs), const ffk_launch &launch,
+                               const Shape &shape, const KernelArgs &args) {
+    constexpr int kStaticBytes = 2 * FFK_RING_BARRIER_BYTES, kWithoutAsking = 48 << 10;
+    if (kernel == nullptr)
+        return cudaErrorInvalidDeviceFunction;
+    if (shape.shared_bytes + kStaticBytes > kWithoutAsking)
+        if (const cudaError_t error =
+                cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                     launch.shared_bytes - kStaticBytes))
+            return error;
+    return launch_kernel(kernel, launch, shape, args);
+}
+
+// The scales of one row, a step at a time. The lanes of a quad have the same rows, so each reads
+// another of them.
+class RowScales {
+  public:
+    FFK_DEVICE RowScales(const Args &args, int expert, bool lower, unsigned row)
+        : grid_(args.scales) {
+        const int64_t offset = args.listed ? offsets_of(args.banks[lower], expert).scales : 0;
+        const uint32_t block = (min(row, args.rows - 1) + grid_.row_offset) >> grid_.row_shift;
+        row_ = pinned(grid_.data[lower] + offset + uint64_t{block} * grid_.row_pitch[lower]);
+    }
+
+    FFK_DEVICE const char *address(unsigned step) const {
+        const uint32_t block = (step * FFK_PACKED_COLS + grid_.col_offset) >> grid_.col_shift;
+        return row_ + uint64_t{block} * grid_.col_pitch;
+    }
+    FFK_DEVICE uint32_t fetch(unsigned step) const { return load_bits(address(step), grid_.bytes); }
+    FFK_DEVICE float value(uint32_t fetched) const { return float_of_bits(fetched, grid_.type); }
+
+  private:
+    const Args::Scales &grid_;
+    const char *row_;
+};
+
+} // namespace ffk::packed

@@ -1,0 +1,185 @@
+// From the file's layout to the packed one, at the speed of a copy, and back.
+#include "cuda/experts.cuh"
+#include "cuda/formats/packed.cuh"
+#include "cuda/launch.cuh"
+
+namespace ffk::formats {
+namespace {
+
+// A block packs two steps of a band. A thread takes the place of one lane of one strip.
+constexpr int kCols = 2 * FFK_PACKED_COLS, kSlots = kStrips * kWarpSize, kThreads = 2 * kSlots;
+
+FFK_DEVICE char *source_of(const ffk_pack_step &step, unsigned index) {
+    return static_cast<char *>(step.from.data) +
+           offsets_of(step.from_bank, step.first + static_cast<int>(index)).weights;
+}
+
+FFK_DEVICE char *target_of(const ffk_pack_step &step, unsigned index) {
+    return static_cast<char *>(step.to.data) + index * step.to_stride;
+}
+
+// The file's bytes of a block's rows, in shared memory. Each row keeps its place among 16 bytes, so
+// that it can be copied in whole vectors. What lies outside the matrix becomes zeros.
+template <class Format> class Rows {
+  public:
+    static constexpr int kBytes = kCols / Format::kValues * Format::kBytes;
+    static constexpr int kPitch =
+        ((kBytes + 15 + 15) / 16 + 1 | 1) * 16; // Readers look a word ahead.
+
+    FFK_DEVICE Rows(const ffk_matrix &matrix, const char *band, int64_t rows, unsigned across,
+                    uint8_t *shared)
+        : band_(band), pitch_(matrix.row_bytes), start_(int64_t{across} * kBytes), shared_(shared) {
+        const int64_t width =
+            matrix.cols / ffk_block_values(Format::kType) * ffk_block_bytes(Format::kType);
+        for (unsigned i = threadIdx.x; i < FFK_PACKED_ROWS * kPitch / 16; i += kThreads) {
+            const unsigned row = i / (kPitch / 16);
+            const int inside = static_cast<int>(i % (kPitch / 16) * 16) - lead(row);
+            const int64_t at = start_ + inside, end = row < rows ? width : 0;
+            const char *from = band_ + row * pitch_ + at;
+            if (inside >= kBytes)
+                continue;
+            if (at >= 0 && at + 16 <= end) {
+                copy_async(shared + i * 16, from);
+            } else {
+#pragma unroll
+                for (int byte = 0; byte < 16; byte++)
+                    shared[i * 16 + byte] = at + byte >= 0 && at + byte < end ? from[byte] : 0;
+            }
+        }
+        wait_for_own_copies();
+        __syncthreads();
+    }
+
+    FFK_DEVICE const uint8_t *row(unsigned index) const {
+        return shared_ + index * kPitch + lead(index);
+    }
+
+  private:
+    FFK_DEVICE int lead(unsigned row) const {
+        return static_cast<int>(reinterpret_cast<uintptr_t>(band_ + row * pitch_ + start_) % 16);
+    }
+
+    const char *band_;
+    int64_t pitch_, start_;
+    uint8_t *shared_;
+};
+
+// A decoder gives lane t all of piece t, but it is to hold pair t of every piece.
+template <class Format>
+FFK_DEVICE void pack_codes(const uint8_t *row, unsigned step_in_block,
+                           uint32_t (&words)[Format::kBits]) {
+#pragma unroll
+    for (int first = 0; first < kStepGroups; first += 2) {
+        uint2 codes[2];
+#pragma unroll
+        for (int i = 0; i < 2; i++) {
+            const unsigned col = step_in_block * FFK_PACKED_COLS + (first + i) * kGroupValues;
+            const SharedBlock<false> block = {row + col / Format::kValues * Format::kBytes, 0};
+            codes[i] = Format::codes(block, col % Format::kValues / kGroupValues, index_in_quad());
+        }
+        uint32_t pairs[4] = {__byte_perm(codes[0].x, codes[1].x, 0x5410),
+                             __byte_perm(codes[0].x, codes[1].x, 0x7632),
+                             __byte_perm(codes[0].y, codes[1].y, 0x5410),
+                             __byte_perm(codes[0].y, codes[1].y, 0x7632)};
+        transpose_quad(pairs);
+#pragma unroll
+        for (int i = 0; i < 8; i++)
+            Packed<Format>::Pairs::insert(words, 4 * first + i,
+                                          __byte_perm(pairs[i % 4], 0, i < 4 ? 0x4140 : 0x4342));
+    }
+}
+
+template <class Format>
+__global__ void __launch_bounds__(kThreads) pack_band(const __grid_constant__ ffk_pack_step job) {
+    using Layout = Packed<Format>;
+    __shared__ __align__(16) uint8_t shared[FFK_PACKED_ROWS * Rows<Format>::kPitch];
+    const unsigned own_step = threadIdx.x / kSlots, slot = threadIdx.x % kSlots;
+    const unsigned step = 2 * blockIdx.x + own_step;
+    let_next_kernel_start();
+    wait_for_previous_kernel();
+    for (int64_t first = int64_t{blockIdx.y} * FFK_PACKED_ROWS; first < job.from.rows;
+         first += int64_t{gridDim.y} * FFK_PACKED_ROWS) {
+        const Rows<Format> rows(job.from, source_of(job, blockIdx.z) + first * job.from.row_bytes,
+                                job.from.rows - first, blockIdx.x, shared);
+        const uint8_t *row = rows.row(slot / 4);
+        char *window =
+            target_of(job, blockIdx.z) + first * job.to.row_bytes + Layout::window_at(step);
+        if (int64_t{step} * FFK_PACKED_COLS < job.from.cols) {
+            uint32_t words[Format::kBits] = {};
+            pack_codes<Format>(row, own_step, words);
+            store_words<4>(window + Layout::codes_at(step) + Layout::word_at(slot, 0), words);
+            if constexpr (Layout::kWords > 4)
+                store_words<Layout::kWords - 4>(
+                    window + Layout::codes_at(step) + Layout::word_at(slot, 4), words + 4);
+            // The threads of a row share out the headers of a unit.
+            constexpr int kUnitHeaders = Layout::kUnitBlocks * Layout::kHeaderBytes;
+            const uint8_t *blocks =
+                row + own_step / Layout::kUnitSteps * Layout::kUnitBlocks * Format::kBytes;
+            char *headers = window + Layout::headers_at(step) + Layout::header_at(slot / 4, 0);
+            if constexpr (kUnitHeaders > 0)
+                for (unsigned i = own_step % Layout::kUnitSteps * 4 + slot % 4; i < kUnitHeaders;
+                     i += 4 * Layout::kUnitSteps)
+                    headers[i] =
+                        static_cast<char>(blocks[i / Layout::kHeaderBytes * Format::kBytes +
+                                                 Format::kHeaderAt + i % Layout::kHeaderBytes]);
+        }
+        __syncthreads(); // The next band reuses the shared memory.
+    }
+}
+
+// A thread puts one block together, a code at a time. Nothing waits for this, so it is kept simple.
+template <class Format>
+__global__ void __launch_bounds__(kThreads)
+    unpack_blocks(const __grid_constant__ ffk_pack_step job) {
+    constexpr int kLowBits = Format::kBits == 8 ? 8 : 4;
+    const int64_t first = (int64_t{blockIdx.x} * kThreads + threadIdx.x) * Format::kValues;
+    let_next_kernel_start();
+    wait_for_previous_kernel();
+    ffk_matrix source = job.from;
+    source.data = source_of(job, blockIdx.z);
+    for (int64_t row = blockIdx.y; row < source.rows && first < source.cols; row += gridDim.y) {
+        uint8_t block[Format::kBytes] = {};
+#pragma unroll 1
+        for (int col = 0; col < Format::kValues; col += kPiece) {
+            const auto codes =
+                bit_cast<uint64_t>(PackedPiece<Format>(source, row, first + col).codes());
+#pragma unroll 1
+            for (int i = 0; i < kPiece; i++) {
+                const unsigned code = codes >> 8 * i & 255;
+                const Place place = Format::place(col + i);
+                block[place.low / 8] |= code % (1 << kLowBits) << place.low % 8;
+                if constexpr (Format::kBits > kLowBits)
+                    block[place.high / 8] |= code >> kLowBits << place.high % 8;
+            }
+        }
+        memcpy(block + Format::kHeaderAt, PackedPiece<Format>(source, row, first).header(),
+               Packed<Format>::kHeaderBytes);
+        // A row of bare bytes may end inside a group.
+        const int64_t at = first / Format::kValues * Format::kBytes;
+        const int64_t bytes = min(int64_t{Format::kBytes}, job.to.row_bytes - at);
+        memcpy(target_of(job, blockIdx.z) + row * job.to.row_bytes + at, block, bytes);
+    }
+}
+
+template <class Format>
+cudaError_t launch_format(const ffk_launch &launch, const ffk_pack_step &step) {
+    const bool packs = ffk_is_packed(&step.to);
+    const dim3 grid(static_cast<unsigned>(
+                        ffk_ceil_div(step.from.cols, packs ? kCols : kThreads * Format::kValues)),
+                    grid_extent(ffk_ceil_div(step.from.rows, packs ? FFK_PACKED_ROWS : 1)),
+                    step.count);
+    return launch_kernel(packs ? pack_band<Format> : unpack_blocks<Format>, launch,
+                         {grid, kThreads}, step);
+}
+
+} // namespace
+} // namespace ffk::formats
+
+cudaError_t ffk_launch_pack(const ffk_launch *launch, const ffk_pack_step *step) {
+#define FFK_CASE(ID, ...)                                                                          \
+    if (step->from.type == FFK_TYPE_##ID)                                                          \
+        return ffk::formats::launch_format<ffk::formats::ID>(*launch, *step);
+    FFK_QUANTISED_FORMATS(FFK_CASE)
+#undef FFK_CASE
+    return cudaErrorInvalidDeviceFunction;
+}

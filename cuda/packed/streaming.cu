@@ -1,0 +1,308 @@
+// The streaming kernel on packed weights, for batches so small that reading the weights is the
+// cost.
+//
+// A block multiplies 16 or 32 rows by up to 16 tokens with mma.sync. Its warps take the steps of k
+// in turn, and load weights straight into registers. Blocks are small and many, for the reasons
+// that cuda/streaming/kernel.cuh gives.
+#include "cuda/formats/operands.cuh"
+#include "cuda/packed/x_stage.cuh"
+
+namespace ffk::packed {
+namespace {
+
+using formats::kStripRows;
+
+struct StreamingArgs {
+    uint32_t ahead;
+    Args product;
+};
+
+// One warp's weights: kPairs upper strips that follow each other, and as many lower ones.
+template <class Format, int kPairs> class Weights {
+    using Layout = formats::Packed<Format>;
+
+  public:
+    struct Step {
+        formats::Strip<Format> strips[kPairs][2];
+        uint32_t scale; // From a plane of scales: that of strip t, counted as in `strips`.
+    };
+
+    FFK_DEVICE Weights(const Args &args, int expert, unsigned upper_row, unsigned lower_row)
+        : scales_(args, expert, index_in_quad() % 2 == 1,
+                  (index_in_quad() % 2 == 1 ? lower_row : upper_row) +
+                      index_in_quad() / 2 % kPairs * kStripRows + quad_index()) {
+#pragma unroll
+        for (int half = 0; half < 2; half++) {
+            const unsigned row = half == 0 ? upper_row : lower_row;
+            const unsigned own = row % FFK_PACKED_ROWS + quad_index(),
+                           slot = 4 * own + index_in_quad();
+            const char *band = args.weights[half] + row / FFK_PACKED_ROWS * args.band_bytes +
+                               (args.listed ? offsets_of(args.banks[half], expert).weights : 0);
+            codes_[half] = pinned(band + Layout::word_at(slot, 0));
+            rest_[half] = static_cast<int>(Layout::word_at(slot, 4) - Layout::word_at(slot, 0));
+            headers_[half] = static_cast<int>(Layout::header_at(own, index_in_quad()) -
+                                              Layout::word_at(slot, 0));
+        }
+    }
+
+    FFK_DEVICE Step fetch(unsigned step) const {
+        Step loaded;
+#pragma unroll
+        for (int i = 0; i < 2 * kPairs; i++) {
+            const int pair = i / 2, half = i % 2;
+            formats::Strip<Format> &strip = loaded.strips[pair][half];
+            load_weight_words<4>(strip.words, codes(step, pair, half));
+            if constexpr (Layout::kWords > 4)
+                load_weight_words<Layout::kWords - 4>(strip.words + 4, rest(step, pair, half));
+            strip.header = Layout::load_header(header(step, pair, half),
+                                               Layout::group_in_block(step, index_in_quad()));
+        }
+        if constexpr (!Format::kIsBlock)
+            loaded.scale = scales_.fetch(step);
+        return loaded;
+    }
+
+    FFK_DEVICE void prefetch(unsigned step) const {
+#pragma unroll
+        for (int i = 0; i < 2 * kPairs; i++) {
+            prefetch_to_l2(codes(step, i / 2, i % 2));
+            if constexpr (Layout::kWords > 4)
+                prefetch_to_l2(rest(step, i / 2, i % 2));
+            if constexpr (Format::kIsBlock)
+                prefetch_to_l2(header(step, i / 2, i % 2));
+        }
+    }
+
+    // Adds a step's products to the sums.
+    template <int kGroups>
+    FFK_DEVICE void multiply(const Step &loaded, unsigned step, const XStage<kGroups> &x,
+                             float (&sums)[kPairs][kGroups][4]) const {
+        if constexpr (Format::kIsBlock) {
+            multiply_codes(loaded, step, x, sums);
+        } else { // One scale serves the whole step, so it can multiply the products, in f32.
+            float products[kPairs][kGroups][4] = {};
+            multiply_codes(loaded, step, x, products);
+            const float own = scales_.value(loaded.scale);
+#pragma unroll
+            for (int i = 0; i < 2 * kPairs; i++) {
+                const float scale = __shfl_sync(kAllLanes, own, i, 4);
+#pragma unroll
+                for (int j = 0; j < 2 * kGroups; j++) {
+                    float &sum = sums[i / 2][j / 2][i % 2 * 2 + j % 2];
+                    sum = fmaf(products[i / 2][j / 2][i % 2 * 2 + j % 2], scale, sum);
+                }
+            }
+        }
+    }
+
+  private:
+    template <int kGroups>
+    static FFK_DEVICE void multiply_codes(const Step &loaded, unsigned step,
+                                          const XStage<kGroups> &x,
+                                          float (&sums)[kPairs][kGroups][4]) {
+        const auto &strips = loaded.strips;
+        const formats::Operands<Format> decoders[2] = {
+            {strips[0][0], strips[0][1], step},
+            {strips[kPairs - 1][0], strips[kPairs - 1][1], step}};
+        x.await();
+#pragma unroll
+        for (int index = 0; index < formats::kStepGroups; index++) {
+            uint4 b[kGroups];
+#pragma unroll
+            for (int group = 0; group < kGroups; group++)
+                b[group] = x.operands(group, index * formats::kGroupValues);
+#pragma unroll
+            for (int pair = 0; pair < kPairs; pair++) {
+                const auto [a] = decoders[pair].group(strips[pair][0], strips[pair][1], index);
+#pragma unroll
+                for (int group = 0; group < kGroups; group++) {
+                    mma_bf16(sums[pair][group], {a[0], a[1], a[2], a[3]}, b[group].x, b[group].y);
+                    mma_bf16(sums[pair][group], {a[4], a[5], a[6], a[7]}, b[group].z, b[group].w);
+                }
+            }
+        }
+    }
+
+    FFK_DEVICE const char *codes(unsigned step, int pair, int half) const {
+        return codes_[half] + (Layout::window_at(step) + Layout::codes_at(step)) +
+               pair * kWarpSize * 16;
+    }
+    FFK_DEVICE const char *rest(unsigned step, int pair, int half) const {
+        return codes(step, 0, half) + rest_[half] + pair * kWarpSize * 4 * (Layout::kWords - 4);
+    }
+    FFK_DEVICE const char *header(unsigned step, int pair, int half) const {
+        return codes_[half] + (Layout::window_at(step) + Layout::headers_at(step)) +
+               headers_[half] + Layout::header_at(pair * kStripRows, 0);
+    }
+
+    const char *codes_[2];     // This lane's first word, in step 0.
+    int rest_[2], headers_[2]; // From there, within a plane.
+    RowScales scales_;
+};
+
+// What the sums of a lane's two tokens, from `token` on, are multiplied by to finish the norm.
+template <int kGroups> FFK_DEVICE float2 norm_factors(const Args &args, char *memory, int token) {
+    float2 squares = {};
+#pragma unroll
+    for (int i = 0; i < FFK_STREAMING_MAX_WARPS; i += 8) { // The quads share out the warps.
+        if (const int warp = i + quad_index(); warp < warp_count()) {
+            const float *theirs =
+                XStage<kGroups>::squares(memory + warp * XStage<kGroups>::kBytes) + token;
+            squares = {squares.x + theirs[0], squares.y + theirs[1]};
+        }
+    }
+#pragma unroll
+    for (int distance = 4; distance < kWarpSize; distance *= 2)
+        squares = {squares.x + __shfl_xor_sync(kAllLanes, squares.x, distance),
+                   squares.y + __shfl_xor_sync(kAllLanes, squares.y, distance)};
+    return {rms_factor(args.input, squares.x), rms_factor(args.input, squares.y)};
+}
+
+// The warps' sums meet in shared memory, in their order and with no atomics. Each of the first
+// warps finishes one pair of strips for one group of tokens; the planner gives a block enough of
+// them.
+template <int kPairs, int kGroups>
+FFK_DEVICE void finish_tile(const Args &args, const ffk_tile &entry, unsigned upper_row,
+                            unsigned lower_row, char *memory, float undo) {
+    const int item = uniform(warp_index()),
+              token = item % kGroups * kGroupTokens + 2 * index_in_quad();
+    if (item >= kPairs * kGroups) {
+        arrive_at_barrier(blockDim.x);
+        return;
+    }
+    int rows[2];
+#pragma unroll
+    for (int i = 0; i < 2; i++)
+        rows[i] = token + i >= entry.rows ? -1
+                  : args.listed           ? static_cast<int>(y_row_at(args.work, entry, token + i))
+                                          : entry.first + token + i;
+    const unsigned own = item / kGroups * kStripRows + quad_index();
+    const Output<1> output(args, entry.expert, upper_row + own, lower_row + own, rows);
+    const float4 *parts = reinterpret_cast<float4 *>(memory) + threadIdx.x;
+    sync_first_threads(blockDim.x);
+    float4 sum = {};
+#pragma unroll
+    for (int first = 0; first < FFK_STREAMING_MAX_WARPS; first += 4) {
+        if (first > 0 && first >= warp_count())
+            break;
+#pragma unroll
+        for (int warp = first; warp < first + 4; warp++)
+            if (warp < warp_count())
+                sum = plus(sum, parts[warp * (XStage<kGroups>::kBytes / sizeof(float4))]);
+    }
+    float2 factors = {undo, undo};
+    if (args.input.norm.type != FFK_TYPE_NONE) {
+        sum = times(sum, factors);
+        factors = norm_factors<kGroups>(args, memory, token);
+    }
+    output.write({{__fmul_rn(sum.x, factors.x), __fmul_rn(sum.y, factors.y),
+                   __fmul_rn(sum.z, factors.x), __fmul_rn(sum.w, factors.y)}});
+}
+
+template <class Format, int kTokens, int kRows>
+__global__ void __maxnreg__(ffk_packed_streaming_registers(Format::kType, kTokens, kRows))
+    streaming_kernel(const __grid_constant__ StreamingArgs all) {
+    constexpr int kGroups = kTokens / kGroupTokens, kPairs = kRows / (2 * kStripRows);
+    extern __shared__ float4 shared[];
+    char *const memory = reinterpret_cast<char *>(shared);
+    const Args &args = all.product;
+    if (args.listed)
+        open_work_list(args.work);
+    else
+        let_next_kernel_start();
+
+    // Blocks that read the same weights for other tokens are neighbours, so that they meet in L2.
+    // An expert's tiles follow each other closely enough in a list.
+    const unsigned down = blockIdx.z * gridDim.y + blockIdx.y,
+                   outputs = args.gated ? kRows / 2 : kRows;
+    const unsigned upper_row = (args.listed ? blockIdx.x : down) * outputs,
+                   lower_row = upper_row + outputs - kRows / 2;
+    const int first_token = static_cast<int>(blockIdx.x) * kTokens;
+    const ffk_tile entry =
+        args.listed ? load_tile(args.work, down)
+                    : ffk_tile{0, first_token,
+                               min(kTokens, static_cast<int>(args.input.x.rows) - first_token), 0};
+    if (entry.expert < 0 || upper_row >= args.rows) {
+        wait_for_previous_kernel();
+        clear_tile(args.work, args.epilogue.y, entry, upper_row, outputs, blockDim.x);
+        return;
+    }
+
+    const Weights<Format, kPairs> weights(args, entry.expert, upper_row, lower_row);
+    const unsigned first = uniform(warp_index()),
+                   stride = warp_count(); // Never more than the steps.
+    if (!args.constant_weights) {
+        weights.prefetch(first);
+        wait_for_previous_kernel();
+    }
+    auto loaded = weights.fetch(first);
+#pragma unroll 1
+    for (unsigned i = 1; i <= all.ahead && first + i * stride < args.steps; i++)
+        weights.prefetch(first + i * stride);
+    if (const ffk_vector &norm = args.input.norm;
+        norm.type != FFK_TYPE_NONE && blockIdx.y % 16 == 0)
+        for (unsigned col = threadIdx.x * 32; col < args.cols; col += blockDim.x * 32)
+            prefetch_to_l2(static_cast<const char *>(norm.data) +
+                           size_t{col} * value_bytes(norm.type));
+    if (args.listed)
+        wait_for_previous_kernel();
+    char *const own = memory + first * XStage<kGroups>::kBytes;
+    const XStage<kGroups> x(args, entry, own);
+    wait_for_previous_kernel();
+
+    float sums[kPairs][kGroups][4] = {};
+#pragma unroll 1
+    for (unsigned step = first;;) {
+        x.fetch(step);
+        weights.multiply(loaded, step, x, sums);
+        step += stride;
+        if (step >= args.steps)
+            break;
+        loaded = weights.fetch(step);
+    }
+
+    __syncwarp(); // Other lanes may still be reading x.
+#pragma unroll
+    for (int item = 0; item < kPairs * kGroups; item++)
+        reinterpret_cast<float4 *>(own)[item * kWarpSize + lane_index()] =
+            bit_cast<float4>(sums[item / kGroups][item % kGroups]);
+    finish_tile<kPairs, kGroups>(args, entry, upper_row, lower_row, memory,
+                                 formats::Operands<Format>::kUndo);
+}
+
+template <class Format> auto kernel_for(const ffk_config &config) -> void (*)(StreamingArgs) {
+#define FFK_CASE(tokens, rows)                                                                     \
+    if (config.token_tile == (tokens) && config.row_tile == (rows))                                \
+        return streaming_kernel<Format, tokens, rows>;
+    FFK_PACKED_STREAMING_VARIANTS(FFK_CASE)
+#undef FFK_CASE
+    return nullptr;
+}
+
+auto kernel_for(ffk_type type, const ffk_config &config) -> void (*)(StreamingArgs) {
+#define FFK_CASE(ID, ...)                                                                          \
+    if (type == FFK_TYPE_##ID)                                                                     \
+        return kernel_for<formats::ID>(config);
+    FFK_QUANTISED_FORMATS(FFK_CASE)
+#undef FFK_CASE
+    return nullptr;
+}
+
+} // namespace
+} // namespace ffk::packed
+
+cudaError_t ffk_launch_packed_streaming(const ffk_launch *launch, const ffk_matmul_step *step) {
+    using namespace ffk::packed;
+    const ffk_config &config = step->config;
+    const StreamingArgs args = {static_cast<uint32_t>(config.ahead), args_of(*step)};
+    const int64_t row_tiles =
+        ffk_ceil_div(args.product.rows, config.row_tile / (args.product.gated ? 2 : 1));
+    const int64_t token_tiles = ffk_ceil_div(step->projection.input.x.rows, config.token_tile);
+    const ffk::Shape shape = {
+        args.product.listed ? ffk::spread_grid(row_tiles, step->work.list.length)
+                            : ffk::spread_grid(token_tiles, row_tiles),
+        static_cast<unsigned>(config.split) * ffk::kWarpSize,
+        static_cast<size_t>(config.split) * ffk_packed_streaming_warp_bytes(config.token_tile)};
+    return launch_with_shared(kernel_for(step->projection.weights[FFK_UP].type, config), *launch,
+                              shape, args);
+}

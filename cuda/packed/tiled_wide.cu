@@ -1,0 +1,5 @@
+#include "cuda/packed/tiled.cuh"
+
+namespace ffk::packed {
+FFK_PACKED_TILED_WIDE(FFK_INSTANTIATE)
+} // namespace ffk::packed

@@ -1,0 +1,113 @@
+// How x reaches mma in the packed streaming kernel. Each warp puts a step of its tokens into shared
+// memory of its own, as bf16, and ldmatrix takes it from there in the order of the packed weights.
+// Rows past the last token are left as they are, and their sums are dropped.
+#pragma once
+
+#include "cuda/input.cuh"
+#include "cuda/packed/output.cuh"
+
+namespace ffk::packed {
+
+template <int kGroups> class XStage {
+  public:
+    static constexpr int kTokens = kGroups * kGroupTokens;
+    static constexpr int kBytes = ffk_packed_streaming_warp_bytes(kTokens);
+
+    // With a work list, only after the wait for the previous kernel.
+    FFK_DEVICE XStage(const Args &args, const ffk_tile &entry, char *memory)
+        : args_(args), memory_(memory), tokens_(entry.rows) {
+#pragma unroll
+        for (int group = 0; group < kGroups; group++) {
+            const int token = min(group * kGroupTokens + quad_index(), tokens_ - 1);
+            const unsigned row =
+                args.listed ? x_row_at(args.work, entry, token) : entry.first + token;
+            rows_[group] = pinned(row_of(args.input.x, row));
+        }
+        if (args.converts_x && lane_index() < kTokens)
+            squares(memory_)[lane_index()] = 0.0f;
+    }
+
+    FFK_DEVICE void fetch(unsigned step) const {
+        __syncwarp(); // Other lanes may still be reading the last step.
+        if (args_.converts_x)
+            convert(step);
+        else if ((step + 1) * FFK_PACKED_COLS <= args_.cols)
+            copy<true>(step);
+        else
+            copy<false>(step);
+    }
+
+    static FFK_DEVICE void await() {
+        wait_for_own_copies();
+        __syncwarp();
+    }
+
+    // 32 columns of a group of tokens: the second operands of two mma.
+    FFK_DEVICE uint4 operands(int group, int first_col) const {
+        return load_8x32(memory_ + (group * kGroupTokens + lane_index() % 8) * FFK_PACKED_X_PITCH +
+                         (first_col + lane_index() / 8 * kPiece) * 2);
+    }
+
+    // The sums of the squares of the columns that a warp has converted, for each token.
+    static FFK_DEVICE float *squares(char *memory) {
+        return reinterpret_cast<float *>(memory + kTokens * FFK_PACKED_X_PITCH);
+    }
+
+  private:
+    // A quad takes a token.
+    template <bool kWhole> FFK_DEVICE void copy(unsigned step) const {
+        const unsigned first = step * FFK_PACKED_COLS + index_in_quad() * kPiece;
+#pragma unroll
+        for (int group = 0; group < kGroups; group++) {
+            const int token = group * kGroupTokens + quad_index();
+            char *to = memory_ + token * FFK_PACKED_X_PITCH + index_in_quad() * 16;
+            const char *from = rows_[group] + size_t{first} * 2;
+#pragma unroll
+            for (int i = 0; i < 4 && token < tokens_; i++) {
+                if (kWhole || first + 32 * i < args_.cols)
+                    copy_async_cached(to + 64 * i, from + size_t{64} * i);
+                else
+                    *reinterpret_cast<uint4 *>(to + 64 * i) = {};
+            }
+        }
+    }
+
+    // Half a warp takes a token. The norm's root is left for the epilogue.
+    FFK_DEVICE void convert(unsigned step) const {
+        const ffk_input &input = args_.input;
+        const unsigned piece = lane_index() % 16, col = step * FFK_PACKED_COLS + piece * kPiece;
+        const bool normed = input.norm.type != FFK_TYPE_NONE, inside = col < args_.cols;
+        RawPiece weights = {};
+        if (normed && inside)
+            weights = load_raw_floats(input.norm.data, input.norm.type, col);
+#pragma unroll 1
+        for (int first = 0; first < tokens_; first += 2) {
+            const int token = first + lane_index() / 16;
+            const auto own_row =
+                reinterpret_cast<uint64_t>(first < kGroupTokens ? rows_[0] : rows_[kGroups - 1]);
+            const char *row =
+                pinned(reinterpret_cast<const char *>( // NOLINT(performance-no-int-to-ptr)
+                    __shfl_sync(kAllLanes, own_row, token % kGroupTokens * 4)));
+            Piece values =
+                inside ? unpack_floats(load_raw_floats(row, input.x.type, col), input.x.type)
+                       : Piece{};
+            if (normed) {
+                const float sum = lanes_sum(sum_of_squares(values), 16);
+                if (piece == 0)
+                    squares(memory_)[token] += sum;
+                const Piece factors = unpack_floats(weights, input.norm.type);
+#pragma unroll
+                for (int i = 0; i < kPiece; i++)
+                    values.v[i] *= factors.v[i] + input.norm_offset;
+            }
+            store_aligned(memory_ + token * FFK_PACKED_X_PITCH + piece * 16, FFK_TYPE_BF16, values);
+        }
+    }
+
+    const Args &args_;
+    char *memory_;
+    int tokens_;
+    const char *rows_[kGroups]; // Those of this quad's tokens.
+};
+
+} // namespace ffk::packed

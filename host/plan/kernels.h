@@ -1,0 +1,68 @@
+/* The table of matmul kernels, as the planner sees them. core/kernels.h has their variants. */
+#ifndef FFK_HOST_PLAN_KERNELS_H
+#define FFK_HOST_PLAN_KERNELS_H
+
+#include "host/plan/products.h"
+
+enum {
+    FFK_MAX_KERNEL_CONFIGS = 60
+};
+
+/* What a kernel is for. A product has at most one kernel in each role. */
+typedef enum ffk_role {
+    FFK_ROLE_CPU,
+    FFK_ROLE_FEW_TOKENS,
+    FFK_ROLE_MANY_TOKENS,
+    FFK_ROLE_LIBRARY,
+    FFK_ROLE_ANYTHING,
+    FFK_ROLE_COUNT
+} ffk_role;
+
+typedef struct ffk_kernel_row {
+    const char *name;
+    ffk_role role;
+    /* Whether it can serve the product. If so, it can serve one with more tokens too. */
+    bool (*takes)(const ffk_facts *facts, const ffk_projection *product, bool invariant);
+    /* Writes up to `capacity` configs, best guess first, and returns how many: at least one. They
+     * may repeat. If `invariant`, all of them, for any number of tokens, give the same bits. */
+    int (*configs)(const ffk_facts *facts, const ffk_projection *product, bool invariant,
+                   ffk_config *configs, int capacity);
+    /* Writes one or two configs, and returns how many. No config of any call with as many tokens,
+     * or fewer, needs more scratch than both. */
+    int (*hungriest)(const ffk_projection *product, ffk_config configs[2]);
+    /* What follows its name and the type in a description, as by snprintf(). NULL: nothing. */
+    int (*describe)(const ffk_config *config, bool gated, char *text, size_t size);
+    /* For FFK_ROLE_FEW_TOKENS: the most tokens, of each expert, for which it is the best guess. */
+    int64_t (*best_tokens)(const ffk_facts *facts, const ffk_projection *product);
+    int32_t token_tile;   /* Where its configs do not say. */
+    bool finds_own_tiles; /* From a few ids, with no sort. */
+} ffk_kernel_row;
+
+extern const ffk_kernel_row *const ffk_kernels[FFK_KERNEL_COUNT];
+
+/* Each row stands in the file of its kernel. */
+extern const ffk_kernel_row ffk_streaming_row, ffk_tiled_row, ffk_cublaslt_row,
+    ffk_packed_streaming_row, ffk_packed_tiled_row;
+
+enum {
+    /* Up to here cuBLASLt, and packing into scratch, are not worth their scratch. */
+    FFK_DECODE_TOKENS = 16
+};
+
+/* Whether shifts find a step's scale in the plane of a matrix, or it has no such plane. */
+bool ffk_scales_hold_steps(const ffk_matrix *weights, int64_t step_cols);
+
+/* The cheapest configs so far, in order. */
+typedef struct ffk_ranking {
+    ffk_config *configs;
+    double costs[FFK_MAX_KERNEL_CONFIGS];
+    int count, capacity;
+} ffk_ranking;
+
+void ffk_ranking_enter(ffk_ranking *best, ffk_config config, double cost);
+
+static inline double ffk_larger(double a, double b) {
+    return a > b ? a : b;
+}
+
+#endif

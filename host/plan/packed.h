@@ -1,0 +1,34 @@
+/* What the two kernels on packed weights have in common. */
+#ifndef FFK_HOST_PLAN_PACKED_H
+#define FFK_HOST_PLAN_PACKED_H
+
+#include "host/plan/kernels.h"
+
+/* Whether they could multiply the matrix, once it is packed. They read x in whole pieces of 8. */
+static inline bool ffk_suits_packed_kernels(const ffk_matrix *weights) {
+    return !ffk_info_of(weights->type)->is_float && weights->cols % 8 == 0 &&
+           ffk_scales_hold_steps(weights, FFK_PACKED_COLS);
+}
+
+static inline bool ffk_product_suits_packed_kernels(const ffk_projection *product) {
+    return ffk_suits_packed_kernels(&product->weights[FFK_UP]) &&
+           (!product->epilogue.gated || (ffk_suits_packed_kernels(&product->weights[FFK_GATE]) &&
+                                         ffk_scales_are_alike(product)));
+}
+
+/* Whether they can read x without a prepare step: as it stands, or with the converting loader. */
+static inline bool ffk_packed_can_load(const ffk_input *input) {
+    return ffk_info_of(input->x.type)->is_float && input->quant_type == FFK_TYPE_NONE &&
+           ffk_rows_aligned(&input->x, 16) && input->x.row_bytes <= UINT32_MAX;
+}
+
+static inline bool ffk_packed_x_is_ready(const ffk_input *input) {
+    return ffk_packed_can_load(input) && input->x.type == FFK_TYPE_BF16 &&
+           input->norm.type == FFK_TYPE_NONE;
+}
+
+static inline int64_t ffk_packed_steps(const ffk_projection *product) {
+    return ffk_ceil_div(product->weights[FFK_UP].cols, FFK_PACKED_COLS);
+}
+
+#endif

@@ -1,0 +1,195 @@
+/* Which tiles of the packed tiled kernel suit a product. It also serves large batches on weights in
+ * the file's layout, which are then packed into scratch a chunk at a time. */
+#include <math.h>
+#include <stdio.h>
+
+#include "host/plan/packed.h"
+
+enum {
+    LEAST_SHARED_BYTES = 48 << 10,  /* The smallest tile, three stages deep, in any format. */
+    BLOCK_RESERVED_BYTES = 1 << 10, /* Of shared memory, by CUDA. */
+    CHUNK_BYTES = 128 << 20,
+    WIDEST_ROWS = 256,
+    MOST_CONFIGS = 32
+};
+
+/* Batch invariance would have even one token pay for packing. */
+static bool takes(const ffk_facts *facts, const ffk_projection *product, bool invariant) {
+    return facts->tiled && facts->block_shared_bytes >= LEAST_SHARED_BYTES &&
+           ffk_product_suits_packed_kernels(product) &&
+           (ffk_is_packed(&product->weights[FFK_UP]) ||
+            (!invariant && ffk_tokens_each(product) > FFK_DECODE_TOKENS));
+}
+
+/* As ffk_config.chunk: even shares of the experts, or of the rows in whole tiles. */
+static int32_t chunk_of(const ffk_projection *product) {
+    const ffk_matrix *weights = &product->weights[FFK_UP];
+    if (ffk_is_packed(weights))
+        return 0;
+    const bool dense = product->experts == 0;
+    const int64_t count = dense ? ffk_ceil_div(weights->rows, WIDEST_ROWS) : product->experts;
+    const int64_t each =
+        dense ? WIDEST_ROWS * ffk_as_packed(weights, NULL).row_bytes : ffk_packed_size(weights);
+    const int64_t most = ffk_max(CHUNK_BYTES / ffk_matrix_count(product) / each, 1);
+    const int64_t even = ffk_ceil_div(count, ffk_ceil_div(count, most));
+    return (int32_t)(dense ? ffk_min(even * WIDEST_ROWS, weights->rows) : even);
+}
+
+/* What the estimate needs to know of a product. */
+typedef struct workload {
+    ffk_type type;
+    bool listed;
+    int64_t processors, rows, steps, tokens, matrices;
+    double memory_cycles;
+} workload;
+
+/* Of one matrix. An expert's tokens scatter about their mean as a Poisson variable's do. */
+static double token_tiles(const workload *work, int32_t token_tile) {
+    static const double quantiles[] = {-1.4, -0.7, -0.2, 0.2, 0.7, 1.4};
+    if (!work->listed)
+        return (double)ffk_ceil_div(work->tokens, token_tile);
+    const double mean = (double)work->tokens, deviation = sqrt(mean);
+    double sum = 0;
+    for (size_t i = 0; i < sizeof quantiles / sizeof *quantiles; i++)
+        sum += ffk_larger(ceil((mean + quantiles[i] * deviation) / token_tile), 1);
+    return sum * sizeof *quantiles / sizeof quantiles;
+}
+
+/* Gives the rings what `shared_bytes` allow. x comes from L2 and needs few stages, so the weights
+ * get the rest, up to all that a block will read. */
+static bool fit(const workload *work, int64_t shared_bytes, int64_t block_steps,
+                ffk_config *config) {
+    const int64_t room = shared_bytes - FFK_SWIZZLE_BYTES - 2 * FFK_RING_BARRIER_BYTES;
+    const int64_t x = ffk_packed_tiled_x_stage_bytes(config->token_tile);
+    const int64_t weights = ffk_packed_tiled_weight_stage_bytes(work->type, config->row_tile);
+    const int64_t x_depth = ffk_min((room - 3 * weights) / x,
+                                    config->token_tile <= 16 || config->token_tile > 128 ? 6 : 4);
+    const int64_t depth = ffk_min((room - x_depth * x) / weights, FFK_RING_MAX_DEPTH);
+    config->x_depth = (int32_t)x_depth;
+    config->depth = (int32_t)ffk_min(depth, block_steps);
+    return x_depth >= 3 && ffk_packed_tiled_shared_bytes(work->type, config) <= shared_bytes;
+}
+
+/* Cycles: the slowest of a multiprocessor's own work, memory and L2, and a little of the others.
+ * The constants were fitted to an H100 on layers from 2048 x 768 to 4096 x 14336. */
+static double estimate(const workload *work, const ffk_config *config, double blocks, double live) {
+    const double width = config->token_tile, groups = config->row_tile / (double)FFK_WARPGROUP_ROWS;
+    const double steps = (double)ffk_ceil_div(work->steps, config->split);
+    /* Larger clusters do not go evenly into the groups of multiprocessors. */
+    const double usable = (double)work->processors * (config->split > 3 ? 0.92 : 1);
+    const double share = work->listed ? blocks / usable + 0.5 : ceil(blocks / usable);
+    const double rounds =
+        work->listed ? ffk_larger(share / config->resident, 1) : ceil(share / config->resident);
+    const double ending = 600 + live * 6 + (config->split > 1 ? 1200 + live * groups * 8 : 0);
+    const double own = steps * ffk_larger(share * groups * (ffk_larger(4 * width, 140) + 20),
+                                          rounds * (400 + 4 * width)) +
+                       rounds * ending;
+    const double stage_bytes = live * 2 * FFK_PACKED_COLS +
+                               ffk_packed_tiled_weight_stage_bytes(work->type, config->row_tile);
+    const double l2 = blocks * steps * stage_bytes / 4500;
+    return ffk_larger(own, ffk_larger(work->memory_cycles, l2) + ending) + 0.15 * (own + l2);
+}
+
+/* Enters every split and number of resident blocks for one tile. */
+static void enter_tile(ffk_ranking *best, const ffk_facts *facts, const workload *work,
+                       ffk_config config, double across, int32_t only_split) {
+    static const int32_t splits[] = {1, 2, 3, 4, 5, 6, 7, FFK_PACKED_TILED_MAX_SPLIT};
+    const ffk_packed_tiled_variant variant = ffk_packed_tiled_variant_for(config.token_tile);
+    const int most_resident = 4 * (512 / variant.registers) /
+                              ffk_packed_tiled_warps(variant, config.row_tile / FFK_WARPGROUP_ROWS);
+    const double tiles =
+        across * (double)(work->matrices * ffk_ceil_div(work->rows, config.row_tile));
+    for (size_t i = 0; i < sizeof splits / sizeof *splits; i++) {
+        config.split = splits[i];
+        const double blocks = tiles * config.split,
+                     slots = (double)work->processors * most_resident;
+        if (only_split ? config.split != only_split
+                       : config.split > 1 && (blocks > 2 * slots || work->steps < 2 * config.split))
+            continue;
+        config.one_tile = config.split > 1;
+        for (config.resident = 1; config.resident <= most_resident; config.resident++) {
+            const bool goes_on =
+                !config.one_tile &&
+                (work->listed || blocks > (double)work->processors * config.resident);
+            const int64_t shared =
+                (facts->block_shared_bytes + BLOCK_RESERVED_BYTES) / config.resident -
+                BLOCK_RESERVED_BYTES;
+            if (fit(work, shared,
+                    goes_on ? FFK_RING_MAX_DEPTH : ffk_ceil_div(work->steps, config.split),
+                    &config))
+                ffk_ranking_enter(best, config,
+                                  estimate(work, &config, blocks, (double)work->tokens / across));
+        }
+    }
+}
+
+/* A split that depends on the weights alone: two ways, where one token would leave half the card
+ * idle. */
+static int32_t invariant_split(const workload *work) {
+    return !work->listed && work->steps >= 32 &&
+                   work->rows <= work->processors * FFK_WARPGROUP_ROWS / 2
+               ? 2
+               : 1;
+}
+
+static int list_configs(const ffk_facts *facts, const ffk_projection *product, bool invariant,
+                        ffk_config *configs, int capacity) {
+    const ffk_matrix *weights = &product->weights[FFK_UP];
+    workload work = {.type = weights->type,
+                     .listed = product->experts > 0,
+                     .processors = facts->processors,
+                     .rows = weights->rows * ffk_matrix_count(product),
+                     .steps = ffk_packed_steps(product),
+                     .tokens = ffk_tokens_each(product),
+                     .matrices = ffk_experts_hit(product)};
+    work.memory_cycles = (double)work.matrices * (double)work.rows *
+                         (double)ffk_bytes_of(work.type, weights->cols) / 1750;
+    ffk_ranking best = {.configs = configs, .capacity = (int)ffk_min(capacity, MOST_CONFIGS)};
+    ffk_config config = {.kernel = FFK_KERNEL_PACKED_TILED,
+                         .prepared =
+                             ffk_packed_x_is_ready(&product->input) ? FFK_TYPE_NONE : FFK_TYPE_BF16,
+                         .chunk = chunk_of(product)};
+    /* From the widest tile that is of use, down to half of it; or further, if none of those fit. */
+    const int32_t widest =
+        ffk_packed_tiled_variant_for(work.listed ? 2 * work.tokens : work.tokens).token_tile;
+#define FFK_TOKEN_TILE(tokens, ...) tokens,
+    static const int32_t token_tiles_built[] = {FFK_PACKED_TILED_VARIANTS(FFK_TOKEN_TILE)};
+#undef FFK_TOKEN_TILE
+    for (int i = sizeof token_tiles_built / sizeof *token_tiles_built - 1; i >= 0; i--) {
+        config.token_tile = token_tiles_built[i];
+        if (config.token_tile > widest)
+            continue;
+        if (best.count > 0 && (work.listed ? 3 : 2) * config.token_tile < widest)
+            break;
+        const double across = token_tiles(&work, config.token_tile);
+        const int most_groups = ffk_packed_tiled_variant_for(config.token_tile).most_warpgroups;
+        for (int groups = 1; groups <= most_groups; groups++) {
+            config.row_tile = groups * FFK_WARPGROUP_ROWS;
+            enter_tile(&best, facts, &work, config, across,
+                       invariant ? invariant_split(&work) : work.listed);
+        }
+    }
+    return best.count;
+}
+
+static int hungriest(const ffk_projection *product, ffk_config configs[2]) {
+    configs[0] = (ffk_config){.kernel = FFK_KERNEL_PACKED_TILED,
+                              .prepared = FFK_TYPE_BF16,
+                              .token_tile = ffk_packed_tiled_variant_for(1).token_tile,
+                              .chunk = chunk_of(product)};
+    return 1;
+}
+
+static int describe(const ffk_config *config, bool gated, char *text, size_t size) {
+    return snprintf(text, size, "%s%s (tokens %d, rows %d, split %d, depth %d and %d, resident %d)",
+                    gated ? " gated" : "", config->chunk > 0 ? " staged" : "", config->token_tile,
+                    config->row_tile, config->split, config->depth, config->x_depth,
+                    config->resident);
+}
+
+const ffk_kernel_row ffk_packed_tiled_row = {.name = "packed tiled",
+                                             .role = FFK_ROLE_MANY_TOKENS,
+                                             .takes = takes,
+                                             .configs = list_configs,
+                                             .hungriest = hungriest,
+                                             .describe = describe};

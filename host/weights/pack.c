@@ -1,0 +1,115 @@
+/* ffk_packed_bytes(), ffk_pack() and ffk_unpack(). */
+#include "host/api/overlap.h"
+#include "host/api/trace.h"
+#include "host/streams/stream.h"
+#include "host/weights/bank.h"
+
+#include <inttypes.h>
+
+/* The caller's weights, and the same in the other layout. */
+typedef struct request {
+    ffk_matrix from, to;
+    ffk_bank_source source;
+    int32_t count;
+    int64_t each_bytes; /* Of one matrix in the other layout. */
+} request;
+
+static ffk_status read_request(const ffk_weights *given, int32_t experts, ffk_access access,
+                               ffk_layout target, request *job) {
+    ffk_weights weights;
+    *job = (request){.count = experts > 0 ? experts : 1};
+    FFK_TRY(ffk_check_range(experts, "experts", 0, FFK_MAX_EXPERTS));
+    FFK_TRY(experts > 0 ? ffk_read_bank(given, "weights", experts, access, &weights, &job->from,
+                                        &job->source)
+                        : ffk_read_weights(given, "weights", access, &weights, &job->from));
+    FFK_TRY(ffk_inside("weights", ffk_check_packable(weights.type, access)));
+    job->to = job->from;
+    job->to.layout = FFK_LAYOUT_ROWS;
+    job->to.row_bytes = ffk_bytes_of(weights.type, weights.cols);
+    if (target == FFK_LAYOUT_PACKED)
+        job->to = ffk_as_packed(&job->to, NULL);
+    job->each_bytes = ffk_stored_rows(&job->to) * job->to.row_bytes;
+    if (job->each_bytes > FFK_MAX_BYTES / job->count)
+        return ffk_fail(FFK_ERROR_INVALID,
+                        "experts is %d; so many matrices of %" PRId64
+                        " bytes overflow the address space",
+                        (int)experts, job->each_bytes);
+    return FFK_OK;
+}
+
+ffk_status ffk_packed_bytes(const ffk_context *context, const ffk_weights *weights, int32_t experts,
+                            size_t *bytes) {
+    request job;
+    FFK_TRY(ffk_require(context, "context"));
+    FFK_TRY(ffk_require(bytes, "bytes"));
+    const ffk_access access = {.pageable = true, .packed = context->facts.gpu, .unread = true};
+    FFK_TRY(read_request(weights, experts, access, FFK_LAYOUT_PACKED, &job));
+    *bytes = (size_t)(job.count * job.each_bytes);
+    return FFK_OK;
+}
+
+static ffk_status check_target(const request *job, const void *data, const char *name,
+                               size_t bytes) {
+    const size_t needed = (size_t)(job->count * job->each_bytes);
+    FFK_TRY(ffk_require(data, name));
+    if (job->from.layout == job->to.layout)
+        return ffk_fail(FFK_ERROR_INVALID, "weights.layout is %s already",
+                        ffk_is_packed(&job->to) ? "packed" : "rows");
+    if (ffk_is_packed(&job->to) && (uintptr_t)data % FFK_PACKED_ALIGNMENT != 0)
+        return ffk_fail(FFK_ERROR_INVALID, "%s is %p; it must be aligned to %d bytes", name, data,
+                        FFK_PACKED_ALIGNMENT);
+    if (bytes < needed)
+        return ffk_fail(FFK_ERROR_INVALID, "bytes is %zu; these weights need %zu", bytes, needed);
+    const ffk_region written = ffk_bytes_region(data, needed, name);
+    for (int32_t expert = 0; expert < job->count; expert++) {
+        const ffk_matrix own =
+            ffk_shift_matrix(&job->from, ffk_source_offsets(&job->source, expert));
+        const ffk_region read[] = {ffk_matrix_region(&own, "weights"),
+                                   ffk_scales_region(&own, "weights.scales")};
+        FFK_TRY(ffk_check_apart(&written, read, 2));
+    }
+    return FFK_OK;
+}
+
+/* Stacked experts take one launch. Separate ones take one each, which needs no table on the device.
+ */
+static ffk_status queue_steps(const ffk_stream *stream, const request *job, void *data) {
+    const int32_t at_once = job->source.weights.pointers ? 1 : job->count;
+    for (int32_t first = 0; first < job->count; first += at_once) {
+        ffk_step step = {
+            .kind = FFK_STEP_PACK,
+            .pack = {.from = ffk_shift_matrix(&job->from, ffk_source_offsets(&job->source, first)),
+                     .to = job->to,
+                     .count = at_once,
+                     .from_bank.stride.weights = job->source.weights.stride,
+                     .to_stride = job->each_bytes}};
+        step.pack.to.data = ffk_advance(data, first * job->each_bytes);
+        FFK_TRY(ffk_stream_run(stream, &step, 1));
+    }
+    return FFK_OK;
+}
+
+static ffk_status convert(ffk_stream *stream, const ffk_weights *weights, int32_t experts,
+                          ffk_layout target, void *data, size_t bytes) {
+    const bool packs = target == FFK_LAYOUT_PACKED;
+    request job;
+    FFK_TRY(ffk_require(stream, "stream"));
+    FFK_TRY(read_request(weights, experts, ffk_access_in_place(stream->context), target, &job));
+    FFK_TRY(check_target(&job, data, packs ? "packed" : "rows", bytes));
+    FFK_TRACE_BEGIN(stream->context->trace_domain, "%s %s[%" PRId64 ", %" PRId64 "]",
+                    packs ? "pack" : "unpack", ffk_info_of(job.from.type)->name, job.from.rows,
+                    job.from.cols);
+    const ffk_status status = queue_steps(stream, &job, data);
+    FFK_TRACE_END(stream->context->trace_domain);
+    return status;
+}
+
+ffk_status ffk_pack(ffk_stream *stream, const ffk_weights *weights, int32_t experts, void *packed,
+                    size_t bytes) {
+    return convert(stream, weights, experts, FFK_LAYOUT_PACKED, packed, bytes);
+}
+
+ffk_status ffk_unpack(ffk_stream *stream, const ffk_weights *weights, int32_t experts, void *rows,
+                      size_t bytes) {
+    return convert(stream, weights, experts, FFK_LAYOUT_ROWS, rows, bytes);
+}

@@ -1,0 +1,38 @@
+#include "tests/support/packed_weights.h"
+
+namespace ffk_test {
+
+std::vector<ffk_type> quantised_types() {
+    std::vector<ffk_type> types(byte_types.begin(), byte_types.end());
+    types.insert(types.end(), block_types.begin(), block_types.end());
+    return types;
+}
+
+const Buffer *PackedWeights::pack(ffk_weights &weights, int32_t experts, bool apart) {
+    if (weights.type == NONE)
+        return nullptr;
+    size_t bytes = 0;
+    require(ffk_packed_bytes(device_.context(), &weights, experts, &bytes));
+    const Buffer &packed = buffers_.emplace_back(device_, bytes, FFK_MEMORY_DEVICE, true);
+    require(ffk_pack(device_.stream(), &weights, experts, packed.data(), bytes));
+    weights.data = packed.data();
+    weights.memory = FFK_MEMORY_DEVICE;
+    weights.row_stride = weights.expert_stride = 0;
+    weights.expert_data = nullptr;
+    weights.layout = FFK_LAYOUT_PACKED;
+    if (apart) {
+        std::vector<const void *> &table = tables_.emplace_back(experts);
+        const size_t each = bytes / experts;
+        for (int32_t expert = experts; expert-- > 0;) {
+            const Buffer &own = buffers_.emplace_back(device_, each, FFK_MEMORY_DEVICE, true);
+            require(ffk_copy(device_.stream(), own.data(), packed.data() + expert * each, each));
+            table[expert] = own.data();
+        }
+        weights.data = nullptr;
+        weights.expert_data = table.data();
+    }
+    device_.synchronize();
+    return &packed;
+}
+
+} // namespace ffk_test
