@@ -7,7 +7,7 @@ OUTPUT/data.safetensors          `x`, the FFN's input; `hidden`, the same before
 OUTPUT/calibration.safetensors   `layers.0.x`, the FFN's input on other text, for ffk quantize
 
 With --calibration-only, OUTPUT is one file that holds `layers.N.x` for every layer of the model.
-Needs torch, transformers and safetensors.
+Only earlier outputs are replaced. Needs torch, transformers and safetensors.
 """
 
 import argparse
@@ -19,6 +19,7 @@ from pathlib import Path
 from pydoc_data.topics import topics
 
 import torch
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from transformers import (
     AutoConfig,
@@ -29,6 +30,7 @@ from transformers import (
 )
 
 DEFAULT_MODELS = ("HuggingFaceTB/SmolLM2-135M-Instruct", "google/flan-t5-small")
+METADATA = {"format": "pt", "written_by": "cut_layer.py"}
 SEQUENCE_TOKENS = 128
 
 # Gemma 2 and 3 also have a post_attention_layernorm, which is not the one before their FFN.
@@ -91,7 +93,7 @@ def save_layer(model: PreTrainedModel, layer: Layer, dtype: torch.dtype, folder:
         config.num_decoder_layers = 0
     config.dtype = dtype
     config.save_pretrained(folder)
-    save_file(tensors, folder / "model.safetensors", metadata={"format": "pt"})
+    save_file(tensors, folder / "model.safetensors", METADATA)
 
 
 def load_model(names: tuple[str, ...]) -> tuple[str, PreTrainedModel]:
@@ -115,6 +117,26 @@ def read_tokens(name: str, text_file: Path | None, count: int) -> torch.Tensor:
     if len(tokens) < count:
         raise SystemExit(f"the text has {len(tokens)} tokens; {count} are needed")
     return tokens[:count]
+
+
+def is_earlier_output(path: Path) -> bool:
+    try:
+        with safe_open(path, "pt") as file:
+            return bool(file.metadata() == METADATA)
+    except (OSError, SafetensorError):
+        return False
+
+
+def refuse_to_replace(output: Path, one_file: bool) -> None:
+    """A model's folder is judged by its weights, since a config.json cannot be marked."""
+    files = [output / "data.safetensors", output / "calibration.safetensors"]
+    judged = {output: output} if one_file else {path: path for path in files}
+    if not one_file and any((output / "model").glob("*")):
+        judged[output / "model"] = output / "model/model.safetensors"
+    for path, marked in judged.items():
+        if path.exists() and not is_earlier_output(marked):
+            print(f"{path} is not an earlier output, so it is not replaced", file=sys.stderr)
+            raise SystemExit(2)
 
 
 def positive(text: str) -> int:
@@ -144,6 +166,7 @@ def parse_arguments() -> argparse.Namespace:
 @torch.inference_mode()
 def main() -> None:
     args = parse_arguments()
+    refuse_to_replace(args.output, args.calibration_only)
     name, model = load_model((args.model,) if args.model else DEFAULT_MODELS)
     stored_dtype = model.dtype
     model.float()
@@ -158,7 +181,7 @@ def main() -> None:
     inputs = record_inputs(model, calibration_tokens, [layer.ffn for layer in calibrated])
     calibration = {f"layers.{i}.x": x.bfloat16() for i, x in enumerate(inputs.values())}
     if args.calibration_only:
-        save_file(calibration, args.output)
+        save_file(calibration, args.output, METADATA)
         print(f"{args.output}: {args.calibration_tokens} tokens for {len(layers)} layers of {name}")
         return
 
@@ -167,8 +190,8 @@ def main() -> None:
     x = inputs[layer.ffn]
     data = {"x": x, "hidden": inputs[layer.norm], "y": model.get_submodule(layer.ffn)(x[None])[0]}
     save_layer(model, layer, stored_dtype, args.output / "model")
-    save_file(data, args.output / "data.safetensors")
-    save_file(calibration, args.output / "calibration.safetensors")
+    save_file(data, args.output / "data.safetensors", METADATA)
+    save_file(calibration, args.output / "calibration.safetensors", METADATA)
     data_file = args.output / "data.safetensors"
     print(f"Cut layer {index} of {name}. Compare ffk with PyTorch:")
     print(f"ffk run {args.output / 'model'} --input {data_file} --expect {data_file} --check")

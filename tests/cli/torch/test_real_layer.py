@@ -1,5 +1,8 @@
 """A trained layer on real hidden states. With `pytest -s` it prints each format's error."""
 
+import runpy
+from pathlib import Path
+
 import pytest
 
 safetensors = pytest.importorskip("safetensors.torch")
@@ -10,6 +13,18 @@ def test_matches_pytorch(ffk, real_layer):
     for flags in (["--input", data], ["--input", f"{data}:hidden", "--norm"]):
         printed = ffk("run", real_layer / "model", *flags, "--expect", data, "--check")
         assert printed.count(": ok") == 2
+
+
+def test_cutting_replaces_only_an_earlier_output(real_layer, tmp_path, capsys):
+    tool = runpy.run_path(str(Path(__file__).resolve().parents[3] / "tools/cut_layer.py"))
+    tool["refuse_to_replace"](real_layer, False)
+    weights = tmp_path / "model/model.safetensors"
+    weights.parent.mkdir()
+    safetensors.save_file({}, weights, {"format": "pt"})
+    for output, one_file in ((tmp_path, False), (weights, True)):
+        with pytest.raises(SystemExit):
+            tool["refuse_to_replace"](output, one_file)
+        assert str(weights.parent) in capsys.readouterr().err
 
 
 @pytest.fixture(scope="module")
