@@ -174,10 +174,10 @@ static const ffk_family families[] = {
     {.model_type = "seed_oss", GGUF("seed_oss", AFTER_ATTENTION)},
     {.model_type = "nemotron_h", .moe = &nemotron, .modules = &up_and_down,
      .activation = FFK_ACTIVATION_RELU_SQUARED, .activation_keys = {"mlp_hidden_act"},
-     .norm = "norm", .epsilon_key = "layer_norm_epsilon", .epsilon = 1e-5},
+     .norm = "norm", .epsilon_key = "layer_norm_epsilon", .epsilon = 1e-5, .traits = FFK_TRAIT_NO_FP8_EXPERTS},
     /* It rounds the stated width to one of its own. */
     {.model_type = "lfm2", GGUF("lfm2"), LFM2, .width_key = FFK_NO_KEY},
-    {.model_type = "lfm2_moe", GGUF("lfm2moe", .moe = &minimax), .moe = &lfm2, LFM2},
+    {.model_type = "lfm2_moe", GGUF("lfm2moe", .moe = &minimax), .moe = &lfm2, LFM2, .traits = FFK_TRAIT_NO_FP8_EXPERTS},
 
     {.model_type = "granite", GGUF("granite")},
     {.model_type = "granitemoe", GGUF("granitemoe", .moe = &gguf_granite), .moe = &granite,
@@ -194,7 +194,7 @@ static const ffk_family families[] = {
 
     {.model_type = "falcon", .modules = &megatron_linears, .bias_key = "bias",
      .activation = FFK_ACTIVATION_GELU_ERF, .activation_keys = {"activation"}, NO_NORM,
-     .width_key = "ffn_hidden_size"},
+     .width_key = "ffn_hidden_size", .traits = FFK_TRAIT_NO_FP8},
     {.model_type = "gpt_neox", .modules = &megatron_linears, .biased = true, .bias_key = FFK_NO_KEY,
      .activation = FFK_ACTIVATION_GELU_ERF, NO_NORM},
     {.model_type = "gpt2", .modules = &gpt2_convolutions, .stored = FFK_STORED_TRANSPOSED, .biased = true,

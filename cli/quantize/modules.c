@@ -116,6 +116,10 @@ ffk_status cli_modules_keep(cli_modules *modules, const ffk_tensor *tensor) {
     if (tensor->rank != 2 || !cli_ends_with(tensor->name, suffix) ||
         strcmp(tensor->name, "lm_head.weight") == 0)
         return FFK_OK;
+    /* transformers splits Kimi's fused attention as it loads, and then knows no listed name. */
+    if (cli_starts_with(tensor->name, "vision_tower.") && strstr(tensor->name, ".0.wqkv.") &&
+        json_array_append_new(modules->ignored, json_string("model.vision_tower")) != 0)
+        return CLI_OUT_OF_MEMORY();
     json_t *module = json_stringn(tensor->name, strlen(tensor->name) - strlen(suffix));
     return json_array_append_new(modules->ignored, module) == 0 ? FFK_OK : CLI_OUT_OF_MEMORY();
 }

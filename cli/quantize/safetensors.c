@@ -170,6 +170,10 @@ static ffk_status lay_out(quantize_state *state) {
         return CLI_OUT_OF_MEMORY();
     CLI_TRY(cli_modules_open(state->model, &converter->modules));
     const ffk_family_info *family = &converter->modules.family;
+    if (family->traits & converter->scheme->refuses)
+        return CLI_FAIL(FFK_ERROR_UNSUPPORTED,
+                        "%s: transformers would load a %s in %s without its scales; use --to int8",
+                        options->model, family->model_type, options->to);
     converter->keeps_down = family->traits & converter->scheme->keeps_down;
 
     CLI_TRY(cli_staging_open(options->output, cli_ends_with(options->output, ".safetensors"),
@@ -216,8 +220,11 @@ static void print_notes(const quantize_state *state) {
         cli_field("note", "a lone file has no config; name a folder as --output to keep it");
     if (state->converter.keeps_down)
         cli_field("note", "down stays in its float type, which this family's loaders require");
-    if (state->routed && scheme->experts_note)
-        cli_field("note", "%s", scheme->experts_note);
+    const unsigned traits = state->converter.modules.family.traits | FFK_TRAIT_ROUTED;
+    const bool by_family = scheme->lacks_experts == FFK_TRAIT_NO_FP8_EXPERTS;
+    if (state->routed && traits & scheme->lacks_experts)
+        cli_field("note", "transformers cannot load %s experts%s", scheme->name,
+                  by_family ? " of this family on a GPU" : "; for it, use --to fp8");
     if (state->converter.partial_blocks)
         cli_field("note",
                   "a width is no multiple of %" PRId64 ", and transformers misreads such a "

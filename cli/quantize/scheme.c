@@ -41,11 +41,10 @@ static json_t *describe_int8(const cli_modules *modules) {
 
 static const cli_scheme schemes[] = {
     {"fp8", "e4m3 with a scale per 128 x 128 block, as DeepSeek and Qwen store it", FFK_TYPE_E4M3,
-     FP8_BLOCK, FP8_BLOCK, "weight_scale_inv", FP8_BLOCK, describe_fp8, FFK_TRAIT_NO_FP8_DOWN,
-     NULL},
+     FP8_BLOCK, FP8_BLOCK, "weight_scale_inv", FP8_BLOCK, describe_fp8, FFK_TRAIT_NO_FP8,
+     FFK_TRAIT_NO_FP8_DOWN, FFK_TRAIT_NO_FP8_EXPERTS},
     {"int8", "a scale per output channel, as compressed-tensors stores W8A8", FFK_TYPE_I8, 1,
-     FFK_WHOLE, "weight_scale", 0, describe_int8, 0,
-     "transformers cannot load int8 experts; for it, use --to fp8"},
+     FFK_WHOLE, "weight_scale", 0, describe_int8, 0, 0, FFK_TRAIT_ROUTED},
 };
 
 const cli_scheme *cli_scheme_at(int index) {

@@ -13,8 +13,9 @@ typedef struct cli_scheme {
     int64_t activation_group;       /* As ffk_quantization.group_size. */
     /* A new quantization_config, or NULL without memory. */
     json_t *(*describe)(const cli_modules *modules);
-    unsigned keeps_down;      /* The trait of the families whose down stays in its float type. */
-    const char *experts_note; /* What its readers cannot do with routed experts, or NULL. */
+    /* Traits of the families that are refused, whose down stays in its float type, and whose routed
+     * experts transformers cannot load. */
+    unsigned refuses, keeps_down, lacks_experts;
 } cli_scheme;
 
 /* NULL past the last. */

@@ -228,14 +228,14 @@ FFK_API ffk_status ffk_checkpoint_get_layer_info(const ffk_checkpoint *checkpoin
 /* What a reader takes from the name of an architecture, with no setting to say otherwise. The
  * reader is llama.cpp unless another is named. */
 typedef enum ffk_trait FFK_ENUM {
-    FFK_TRAIT_NORM_PLUS_ONE = 1
-        << 0,                  /* transformers adds 1 to a norm's weight; GGUF holds the sum. */
+    /* transformers adds 1 to a norm's weight; GGUF holds the sum. */
+    FFK_TRAIT_NORM_PLUS_ONE = 1 << 0,
     FFK_TRAIT_ROUTED = 1 << 1, /* It has experts. */
     FFK_TRAIT_SHARED_EXPERT = 1 << 2,
     FFK_TRAIT_READS_NORM_TOPK = 1 << 3, /* transformers heeds norm_topk_prob, which is taken... */
     FFK_TRAIT_RENORMALIZES = 1 << 4,    /* ...as true with this, and otherwise as false. */
     FFK_TRAIT_NO_FP8_DOWN = 1 << 5, /* transformers keeps down in f32, and would drop its scales. */
-    /* The rest are stated only for families with `defaults`. */
+    /* The next are stated only for families with `defaults`. */
     FFK_TRAIT_ADJACENT_ROPE = 1 << 6, /* It rotates neighbours where transformers rotates halves. */
     FFK_TRAIT_ROPE_FACTORS = 1 << 7,  /* It reads a factor for each rotary frequency. */
     FFK_TRAIT_PARTIAL_ROPE = 1 << 8,  /* A head may be rotated in part. */
@@ -248,7 +248,10 @@ typedef enum ffk_trait FFK_ENUM {
     FFK_TRAIT_QK_NORM = 1 << 15,       /* q and k have norms. */
     FFK_TRAIT_POST_NORMS = 1 << 16,    /* A norm follows the attention, and one follows the FFN. */
     FFK_TRAIT_ALWAYS_TIED = 1 << 17,   /* The embeddings are also the head. */
-    FFK_TRAIT_NEVER_TIED = 1 << 18     /* The head needs a tensor of its own. */
+    FFK_TRAIT_NEVER_TIED = 1 << 18,    /* The head needs a tensor of its own. */
+    /* These two are of transformers, and are stated for every family. */
+    FFK_TRAIT_NO_FP8 = 1 << 19,        /* On a GPU it would drop the scales of every matrix. */
+    FFK_TRAIT_NO_FP8_EXPERTS = 1 << 20 /* On a GPU it fails to load experts in FP8. */
 } ffk_trait;
 
 /* Its strings are constants. */
