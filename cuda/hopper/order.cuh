@@ -44,8 +44,8 @@ FFK_DEVICE Tile dense_tile_at(const TileOrder &order, unsigned index) {
 }
 
 // Calls visit(tile) for each of this block's tiles. In a work list, kAhead looks the next tile up
-// while this one runs, at the price of five registers. ptxas must see that the loop is uniform, or it
-// keeps the rings' cursors and wgmma's descriptors in vector registers.
+// while this one runs, at the price of five registers. ptxas must see that the loop is uniform, or
+// it keeps the rings' cursors and wgmma's descriptors in vector registers.
 template <bool kAhead, class Visit>
 FFK_DEVICE void visit_tiles(const TileOrder &order, const ffk_work_list &work, bool listed,
                             Visit visit) {

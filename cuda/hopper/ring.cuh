@@ -17,7 +17,8 @@ FFK_DEVICE char *align_to_swizzle(char *shared) {
 }
 
 // The same address in shared memory, which ptxas then keeps in a uniform register. Otherwise it
-// works the address out again in every turn of a loop, from a special register that is slow to read.
+// works the address out again in every turn of a loop, from a special register that is slow to
+// read.
 template <class Value> FFK_DEVICE Value *held_shared(Value *shared) {
     return static_cast<Value *>(__cvta_shared_to_generic(
         static_cast<uint32_t>(uniform(static_cast<int>(shared_address(shared))))));

@@ -173,8 +173,10 @@ template <class Format, int kTokens> class Block {
 
     FFK_DEVICE Place own_place(int half) const {
         const unsigned warp = warp_index(), t = index_in_quad();
-        const unsigned window = (product_.gated ? warp / 4 * 2 + half : warp / 2) * Layout::kWindowBytes;
-        const unsigned row = (product_.gated ? warp % 4 : warp % 2 * 2 + half) * formats::kStripRows + quad_index();
+        const unsigned window =
+            (product_.gated ? warp / 4 * 2 + half : warp / 2) * Layout::kWindowBytes;
+        const unsigned row =
+            (product_.gated ? warp % 4 : warp % 2 * 2 + half) * formats::kStripRows + quad_index();
         return {pinned(window + Layout::word_at(4 * row + t, 0)),
                 pinned(window + Layout::word_at(4 * row + t, 4)),
                 pinned(window + Layout::header_at(row, t))};
@@ -191,16 +193,25 @@ template <class Format, int kTokens> class Block {
     }
 
     // Loads the words of a strip that a turn is the first to need.
-    static FFK_DEVICE void load_strip(formats::Strip<Format> &strip, const char *stage, const Place &place,
-                                      unsigned step, int turn) {
+    static FFK_DEVICE void load_strip(formats::Strip<Format> &strip, const char *stage,
+                                      const Place &place, unsigned step, int turn) {
         const char *codes = stage + Layout::codes_at(step);
         if (turn == 0) {
             load_words<4>(strip.words, codes + place.words);
             strip.header = Layout::load_header(stage + Layout::headers_at(step) + place.header,
                                                Layout::group_in_block(step, index_in_quad()));
         } else if constexpr (Layout::kWords > 4) {
-            load_words<Layout::kWords - 4>(strip.words + 4, codes + (Layout::kWords == 8 ? place.words + Layout::word_at(0, 4) : place.rest));
+            // Two planes of one shape need one register.
+            const unsigned rest =
+                Layout::kWords == 8 ? place.words + Layout::word_at(0, 4) : place.rest;
+            load_words<Layout::kWords - 4>(strip.words + 4, codes + rest);
         }
+    }
+
+    // From the first stage of x to a column of another, in a descriptor's units of 8 values.
+    static FFK_DEVICE uint64_t operand_offset(unsigned stage, int col) {
+        const int within = col % FFK_SWIZZLE_COLS;
+        return uint64_t{stage * (kXCols * kTokens / 8)} + ((col - within) * kTokens + within) / 8;
     }
 
     // A step has turns of 32 or 64 columns. Each is decoded while the turn before it is multiplied.
@@ -208,7 +219,10 @@ template <class Format, int kTokens> class Block {
     FFK_DEVICE float2 multiply_tile(const Tile &tile, const TileOutput<kTokens> &output,
                                     float (&sums)[kTokens / 2], Cursor &x_cursor,
                                     Cursor &cursor) const {
-        constexpr int kTurnGroups = 2, kTurns = formats::kStepGroups / kTurnGroups;
+        // Narrow tiles wait on each turn's latency, and wide ones lack the registers for long
+        // turns.
+        constexpr int kTurnGroups = kTokens < 64 ? 2 : 1,
+                      kTurns = formats::kStepGroups / kTurnGroups;
         constexpr int kSecondLoad = 4 * 16 / Format::kBits / (4 * kTurnGroups) % kTurns;
         const Place places[2] = {own_place(0), own_place(1)};
         const uint64_t first_x = describe_operand(x_.memory(0));
@@ -236,7 +250,8 @@ template <class Format, int kTokens> class Block {
             const auto load = [&](int turn) {
 #pragma unroll
                 for (int half = 0; half < 2; half++)
-                    load_strip(strips[half], weights_.memory(cursor.stage), places[half], step, turn);
+                    load_strip(strips[half], weights_.memory(cursor.stage), places[half], step,
+                               turn);
             };
             weights_.wait(cursor);
             load(0);
@@ -263,8 +278,7 @@ template <class Format, int kTokens> class Block {
                 if (!Format::kIsBlock &&
                     col == FFK_PACKED_COLS - kXCols) // That fence would wait for it.
                     scale = scales.fetch(min(step + 1, end - 1));
-                const uint64_t x = first_x + x_cursor.stage * (kXCols * kTokens / 8) +
-                                   (col % kXCols / FFK_SWIZZLE_COLS * FFK_SWIZZLE_COLS * kTokens + col % FFK_SWIZZLE_COLS) / 8;
+                const uint64_t x = first_x + operand_offset(x_cursor.stage, col % kXCols);
                 wgmma_begin();
 #pragma unroll
                 for (int k = 0; k < 2 * kTurnGroups; k++)
@@ -319,7 +333,8 @@ __global__ void __maxnreg__(ffk_packed_tiled_variant_for(kTokens).registers)
         open_work_list(args.product.work);
     else
         let_next_kernel_start();
-    const Block<Format, kTokens> block(args, held_shared(barriers), held_shared(align_to_swizzle(memory)));
+    const Block<Format, kTokens> block(args, held_shared(barriers),
+                                       held_shared(align_to_swizzle(memory)));
     const int feeder = uniform(warp_index()) - static_cast<int>(4 * args.warpgroups);
     if (feeder >= 0) {
         if constexpr (kTradesRegisters)

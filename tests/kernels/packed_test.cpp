@@ -113,7 +113,8 @@ TEST_P(Packed, EveryTiledVariantInEachFormat) {
 
 TEST_P(Packed, QuickEverySplitAndRowTile) {
     for (const int64_t inputs : {768, 1280, 2304})
-        check_packed({.tokens = 20, .inputs = inputs, .outputs = 96, .type = Q4_K, .placement = constant});
+        check_packed(
+            {.tokens = 20, .inputs = inputs, .outputs = 96, .type = Q4_K, .placement = constant});
     check_packed({.tokens = 20,
                   .inputs = 256,
                   .outputs = 300,
