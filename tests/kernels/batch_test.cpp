@@ -20,8 +20,11 @@ class BatchTest : public DeviceTest {
     void check_invariance(Case recipe, std::initializer_list<std::pair<int64_t, int64_t>> windows) {
         recipe.options.batch_invariant = true;
         const Problem problem = make_problem(recipe);
-        const Matrix whole = Call(device, problem).run(Operation(device, problem.layer));
-        ASSERT_TRUE(within_bounds(whole, reference(problem, Pipeline::fused))) << describe(recipe);
+        const Operation op(device, problem.layer);
+        Call call(device, problem);
+        const Matrix whole = call.run(op);
+        ASSERT_TRUE(within_bounds(whole, reference(problem, pipeline_of(op.explain(call.args)))))
+            << describe(recipe);
         for (const auto &[first, count] : windows) {
             const Matrix want = whole.slice(first, count);
             recipe.tokens = count;

@@ -16,8 +16,10 @@ class MoeBatchTest : public MoeTest {
         recipe.options.batch_invariant = true;
         recipe.y_type = F32;
         const MoeProblem problem = make_problem(recipe, mix);
-        const Matrix whole = MoeCall(device, problem).run(MoeOperation(device, problem.mixture));
-        ASSERT_TRUE(within_bounds(whole, reference(problem, Pipeline::fused)))
+        const MoeOperation op(device, problem.mixture);
+        MoeCall call(device, problem);
+        const Matrix whole = call.run(op);
+        ASSERT_TRUE(within_bounds(whole, reference(problem, pipeline_of(op.explain(call.args)))))
             << describe(recipe, mix);
         const int64_t rows = whole.rows / recipe.tokens;
         for (const auto &[first, count] : windows) {
