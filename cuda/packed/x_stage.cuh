@@ -16,13 +16,8 @@ template <int kGroups> class XStage {
     // With a work list, only after the wait for the previous kernel.
     FFK_DEVICE XStage(const Args &args, const ffk_tile &entry, char *memory)
         : args_(args), memory_(memory), tokens_(entry.rows) {
-#pragma unroll
-        for (int group = 0; group < kGroups; group++) {
-            const int token = min(group * kGroupTokens + quad_index(), tokens_ - 1);
-            const unsigned row =
-                args.listed ? x_row_at(args.work, entry, token) : entry.first + token;
-            rows_[group] = pinned(row_of(args.input.x, row));
-        }
+        const int token = min(lane_index(), tokens_ - 1);
+        row_ = args.listed ? x_row_at(args.work, entry, token) : entry.first + token;
         if (args.converts_x && lane_index() < kTokens)
             squares(memory_)[lane_index()] = 0.0f;
     }
@@ -54,20 +49,29 @@ template <int kGroups> class XStage {
     }
 
   private:
-    // A quad takes a token.
+    // All lanes must call it.
+    FFK_DEVICE const char *x_of(int token) const {
+        const ffk_matrix &x = args_.input.x;
+        return static_cast<const char *>(x.data) +
+               uint64_t{__shfl_sync(kAllLanes, row_, token)} * static_cast<uint32_t>(x.row_bytes);
+    }
+
+    // Eight lanes take a token, and so a whole line of L1 and every bank of shared memory.
     template <bool kWhole> FFK_DEVICE void copy(unsigned step) const {
-        const unsigned first = step * FFK_PACKED_COLS + index_in_quad() * kPiece;
+        const unsigned piece = lane_index() % 8, col = step * FFK_PACKED_COLS + piece * kPiece;
 #pragma unroll
-        for (int group = 0; group < kGroups; group++) {
-            const int token = group * kGroupTokens + quad_index();
-            char *to = memory_ + token * FFK_PACKED_X_PITCH + index_in_quad() * 16;
-            const char *from = rows_[group] + size_t{first} * 2;
+        for (int first = 0; first < kTokens; first += 4) {
+            if (first > 0 && first >= tokens_)
+                break;
+            const int token = first + lane_index() / 8;
+            char *to = memory_ + token * FFK_PACKED_X_PITCH + piece * 16;
+            const char *from = x_of(token) + size_t{col} * 2;
 #pragma unroll
-            for (int i = 0; i < 4 && token < tokens_; i++) {
-                if (kWhole || first + 32 * i < args_.cols)
-                    copy_async_cached(to + 64 * i, from + size_t{64} * i);
+            for (int i = 0; i < 2 && token < tokens_; i++) {
+                if (kWhole || col + 64 * i < args_.cols)
+                    copy_async_cached(to + 128 * i, from + size_t{128} * i);
                 else
-                    *reinterpret_cast<uint4 *>(to + 64 * i) = {};
+                    *reinterpret_cast<uint4 *>(to + 128 * i) = {};
             }
         }
     }
@@ -83,11 +87,7 @@ template <int kGroups> class XStage {
 #pragma unroll 1
         for (int first = 0; first < tokens_; first += 2) {
             const int token = first + lane_index() / 16;
-            const auto own_row =
-                reinterpret_cast<uint64_t>(first < kGroupTokens ? rows_[0] : rows_[kGroups - 1]);
-            const char *row =
-                pinned(reinterpret_cast<const char *>( // NOLINT(performance-no-int-to-ptr)
-                    __shfl_sync(kAllLanes, own_row, token % kGroupTokens * 4)));
+            const char *row = x_of(token);
             Piece values =
                 inside ? unpack_floats(load_raw_floats(row, input.x.type, col), input.x.type)
                        : Piece{};
@@ -107,7 +107,7 @@ template <int kGroups> class XStage {
     const Args &args_;
     char *memory_;
     int tokens_;
-    const char *rows_[kGroups]; // Those of this quad's tokens.
+    unsigned row_; // Of x, for the token that has this lane's number.
 };
 
 } // namespace ffk::packed

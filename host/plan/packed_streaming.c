@@ -15,12 +15,12 @@ static int64_t weight_count(const ffk_projection *product) {
 }
 
 static int64_t best_tokens(const ffk_facts *facts, const ffk_projection *product) {
-    const bool small = weight_count(product) <= 1 << 23;
     if (!facts->tiled) /* The rival has to decode the weights to memory first. */
-        return small ? 192 : 128;
+        return weight_count(product) <= 1 << 23 ? 192 : 128;
     if (product->experts > 0)
-        return 2;
-    return small ? 32 : weight_count(product) <= 1 << 25 ? 16 : 8;
+        return ffk_code_bits(product->weights[FFK_UP].type) == 8 ? 5 : 4;
+    /* Few, long rows need the split-K of the other kernel's clusters. */
+    return weight_count(product) <= 1 << 25 && product->weights[FFK_UP].cols <= 8192 ? 16 : 8;
 }
 
 static int64_t block_count(const ffk_projection *product, const ffk_config *config) {
@@ -49,6 +49,15 @@ static bool set_split(const ffk_facts *facts, const ffk_projection *product, int
     return least <= most;
 }
 
+/* The warps that a block may have if all blocks are to be resident at once. */
+static int64_t resident_warps(const ffk_facts *facts, const ffk_projection *product,
+                              const ffk_config *config) {
+    const int registers = ffk_packed_streaming_registers(product->weights[FFK_UP].type,
+                                                         config->token_tile, config->row_tile);
+    return INT64_C(4) * (512 / registers) /
+           ffk_ceil_div(block_count(product, config), facts->processors);
+}
+
 /* Fitted on an H100. If all blocks can be resident at once, they are as large as that allows. */
 static void guess_launch(const ffk_facts *facts, const ffk_projection *product,
                          ffk_config *config) {
@@ -57,14 +66,18 @@ static void guess_launch(const ffk_facts *facts, const ffk_projection *product,
     config->row_tile = 16;
     const int64_t narrow_blocks = block_count(product, config);
     if (steps >= 4 &&
-        narrow_blocks >= (config->token_tile == 16 ? 3 : 12) * (int64_t)facts->processors / 2)
+        narrow_blocks > (config->token_tile == 16 ? 1 : 6) * (int64_t)facts->processors)
         config->row_tile = 32;
-    const int64_t resident =
-        INT64_C(4) * (512 / ffk_packed_streaming_registers(product->weights[FFK_UP].type,
-                                                           config->token_tile, config->row_tile));
-    const int64_t most = resident / ffk_ceil_div(block_count(product, config), facts->processors);
+    /* A short second wave of wide blocks would leave most of the card idle. */
+    const bool has_tail = product->experts == 0 && config->token_tile == 8 &&
+                          config->row_tile == 32 && resident_warps(facts, product, config) < 4 &&
+                          narrow_blocks < 16 * (int64_t)facts->processors;
+    if (has_tail)
+        config->row_tile = 16;
+    const int64_t most = resident_warps(facts, product, config);
     set_split(facts, product, most >= 4 ? most : steps >= 16 ? 4 : 2, config);
-    config->ahead = config->prepared != FFK_TYPE_NONE ? 2 : 0;
+    const bool bytes = ffk_code_bits(product->weights[FFK_UP].type) == 8;
+    config->ahead = config->prepared != FFK_TYPE_NONE || (has_tail && bytes) ? 2 : 0;
 }
 
 static int list_launches(const ffk_facts *facts, const ffk_projection *product, ffk_config config,

@@ -70,37 +70,46 @@ static bool fit(const workload *work, int64_t shared_bytes, int64_t block_steps,
     return x_depth >= 3 && ffk_packed_tiled_shared_bytes(work->type, config) <= shared_bytes;
 }
 
-/* Cycles: the slowest of a multiprocessor's own work, memory and L2, and a little of the others.
- * The constants were fitted to an H100 on layers from 2048 x 768 to 4096 x 14336. */
+/* A cluster must fit in one group of multiprocessors, so larger ones leave some idle. These are
+ * what each size uses of an H100's 132. */
+static double usable_processors(const workload *work, int32_t split) {
+    static const double used[FFK_PACKED_TILED_MAX_SPLIT] = {132, 132, 117, 120, 110, 102, 105, 120};
+    return (double)work->processors * used[split - 1] / used[0];
+}
+
+/* Cycles: the slower of memory and the busiest multiprocessor, and a little for L2. The constants
+ * were fitted on an H100, to layers from 2048 x 768 to 3584 x 18944 at up to 1024 tokens. */
 static double estimate(const workload *work, const ffk_config *config, double blocks, double live) {
-    const double width = config->token_tile, groups = config->row_tile / (double)FFK_WARPGROUP_ROWS;
+    const double groups = config->row_tile / (double)FFK_WARPGROUP_ROWS;
     const double steps = (double)ffk_ceil_div(work->steps, config->split);
-    /* Larger clusters do not go evenly into the groups of multiprocessors. */
-    const double usable = (double)work->processors * (config->split > 3 ? 0.92 : 1);
-    const double share = work->listed ? blocks / usable + 0.5 : ceil(blocks / usable);
+    const double load = blocks / usable_processors(work, config->split);
+    const double share = work->listed ? load + 0.5 : ceil(load);
     const double rounds =
         work->listed ? ffk_larger(share / config->resident, 1) : ceil(share / config->resident);
-    const double ending = 600 + live * 6 + (config->split > 1 ? 1200 + live * groups * 8 : 0);
-    const double own = steps * ffk_larger(share * groups * (ffk_larger(4 * width, 140) + 20),
-                                          rounds * (400 + 4 * width)) +
-                       rounds * ending;
-    const double stage_bytes = live * 2 * FFK_PACKED_COLS +
-                               ffk_packed_tiled_weight_stage_bytes(work->type, config->row_tile);
-    const double l2 = blocks * steps * stage_bytes / 4500;
-    return ffk_larger(own, ffk_larger(work->memory_cycles, l2) + ending) + 0.15 * (own + l2);
+    const double window = ffk_packed_window_bytes(work->type);
+    const double step =
+        share * groups * hypot(3.1 * config->token_tile, 0.074 * window) + rounds * 300;
+    const double ending = 220 + live * 26 + (config->split > 1 ? 1300 + live * groups * 16 : 0);
+    const double own = steps * step + rounds * ending;
+    const double unevenness = share * (double)work->processors / blocks - 1;
+    const double memory = work->memory_cycles * (1 + 0.046 * unevenness) + ending;
+    const double l2 = blocks * steps * (live * 2 * FFK_PACKED_COLS + groups * 2 * window) / 43000;
+    /* With room to spare, blocks pile up where the previous kernel ends first. A lone block keeps
+     * the next kernel out until it has ended. */
+    const bool piles = config->resident > ceil(share);
+    const bool lone = config->resident == 1 && config->split == 1 && config->token_tile <= 64;
+    return (ffk_larger(own, memory) + 0.042 * own + l2) * (piles ? 1.21 : lone ? 1.06 : 1);
 }
 
 /* Enters every split and number of resident blocks for one tile. */
 static void enter_tile(ffk_ranking *best, const ffk_facts *facts, const workload *work,
                        ffk_config config, double across, int32_t only_split) {
-    static const int32_t splits[] = {1, 2, 3, 4, 5, 6, 7, FFK_PACKED_TILED_MAX_SPLIT};
     const ffk_packed_tiled_variant variant = ffk_packed_tiled_variant_for(config.token_tile);
     const int most_resident = 4 * (512 / variant.registers) /
                               ffk_packed_tiled_warps(variant, config.row_tile / FFK_WARPGROUP_ROWS);
     const double tiles =
         across * (double)(work->matrices * ffk_ceil_div(work->rows, config.row_tile));
-    for (size_t i = 0; i < sizeof splits / sizeof *splits; i++) {
-        config.split = splits[i];
+    for (config.split = 1; config.split <= FFK_PACKED_TILED_MAX_SPLIT; config.split++) {
         const double blocks = tiles * config.split,
                      slots = (double)work->processors * most_resident;
         if (only_split ? config.split != only_split

@@ -87,6 +87,7 @@ TEST_P(Batches, LongOnesRunInChunks) {
            .residual_type = F32,
            .call = {awkward, awkward, awkward}});
     check({.tokens = chunk + 3, .inputs = 17, .intermediate = 9, .outputs = 5, .type = F16});
+    check({.tokens = chunk + 3, .inputs = 64, .outputs = 16, .type = F32});
     expect_reached(all_kernels);
 }
 
