@@ -24,7 +24,7 @@ typedef enum ffk_loader {
     FFK_LOADER_NORMED,    /* With a norm whose weight has x's type, and an offset of 0 or 1. */
     FFK_LOADER_SCALED,    /* f16 with a ue8m0 scale for every FFK_F16_GROUP columns. */
     FFK_LOADER_ROUNDING,  /* bf16, rounded on the way to int8 with a scale for each token. */
-    FFK_LOADER_CONVERTING /* For packed weights: any float type, with any norm. */
+    FFK_LOADER_CONVERTING /* For packed weights: any float type, with any norm or rounded. */
 } ffk_loader;
 
 /* A matmul kernel and its launch. Fields that a kernel does not use are 0. The kernel, `split` and
@@ -155,16 +155,22 @@ static inline int32_t ffk_tiled_shared_bytes(const ffk_config *config) {
 
 /* ---- Packed streaming: a few tokens, on packed weights --------------------------------------- */
 
-/* X(token tile, row tile) */
-#define FFK_PACKED_STREAMING_VARIANTS(X) X(8, 16) X(8, 32) X(16, 16) X(16, 32)
+/* X(token tile, row tile, has the converting loader) */
+/* clang-format off */
+#define FFK_PACKED_STREAMING_VARIANTS(X)                                                           \
+    X(8, 16, false) X(8, 32, false) X(16, 16, false) X(16, 32, false) X(8, 16, true) X(8, 32, true)
+/* clang-format on */
 
 enum {
     /* A token's step in shared memory, padded so that ldmatrix meets no bank conflict. */
-    FFK_PACKED_X_PITCH = FFK_PACKED_COLS * 2 + 16
+    FFK_PACKED_X_PITCH = FFK_PACKED_COLS * 2 + 16,
+    FFK_CONVERTING_TOKENS = 8,
+    FFK_CONVERTING_GROUP = 32 /* The one size of group that the loader rounds, to int8. */
 };
 
-static FFK_CONSTEXPR int ffk_packed_streaming_warp_bytes(int token_tile) {
-    return token_tile * (FFK_PACKED_X_PITCH + 4); /* With each token's sum of squares. */
+/* The converting loader also has a sum of squares for each token and lane. */
+static FFK_CONSTEXPR int ffk_packed_streaming_warp_bytes(int token_tile, bool converts) {
+    return token_tile * (FFK_PACKED_X_PITCH + (converts ? 32 * 4 : 0));
 }
 
 static FFK_CONSTEXPR int ffk_packed_streaming_registers(ffk_type weights, int token_tile,

@@ -17,7 +17,7 @@ struct Args {
     uint32_t rows, cols, steps;
     bool gated, listed, constant_weights;
     bool plain_activation; // SiLU with a gate, or none without.
-    bool has_bias, converts_x;
+    bool has_bias;
     ffk_input input;
     ffk_epilogue epilogue;
     ffk_work_list work;
@@ -51,7 +51,6 @@ inline Args args_of(const ffk_matmul_step &step) {
                      (epilogue.gated ? FFK_ACTIVATION_SILU : FFK_ACTIVATION_IDENTITY),
                  epilogue.bias[FFK_UP].type != FFK_TYPE_NONE ||
                      epilogue.bias[FFK_GATE].type != FFK_TYPE_NONE,
-                 step.config.loader == FFK_LOADER_CONVERTING,
                  projection.input,
                  epilogue,
                  projection.experts > 0 ? step.work : ffk_work_list{},

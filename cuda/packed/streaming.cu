@@ -5,7 +5,7 @@
 // in turn, and load weights straight into registers. Blocks are small and many, for the reasons
 // that cuda/streaming/kernel.cuh gives.
 #include "cuda/formats/operands.cuh"
-#include "cuda/packed/x_stage.cuh"
+#include "cuda/packed/x_convert.cuh"
 
 namespace ffk::packed {
 namespace {
@@ -140,30 +140,13 @@ template <class Format, int kPairs> class Weights {
     RowScales scales_;
 };
 
-// What the sums of a lane's two tokens, from `token` on, are multiplied by to finish the norm.
-template <int kGroups> FFK_DEVICE float2 norm_factors(const Args &args, char *memory, int token) {
-    float2 squares = {};
-#pragma unroll
-    for (int i = 0; i < FFK_STREAMING_MAX_WARPS; i += 8) { // The quads share out the warps.
-        if (const int warp = i + quad_index(); warp < warp_count()) {
-            const float *theirs =
-                XStage<kGroups>::squares(memory + warp * XStage<kGroups>::kBytes) + token;
-            squares = {squares.x + theirs[0], squares.y + theirs[1]};
-        }
-    }
-#pragma unroll
-    for (int distance = 4; distance < kWarpSize; distance *= 2)
-        squares = {squares.x + __shfl_xor_sync(kAllLanes, squares.x, distance),
-                   squares.y + __shfl_xor_sync(kAllLanes, squares.y, distance)};
-    return {rms_factor(args.input, squares.x), rms_factor(args.input, squares.y)};
-}
-
 // The warps' sums meet in shared memory, in their order and with no atomics. Each of the first
 // warps finishes one pair of strips for one group of tokens; the planner gives a block enough of
 // them.
-template <int kPairs, int kGroups>
+template <int kPairs, class Stage>
 FFK_DEVICE void finish_tile(const Args &args, const ffk_tile &entry, unsigned upper_row,
                             unsigned lower_row, char *memory, float undo) {
+    constexpr int kGroups = Stage::kTokens / kGroupTokens;
     const int item = uniform(warp_index()),
               token = item % kGroups * kGroupTokens + 2 * index_in_quad();
     if (item >= kPairs * kGroups) {
@@ -188,21 +171,19 @@ FFK_DEVICE void finish_tile(const Args &args, const ffk_tile &entry, unsigned up
 #pragma unroll
         for (int warp = first; warp < first + 4; warp++)
             if (warp < warp_count())
-                sum = plus(sum, parts[warp * (XStage<kGroups>::kBytes / sizeof(float4))]);
+                sum = plus(sum, parts[warp * (Stage::kBytes / sizeof(float4))]);
     }
-    float2 factors = {undo, undo};
-    if (args.input.norm.type != FFK_TYPE_NONE) {
-        sum = times(sum, factors);
-        factors = norm_factors<kGroups>(args, memory, token);
-    }
+    sum = times(sum, {undo, undo});
+    const float2 factors = Stage::factors(args, memory);
     output.write({{__fmul_rn(sum.x, factors.x), __fmul_rn(sum.y, factors.y),
                    __fmul_rn(sum.z, factors.x), __fmul_rn(sum.w, factors.y)}});
 }
 
-template <class Format, int kTokens, int kRows>
-__global__ void __maxnreg__(ffk_packed_streaming_registers(Format::kType, kTokens, kRows))
+template <class Format, class Stage, int kRows>
+__global__ void __maxnreg__(ffk_packed_streaming_registers(Format::kType, Stage::kTokens, kRows))
     streaming_kernel(const __grid_constant__ StreamingArgs all) {
-    constexpr int kGroups = kTokens / kGroupTokens, kPairs = kRows / (2 * kStripRows);
+    constexpr int kTokens = Stage::kTokens, kGroups = kTokens / kGroupTokens,
+                  kPairs = kRows / (2 * kStripRows);
     extern __shared__ float4 shared[];
     char *const memory = reinterpret_cast<char *>(shared);
     const Args &args = all.product;
@@ -239,16 +220,18 @@ __global__ void __maxnreg__(ffk_packed_streaming_registers(Format::kType, kToken
 #pragma unroll 1
     for (unsigned i = 1; i <= all.ahead && first + i * stride < args.steps; i++)
         weights.prefetch(first + i * stride);
-    if (const ffk_vector &norm = args.input.norm;
-        norm.type != FFK_TYPE_NONE && blockIdx.y % 16 == 0)
-        for (unsigned col = threadIdx.x * 32; col < args.cols; col += blockDim.x * 32)
-            prefetch_to_l2(static_cast<const char *>(norm.data) +
-                           size_t{col} * value_bytes(norm.type));
+    Stage::prefetch(args);
     if (args.listed)
         wait_for_previous_kernel();
-    char *const own = memory + first * XStage<kGroups>::kBytes;
-    const XStage<kGroups> x(args, entry, own);
+    char *const own = memory + first * Stage::kBytes;
+    const Stage x(args, entry, own);
     wait_for_previous_kernel();
+    // The warp that finishes would otherwise wait for L2 when all else is done.
+    if (const ffk_matrix &residual = args.epilogue.residual;
+        residual.type != FFK_TYPE_NONE && !args.listed &&
+        static_cast<int>(threadIdx.x) < entry.rows)
+        prefetch_to_l1(row_of(residual, entry.first + threadIdx.x) +
+                       size_t{upper_row} * value_bytes(residual.type));
 
     float sums[kPairs][kGroups][4] = {};
 #pragma unroll 1
@@ -262,18 +245,22 @@ __global__ void __maxnreg__(ffk_packed_streaming_registers(Format::kType, kToken
     }
 
     __syncwarp(); // Other lanes may still be reading x.
+    x.settle();
 #pragma unroll
     for (int item = 0; item < kPairs * kGroups; item++)
         reinterpret_cast<float4 *>(own)[item * kWarpSize + lane_index()] =
             bit_cast<float4>(sums[item / kGroups][item % kGroups]);
-    finish_tile<kPairs, kGroups>(args, entry, upper_row, lower_row, memory,
-                                 formats::Operands<Format>::kUndo);
+    finish_tile<kPairs, Stage>(args, entry, upper_row, lower_row, memory,
+                               formats::Operands<Format>::kUndo);
 }
 
 template <class Format> auto kernel_for(const ffk_config &config) -> void (*)(StreamingArgs) {
-#define FFK_CASE(tokens, rows)                                                                     \
-    if (config.token_tile == (tokens) && config.row_tile == (rows))                                \
-        return streaming_kernel<Format, tokens, rows>;
+    const bool converting = config.loader == FFK_LOADER_CONVERTING;
+#define FFK_CASE(tokens, rows, converts)                                                           \
+    if (config.token_tile == (tokens) && config.row_tile == (rows) && converting == (converts))    \
+        return streaming_kernel<                                                                   \
+            Format,                                                                                \
+            std::conditional_t<converts, ConvertingStage, XStage<(tokens) / kGroupTokens>>, rows>;
     FFK_PACKED_STREAMING_VARIANTS(FFK_CASE)
 #undef FFK_CASE
     return nullptr;
@@ -298,11 +285,13 @@ cudaError_t ffk_launch_packed_streaming(const ffk_launch *launch, const ffk_matm
     const int64_t row_tiles =
         ffk_ceil_div(args.product.rows, config.row_tile / (args.product.gated ? 2 : 1));
     const int64_t token_tiles = ffk_ceil_div(step->projection.input.x.rows, config.token_tile);
-    const ffk::Shape shape = {
-        args.product.listed ? ffk::spread_grid(row_tiles, step->work.list.length)
-                            : ffk::spread_grid(token_tiles, row_tiles),
-        static_cast<unsigned>(config.split) * ffk::kWarpSize,
-        static_cast<size_t>(config.split) * ffk_packed_streaming_warp_bytes(config.token_tile)};
+    const ffk::Shape shape = {args.product.listed
+                                  ? ffk::spread_grid(row_tiles, step->work.list.length)
+                                  : ffk::spread_grid(token_tiles, row_tiles),
+                              static_cast<unsigned>(config.split) * ffk::kWarpSize,
+                              static_cast<size_t>(config.split) *
+                                  ffk_packed_streaming_warp_bytes(
+                                      config.token_tile, config.loader == FFK_LOADER_CONVERTING)};
     return launch_with_shared(kernel_for(step->projection.weights[FFK_UP].type, config), *launch,
                               shape, args);
 }

@@ -3,7 +3,6 @@
 // Rows past the last token are left as they are, and their sums are dropped.
 #pragma once
 
-#include "cuda/input.cuh"
 #include "cuda/packed/output.cuh"
 
 namespace ffk::packed {
@@ -11,22 +10,18 @@ namespace ffk::packed {
 template <int kGroups> class XStage {
   public:
     static constexpr int kTokens = kGroups * kGroupTokens;
-    static constexpr int kBytes = ffk_packed_streaming_warp_bytes(kTokens);
+    static constexpr int kBytes = ffk_packed_streaming_warp_bytes(kTokens, false);
 
     // With a work list, only after the wait for the previous kernel.
     FFK_DEVICE XStage(const Args &args, const ffk_tile &entry, char *memory)
         : args_(args), memory_(memory), tokens_(entry.rows) {
         const int token = min(lane_index(), tokens_ - 1);
         row_ = args.listed ? x_row_at(args.work, entry, token) : entry.first + token;
-        if (args.converts_x && lane_index() < kTokens)
-            squares(memory_)[lane_index()] = 0.0f;
     }
 
     FFK_DEVICE void fetch(unsigned step) const {
         __syncwarp(); // Other lanes may still be reading the last step.
-        if (args_.converts_x)
-            convert(step);
-        else if ((step + 1) * FFK_PACKED_COLS <= args_.cols)
+        if ((step + 1) * FFK_PACKED_COLS <= args_.cols)
             copy<true>(step);
         else
             copy<false>(step);
@@ -43,12 +38,12 @@ template <int kGroups> class XStage {
                          (first_col + lane_index() / 8 * kPiece) * 2);
     }
 
-    // The sums of the squares of the columns that a warp has converted, for each token.
-    static FFK_DEVICE float *squares(char *memory) {
-        return reinterpret_cast<float *>(memory + kTokens * FFK_PACKED_X_PITCH);
-    }
+    // What a loader that applies a norm has more to do.
+    static FFK_DEVICE void prefetch(const Args &) {}
+    FFK_DEVICE void settle() const {}
+    static FFK_DEVICE float2 factors(const Args &, char *) { return {1.0f, 1.0f}; }
 
-  private:
+  protected:
     // All lanes must call it.
     FFK_DEVICE const char *x_of(int token) const {
         const ffk_matrix &x = args_.input.x;
@@ -73,34 +68,6 @@ template <int kGroups> class XStage {
                 else
                     *reinterpret_cast<uint4 *>(to + 128 * i) = {};
             }
-        }
-    }
-
-    // Half a warp takes a token. The norm's root is left for the epilogue.
-    FFK_DEVICE void convert(unsigned step) const {
-        const ffk_input &input = args_.input;
-        const unsigned piece = lane_index() % 16, col = step * FFK_PACKED_COLS + piece * kPiece;
-        const bool normed = input.norm.type != FFK_TYPE_NONE, inside = col < args_.cols;
-        RawPiece weights = {};
-        if (normed && inside)
-            weights = load_raw_floats(input.norm.data, input.norm.type, col);
-#pragma unroll 1
-        for (int first = 0; first < tokens_; first += 2) {
-            const int token = first + lane_index() / 16;
-            const char *row = x_of(token);
-            Piece values =
-                inside ? unpack_floats(load_raw_floats(row, input.x.type, col), input.x.type)
-                       : Piece{};
-            if (normed) {
-                const float sum = lanes_sum(sum_of_squares(values), 16);
-                if (piece == 0)
-                    squares(memory_)[token] += sum;
-                const Piece factors = unpack_floats(weights, input.norm.type);
-#pragma unroll
-                for (int i = 0; i < kPiece; i++)
-                    values.v[i] *= factors.v[i] + input.norm_offset;
-            }
-            store_aligned(memory_ + token * FFK_PACKED_X_PITCH + piece * 16, FFK_TYPE_BF16, values);
         }
     }
 

@@ -16,15 +16,13 @@ static inline bool ffk_product_suits_packed_kernels(const ffk_projection *produc
                                          ffk_scales_are_alike(product)));
 }
 
-/* Whether they can read x without a prepare step: as it stands, or with the converting loader. */
-static inline bool ffk_packed_can_load(const ffk_input *input) {
-    return ffk_info_of(input->x.type)->is_float && input->quant_type == FFK_TYPE_NONE &&
-           ffk_rows_aligned(&input->x, 16) && input->x.row_bytes <= UINT32_MAX;
+static inline bool ffk_packed_takes_rows(const ffk_matrix *x) {
+    return ffk_info_of(x->type)->is_float && ffk_rows_aligned(x, 16) && x->row_bytes <= UINT32_MAX;
 }
 
 static inline bool ffk_packed_x_is_ready(const ffk_input *input) {
-    return ffk_packed_can_load(input) && input->x.type == FFK_TYPE_BF16 &&
-           input->norm.type == FFK_TYPE_NONE;
+    return ffk_packed_takes_rows(&input->x) && input->x.type == FFK_TYPE_BF16 &&
+           ffk_input_is_plain(input);
 }
 
 static inline int64_t ffk_packed_steps(const ffk_projection *product) {

@@ -19,6 +19,9 @@ static int64_t best_tokens(const ffk_facts *facts, const ffk_projection *product
         return weight_count(product) <= 1 << 23 ? 192 : 128;
     if (product->experts > 0)
         return ffk_code_bits(product->weights[FFK_UP].type) == 8 ? 5 : 4;
+    /* The other kernel takes too long over a step of bytes to win on the smallest layers. */
+    if (weight_count(product) <= 1 << 22 && ffk_code_bits(product->weights[FFK_UP].type) == 8)
+        return 64;
     /* Few, long rows need the split-K of the other kernel's clusters. */
     return weight_count(product) <= 1 << 25 && product->weights[FFK_UP].cols <= 8192 ? 16 : 8;
 }
@@ -30,18 +33,18 @@ static int64_t block_count(const ffk_projection *product, const ffk_config *conf
 }
 
 static int64_t most_warps(const ffk_facts *facts, const ffk_projection *product,
-                          int32_t token_tile) {
+                          const ffk_config *config) {
     const int64_t room = facts->block_shared_bytes - 2 * FFK_RING_BARRIER_BYTES;
     return ffk_min(ffk_min(ffk_packed_steps(product), FFK_STREAMING_MAX_WARPS),
-                   room / ffk_packed_streaming_warp_bytes(token_tile));
+                   room / ffk_packed_streaming_warp_bytes(config->token_tile,
+                                                          config->loader == FFK_LOADER_CONVERTING));
 }
 
 /* Sets the fewest warps that need no more rounds than `wanted` do. Each has a step, and it takes a
  * warp to finish 16 rows of 8 tokens. False if the variant cannot have that many. */
 static bool set_split(const ffk_facts *facts, const ffk_projection *product, int64_t wanted,
                       ffk_config *config) {
-    const int64_t steps = ffk_packed_steps(product),
-                  most = most_warps(facts, product, config->token_tile);
+    const int64_t steps = ffk_packed_steps(product), most = most_warps(facts, product, config);
     const int64_t least = config->token_tile / 8 * (config->row_tile / 16);
     const int64_t even =
         ffk_ceil_div(steps, ffk_ceil_div(steps, ffk_max(ffk_min(wanted, most), 1)));
@@ -69,8 +72,9 @@ static void guess_launch(const ffk_facts *facts, const ffk_projection *product,
         narrow_blocks > (config->token_tile == 16 ? 1 : 6) * (int64_t)facts->processors)
         config->row_tile = 32;
     /* A short second wave of wide blocks would leave most of the card idle. */
-    const bool has_tail = product->experts == 0 && config->token_tile == 8 &&
-                          config->row_tile == 32 && resident_warps(facts, product, config) < 4 &&
+    const bool has_tail = product->experts == 0 && config->loader == FFK_LOADER_PLAIN &&
+                          config->token_tile == 8 && config->row_tile == 32 &&
+                          resident_warps(facts, product, config) < 4 &&
                           narrow_blocks < 16 * (int64_t)facts->processors;
     if (has_tail)
         config->row_tile = 16;
@@ -100,6 +104,17 @@ static int list_launches(const ffk_facts *facts, const ffk_projection *product, 
     return count;
 }
 
+static bool can_convert(const ffk_projection *product) {
+    const ffk_input *input = &product->input;
+    const bool rounds = input->quant_type == FFK_TYPE_I8 && input->quant_scale == 0 &&
+                        input->quant_group == FFK_CONVERTING_GROUP &&
+                        input->x.cols % FFK_CONVERTING_GROUP == 0 &&
+                        input->norm.type == FFK_TYPE_NONE && input->smoothing.type == FFK_TYPE_NONE;
+    return ffk_tokens_each(product) <= (product->experts > 0 ? 2 : FFK_CONVERTING_TOKENS) &&
+           ffk_packed_takes_rows(&input->x) && (uintptr_t)input->norm.data % 16 == 0 &&
+           (input->quant_type == FFK_TYPE_NONE || rounds);
+}
+
 /* The ways in which x can come in, best first. Every block converts x again, which beats a prepare
  * step only for a few tokens. The two round a norm differently. */
 static int list_forms(const ffk_projection *product, bool invariant, ffk_config forms[2]) {
@@ -108,9 +123,8 @@ static int list_forms(const ffk_projection *product, bool invariant, ffk_config 
     forms[0] = forms[1] = plain;
     if (ffk_packed_x_is_ready(input))
         return 1;
-    const bool converts =
-        !invariant && ffk_packed_can_load(input) && (uintptr_t)input->norm.data % 16 == 0;
-    const bool converts_first = converts && ffk_tokens_each(product) <= 2;
+    const bool converts = !invariant && can_convert(product);
+    const bool converts_first = converts && ffk_tokens_each(product) <= 4;
     forms[converts_first].prepared = FFK_TYPE_BF16;
     forms[!converts_first].loader = FFK_LOADER_CONVERTING;
     return 1 + converts;
@@ -124,12 +138,14 @@ static int list_configs(const ffk_facts *facts, const ffk_projection *product, b
     for (; count < form_count && count < capacity; count++) {
         guess_launch(facts, product, &forms[count]);
         if (invariant) /* Enough warps for every variant, and few enough for each one's memory. */
-            forms[count].split = (int32_t)ffk_min(most_warps(facts, product, 16), 8);
+            forms[count].split =
+                (int32_t)ffk_min(most_warps(facts, product, &(ffk_config){.token_tile = 16}), 8);
         configs[count] = forms[count];
     }
     if (invariant)
         return count;
-    count += list_launches(facts, product, forms[0], configs + count, capacity - count);
+    for (int i = 0; i < form_count; i++)
+        count += list_launches(facts, product, forms[i], configs + count, capacity - count);
     /* How many tokens an expert gets is only a guess, so the other tile is worth timing too. */
     forms[0].token_tile = forms[0].token_tile == 8 ? 16 : 8;
     if (product->experts > 0 && ffk_tokens_each(product) > 2 && count < capacity &&

@@ -201,7 +201,7 @@ TEST_P(Packed, QuickAnyFloatInputAndNormInTwoLaunches) {
 }
 
 TEST_P(Packed, TheConvertingLoaderAtEverySize) {
-    for (const int64_t tokens : {3, 8, 11, 16, 21}) {
+    for (const int64_t tokens : {3, 5, 8}) {
         plans_run.clear();
         check_packed({.tokens = tokens,
                       .inputs = 2080,
@@ -209,6 +209,16 @@ TEST_P(Packed, TheConvertingLoaderAtEverySize) {
                       .type = E4M3,
                       .x_type = F32,
                       .norm_type = F32,
+                      .placement = constant});
+        expect_seen("converting");
+        plans_run.clear();
+        check_packed({.tokens = tokens,
+                      .inputs = 544,
+                      .intermediate = 96,
+                      .outputs = 40,
+                      .type = Q5_0,
+                      .quantize_input = int8_groups,
+                      .quantize_intermediate = int8_groups,
                       .placement = constant});
         expect_seen("converting");
     }
