@@ -173,9 +173,14 @@ static FFK_CONSTEXPR int ffk_packed_streaming_warp_bytes(int token_tile, bool co
     return token_tile * (FFK_PACKED_X_PITCH + (converts ? 32 * 4 : 0));
 }
 
+/* Whether a strip's step is only four words and a small header. */
+static FFK_CONSTEXPR bool ffk_packed_is_lean(ffk_type weights) {
+    return ffk_code_bits(weights) == 4 && ffk_block_values(weights) == 32;
+}
+
 static FFK_CONSTEXPR int ffk_packed_streaming_registers(ffk_type weights, int token_tile,
                                                         int row_tile) {
-    const bool lean = ffk_code_bits(weights) == 4 && ffk_block_values(weights) < 256;
+    const bool lean = ffk_packed_is_lean(weights);
     if (row_tile == 16)
         return token_tile == 8 ? 64 : 72;
     return token_tile == 8 ? (lean ? 80 : 96) : (lean ? 96 : 128);

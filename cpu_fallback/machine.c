@@ -69,12 +69,13 @@ void ffk_cpu_read_name(char *name, size_t size) {
 }
 
 int64_t ffk_cpu_memory_bytes(void) {
-    static const int resources[] = {RLIMIT_AS, RLIMIT_DATA};
     int64_t bytes = ffk_max(0, sysconf(_SC_PHYS_PAGES)) * ffk_max(0, sysconf(_SC_PAGESIZE));
-    for (size_t i = 0; i < sizeof resources / sizeof resources[0]; i++) {
-        struct rlimit limit;
-        if (getrlimit(resources[i], &limit) == 0 && limit.rlim_cur < (rlim_t)bytes) {
-            bytes = (int64_t)limit.rlim_cur;
+    /* C libraries give a resource different types, so each is named in its own call. */
+    struct rlimit limits[2];
+    const int failures[2] = {getrlimit(RLIMIT_AS, &limits[0]), getrlimit(RLIMIT_DATA, &limits[1])};
+    for (int i = 0; i < 2; i++) {
+        if (!failures[i] && limits[i].rlim_cur < (rlim_t)bytes) {
+            bytes = (int64_t)limits[i].rlim_cur;
         }
     }
     return ffk_min(bytes, ffk_cpu_cgroup_memory("/proc/self/cgroup", "/proc/self/mountinfo"));

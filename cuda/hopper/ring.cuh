@@ -31,11 +31,11 @@ class Ring {
         : barriers_(barriers), memory_(memory), stage_bytes_(stage_bytes), depth_(depth) {}
 
     // All threads call it, and then pass a barrier of the block. A stage is filled after `arrivals`
-    // and the bytes that they announce, and drained once each of `readers` warps has released it.
-    FFK_DEVICE void initialise(int arrivals, int readers) const {
+    // and the bytes that they announce, and drained after `releases`.
+    FFK_DEVICE void initialise(int arrivals, int releases) const {
         if (threadIdx.x < depth_) {
             barrier_init(filled(threadIdx.x), arrivals);
-            barrier_init(drained(threadIdx.x), readers);
+            barrier_init(drained(threadIdx.x), releases);
             publish_barriers();
         }
     }
@@ -62,10 +62,14 @@ class Ring {
 
     FFK_DEVICE void wait(Cursor cursor) const { barrier_wait(filled(cursor.stage), cursor.lap); }
 
+    // For a stage that wgmma has read, on behalf of the whole warp.
     FFK_DEVICE void release(unsigned stage) const {
         if (lane_index() == 0)
             barrier_arrive(drained(stage));
     }
+
+    // For a stage that each thread has read itself.
+    FFK_DEVICE void release_own(unsigned stage) const { barrier_arrive(drained(stage)); }
 
   private:
     FFK_DEVICE uint64_t *drained(unsigned stage) const {

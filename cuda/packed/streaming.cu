@@ -73,15 +73,15 @@ template <class Format, int kPairs> class Weights {
         }
     }
 
-    // Adds a step's products to the sums.
-    template <int kGroups>
+    // Adds a step's products to the sums, and calls refill() once the last of it is decoded.
+    template <int kGroups, class Refill>
     FFK_DEVICE void multiply(const Step &loaded, unsigned step, const XStage<kGroups> &x,
-                             float (&sums)[kPairs][kGroups][4]) const {
+                             float (&sums)[kPairs][kGroups][4], Refill refill) const {
         if constexpr (Format::kIsBlock) {
-            multiply_codes(loaded, step, x, sums);
+            multiply_codes(loaded, step, x, sums, refill);
         } else { // One scale serves the whole step, so it can multiply the products, in f32.
             float products[kPairs][kGroups][4] = {};
-            multiply_codes(loaded, step, x, products);
+            multiply_codes(loaded, step, x, products, refill);
             const float own = scales_.value(loaded.scale);
 #pragma unroll
             for (int i = 0; i < 2 * kPairs; i++) {
@@ -96,10 +96,10 @@ template <class Format, int kPairs> class Weights {
     }
 
   private:
-    template <int kGroups>
+    template <int kGroups, class Refill>
     static FFK_DEVICE void multiply_codes(const Step &loaded, unsigned step,
                                           const XStage<kGroups> &x,
-                                          float (&sums)[kPairs][kGroups][4]) {
+                                          float (&sums)[kPairs][kGroups][4], Refill refill) {
         const auto &strips = loaded.strips;
         const formats::Operands<Format> decoders[2] = {
             {strips[0][0], strips[0][1], step},
@@ -114,6 +114,8 @@ template <class Format, int kPairs> class Weights {
 #pragma unroll
             for (int pair = 0; pair < kPairs; pair++) {
                 const auto [a] = decoders[pair].group(strips[pair][0], strips[pair][1], index);
+                if (index == formats::kStepGroups - 1 && pair == kPairs - 1)
+                    refill();
 #pragma unroll
                 for (int group = 0; group < kGroups; group++) {
                     mma_bf16(sums[pair][group], {a[0], a[1], a[2], a[3]}, b[group].x, b[group].y);
@@ -236,12 +238,19 @@ __global__ void __maxnreg__(ffk_packed_streaming_registers(Format::kType, Stage:
     float sums[kPairs][kGroups][4] = {};
 #pragma unroll 1
     for (unsigned step = first;;) {
+        // Only formats that have registers to spare gain by asking for the next step early.
+        constexpr bool kEarly = ffk_packed_is_lean(Format::kType);
+        const auto current = loaded;
         x.fetch(step);
-        weights.multiply(loaded, step, x, sums);
+        weights.multiply(current, step, x, sums, [&] {
+            if (kEarly && step + stride < args.steps)
+                loaded = weights.fetch(step + stride);
+        });
         step += stride;
         if (step >= args.steps)
             break;
-        loaded = weights.fetch(step);
+        if (!kEarly)
+            loaded = weights.fetch(step);
     }
 
     __syncwarp(); // Other lanes may still be reading x.

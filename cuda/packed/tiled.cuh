@@ -38,7 +38,7 @@ template <class Format, int kTokens> class Block {
           steps_(args.first_steps[blockIdx.x + 1] - first_step_) {
         const int readers = static_cast<int>(4 * args.warpgroups);
         x_.initialise(product_.listed ? kGatherers * kWarpSize : 1, readers);
-        weights_.initialise(1, readers);
+        weights_.initialise(1, readers * kWarpSize);
         __syncthreads();
     }
 
@@ -286,8 +286,7 @@ template <class Format, int kTokens> class Block {
                                                   x + 2 * k);
                 wgmma_commit();
                 if (turn == kTurns - 1) {
-                    __syncwarp(); // Every lane has read its words.
-                    weights_.release(cursor.stage);
+                    weights_.release_own(cursor.stage);
                     weights_.advance(cursor);
                 }
                 wgmma_wait<1>();

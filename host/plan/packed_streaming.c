@@ -65,23 +65,26 @@ static int64_t resident_warps(const ffk_facts *facts, const ffk_projection *prod
 static void guess_launch(const ffk_facts *facts, const ffk_projection *product,
                          ffk_config *config) {
     const int64_t tokens = ffk_tokens_each(product), steps = ffk_packed_steps(product);
-    config->token_tile = tokens > (product->experts > 0 ? 6 : 8) && steps > 1 ? 16 : 8;
+    /* The smallest layers have too few blocks as it is. */
+    const int64_t narrow_tokens = product->experts > 0               ? 6
+                                  : weight_count(product) <= 1 << 22 ? 16
+                                                                     : 8;
+    config->token_tile = tokens > narrow_tokens && steps > 1 ? 16 : 8;
     config->row_tile = 16;
     const int64_t narrow_blocks = block_count(product, config);
     if (steps >= 4 &&
         narrow_blocks > (config->token_tile == 16 ? 1 : 6) * (int64_t)facts->processors)
         config->row_tile = 32;
     /* A short second wave of wide blocks would leave most of the card idle. */
-    const bool has_tail = product->experts == 0 && config->loader == FFK_LOADER_PLAIN &&
-                          config->token_tile == 8 && config->row_tile == 32 &&
-                          resident_warps(facts, product, config) < 4 &&
+    const bool has_tail = product->experts == 0 && config->token_tile == 8 &&
+                          config->row_tile == 32 && resident_warps(facts, product, config) < 4 &&
                           narrow_blocks < 16 * (int64_t)facts->processors;
     if (has_tail)
         config->row_tile = 16;
     const int64_t most = resident_warps(facts, product, config);
     set_split(facts, product, most >= 4 ? most : steps >= 16 ? 4 : 2, config);
     const bool bytes = ffk_code_bits(product->weights[FFK_UP].type) == 8;
-    config->ahead = config->prepared != FFK_TYPE_NONE || (has_tail && bytes) ? 2 : 0;
+    config->ahead = has_tail && bytes ? 2 : 0;
 }
 
 static int list_launches(const ffk_facts *facts, const ffk_projection *product, ffk_config config,
@@ -124,7 +127,9 @@ static int list_forms(const ffk_projection *product, bool invariant, ffk_config 
     if (ffk_packed_x_is_ready(input))
         return 1;
     const bool converts = !invariant && can_convert(product);
-    const bool converts_first = converts && ffk_tokens_each(product) <= 4;
+    const bool converts_first =
+        converts && ffk_tokens_each(product) <= 2 &&
+        (input->norm.type == FFK_TYPE_NONE || weight_count(product) <= 1 << 25);
     forms[converts_first].prepared = FFK_TYPE_BF16;
     forms[!converts_first].loader = FFK_LOADER_CONVERTING;
     return 1 + converts;
@@ -144,11 +149,11 @@ static int list_configs(const ffk_facts *facts, const ffk_projection *product, b
     }
     if (invariant)
         return count;
-    for (int i = 0; i < form_count; i++)
+    for (int i = 0; i < form_count && count < capacity; i++)
         count += list_launches(facts, product, forms[i], configs + count, capacity - count);
-    /* How many tokens an expert gets is only a guess, so the other tile is worth timing too. */
+    /* How many tokens an expert gets is only a guess, and a small layer may want more blocks. */
     forms[0].token_tile = forms[0].token_tile == 8 ? 16 : 8;
-    if (product->experts > 0 && ffk_tokens_each(product) > 2 && count < capacity &&
+    if (ffk_tokens_each(product) > (product->experts > 0 ? 2 : 8) && count < capacity &&
         set_split(facts, product, forms[0].split, &forms[0]))
         configs[count++] = forms[0];
     return count;

@@ -407,7 +407,7 @@ TEST_P(Packed, LargeBorrowedRowsTakeSeveralChunks) {
     expect_tiled("staged");
 }
 
-TEST_P(Packed, QuickOnACardWithLessSharedMemory) {
+TEST_P(Packed, OnACardWithLessSharedMemory) {
     for (const int32_t limit : {24 << 10, 48 << 10, 101376}) {
         device = open({.shared_memory_limit = limit});
         plans = Plans::few;
