@@ -99,13 +99,25 @@ typedef enum ffk_type FFK_ENUM {
     FFK_TYPE_Q5_K = 14,
     FFK_TYPE_Q6_K = 15,
     FFK_TYPE_MXFP4 = 16,
-    FFK_TYPE_I64 = 17 /* Ids and counts of experts. */
+    FFK_TYPE_I64 = 17, /* Ids and counts of experts. */
+    /* More of ggml's block formats. */
+    FFK_TYPE_Q2_K = 18,
+    FFK_TYPE_Q3_K = 19,
+    FFK_TYPE_IQ4_NL = 20,
+    FFK_TYPE_IQ4_XS = 21,
+    FFK_TYPE_NVFP4 = 22, /* As GGUF holds it. From safetensors it is E2M1 with e4m3 scales. */
+    /* For weights only, and all three need scales. Two 4-bit codes share a byte, which is their
+     * block, and the even column has the low half. */
+    FFK_TYPE_U4 = 23,  /* code - zero point, which is 8 unless the weights have zero_points. */
+    FFK_TYPE_U8 = 24,  /* Likewise, with 128. */
+    FFK_TYPE_E2M1 = 25 /* FP4: largest value 6. */
 } ffk_type;
 
 /* What the bits of one value mean, before any scale. */
 typedef enum ffk_code FFK_ENUM {
     FFK_CODE_FLOAT = 0,
-    FFK_CODE_INTEGER = 1
+    FFK_CODE_INTEGER = 1,
+    FFK_CODE_TABLE = 2 /* A place in a table of 16 values. */
 } ffk_code;
 
 typedef struct ffk_type_info {
@@ -153,7 +165,7 @@ typedef enum ffk_memory FFK_ENUM {
 typedef struct ffk_scales {
     size_t struct_size;
     const void *data;
-    ffk_type type;      /* A float type or FFK_TYPE_UE8M0. */
+    ffk_type type;      /* A float type or FFK_TYPE_UE8M0; for FFK_TYPE_E2M1, also e4m3. */
     int64_t rows, cols; /* Of the grid of scales: exactly the blocks that the matrix touches. */
     int64_t block_rows, block_cols; /* Default 128. Never guessed from the grid. */
     int64_t row_stride, col_stride; /* Defaults: cols * col_stride, and 1. */
@@ -176,9 +188,33 @@ typedef struct ffk_view {
 } ffk_view;
 
 typedef enum ffk_layout FFK_ENUM {
-    FFK_LAYOUT_ROWS = 0,  /* Row after row, as in a file. */
-    FFK_LAYOUT_PACKED = 1 /* As ffk_pack() wrote it. */
+    FFK_LAYOUT_ROWS = 0,   /* Row after row, as in a file. */
+    FFK_LAYOUT_PACKED = 1, /* As ffk_pack() wrote it. */
+    /* The `qweight` of these two, for weights that are copied, packed or dequantised. It is int32
+     * words of P codes, from the low end, and row_stride still counts codes. */
+    FFK_LAYOUT_GPTQ = 2, /* U4 or U8, [inputs / P, outputs]: a word has P inputs of one output. */
+    FFK_LAYOUT_AWQ = 3   /* U4, [inputs, outputs / 8]: a word has outputs 0, 2, 4, 6, 1, 3, 5, 7. */
 } ffk_layout;
+
+typedef enum ffk_zero_form FFK_ENUM {
+    FFK_ZEROS_BYTES = 0, /* A byte each. */
+    /* int32 words that hold those of P consecutive rows of the grid, from the low end, where P is 8
+     * for U4 and 4 for U8: compressed-tensors, and GPTQ v2. */
+    FFK_ZEROS_WORDS = 1,
+    FFK_ZEROS_GPTQ_V1 = 2, /* The same, once 1 is added to each field, with carries. */
+    FFK_ZEROS_AWQ = 3      /* The same, in the order of FFK_LAYOUT_AWQ. */
+} ffk_zero_form;
+
+/* The code that stands for 0, for each scale of U4 or U8 weights, in the same kind of memory. */
+typedef struct ffk_zero_points {
+    size_t struct_size;
+    const void *data;
+    ffk_zero_form form;
+    /* In bytes or words, as the form has them. Defaults: the grid's cols * col_stride, and 1. */
+    int64_t row_stride, col_stride;
+    int64_t expert_stride; /* As in ffk_scales. */
+    const void *const *expert_data;
+} ffk_zero_points;
 
 /* A matrix of [outputs, inputs], as PyTorch's Linear and ggml store it. Gate and up may be
  * separate, stacked or interleaved: each is a pointer and a row stride. In an operation with
@@ -205,6 +241,14 @@ typedef struct ffk_weights {
     /* Packed data is aligned to 16 bytes and has no row_stride or expert_stride: stacked experts
      * follow each other directly. The other fields are as they were before packing. */
     ffk_layout layout;
+    const ffk_zero_points *zero_points; /* Optional, for U4 and U8. */
+    /* Optional, for any quantised type: [1, 1] of f32, or with experts [experts, 1]. It multiplies
+     * every value, as ModelOpt's and GGUF's do, or else divides it, as compressed-tensors' does. */
+    const ffk_view *global_scale;
+    bool global_scale_divides;
+    /* Optional, for U4 and U8, as GPTQ's g_idx: [1, cols] of i32, or with experts [experts, cols].
+     * It says which column of the scales each input has, in place of col / block_cols. */
+    const ffk_view *group_index;
 } ffk_weights;
 
 /* ---- Contexts -------------------------------------------------------------------------------- */
