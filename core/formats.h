@@ -23,6 +23,12 @@
     X(E4M3,  e4m3,  1,   1,   1, FLOAT,   8,  0,  false, -1, "F8_E4M3")                            \
     X(I8,    i8,    1,   1,   1, INTEGER, 8,  0,  false, 24, "I8")
 
+/* The same for weights alone, whose codes may share bytes and whose groups are usually small. */
+#define FFK_GROUPED_FORMATS(X)                                                                     \
+    X(U4,    u4,    2,   1,   1, INTEGER, 4,  0,  false, -1, NULL)                                 \
+    X(U8,    u8,    1,   1,   1, INTEGER, 8,  0,  false, -1, NULL)                                 \
+    X(E2M1,  e2m1,  2,   1,   1, FLOAT,   4,  0,  false, -1, NULL)
+
 /* Blocks that hold their own scales. */
 #define FFK_BLOCK_FORMATS(X)                                                                       \
     X(Q4_0,  q4_0,  32,  18,  2, INTEGER, 4,  32, false, 2,  NULL)                                 \
@@ -33,7 +39,12 @@
     X(Q4_K,  q4_k,  256, 144, 2, INTEGER, 4,  32, true,  12, NULL)                                 \
     X(Q5_K,  q5_k,  256, 176, 2, INTEGER, 5,  32, true,  13, NULL)                                 \
     X(Q6_K,  q6_k,  256, 210, 2, INTEGER, 6,  16, false, 14, NULL)                                 \
-    X(MXFP4, mxfp4, 32,  17,  1, FLOAT,   4,  32, false, 39, NULL)
+    X(MXFP4, mxfp4, 32,  17,  1, FLOAT,   4,  32, false, 39, NULL)                                 \
+    X(Q2_K,  q2_k,  256, 84,  2, INTEGER, 2,  16, true,  10, NULL)                                 \
+    X(Q3_K,  q3_k,  256, 110, 2, INTEGER, 3,  16, false, 11, NULL)                                 \
+    X(IQ4_NL, iq4_nl, 32, 18, 2, TABLE,   4,  32, false, 20, NULL)                                 \
+    X(IQ4_XS, iq4_xs, 256, 136, 2, TABLE, 4,  32, false, 23, NULL)                                 \
+    X(NVFP4, nvfp4, 64,  36,  2, FLOAT,   4,  16, false, 40, NULL)
 
 /* Scales, ids and counts: never weights. */
 #define FFK_AUXILIARY_FORMATS(X)                                                                   \
@@ -44,7 +55,7 @@
 /* clang-format on */
 
 /* Every format that can be packed. */
-#define FFK_QUANTISED_FORMATS(X) FFK_SCALED_FORMATS(X) FFK_BLOCK_FORMATS(X)
+#define FFK_QUANTISED_FORMATS(X) FFK_SCALED_FORMATS(X) FFK_GROUPED_FORMATS(X) FFK_BLOCK_FORMATS(X)
 #define FFK_WEIGHT_FORMATS(X) FFK_FLOAT_FORMATS(X) FFK_QUANTISED_FORMATS(X)
 
 /* For functions that C calls at run time, and that CUDA evaluates to shape its templates. */
@@ -68,8 +79,11 @@ static FFK_CONSTEXPR bool ffk_is_float(ffk_type type) {
 static FFK_CONSTEXPR bool ffk_is_block(ffk_type type) {
     return FFK_BLOCK_FORMATS(FFK_IS) false;
 }
+static FFK_CONSTEXPR bool ffk_is_grouped(ffk_type type) {
+    return FFK_GROUPED_FORMATS(FFK_IS) false;
+}
 static FFK_CONSTEXPR int ffk_block_values(ffk_type type) {
-    return FFK_BLOCK_FORMATS(FFK_VALUES_OF) 1;
+    return FFK_QUANTISED_FORMATS(FFK_VALUES_OF) 1;
 }
 static FFK_CONSTEXPR int ffk_block_bytes(ffk_type type) {
     return FFK_WEIGHT_FORMATS(FFK_BYTES_OF) 1;
@@ -82,6 +96,15 @@ static FFK_CONSTEXPR int ffk_code_bits(ffk_type type) {
 #undef FFK_VALUES_OF
 #undef FFK_BYTES_OF
 #undef FFK_BITS_OF
+
+/* Whether its codes are unsigned, with a zero point that is subtracted from them. */
+static FFK_CONSTEXPR bool ffk_has_zero_point(ffk_type type) {
+    return type == FFK_TYPE_U4 || type == FFK_TYPE_U8;
+}
+
+/* What the codes of the formats with FFK_CODE_TABLE stand for. */
+#define FFK_CODE_TABLE_VALUES                                                                      \
+    -127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113
 
 #ifdef __cplusplus
 extern "C" {

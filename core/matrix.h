@@ -2,6 +2,7 @@
 #ifndef FFK_CORE_MATRIX_H
 #define FFK_CORE_MATRIX_H
 
+#include "core/codes.h"
 #include "core/formats.h"
 #include "core/step.h"
 
@@ -28,6 +29,21 @@ static inline bool ffk_is_packed(const ffk_matrix *matrix) {
     return matrix->layout == FFK_LAYOUT_PACKED;
 }
 
+/* Whether it is in GPTQ's or AWQ's layout, whose stored rows run along the outputs. */
+static inline bool ffk_is_in_words(const ffk_matrix *matrix) {
+    return matrix->layout == FFK_LAYOUT_GPTQ || matrix->layout == FFK_LAYOUT_AWQ;
+}
+
+/* The inputs in each of those rows. */
+static inline int64_t ffk_word_inputs(ffk_type type, ffk_layout layout) {
+    return layout == FFK_LAYOUT_GPTQ ? 1 << ffk_word_shift(type) : 1;
+}
+
+static inline bool ffk_has_extras(const ffk_matrix *matrix) {
+    const ffk_extras *extras = &matrix->extras;
+    return extras->has_zeros || extras->global_power != 0 || extras->groups > 0;
+}
+
 /* The same matrix once it is packed at `data`. */
 static inline ffk_matrix ffk_as_packed(const ffk_matrix *matrix, void *data) {
     ffk_matrix packed = *matrix;
@@ -40,9 +56,14 @@ static inline ffk_matrix ffk_as_packed(const ffk_matrix *matrix, void *data) {
 
 /* The rows that a matrix has in memory, and the bytes of each that are not a gap. */
 static inline int64_t ffk_stored_rows(const ffk_matrix *matrix) {
+    if (ffk_is_in_words(matrix))
+        return matrix->cols / ffk_word_inputs(matrix->type, matrix->layout);
     return ffk_is_packed(matrix) ? ffk_round_up(matrix->rows, FFK_PACKED_ROWS) : matrix->rows;
 }
 static inline int64_t ffk_stored_width(const ffk_matrix *matrix) {
+    if (ffk_is_in_words(matrix))
+        return ffk_bytes_of(matrix->type,
+                            matrix->rows * ffk_word_inputs(matrix->type, matrix->layout));
     return ffk_is_packed(matrix) ? matrix->row_bytes : ffk_bytes_of(matrix->type, matrix->cols);
 }
 
@@ -61,18 +82,26 @@ static inline bool ffk_rows_aligned(const ffk_matrix *matrix, int64_t bytes) {
     return (((uintptr_t)matrix->data | (uintptr_t)matrix->row_bytes) & (uintptr_t)(bytes - 1)) == 0;
 }
 
-/* `rows` rows from `first` on, with their scales. An absent matrix stays absent. A packed one is
- * cut only between bands. */
+/* `rows` rows from `first` on, with their scales and extras. An absent matrix stays absent. A
+ * packed one is cut only between bands, and AWQ's layout only between words. */
 static inline ffk_matrix ffk_slice_rows(const ffk_matrix *matrix, int64_t first, int64_t rows) {
     ffk_matrix slice = *matrix;
     ffk_grid *scales = &slice.scales;
-    slice.data = ffk_advance(slice.data, first * slice.row_bytes);
+    ffk_extras *extras = &slice.extras;
+    slice.rows = first; /* For now it is the rows that are left out. */
+    slice.data = ffk_advance(slice.data, ffk_is_in_words(matrix) ? ffk_stored_width(&slice)
+                                                                 : first * slice.row_bytes);
     slice.rows = rows;
     if (scales->type != FFK_TYPE_NONE && scales->block_rows != FFK_BLOCK_WHOLE) {
         const int64_t row = first + scales->row_offset;
-        const int64_t skipped = row / scales->block_rows * scales->row_stride;
-        scales->data = ffk_advance(scales->data, ffk_bytes_of(scales->type, skipped));
+        const int64_t skipped = row / scales->block_rows;
+        scales->data =
+            ffk_advance(scales->data, ffk_bytes_of(scales->type, skipped * scales->row_stride));
         scales->row_offset = row % scales->block_rows;
+        const int64_t zero_row = skipped + extras->zero_row_offset;
+        const int shift = ffk_zero_shift(matrix);
+        extras->zeros = ffk_advance(extras->zeros, (zero_row >> shift) * extras->zero_row_bytes);
+        extras->zero_row_offset = (uint8_t)(zero_row & ((1 << shift) - 1));
     }
     return slice;
 }
@@ -82,6 +111,9 @@ static inline ffk_matrix ffk_shift_matrix(const ffk_matrix *matrix, ffk_offsets 
     ffk_matrix shifted = *matrix;
     shifted.data = ffk_advance(shifted.data, offsets.weights);
     shifted.scales.data = ffk_advance(shifted.scales.data, offsets.scales);
+    shifted.extras.zeros = ffk_advance(shifted.extras.zeros, offsets.zeros);
+    shifted.extras.global_scale = ffk_advance(shifted.extras.global_scale, offsets.global_scale);
+    shifted.extras.group_index = ffk_advance(shifted.extras.group_index, offsets.group_index);
     return shifted;
 }
 
@@ -89,7 +121,9 @@ static inline ffk_matrix ffk_shift_matrix(const ffk_matrix *matrix, ffk_offsets 
 static inline ffk_offsets ffk_expert_offsets(const ffk_bank *bank, int64_t expert) {
     if (bank->scattered)
         return bank->table[expert];
-    return (ffk_offsets){expert * bank->stride.weights, expert * bank->stride.scales};
+    const ffk_offsets *stride = &bank->stride;
+    return (ffk_offsets){expert * stride->weights, expert * stride->scales, expert * stride->zeros,
+                         expert * stride->global_scale, expert * stride->group_index};
 }
 
 /* `cols` columns from `first` on, of a matrix without scales. */

@@ -17,14 +17,33 @@ typedef struct ffk_grid {
     int64_t row_stride, col_stride; /* In scales. */
 } ffk_grid;
 
+/* What weights may have beside their codes and scales. core/codes.h reads it. Every matrix that a
+ * kernel takes has one, so the fields are narrow. */
+typedef struct ffk_extras {
+    void *zeros;                            /* A grid that lies as the scales' does. */
+    void *global_scale;                     /* One f32. */
+    void *group_index;                      /* An int32 for each column. */
+    int32_t zero_row_bytes, zero_col_bytes; /* From one byte or word of that grid to the next. */
+    /* The columns of the scales if there is a group index, and otherwise 0. Their blocks are then
+     * FFK_BLOCK_WHOLE wide. */
+    int32_t groups;
+    bool has_zeros;
+    uint8_t zero_form;       /* An ffk_zero_form. */
+    uint8_t zero_row_offset; /* Rows of the first words that come before the grid. */
+    int8_t global_power;     /* 1 if the global scale multiplies, -1 if it divides, 0 if absent. */
+} ffk_extras;
+
 /* Absence is told by the type, never by the pointer: queries plan with NULL data. */
 typedef struct ffk_matrix {
     void *data;
     ffk_type type; /* FFK_TYPE_NONE: absent. */
     ffk_layout layout;
     int64_t rows, cols;
-    int64_t row_bytes; /* From one row to the next; if packed, a row's share of its band. */
+    /* From one row to the next. If packed, it is a row's share of its band. In the layouts of
+     * words, which only decode, reorder and pack steps meet, it leads to the next row of words. */
+    int64_t row_bytes;
     ffk_grid scales;
+    ffk_extras extras;
 } ffk_matrix;
 
 typedef struct ffk_vector {
@@ -65,7 +84,7 @@ typedef struct ffk_epilogue {
 
 /* In bytes, from expert 0's. */
 typedef struct ffk_offsets {
-    int64_t weights, scales;
+    int64_t weights, scales, zeros, global_scale, group_index;
 } ffk_offsets;
 
 /* Where the experts of one matrix are. */
@@ -167,7 +186,13 @@ typedef struct ffk_decode_step {
     ffk_matrix y;
 } ffk_decode_step;
 
-/* Copies `count` matrices from the file's layout to the packed one, or back. Scales stay behind. */
+/* Copies the codes of one matrix from a layout of words, GPTQ's or AWQ's, to rows. */
+typedef struct ffk_reorder_step {
+    ffk_matrix from, to;
+} ffk_reorder_step;
+
+/* Copies `count` matrices from any layout of a file to the packed one, or from that to rows. Scales
+ * and extras stay behind. */
 typedef struct ffk_pack_step {
     ffk_matrix from, to;
     int32_t count;
@@ -252,7 +277,8 @@ typedef enum ffk_step_kind {
     FFK_STEP_SORT,
     FFK_STEP_COMBINE,
     FFK_STEP_MOVE,
-    FFK_STEP_PACK
+    FFK_STEP_PACK,
+    FFK_STEP_REORDER
 } ffk_step_kind;
 
 /* No step is empty: every matrix that is present has at least one row and one column. */
@@ -269,6 +295,7 @@ typedef struct ffk_step {
         ffk_combine_step combine;
         ffk_move_step move;
         ffk_pack_step pack;
+        ffk_reorder_step reorder;
     };
 } ffk_step;
 

@@ -106,6 +106,9 @@ static ffk_status cpu_run(void *device, void *queue, const ffk_step *steps, int 
         case FFK_STEP_COMBINE:
             ffk_cpu_combine(cpu, &step->combine);
             break;
+        case FFK_STEP_REORDER:
+            ffk_cpu_reorder(cpu, &step->reorder);
+            break;
         case FFK_STEP_MOVE:
         case FFK_STEP_PACK:
             break;

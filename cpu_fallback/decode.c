@@ -1,4 +1,4 @@
-/* The decode step: dequantisation, and the conversions of a copy. */
+/* The decode and reorder steps: dequantisation, and the conversions of a copy. */
 #include "cpu_fallback/rows.h"
 #include "cpu_fallback/steps.h"
 
@@ -55,4 +55,24 @@ void ffk_cpu_decode(const ffk_cpu *cpu, const ffk_decode_step *step) {
                                     .items = ffk_ceil_div(step->y.rows, SIDE),
                                     .values = step->y.rows * step->y.cols,
                                 });
+}
+
+/* The rows of an item share the cache lines of the source, so they take each piece together. */
+static void reorder_rows(const void *argument, int64_t item, int32_t slot) {
+    (void)slot;
+    const ffk_reorder_step *step = argument;
+    const ffk_matrix *to = &step->to;
+    for (int64_t col = 0; col < to->cols; col += FFK_CPU_BLOCK_COLS) {
+        const int64_t count = ffk_min(FFK_CPU_BLOCK_COLS, to->cols - col);
+        for (int64_t row = item * SIDE; row < ffk_min((item + 1) * SIDE, to->rows); row++) {
+            ffk_cpu_gather_codes(&step->from, row, col, count,
+                                 ffk_advance(ffk_cpu_row(to, row), ffk_bytes_of(to->type, col)));
+        }
+    }
+}
+
+void ffk_cpu_reorder(const ffk_cpu *cpu, const ffk_reorder_step *step) {
+    ffk_cpu_pool_run(cpu->pool,
+                     &(ffk_cpu_job){reorder_rows, step, ffk_ceil_div(step->to.rows, SIDE),
+                                    step->to.rows * step->to.cols});
 }

@@ -7,7 +7,9 @@
 
 enum {
     TILE_ROWS = FFK_CPU_TILE_ROWS,
-    STEP_BYTES = FFK_CPU_STEP_WORDS * sizeof(float)
+    STEP_BYTES = FFK_CPU_STEP_WORDS * sizeof(float),
+    /* The runs whose factors are converted at once: whole blocks, and enough for vectors to pay. */
+    SPAN_RUNS = 128
 };
 
 /* The block from `col` on of `row` of the share, as the words that tiles multiply. */
@@ -31,6 +33,7 @@ typedef struct float_product {
     const ffk_cpu_product *p;
     int64_t pass_tokens; /* Tokens are split evenly, because a tile of few is slow. */
     ffk_cpu_float_tile tile;
+    float scales[TILE_ROWS][SPAN_RUNS], zeros[TILE_ROWS][SPAN_RUNS];
 } float_product;
 
 /* Multiplies the tile's rows, of which the first is `row`, by the block of x from `col` on. */
@@ -58,31 +61,25 @@ static void multiply_panel(float_product *self, int64_t row, int64_t rows, int64
     run_tile(self, row, col);
 }
 
-/* The largest power of two, up to a block, such that aligned runs of that many share a scale. */
-static int64_t run_cols(const ffk_grid *scales) {
-    if (scales->type == FFK_TYPE_NONE) {
-        return FFK_CPU_BLOCK_COLS;
-    }
-    const int64_t edges = scales->block_cols | scales->col_offset | FFK_CPU_BLOCK_COLS;
-    return edges & -edges;
-}
-
-/* The scales of a tile's rows for the block from `col` on. False if a tile cannot take them. */
-static bool gather_scales(float_product *self, const int64_t scale_rows[TILE_ROWS], int64_t col) {
-    float *scales = self->tile.scales;
-    const ffk_grid *grid = &self->p->weights->scales;
-    const int64_t end = ffk_min(col + FFK_CPU_BLOCK_COLS, self->p->weights->cols);
+/* Gives the tile the factors of its rows for the span from `col` on. False if it cannot take them.
+ */
+static bool read_span(float_product *self, int64_t row, int64_t rows, int64_t col) {
+    const ffk_cpu_kernels *kernels = self->p->share->kernels;
+    const ffk_matrix *weights = self->p->weights;
+    const int64_t runs = ffk_min(ffk_ceil_div(weights->cols - col, self->tile.run_cols), SPAN_RUNS);
     bool in_range = true;
-    for (; col < end; col += self->tile.run_steps * FFK_CPU_STEP_WORDS, scales += TILE_ROWS) {
-        const int64_t scale_col = ffk_cpu_scale_col(grid, col);
-        float scale = 0.0F;
-        for (int r = 0; r < TILE_ROWS; r++) {
-            if (r == 0 || scale_rows[r] != scale_rows[r - 1]) {
-                scale = ffk_value_at(grid->type, grid->data, scale_rows[r] + scale_col);
-                in_range &= fabsf(scale) < FFK_CPU_TILE_SCALE_LIMIT;
-            }
-            scales[r] = scale;
+    for (int64_t r = 0, own = 0, last = -1; r < TILE_ROWS; r++) {
+        const int64_t source = self->p->share->first_row + row + ffk_min(r, rows - 1);
+        const int64_t scale_row = ffk_cpu_scale_row(&weights->scales, source);
+        if (scale_row != last) {
+            own = r;
+            last = scale_row;
+            ffk_cpu_read_factors(kernels, weights, source, col, runs, self->scales[r],
+                                 self->zeros[r]);
+            in_range &= weights->type != FFK_TYPE_E4M3 || kernels->largest(self->scales[r], runs) <
+                                                              ffk_bits_of(FFK_CPU_TILE_SCALE_LIMIT);
         }
+        self->tile.factors[r] = (ffk_cpu_factors){self->scales[own], self->zeros[own]};
     }
     return in_range;
 }
@@ -91,21 +88,26 @@ static bool gather_scales(float_product *self, const int64_t scale_rows[TILE_ROW
 static void multiply_rows(float_product *self, int64_t row, int64_t rows, bool streams) {
     const ffk_cpu_product *p = self->p;
     const ffk_matrix *weights = p->weights;
-    const bool scaled = weights->scales.type != FFK_TYPE_NONE;
+    const bool scaled = streams && weights->scales.type != FFK_TYPE_NONE;
     const void *sources[TILE_ROWS];
-    int64_t scale_rows[TILE_ROWS];
     for (int r = 0; r < TILE_ROWS; r++) {
-        const int64_t source = p->share->first_row + row + ffk_min(r, rows - 1);
-        sources[r] = ffk_cpu_row(weights, source);
-        scale_rows[r] = scaled ? ffk_cpu_scale_row(&weights->scales, source) : 0;
+        sources[r] = ffk_cpu_row(weights, p->share->first_row + row + ffk_min(r, rows - 1));
     }
     const int64_t block_cols = ffk_cpu_block_cols(p->x);
     const int64_t block_bytes = ffk_bytes_of(weights->type, block_cols);
+    const int64_t block_runs = FFK_CPU_BLOCK_COLS >> ffk_cpu_log2(self->tile.run_cols);
     const bool ragged = weights->cols % ffk_cpu_step_cols(p->x) != 0;
-    for (int64_t col = 0, skipped = 0; col < weights->cols;
-         col += block_cols, skipped += block_bytes) {
-        if (!streams || (ragged && col + block_cols > weights->cols) ||
-            (scaled && !gather_scales(self, scale_rows, col))) {
+    for (int64_t col = 0, skipped = 0, run = 0; col < weights->cols;
+         col += block_cols, skipped += block_bytes, run += block_runs) {
+        if (scaled && run % SPAN_RUNS == 0) {
+            streams = read_span(self, row, rows, col);
+        } else if (scaled) {
+            for (int r = 0; r < TILE_ROWS; r++) {
+                self->tile.factors[r].scales += block_runs;
+                self->tile.factors[r].zeros += block_runs;
+            }
+        }
+        if (!streams || (ragged && col + block_cols > weights->cols)) {
             multiply_panel(self, row, rows, col);
             continue;
         }
@@ -118,7 +120,7 @@ static void multiply_rows(float_product *self, int64_t row, int64_t rows, bool s
 }
 
 /* Each pass over the tokens decodes again, which only the float types can afford. */
-static bool streams(const ffk_cpu_product *p, int64_t passes, int64_t run_steps) {
+static bool streams(const ffk_cpu_product *p, int64_t passes, int64_t run_cols) {
     const ffk_type type = p->weights->type;
     if (ffk_cpu_in_blocks(p->weights)) {
         return passes == 1 && p->share->kernels->block_tile && ffk_cpu_has_block_tile(type);
@@ -126,7 +128,8 @@ static bool streams(const ffk_cpu_product *p, int64_t passes, int64_t run_steps)
     if (type == FFK_TYPE_BF16 && p->share->kernels->pairs_bf16) {
         return p->x->type == FFK_TYPE_BF16; /* These tiles multiply bf16 by nothing else. */
     }
-    return ffk_info_of(type)->is_float || (passes == 1 && run_steps > 0);
+    const int64_t least_run = ffk_cpu_scales_half_steps(type) ? FFK_HALF_GROUP : FFK_CPU_STEP_WORDS;
+    return ffk_info_of(type)->is_float || (passes == 1 && run_cols >= least_run);
 }
 
 /* Spreads the prefetch of one tile's rows evenly over the work on the tile before it. */
@@ -141,12 +144,11 @@ static uintptr_t prefetch_stride(const ffk_cpu_product *p, int64_t passes) {
 void ffk_cpu_float_product(const ffk_cpu_product *product) {
     const ffk_cpu_share *share = product->share;
     const int64_t passes = ffk_ceil_div(share->tokens, share->kernels->tile_tokens);
-    float_product self = {
-        .p = product,
-        .pass_tokens = ffk_ceil_div(share->tokens, passes),
-        .tile.run_steps = run_cols(&product->weights->scales) / FFK_CPU_STEP_WORDS,
-    };
-    const bool in_place = streams(product, passes, self.tile.run_steps);
+    float_product self; /* Its factors are too many to clear for every share. */
+    self.p = product;
+    self.pass_tokens = ffk_ceil_div(share->tokens, passes);
+    self.tile = (ffk_cpu_float_tile){.run_cols = ffk_cpu_run_cols(product->weights)};
+    const bool in_place = streams(product, passes, self.tile.run_cols);
     const uintptr_t stride = prefetch_stride(product, passes);
     for (int64_t row = 0; row < share->rows; row += TILE_ROWS) {
         const void *ahead = ffk_cpu_share_row(product, row + TILE_ROWS);

@@ -13,7 +13,7 @@
 
 /* An array of fields, one for each weight of the block, that starts at byte `at`. It comes in runs
  * of `run` bytes. The lowest field of each byte of a run comes first, then the next of each, and so
- * on. `run` is 1, 16 or a multiple of 32. */
+ * on. `run` is 1, 8, 16 or a multiple of 32. */
 typedef struct ffk_bit_plane {
     int at, bits, run;
 } ffk_bit_plane;
@@ -22,7 +22,8 @@ typedef enum ffk_code_form {
     FFK_CODES_UNSIGNED,
     FFK_CODES_INT8,
     /* Twice the e2m1 value, which is an integer. As in ggml, code 8 is +0 and not -0. */
-    FFK_CODES_E2M1
+    FFK_CODES_E2M1,
+    FFK_CODES_TABLE /* A place in FFK_CODE_TABLE_VALUES. */
 } ffk_code_form;
 
 /* d and m are f16 numbers, which lie side by side. Only a format with an offset has m. */
@@ -33,7 +34,14 @@ typedef enum ffk_scale_form {
     FFK_SCALES_SIX_BIT,
     FFK_SCALES_INT8, /* A signed multiple of d for each 16 weights. */
     /* A byte e in place of d, for 2^(e - 128). As in ggml, 255 is a number and not NaN. */
-    FFK_SCALES_EXPONENT
+    FFK_SCALES_EXPONENT,
+    FFK_SCALES_NIBBLES, /* A byte for each 16 weights: a multiple of d, and above it one of -m. */
+    /* A multiple of d for each 16 weights or each 32, with 32 added. Its four low bits are a field
+     * of `low_multiples`, and its two high ones of `high_multiples`. */
+    FFK_SCALES_SPLIT,
+    /* No d, but twice the scale of each 16 weights as an e4m3 byte. As in ggml, its sign is
+     * ignored, 0x7F is 0 and 0xFF is a number. */
+    FFK_SCALES_E4M3
 } ffk_scale_form;
 
 /* clang-format off */
@@ -50,6 +58,15 @@ typedef enum ffk_scale_form {
                              .scales = FFK_SCALES_INT8, .multiples_at = 192, .d_at = 208
 #define FFK_CPU_FORMAT_MXFP4 .low = {1, 4, 16},  .codes = FFK_CODES_E2M1,                          \
                              .scales = FFK_SCALES_EXPONENT
+#define FFK_CPU_FORMAT_Q2_K  .low = {16, 2, 32}, .scales = FFK_SCALES_NIBBLES, .d_at = 80
+#define FFK_CPU_FORMAT_Q3_K  .low = {32, 2, 32}, .high = {0, 1, 32}, .zero = 4, .d_at = 108,       \
+                             .scales = FFK_SCALES_SPLIT,                                           \
+                             .low_multiples = {96, 4, 8}, .high_multiples = {104, 2, 4}
+#define FFK_CPU_FORMAT_IQ4_NL .low = {2, 4, 16}, .codes = FFK_CODES_TABLE
+#define FFK_CPU_FORMAT_IQ4_XS .low = {8, 4, 16}, .codes = FFK_CODES_TABLE,                         \
+                             .scales = FFK_SCALES_SPLIT,                                           \
+                             .low_multiples = {4, 4, 1}, .high_multiples = {2, 2, 1}
+#define FFK_CPU_FORMAT_NVFP4 .low = {4, 4, 8},   .codes = FFK_CODES_E2M1, .scales = FFK_SCALES_E4M3
 /* clang-format on */
 
 typedef struct ffk_cpu_format {
@@ -63,13 +80,14 @@ typedef struct ffk_cpu_format {
     ffk_code_form codes;
     int zero;
     ffk_scale_form scales;
-    int d_at, multiples_at; /* Bytes into the block. */
+    int d_at, multiples_at;                      /* Bytes into the block. */
+    ffk_bit_plane low_multiples, high_multiples; /* With a field for each scale, in any runs. */
 } ffk_cpu_format;
 
 #define FFK_CHECK_ROW(ID, name, values, bytes, align, code, bits, group, offset, ...)              \
     _Static_assert((values) % FFK_GROUP == 0 && FFK_CPU_BLOCK_COLS % (values) == 0 &&              \
                        (bytes) * FFK_GROUP <= (values) * FFK_CPU_MAX_GROUP_BYTES &&                \
-                       ((group) == FFK_GROUP || ((group) == FFK_HALF_GROUP && !(offset))),         \
+                       ((group) == FFK_GROUP || (group) == FFK_HALF_GROUP),                        \
                    "the CPU kernels cannot take blocks like those of " #name);
 FFK_BLOCK_FORMATS(FFK_CHECK_ROW)
 #undef FFK_CHECK_ROW
@@ -84,8 +102,8 @@ FFK_INLINE const ffk_cpu_format *ffk_cpu_format_of(ffk_type type) {
                        .has_offset = (offset),                                                     \
                        .scales_halves = (group) == FFK_HALF_GROUP,                                 \
                        FFK_CPU_FORMAT_##ID},
-    static const ffk_cpu_format formats[] = {
-        FFK_FLOAT_FORMATS(FLOAT_ROW) FFK_SCALED_FORMATS(SCALED_ROW) FFK_BLOCK_FORMATS(BLOCK_ROW)};
+    static const ffk_cpu_format formats[] = {FFK_FLOAT_FORMATS(FLOAT_ROW) FFK_SCALED_FORMATS(
+        SCALED_ROW) FFK_GROUPED_FORMATS(SCALED_ROW) FFK_BLOCK_FORMATS(BLOCK_ROW)};
 #undef FLOAT_ROW
 #undef SCALED_ROW
 #undef BLOCK_ROW
@@ -99,6 +117,19 @@ FFK_INLINE int ffk_plane_byte(ffk_bit_plane plane, int weight) {
 
 FFK_INLINE int ffk_plane_shift(ffk_bit_plane plane, int weight) {
     return weight / plane.run * plane.bits % 8;
+}
+
+/* What the 16 codes stand for, or NULL if they stand for themselves. */
+FFK_INLINE const int8_t *ffk_cpu_code_table(ffk_type type) {
+    static const int8_t e2m1[16] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+    static const int8_t table[16] = {FFK_CODE_TABLE_VALUES};
+    const ffk_code_form form = ffk_cpu_format_of(type)->codes;
+    return form == FFK_CODES_E2M1 ? e2m1 : form == FFK_CODES_TABLE ? table : NULL;
+}
+
+/* Whether a float tile takes a separate scale for each half of a step, as FP4 usually needs. */
+FFK_INLINE bool ffk_cpu_scales_half_steps(ffk_type type) {
+    return type == FFK_TYPE_E2M1;
 }
 
 /* Whether a float tile can decode the format in registers. It has code for whole bytes and plain

@@ -5,7 +5,8 @@
 static void read_row_scales(const ffk_matrix *matrix, int64_t first, int64_t count, float *scales) {
     const ffk_grid *grid = &matrix->scales;
     for (int64_t i = 0; i < count; i++) {
-        scales[i] = ffk_value_at(grid->type, grid->data, ffk_cpu_scale_row(grid, first + i));
+        const int64_t at = ffk_cpu_scale_row(grid, first + i);
+        scales[i] = ffk_apply_global_scale(matrix, ffk_value_at(grid->type, grid->data, at));
     }
 }
 

@@ -4,6 +4,7 @@
  *     group    32 weights of a block format, or 32 int8 inputs, that share a scale
  *     step     what one iteration of a kernel's main loop consumes along k
  *     block    FFK_CPU_BLOCK_STEPS steps, unless it is a block of a format
+ *     run      columns that share a separate scale: a power of two of them, from half a step on
  *     tile     one call of a micro-kernel: a few rows of the weights by some tokens, for one block
  *     panel    a block of some rows of the weights, decoded into a buffer for tiles to reuse
  *     strip    up to FFK_CPU_STRIP outputs of one token, which pass through the epilogue together
@@ -11,6 +12,7 @@
 #ifndef FFK_CPU_FALLBACK_KERNELS_H
 #define FFK_CPU_FALLBACK_KERNELS_H
 
+#include "core/numbers.h"
 #include "core/step.h"
 
 enum {
@@ -35,7 +37,8 @@ enum {
     FFK_CPU_MAX_LANES = 16
 };
 
-/* A float tile folds a decoder's power of two into its scales, so they must stay below this. */
+/* A float tile folds the power of two of e4m3's decoder into its scales, so they must stay below
+ * this. */
 #define FFK_CPU_TILE_SCALE_LIMIT 0x1p120F
 
 /* Memory that is needed next. A tile prefetches it bit by bit as it works, and moves `at` on. */
@@ -51,14 +54,19 @@ typedef struct ffk_cpu_tokens {
     double *totals;
 } ffk_cpu_tokens;
 
+/* For each run of a row from some column on. Only the formats that have zero points read those. */
+typedef struct ffk_cpu_factors {
+    const float *scales, *zeros;
+} ffk_cpu_factors;
+
 /* A few tokens by rows as they are stored. Vectors lie along the inputs, so a product has the same
  * bits wherever it is in a tile, and however many tokens the tile has. */
 typedef struct ffk_cpu_float_tile {
     ffk_type type;
     const void *rows[FFK_CPU_TILE_ROWS]; /* From the start of the block. */
-    /* For the types that need them: the scale of each row, for each `run_steps` steps. */
-    float scales[FFK_CPU_BLOCK_STEPS * FFK_CPU_TILE_ROWS];
-    int64_t run_steps;
+    /* For the types that need scales. Runs are whole steps unless ffk_cpu_scales_half_steps(). */
+    ffk_cpu_factors factors[FFK_CPU_TILE_ROWS];
+    int64_t run_cols;
     ffk_cpu_ahead ahead;
 } ffk_cpu_float_tile;
 
@@ -88,10 +96,13 @@ typedef struct ffk_cpu_int8_tile {
 typedef struct ffk_cpu_group {
     int8_t codes[FFK_GROUP];
     float scale;
-    float sum; /* Of the codes, which is what a weight's offset multiplies. */
-    /* The initial value of each dot product, which cancels the zero point of the weights' codes.
-     * The second is for formats with two scales in a group. */
-    int32_t starts[2];
+    /* The second of each is for formats with two scales in a group. */
+    union {
+        float sums[2]; /* If the weights have offsets: of the codes, which those multiply. */
+        /* Otherwise the initial value of each dot product, which cancels the weights' zero point.
+         */
+        int32_t starts[2];
+    };
 } ffk_cpu_group;
 
 /* Any number of tokens of int8 groups by rows of a block format, as they are stored. It writes the
@@ -108,6 +119,12 @@ typedef struct ffk_cpu_strip {
     float sums[2][FFK_CPU_STRIP]; /* Indexed by FFK_UP and FFK_GATE. */
 } ffk_cpu_strip;
 
+/* Of a power of two. */
+static inline int ffk_cpu_log2(int64_t power) {
+    /* The exponent of its float: C11 cannot count zeros. */
+    return (int)(ffk_bits_of((float)power) >> 23) - 127;
+}
+
 /* A row is passed as its start and a column, since the column's address depends on the format. */
 typedef struct ffk_cpu_kernels {
     const char *features;
@@ -115,6 +132,10 @@ typedef struct ffk_cpu_kernels {
     bool pairs_bf16;     /* Tiles multiply bf16 weights by pairs of bf16, and not by f32. */
     void (*decode)(ffk_type type, const void *row, int64_t col, int64_t count, float scale,
                    float *values);
+    /* Of a format that needs scales, from the start of a run. It may read the factors of one run
+     * more than it uses. */
+    void (*decode_runs)(ffk_type type, const void *codes, int64_t count, int64_t run_cols,
+                        ffk_cpu_factors factors, float *values);
     /* Of a block format: whole blocks, and at most FFK_CPU_BLOCK_COLS values. */
     void (*decode_blocks)(ffk_type type, const void *row, int64_t col, int64_t count,
                           float *values);

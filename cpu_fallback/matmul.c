@@ -57,6 +57,18 @@ static void finish_totals(const ffk_cpu_share *share, const double *totals) {
     }
 }
 
+/* Applied to the totals, a global scale costs next to nothing and adds no rounding to f32. */
+static void scale_totals(const ffk_matrix *weights, int64_t count, double *totals) {
+    if (weights->extras.global_power == 0) {
+        return;
+    }
+    const double global = *(const float *)weights->extras.global_scale;
+    const double factor = weights->extras.global_power > 0 ? global : 1 / global;
+    for (int64_t i = 0; i < count; i++) {
+        totals[i] *= factor;
+    }
+}
+
 static void run_share(const matmul_job *job, const ffk_cpu_share *share, int32_t slot) {
     const int matrices = ffk_cpu_matrix_count(share->epilogue);
     const int64_t matrix_totals = share->tokens * FFK_CPU_STRIP;
@@ -65,15 +77,18 @@ static void run_share(const matmul_job *job, const ffk_cpu_share *share, int32_t
     const int64_t end = share->first_row + share->rows;
     const void *below = end < job->whole.rows ? ffk_cpu_row(share->weights, end) : NULL;
     for (int m = 0; m < matrices; m++) {
+        ffk_matrix unscaled = share->weights[m];
+        unscaled.extras.global_power = 0;
         job->multiply(&(ffk_cpu_product){
             .share = share,
-            .weights = &share->weights[m],
+            .weights = &unscaled,
             .x = job->packed,
             .totals = totals + m * matrix_totals,
             .panels = ffk_advance(totals, totals_bytes(job->whole.tokens)),
             .next =
                 m + 1 < matrices ? ffk_cpu_row(&share->weights[m + 1], share->first_row) : below,
         });
+        scale_totals(&share->weights[m], matrix_totals, totals + m * matrix_totals);
     }
     finish_totals(share, totals);
 }

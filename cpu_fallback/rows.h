@@ -31,8 +31,25 @@ static inline int64_t ffk_cpu_scale_col(const ffk_grid *scales, int64_t col) {
     return ffk_cpu_block_of(col + scales->col_offset, scales->block_cols) * scales->col_stride;
 }
 
-/* `count` values from (row, col) on, each multiplied by its scale in f32. A block format is read
- * in whole blocks, at most FFK_CPU_BLOCK_COLS values at a time. */
+/* The largest power of two, up to a block, such that aligned runs of that many share a scale. */
+static inline int64_t ffk_cpu_run_cols(const ffk_matrix *matrix) {
+    const int64_t edges =
+        matrix->scales.block_cols | matrix->scales.col_offset | FFK_CPU_BLOCK_COLS;
+    return matrix->extras.groups > 0 ? 1 : edges & -edges;
+}
+
+/* The scales of `count` such runs of a row from `col` on, with the global scale in them. `zeros` is
+ * written only for a format that has zero points. */
+void ffk_cpu_read_factors(const ffk_cpu_kernels *kernels, const ffk_matrix *matrix, int64_t row,
+                          int64_t col, int64_t count, float *scales, float *zeros);
+
+/* Writes `count` codes from (row, col) on of a layout of words as a row holds them. `col` starts a
+ * word of GPTQ's, and `count` ends one. */
+void ffk_cpu_gather_codes(const ffk_matrix *matrix, int64_t row, int64_t col, int64_t count,
+                          uint8_t *codes);
+
+/* At most FFK_CPU_BLOCK_COLS values from (row, col) on, as ffk_dequantize() gives them in f32. They
+ * are whole blocks of the type. */
 void ffk_cpu_read(const ffk_cpu_kernels *kernels, const ffk_matrix *matrix, int64_t row,
                   int64_t col, int64_t count, float *values);
 

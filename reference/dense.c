@@ -2,48 +2,19 @@
 
 #include "reference/parallel.h"
 #include "reference/status.h"
+#include "reference/weights.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 
-static int64_t or_default(int64_t value, int64_t fallback) {
-    return value ? value : fallback;
-}
-
 static double or_default_real(float value, double fallback) {
     return value != 0 ? value : fallback;
 }
 
-static int64_t block_size(int64_t size) {
-    return size == FFK_WHOLE ? INT64_MAX : or_default(size, 128);
-}
-
-static void apply_scales(const ffk_scales *scales, int64_t row, int64_t cols, double *values) {
-    int64_t col_stride = or_default(scales->col_stride, 1);
-    int64_t row_stride = or_default(scales->row_stride, scales->cols * col_stride);
-    int64_t first = (row + scales->row_offset) / block_size(scales->block_rows) * row_stride;
-    int64_t width = block_size(scales->block_cols);
-    for (int64_t col = 0; col < cols;) {
-        int64_t at = col + scales->col_offset;
-        double scale = reference_value(scales->data, scales->type, first + at / width * col_stride);
-        for (int64_t left = width - at % width; left > 0 && col < cols; left--)
-            values[col++] *= scale;
-    }
-}
-
-void reference_decode_row(const ffk_weights *weights, int64_t row, double *values) {
-    bool transposed = weights->transposed;
-    int64_t stride = or_default(weights->row_stride, transposed ? weights->rows : weights->cols);
-    reference_read_values(weights->data, weights->type, transposed ? row : row * stride,
-                          transposed ? stride : 1, weights->cols, values);
-    if (weights->scales)
-        apply_scales(weights->scales, row, weights->cols, values);
-}
-
 static double view_value(const ffk_view *view, int64_t row, int64_t col) {
     return reference_value(view->data, view->type,
-                           row * or_default(view->row_stride, view->cols) + col);
+                           row * reference_or_default(view->row_stride, view->cols) + col);
 }
 
 /* Several running sums, because the compiler may not reorder one. */
@@ -102,7 +73,7 @@ void reference_read_token(const ffk_view *x, int64_t token, const ffk_rms_norm *
     for (int64_t col = 0; col < x->cols; col++)
         values[col] = view_value(x, token, col);
     if (x->scales)
-        apply_scales(x->scales, token, x->cols, values);
+        reference_apply_scales(x->scales, token, x->cols, values);
     if (!norm)
         return;
     double mean_square = dot(values, values, x->cols) / (double)x->cols;

@@ -21,7 +21,8 @@ enum {
  * themselves, and the others read such a type as NaN. */
 ffk_status reference_require_decoder(ffk_type type);
 
-/* Value `index` of an array, exactly and without its ffk_scales. */
+/* Value `index` of an array, exactly and without its ffk_scales. A code of U4 or U8 has the
+ * default zero point. */
 double reference_value(const void *data, ffk_type type, int64_t index);
 
 /* Reads `count` values, `stride` apart, starting at index `first`. A block format is read in whole
@@ -29,7 +30,7 @@ double reference_value(const void *data, ffk_type type, int64_t index);
 void reference_read_values(const void *data, ffk_type type, int64_t first, int64_t stride,
                            int64_t count, double *values);
 
-/* Rounds to nearest. The type is a float type, e4m3 or int8. */
+/* Rounds to nearest. The type is one of weights, and no block format. */
 void reference_store(void *data, ffk_type type, int64_t index, float value);
 
 /* What `value` becomes when it is stored as a float type or as int32, which truncates. */
@@ -59,7 +60,7 @@ void reference_shuffle(uint64_t seed, int count, int32_t *order);
 
 /* ---- Dense layers ---------------------------------------------------------------------------- */
 
-/* One row of weights, times its scales. */
+/* One row of weights in any layout of a file, with its zero points and all its scales. */
 void reference_decode_row(const ffk_weights *weights, int64_t row, double *values);
 
 /* One token of x, times its scales and after the norm, which may be NULL. */

@@ -1,5 +1,6 @@
 #include "reference/reference.h"
 #include "reference/status.h"
+#include "reference/weights.h"
 
 #include <math.h>
 #include <string.h>
@@ -14,18 +15,6 @@ static double sigmoid(double value) {
 
 static int32_t slots_of(const ffk_moe_desc *moe) {
     return moe->top_k ? moe->top_k : 1;
-}
-
-static void *advance(const void *data, ffk_type type, int64_t values) {
-    return (char *)data + reference_bytes(type, values);
-}
-
-static ffk_view row_of(const ffk_view *matrix, int64_t row) {
-    ffk_view view = *matrix;
-    view.rows = 1;
-    view.data =
-        advance(view.data, view.type, row * (view.row_stride ? view.row_stride : view.cols));
-    return view;
 }
 
 /* ---- Routing --------------------------------------------------------------------------------- */
@@ -133,50 +122,6 @@ ffk_status reference_idle_experts(const ffk_moe_desc *desc, const ffk_view *x, i
 
 /* ---- Experts --------------------------------------------------------------------------------- */
 
-typedef struct expert_matrix {
-    ffk_weights weights;
-    ffk_scales scales;
-    ffk_view bias;
-} expert_matrix;
-
-static int64_t weights_expert_stride(const ffk_weights *all) {
-    if (all->expert_stride)
-        return all->expert_stride;
-    if (!all->row_stride)
-        return all->rows * all->cols;
-    return (all->transposed ? all->cols : all->rows) * all->row_stride;
-}
-
-static int64_t scales_expert_stride(const ffk_scales *all) {
-    if (all->expert_stride)
-        return all->expert_stride;
-    if (all->row_stride)
-        return all->rows * all->row_stride;
-    return all->rows * all->cols * (all->col_stride ? all->col_stride : 1);
-}
-
-static const ffk_weights *pick_expert(const ffk_weights *all, int32_t expert, expert_matrix *one) {
-    if (!all)
-        return NULL;
-    one->weights = *all;
-    one->weights.data = all->expert_data
-                            ? all->expert_data[expert]
-                            : advance(all->data, all->type, expert * weights_expert_stride(all));
-    if (all->scales) {
-        const ffk_scales *scales = all->scales;
-        one->weights.scales = &one->scales;
-        one->scales = *scales;
-        one->scales.data = scales->expert_data ? scales->expert_data[expert]
-                                               : advance(scales->data, scales->type,
-                                                         expert * scales_expert_stride(scales));
-    }
-    if (all->bias) {
-        one->weights.bias = &one->bias;
-        one->bias = row_of(all->bias, expert);
-    }
-    return &one->weights;
-}
-
 typedef struct mixing {
     const ffk_moe_desc *moe;
     const ffk_view *x;
@@ -200,14 +145,14 @@ static ffk_status add_expert(const mixing *job, int32_t expert) {
             if (job->ids[at] == moe->first_expert + expert)
                 job->shares[token] += job->weights[at];
         if (job->shares[token] != 0)
-            memcpy(row_of(&taken, taken.rows++).data, row_of(job->x, token).data,
-                   reference_bytes(taken.type, taken.cols));
+            memcpy(reference_row_of(&taken, taken.rows++).data,
+                   reference_row_of(job->x, token).data, reference_bytes(taken.type, taken.cols));
     }
-    expert_matrix gate, up, down;
+    reference_expert gate, up, down;
     const ffk_ffn_desc ffn = {
-        FFK_SIZED(ffk_ffn_desc), .gate = pick_expert(moe->gate, expert, &gate),
-        .up = pick_expert(moe->up, expert, &up), .down = pick_expert(moe->down, expert, &down),
-        .options = moe->options};
+        FFK_SIZED(ffk_ffn_desc), .gate = reference_pick_expert(moe->gate, expert, &gate),
+        .up = reference_pick_expert(moe->up, expert, &up),
+        .down = reference_pick_expert(moe->down, expert, &down), .options = moe->options};
     REFERENCE_TRY(reference_ffn(&ffn, &taken, NULL, job->terms));
     const double *term = job->terms;
     for (int64_t token = 0; token < job->x->rows; token++)
@@ -288,7 +233,7 @@ static ffk_status compare_tokens(const ffk_moe_desc *moe, const ffk_view *x, con
     REFERENCE_TRY(reference_moe(moe, x, chosen->ids, chosen->weights, expected));
     *error = 0;
     for (int64_t token = 0; token < x->rows; token++, expected += y->cols) {
-        const ffk_view input = row_of(x, token), output = row_of(y, token);
+        const ffk_view input = reference_row_of(x, token), output = reference_row_of(y, token);
         double one = reference_error(&output, expected);
         REFERENCE_TRY(try_near_ties(moe, &input, &output,
                                     chosen->logits + token * moe->router->rows,

@@ -38,10 +38,12 @@ typedef struct filling {
     uint64_t seed;
 } filling;
 
+/* The range counts blocks, so that no two threads write one byte. */
 static void fill_range(void *user, int thread, int64_t begin, int64_t end) {
     (void)thread;
     const filling job = *(const filling *)user;
-    for (int64_t i = begin; i < end; i++)
+    const int64_t each = ffk_type_describe(job.type)->block_values;
+    for (int64_t i = begin * each; i < end * each; i++)
         reference_store(job.data, job.type, i, bell(random_bits(job.seed, i)) * job.deviation);
 }
 

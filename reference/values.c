@@ -17,12 +17,27 @@ typedef struct small_float {
 static const small_float f16 = {10, 15, 0x8000, 0x7C00, true};
 static const small_float bf16 = {7, 127, 0x8000, 0x7F80, true};
 static const small_float e4m3 = {3, 7, 0x80, 0x7E, false};
+static const small_float e2m1 = {1, 1, 0x8, 0x7, false};
 
 /* Weights are read at any address, because a file need not align its tensors. */
 static inline uint32_t load_bits(const void *data, int64_t index, size_t bytes) {
     uint32_t bits = 0;
     memcpy(&bits, (const char *)data + (size_t)index * bytes, bytes);
     return bits;
+}
+
+static inline uint32_t load_nibble(const void *data, int64_t index) {
+    return load_bits(data, index / 2, 1) >> index % 2 * 4 & 15;
+}
+
+static void store_nibble(void *data, int64_t index, uint32_t code) {
+    uint8_t *byte = (uint8_t *)data + index / 2;
+    *byte = (uint8_t)(index % 2 ? (*byte & 0x0FU) | code << 4 : (*byte & 0xF0U) | code);
+}
+
+/* The code of an unsigned integer whose zero point is `middle`. */
+static uint32_t encode_around(float value, float middle) {
+    return (uint32_t)(lrintf(fminf(fmaxf(value, -middle), middle - 1)) + (long)middle);
 }
 
 static inline float float_from_bits(uint32_t bits) {
@@ -71,6 +86,12 @@ static inline double load(const void *data, ffk_type type, int64_t index) {
         return decode(e4m3, load_bits(data, index, 1));
     case FFK_TYPE_I8:
         return (int8_t)load_bits(data, index, 1);
+    case FFK_TYPE_U4:
+        return (int)load_nibble(data, index) - 8;
+    case FFK_TYPE_U8:
+        return (int)load_bits(data, index, 1) - 128;
+    case FFK_TYPE_E2M1:
+        return decode(e2m1, load_nibble(data, index));
     case FFK_TYPE_I32:
         return (int32_t)load_bits(data, index, 4);
     case FFK_TYPE_UE8M0: {
@@ -130,6 +151,15 @@ void reference_store(void *data, ffk_type type, int64_t index, float value) {
         break;
     case FFK_TYPE_I8:
         ((int8_t *)data)[index] = (int8_t)lrintf(value < -127 ? -127 : value > 127 ? 127 : value);
+        break;
+    case FFK_TYPE_U4:
+        store_nibble(data, index, encode_around(value, 8));
+        break;
+    case FFK_TYPE_U8:
+        ((uint8_t *)data)[index] = (uint8_t)encode_around(value, 128);
+        break;
+    case FFK_TYPE_E2M1:
+        store_nibble(data, index, encode(e2m1, value));
         break;
     default:
         break;

@@ -76,13 +76,11 @@ static const ffk_weights *describe_part(const bench_experts *self,
                                         const bench_expert_matrix *matrix, int expert, int part,
                                         ffk_memory memory, bench_weights *storage) {
     const bench_matrix *stacked = &matrix->stacked;
-    bench_matrix_describe(stacked, self->block.data, expert * matrix->parts + part, 1, storage);
-    if (memory == FFK_MEMORY_HOST) {
-        const char *first_scale = self->block.data + stacked->scale_offset;
-        storage->weights.data =
-            matrix->rows + (size_t)(expert + part * stacked->rows) * row_bytes(matrix);
-        storage->scales.data = matrix->scales + ((const char *)storage->scales.data - first_scale);
-    }
+    const int first = expert * matrix->parts + part;
+    if (memory != FFK_MEMORY_HOST)
+        return bench_matrix_describe(stacked, self->block.data, first, 1, storage);
+    const char *window = matrix->rows + (size_t)(expert + part * stacked->rows) * row_bytes(matrix);
+    bench_matrix_describe_apart(stacked, window, matrix->scales, first, 1, storage);
     return &storage->weights;
 }
 
@@ -115,18 +113,20 @@ ffk_status bench_experts_add_ffns(const bench_experts *self, int64_t max_tokens,
 
 /* On the device an expert's gate and up follow each other, so the next expert's are two matrices
  * on. On the host the next expert's window starts one row on. */
-static void set_expert_strides(bench_weights *part, int parts, ffk_memory memory) {
+static void set_expert_strides(const bench_experts *self, const bench_expert_matrix *matrix,
+                               ffk_memory memory, bench_weights *part) {
+    const int parts = matrix->parts;
     const int64_t rows = memory == FFK_MEMORY_HOST ? 1 : parts * part->weights.rows;
     part->weights.expert_stride = rows * part->weights.cols;
-    part->scales.expert_stride = parts * part->scales.rows * part->scales.row_stride;
+    bench_matrix_repeat(&matrix->stacked, self->count, parts, part);
 }
 
 static ffk_moe_desc describe_mixture(const bench_experts *self, int top_k, ffk_memory memory,
                                      expert_desc *first) {
     describe(self, 0, memory, first);
-    set_expert_strides(&first->gate, self->gate_up.parts, memory);
-    set_expert_strides(&first->up, self->gate_up.parts, memory);
-    set_expert_strides(&first->down, self->down.parts, memory);
+    set_expert_strides(self, &self->gate_up, memory, &first->gate);
+    set_expert_strides(self, &self->gate_up, memory, &first->up);
+    set_expert_strides(self, &self->down, memory, &first->down);
     return (ffk_moe_desc){
         FFK_SIZED(ffk_moe_desc),   .experts = self->count, .top_k = top_k,
         .gate = first->desc.gate,  .up = first->desc.up,   .down = first->desc.down,

@@ -4,9 +4,14 @@
 
 #include <inttypes.h>
 #include <pthread.h>
+#include <string.h>
 
-#define FP8_BLOCKS .block_rows = 128, .block_cols = 128, .deviation = 120
-#define INT8_CHANNELS .block_rows = 1, .block_cols = FFK_WHOLE, .deviation = 36
+#define FP8_BLOCKS                                                                                 \
+    .block_rows = 128, .block_cols = 128, .scale_type = FFK_TYPE_F32, .deviation = 120
+#define INT8_CHANNELS                                                                              \
+    .block_rows = 1, .block_cols = FFK_WHOLE, .scale_type = FFK_TYPE_F32, .deviation = 36
+/* As compressed-tensors holds them for a model in bf16. */
+#define GROUPS_OF(size) .block_rows = 1, .block_cols = (size), .scale_type = FFK_TYPE_BF16
 
 /* Those for which the library's table does not say it all. */
 static const bench_format recipes[] = {
@@ -19,6 +24,13 @@ static const bench_format recipes[] = {
      .rounds_activations = true},
     {"fp8_a8", FFK_TYPE_E4M3, FFK_TYPE_BF16, FP8_BLOCKS, .rounds_activations = true,
      .group_size = 128},
+    {"int4_g128", FFK_TYPE_U4, FFK_TYPE_BF16, GROUPS_OF(128), .deviation = 2.5f},
+    {"int4_g32", FFK_TYPE_U4, FFK_TYPE_BF16, GROUPS_OF(32), .deviation = 2.5f},
+    {"int4_g128_zp", FFK_TYPE_U4, FFK_TYPE_BF16, GROUPS_OF(128), .zero_points = true,
+     .deviation = 2.5f},
+    {"int8_g128", FFK_TYPE_U8, FFK_TYPE_BF16, GROUPS_OF(128), .deviation = 36},
+    {"nvfp4", FFK_TYPE_E2M1, FFK_TYPE_BF16, .block_rows = 1, .block_cols = 16,
+     .scale_type = FFK_TYPE_E4M3, .global_scale = true, .deviation = 2.5f},
 };
 
 static bench_format formats[ARG_MAX_CHOICES];
@@ -39,6 +51,13 @@ static void add_recipes(bool by_default) {
             formats[format_count++] = recipes[i];
 }
 
+static bool names_a_recipe(const char *name) {
+    for (int i = 0; i < BENCH_COUNT(recipes); i++)
+        if (strcmp(recipes[i].name, name) == 0)
+            return true;
+    return false;
+}
+
 static void add_blocks(bool simple, bool rounds_activations) {
     const ffk_type_info *info = NULL;
     for (ffk_type type = FFK_TYPE_NONE + 1; (info = ffk_type_describe(type)); type++) {
@@ -51,7 +70,8 @@ static void add_blocks(bool simple, bool rounds_activations) {
                                  .by_default = simple && !rounds_activations,
                                  .rounds_activations = rounds_activations,
                                  .group_size = rounds_activations ? 32 : 0};
-        snprintf(format->name, sizeof format->name, "%s%s", info->name,
+        snprintf(format->name, sizeof format->name, "%s%s%s",
+                 names_a_recipe(info->name) ? "gguf_" : "", info->name,
                  rounds_activations ? "_a8" : "");
     }
 }

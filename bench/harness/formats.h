@@ -1,5 +1,6 @@
 /* The formats that are measured: a type of weights, with its scales and its activations. Every
- * block format of the library is one, and so is the same with activations rounded to int8. */
+ * block format of the library is one, and so is the same with activations rounded to int8. One
+ * whose name a format with separate scales has too gets the prefix "gguf_". */
 #ifndef FFK_BENCH_HARNESS_FORMATS_H
 #define FFK_BENCH_HARNESS_FORMATS_H
 
@@ -9,8 +10,10 @@ typedef struct bench_format {
     char name[32];
     ffk_type weight_type, x_type;
     bool by_default;                /* Measured by ffn when no format is named. */
-    int64_t block_rows, block_cols; /* Of the scales, which are f32; 0 if there are none. */
-    float deviation;                /* Of 8-bit codes, so that they use their whole range. */
+    int64_t block_rows, block_cols; /* Of the scales; 0 if there are none. */
+    ffk_type scale_type;
+    bool zero_points, global_scale; /* Each matrix has its own. */
+    float deviation; /* Of codes with separate scales, so that they use their whole range. */
     bool rounds_activations;
     int64_t group_size; /* Of rounded activations, as in ffk_quantization. */
 } bench_format;

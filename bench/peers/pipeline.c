@@ -48,12 +48,18 @@ static bench_operands operands_of(const bench_pipeline *self, bool down, int cop
 static ffk_status decode(const bench_pipelines *shared, bool down, int copy) {
     const bench_layer *layer = shared->layer;
     const bench_matrix *matrix = matrix_of(&layer->weights, down);
-    bench_weights storage;
-    const ffk_weights *weights = bench_matrix_describe(
-        matrix, bench_pool_copy(&layer->weights.pool, copy), 0, matrix->parts, &storage);
-    ffk_view decoded = bench_view(shared->bf16.pool.data + matrix_of(&shared->bf16, down)->offset,
-                                  FFK_TYPE_BF16, weights->rows, weights->cols);
-    return ffk_dequantize(layer->rig->stream, weights, &decoded);
+    const int at_once = bench_parts_join(layer->format) ? matrix->parts : 1;
+    char *target = shared->bf16.pool.data + matrix_of(&shared->bf16, down)->offset;
+    for (int first = 0; first < matrix->parts; first += at_once) {
+        bench_weights storage;
+        const ffk_weights *weights = bench_matrix_describe(
+            matrix, bench_pool_copy(&layer->weights.pool, copy), first, at_once, &storage);
+        const size_t skipped = reference_bytes(FFK_TYPE_BF16, first * matrix->rows * matrix->cols);
+        ffk_view decoded =
+            bench_view(target + skipped, FFK_TYPE_BF16, weights->rows, weights->cols);
+        BENCH_TRY(ffk_dequantize(layer->rig->stream, weights, &decoded));
+    }
+    return FFK_OK;
 }
 
 static ffk_status round_x(const bench_pipeline *self) {

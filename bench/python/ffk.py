@@ -44,6 +44,7 @@ class Type(IntEnum):
 class Code(IntEnum):
     FLOAT = 0
     INTEGER = 1
+    TABLE = 2
 
 
 class Memory(IntEnum):
@@ -105,6 +106,16 @@ class View(Sized):
     )
 
 
+class ZeroPoints(Sized):
+    _fields_ = fields(
+        (c_void_p, "data"),
+        (c_int32, "form"),
+        (c_int64, "row_stride col_stride expert_stride"),
+        (c_void_p, "expert_data"),
+        (c_int64, "row_offset"),
+    )
+
+
 class Weights(Sized):
     _fields_ = fields(
         (c_void_p, "data"),
@@ -116,6 +127,10 @@ class Weights(Sized):
         (c_int64, "expert_stride"),
         (c_void_p, "expert_data"),
         (c_int32, "layout"),
+        (POINTER(ZeroPoints), "zero_points"),
+        (POINTER(View), "global_scale"),
+        (c_bool, "global_scale_divides"),
+        (POINTER(View), "group_index"),
     )
 
 

@@ -130,7 +130,7 @@ static ffk_status run_format(const bench_session *session, const bench_format *f
 static ffk_status run_shape(const bench_session *session, bench_shape shape) {
     const bench_format *format = NULL;
     for (int i = 0; (format = bench_format_at(i)); i++) {
-        const bool suits = (format->weight_type == FFK_TYPE_E4M3 || bench_in_blocks(format)) &&
+        const bool suits = bench_is_quantized(format) && format->weight_type != FFK_TYPE_I8 &&
                            !format->rounds_activations;
         if (!suits || !bench_wants_format(session, (bench_usual){{NULL}}, i) ||
             !bench_format_fits(format, shape.second))

@@ -96,6 +96,31 @@ FFK_INLINE vec vec_from_nibbles(const uint8_t *bytes, int high, float zero, vec 
     return vec_mul_add(values - zero, scale, offset);
 }
 
+/* Each lane has its nibble in its lowest bits, and other bits above. */
+FFK_INLINE words spread_nibbles(const uint8_t *bytes) {
+    return (words)splat_word((const int8_t *)bytes, 0) >> (words){0, 4, 8, 12, 16, 20, 24, 28};
+}
+
+FFK_INLINE vec vec_scaled_u4(const uint8_t *bytes, vec zero, vec scale) {
+    return (_mm256_cvtepi32_ps((ints)(spread_nibbles(bytes) & 15)) - zero) * scale;
+}
+
+FFK_INLINE vec vec_scaled_u8(const uint8_t *bytes, vec zero, vec scale) {
+    const ints wide = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)bytes));
+    return (_mm256_cvtepi32_ps(wide) - zero) * scale;
+}
+
+/* vpermps reads three bits of an index, which choose the magnitude. Shifting the fourth to the sign
+ * brings those three along, so the table has them flipped beforehand. */
+FFK_INLINE vec vec_scaled_e2m1(const uint8_t *bytes, vec zero, vec scale) {
+    (void)zero;
+    const vec sizes = {0, 0.5F, 1, 1.5F, 2, 3, 4, 6};
+    const words table = (words)sizes ^ (words){0, 1, 2, 3, 4, 5, 6, 7} << 28;
+    const words indices = spread_nibbles(bytes);
+    return (vec)((words)_mm256_permutevar8x32_epi32((ints)table, (ints)indices) ^ indices << 28) *
+           scale;
+}
+
 FFK_INLINE vec vec_from_low_f16(words values) {
     const ints low = (ints)(values & 0xFFFF);
     return _mm256_cvtph_ps(

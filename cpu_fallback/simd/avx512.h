@@ -118,6 +118,30 @@ FFK_INLINE vec vec_from_nibbles(const uint8_t *bytes, int high, float zero, vec 
     return _mm512_permutexvar_ps((ints)indices, vec_mul_add(every_code - zero, scale, offset));
 }
 
+/* The entries of `table` that the nibbles of eight bytes name. */
+FFK_INLINE vec look_up_nibbles(const uint8_t *bytes, vec table) {
+    const words which_word = {0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1};
+    const words shifts = {0, 4, 8, 12, 16, 20, 24, 28, 0, 4, 8, 12, 16, 20, 24, 28};
+    const ints both = _mm512_castsi128_si512(_mm_loadl_epi64((const __m128i *)bytes));
+    const words indices = (words)_mm512_permutexvar_epi32((ints)which_word, both) >> shifts;
+    return _mm512_permutexvar_ps((ints)indices, table);
+}
+
+FFK_INLINE vec vec_scaled_u4(const uint8_t *bytes, vec zero, vec scale) {
+    const vec every_code = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return look_up_nibbles(bytes, (every_code - zero) * scale);
+}
+
+FFK_INLINE vec vec_scaled_u8(const uint8_t *bytes, vec zero, vec scale) {
+    return (_mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(load_16_bytes(bytes))) - zero) * scale;
+}
+
+FFK_INLINE vec vec_scaled_e2m1(const uint8_t *bytes, vec zero, vec scale) {
+    (void)zero;
+    const vec every_code = {0, 0.5F, 1, 1.5F, 2, 3, 4, 6, -0.0F, -0.5F, -1, -1.5F, -2, -3, -4, -6};
+    return look_up_nibbles(bytes, every_code * scale);
+}
+
 FFK_INLINE vec vec_from_low_f16(words values) {
     return _mm512_cvtph_ps(_mm512_cvtepi32_epi16((ints)values));
 }

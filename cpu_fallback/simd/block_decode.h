@@ -19,14 +19,29 @@ FFK_INLINE void add_packed_bits(const uint8_t *restrict bits, int worth, int8_t 
     }
 }
 
-/* Codes 0 to 7 stand for 0, 1, 2, 3, 4, 6, 8 and 12, and the next bit is the sign. */
-FFK_INLINE void double_e2m1(int8_t *group) {
-    FFK_KEEP_LOOP for (int i = 0; i < FFK_HALF_GROUP; i++) {
-        FFK_UNROLL for (int half = 0; half < FFK_GROUP; half += FFK_HALF_GROUP) {
-            const int8_t low = (int8_t)(group[half + i] & 7);
-            const int8_t size = (int8_t)(low + (low > 4 ? low - 4 : 0) + (low == 7 ? 2 : 0));
-            group[half + i] = (int8_t)(group[half + i] > 7 ? -size : size);
-        }
+/* Replaces codes by what they stand for. The last vector may reach past `count`. */
+FFK_INLINE void look_up_codes(const int8_t table[16], int8_t *unpacked, int64_t count) {
+#ifdef HAS_WORDS
+    for (int64_t i = 0; i < count; i += (int64_t)sizeof(words)) {
+        words indices;
+        memcpy(&indices, unpacked + i, sizeof indices);
+        indices = words_look_up((const uint8_t *)table, indices);
+        memcpy(unpacked + i, &indices, sizeof indices);
+    }
+#else
+    for (int64_t i = 0; i < count; i++) {
+        unpacked[i] = table[unpacked[i]];
+    }
+#endif
+}
+
+/* Runs of 8 bytes are too short for a vector, and just fit an integer. */
+FFK_INLINE void unpack_short_runs(const uint8_t *restrict bytes, int8_t *restrict group) {
+    FFK_UNROLL for (int at = 0; at < FFK_GROUP; at += 8) {
+        uint64_t run;
+        memcpy(&run, bytes + (ptrdiff_t)(at / 16) * 8, sizeof run);
+        run = run >> (at / 2 % 8) & UINT64_C(0x0F0F0F0F0F0F0F0F);
+        memcpy(group + at, &run, sizeof run);
     }
 }
 
@@ -54,29 +69,25 @@ FFK_INLINE void unpack_fields(ffk_type type, const uint8_t *restrict block, int 
     }
 }
 
-/* The integers that the scales multiply, for the group that starts with weight `first`. */
+/* The codes of the group that starts with weight `first`, which may still need their table. */
 FFK_INLINE void unpack_codes(ffk_type type, const uint8_t *restrict block, int first,
                              int8_t *restrict group) {
     const ffk_cpu_format *format = ffk_cpu_format_of(type);
-    switch (format->codes) {
-    case FFK_CODES_UNSIGNED:
-        unpack_fields(type, block, first, group);
-        break;
-    case FFK_CODES_INT8:
+    if (format->codes == FFK_CODES_INT8) {
         memcpy(group, block + ffk_plane_byte(format->low, first), FFK_GROUP);
-        break;
-    case FFK_CODES_E2M1:
+    } else if (format->low.run == 8) {
+        unpack_short_runs(block + ffk_plane_byte(format->low, first), group);
+    } else {
         unpack_fields(type, block, first, group);
-        double_e2m1(group);
-        break;
     }
 }
 
 /* ---- Scales and offsets ---------------------------------------------------------------------- */
 
+/* Of one half of a group. */
 typedef struct group_factors {
-    float scales[2]; /* Of the first and the second half of the group. */
-    float offset;    /* If the format has one. */
+    float scale;
+    float offset; /* If the format has one. */
 } group_factors;
 
 FFK_INLINE float f16_at(const uint8_t *bytes) {
@@ -96,32 +107,52 @@ FFK_INLINE float six_bit_multiple(const uint8_t *packed, int group, int which) {
                              : field_of(packed[4 + group], 4 * which, 4) + 16 * (byte >> 6));
 }
 
-/* The caller converts `d` and `m` once for all the groups of a block. */
-FFK_INLINE group_factors factors_of(ffk_type type, const uint8_t *block, int group, float d,
+FFK_INLINE int plane_field(ffk_bit_plane plane, const uint8_t *block, int index) {
+    return field_of(block[ffk_plane_byte(plane, index)], ffk_plane_shift(plane, index), plane.bits);
+}
+
+/* Shifted left by 7, the byte is the f16 of its value / 256. */
+FFK_INLINE float e4m3_scale(uint8_t byte) {
+    return float_from_f16((uint16_t)((byte == 0x7F ? 0 : byte & 0x7F) << 7)) * 128.0F;
+}
+
+/* `index` counts the scales of the block. The caller converts `d` and `m` once for all of them. */
+FFK_INLINE group_factors factors_of(ffk_type type, const uint8_t *block, int index, float d,
                                     float m) {
     const ffk_cpu_format *format = ffk_cpu_format_of(type);
     const uint8_t *multiples = block + format->multiples_at;
     switch (format->scales) {
     case FFK_SCALES_SIX_BIT:
-        d *= six_bit_multiple(multiples, group, 0);
-        m = -(m * six_bit_multiple(multiples, group, 1));
+        d *= six_bit_multiple(multiples, index, 0);
+        m = -(m * six_bit_multiple(multiples, index, 1));
         break;
     case FFK_SCALES_INT8:
-        multiples += (ptrdiff_t)2 * group;
-        return (group_factors){
-            .scales = {d * (float)(int8_t)multiples[0], d * (float)(int8_t)multiples[1]}};
+        d *= (float)(int8_t)multiples[index];
+        break;
+    case FFK_SCALES_NIBBLES:
+        d *= (float)field_of(multiples[index], 0, 4);
+        m = -(m * (float)field_of(multiples[index], 4, 4));
+        break;
+    case FFK_SCALES_SPLIT:
+        d *= (float)(plane_field(format->low_multiples, block, index) +
+                     16 * plane_field(format->high_multiples, block, index) - 32);
+        break;
+    case FFK_SCALES_E4M3:
+        d = e4m3_scale(multiples[index]);
+        break;
     case FFK_SCALES_F16:
     case FFK_SCALES_EXPONENT:
         break;
     }
-    return (group_factors){{d, d}, m};
+    return (group_factors){d, m};
 }
 
-FFK_INLINE void scale_group(bool has_offset, const int8_t *group, group_factors factors,
+FFK_INLINE void scale_group(bool has_offset, const int8_t *group, const group_factors halves[2],
                             float *values) {
     FFK_UNROLL for (int i = 0; i < FFK_GROUP; i += LANES) {
         const vec code = vec_from_i8(group + i - i % STEP, i % STEP / LANES);
-        const vec scale = vec_splat(factors.scales[i / FFK_HALF_GROUP]);
+        const group_factors factors = halves[i / FFK_HALF_GROUP];
+        const vec scale = vec_splat(factors.scale);
         vec_store(values + i, has_offset ? vec_mul_add(code, scale, vec_splat(factors.offset))
                                          : vec_mul(code, scale));
     }
@@ -141,6 +172,10 @@ FFK_INLINE void decode_blocks_as(ffk_type type, const uint8_t *blocks, int64_t c
             unpack_codes(type, block, group * FFK_GROUP, unpacked + col);
         }
     }
+    if (ffk_cpu_code_table(type)) {
+        look_up_codes(ffk_cpu_code_table(type), unpacked, count);
+    }
+    const int second = format->scales_halves; /* From the scale of a group's first half. */
     block = blocks;
     for (int64_t col = 0; col < count; block += format->bytes) {
         const uint8_t *head = block + format->d_at;
@@ -148,8 +183,10 @@ FFK_INLINE void decode_blocks_as(ffk_type type, const uint8_t *blocks, int64_t c
             format->scales == FFK_SCALES_EXPONENT ? exponent_scale(head[0]) : f16_at(head);
         const float m = format->has_offset ? f16_at(head + 2) : 0.0F;
         FFK_UNROLL for (int group = 0; group < groups; group++, col += FFK_GROUP) {
-            scale_group(format->has_offset, unpacked + col, factors_of(type, block, group, d, m),
-                        values + col);
+            const int index = group << second;
+            const group_factors halves[2] = {factors_of(type, block, index, d, m),
+                                             factors_of(type, block, index + second, d, m)};
+            scale_group(format->has_offset, unpacked + col, halves, values + col);
         }
     }
 }

@@ -4,8 +4,9 @@
  *     TILE_TOKENS           tokens in a full tile: 3 or 6
  *     vec, LANES            a vector of floats, and how many it holds
  *     vec_splat, vec_load, vec_store, vec_mul, vec_mul_add
- *     vec_from_NAME         for each format without blocks, except f32: the first or second half
+ *     vec_from_NAME         for each float or scaled format, except f32: the first or second half
  *                           of 2 * LANES values
+ *     vec_scaled_NAME       for each grouped format: (value - zero) * scale, for LANES values
  *     float_from_f16        one value
  *     E4M3_UNIT             the power of two by which vec_from_e4m3 falls short
  *     codes, CODE_LANES     a vector of int8 operands, and how many it holds
@@ -85,6 +86,7 @@ const ffk_cpu_kernels KERNELS = {
     .tile_tokens = TILE_TOKENS,
     .pairs_bf16 = PAIRS_BF16,
     .decode = decode,
+    .decode_runs = decode_runs,
     .decode_blocks = decode_blocks,
     .encode = encode,
     .largest = largest,

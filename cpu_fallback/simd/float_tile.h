@@ -48,20 +48,32 @@ FFK_INLINE void end_walk(int count, ffk_cpu_float_tile *tile, const ffk_cpu_toke
     }
 }
 
+/* Of one row, for one half of a step. */
+typedef struct run_factors {
+    vec zero, scale;
+} run_factors;
+
 FFK_INLINE void add_step(int tokens, ffk_type type, tile_walk *walk, int64_t step,
-                         const vec scales[ROWS]) {
+                         run_factors factors[2][ROWS]) {
     const ffk_type stored = is_paired(type) ? FFK_TYPE_F32 : type;
     FFK_UNROLL for (int at = 0; at < FFK_CPU_STEP_WORDS; at += LANES) {
+        const int64_t col = step * FFK_CPU_STEP_WORDS + at - at % STEP;
+        const int half = at % STEP / LANES;
         FFK_UNROLL for (int r = 0; r < ROWS; r++) {
-            const vec values =
-                decode_vector(stored, walk->rows[r], step * FFK_CPU_STEP_WORDS + at - at % STEP,
-                              at % STEP / LANES);
+            const run_factors *own = &factors[at / FFK_HALF_GROUP][r];
             add_weights(tokens, type, walk, r, at,
-                        has_scales(type) ? vec_mul(values, scales[r]) : values);
+                        has_scales(type)
+                            ? scaled_vector(type, walk->rows[r], col, half, own->zero, own->scale)
+                            : decode_vector(stored, walk->rows[r], col, half));
         }
     }
-    end_step(walk,
-             ROWS * FFK_CPU_STEP_WORDS * ffk_cpu_format_of(stored)->bytes / FFK_CPU_CACHE_LINE);
+    end_step(walk, ROWS * FFK_CPU_STEP_WORDS * ffk_code_bits(stored) / 8 / FFK_CPU_CACHE_LINE);
+}
+
+FFK_INLINE run_factors factors_at(ffk_type type, ffk_cpu_factors factors, int64_t run) {
+    const float scale = has_scales(type) ? factors.scales[run] : 1.0F;
+    return (run_factors){vec_splat(zero_of(type, factors, run)),
+                         vec_splat(unit_of(type) == 1.0F ? scale : scale * unit_of(type))};
 }
 
 FFK_INLINE void float_tile_of(int count, ffk_type type, ffk_cpu_float_tile *tile,
@@ -69,15 +81,18 @@ FFK_INLINE void float_tile_of(int count, ffk_type type, ffk_cpu_float_tile *tile
     tile_walk walk;
     begin_walk(count, tile, tokens, &walk);
     const int64_t steps = tokens->steps;
-    const int64_t run_steps = has_scales(type) ? tile->run_steps : steps;
-    for (int64_t step = 0, run = 0; step < steps; run++) {
-        vec scales[ROWS];
+    const int64_t run_steps =
+        has_scales(type) ? ffk_max(tile->run_cols / FFK_CPU_STEP_WORDS, 1) : steps;
+    /* From the run of the first half of a step to that of the second. */
+    const int64_t second = ffk_cpu_scales_half_steps(type) && tile->run_cols == FFK_HALF_GROUP;
+    for (int64_t step = 0, run = 0; step < steps; run += 1 + second) {
+        run_factors factors[2][ROWS];
         FFK_UNROLL for (int r = 0; r < ROWS; r++) {
-            scales[r] =
-                vec_splat(has_scales(type) ? tile->scales[run * ROWS + r] * unit_of(type) : 1.0F);
+            factors[0][r] = factors_at(type, tile->factors[r], run);
+            factors[1][r] = factors_at(type, tile->factors[r], run + second);
         }
         for (const int64_t end = ffk_min(step + run_steps, steps); step < end; step++) {
-            add_step(count, type, &walk, step, scales);
+            add_step(count, type, &walk, step, factors);
         }
     }
     end_walk(count, tile, tokens, &walk);
@@ -90,6 +105,6 @@ FFK_INLINE void float_tile_as(ffk_type type, ffk_cpu_float_tile *tile,
 
 static void float_tile(ffk_cpu_float_tile *tile, const ffk_cpu_tokens *tokens) {
 #define CALL(constant) float_tile_as(constant, tile, tokens)
-    SWITCH_ON_FORMAT(tile->type, PLAIN_FORMATS);
+    SWITCH_ON_FORMAT(tile->type, UNBLOCKED_FORMATS);
 #undef CALL
 }

@@ -13,8 +13,8 @@
 typedef struct row_groups {
     /* If splits_bytes(), the low nibbles and then the high ones. */
     words codes[DOT_HOLDS_32_BITS ? 1 : 2][FFK_GROUP_WORDS];
-    vec scale;
-    vec second; /* The offset, or else the scale of the group's second half. */
+    /* Of each half of the group. Only those that the format has are set. */
+    vec scales[2], offsets[2];
 } row_groups;
 
 enum {
@@ -26,6 +26,7 @@ FFK_INLINE int code_zero(ffk_type type) {
     const ffk_cpu_format *format = ffk_cpu_format_of(type);
     switch (format->codes) {
     case FFK_CODES_INT8:
+    case FFK_CODES_TABLE:
         return DOT_BYTE_ZERO;
     case FFK_CODES_E2M1:
         return E2M1_ZERO;
@@ -38,6 +39,9 @@ FFK_INLINE int code_zero(ffk_type type) {
 /* The width of a code once that is added. */
 FFK_INLINE int code_bits(ffk_type type) {
     const ffk_cpu_format *format = ffk_cpu_format_of(type);
+    if (format->codes == FFK_CODES_TABLE) {
+        return 8;
+    }
     return format->codes == FFK_CODES_E2M1 ? 5 : format->low.bits + format->high.bits;
 }
 
@@ -75,10 +79,16 @@ FFK_INLINE words plane_at(ffk_bit_plane plane, const words *raw, int block, int 
     return fields_of(bytes, ffk_plane_shift(plane, first), plane.bits) << lift;
 }
 
+FFK_INLINE words look_up_with_zero(ffk_type type, words fields) {
+    typedef uint8_t sixteen_bytes __attribute__((vector_size(16)));
+    sixteen_bytes table;
+    memcpy(&table, ffk_cpu_code_table(type), sizeof table);
+    table += (uint8_t)code_zero(type);
+    return words_look_up((const uint8_t *)&table, fields);
+}
+
 /* Four codes from `first` on, with code_zero() in them. */
 FFK_INLINE words codes_at(ffk_type type, const words *raw, int block, int first) {
-    /* Twice each e2m1 value, plus E2M1_ZERO. */
-    static const uint8_t e2m1[16] = {12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0};
     const ffk_cpu_format *format = ffk_cpu_format_of(type);
     words fields = plane_at(format->low, raw, block, first, 0);
     if (format->high.bits > 0) {
@@ -88,7 +98,8 @@ FFK_INLINE words codes_at(ffk_type type, const words *raw, int block, int first)
     case FFK_CODES_INT8:
         return fields ^ 0x01010101U * DOT_BYTE_ZERO;
     case FFK_CODES_E2M1:
-        return words_look_up(e2m1, fields);
+    case FFK_CODES_TABLE:
+        return look_up_with_zero(type, fields);
     case FFK_CODES_UNSIGNED:
         break;
     }
@@ -112,6 +123,58 @@ FFK_INLINE vec exponent_scales(words e) {
     return vec_mul((vec)((e / 2 + 63) << 23), (vec)((e - e / 2 + 63) << 23));
 }
 
+/* As plane_field(). */
+FFK_INLINE words plane_fields(ffk_bit_plane plane, const words *raw, int block, int index) {
+    const words bytes = bytes_at(raw, block + ffk_plane_byte(plane, index), 1);
+    return bytes >> ffk_plane_shift(plane, index) & ((1U << plane.bits) - 1);
+}
+
+/* As e4m3_scale(). */
+FFK_INLINE vec e4m3_scales(words bytes) {
+    const words kept = bytes & 0x7F & (words)((bytes & 255) != 0x7F);
+    return vec_mul(vec_from_low_f16(kept << 7), vec_splat(128.0F));
+}
+
+/* Sets scale `index` of the block that starts at byte `block`, and its offset if it has one. */
+FFK_INLINE void decode_factors(ffk_type type, const words *restrict raw, int block, int index,
+                               vec *restrict scale, vec *restrict offset) {
+    const ffk_cpu_format *format = ffk_cpu_format_of(type);
+    const int head = block + format->d_at;
+    const int multiples = block + format->multiples_at;
+    vec d = vec_from_low_f16(bytes_at(raw, head, 2));
+    vec m = format->has_offset ? vec_from_low_f16(bytes_at(raw, head + 2, 2)) : d;
+    switch (format->scales) {
+    case FFK_SCALES_SIX_BIT:
+        d = vec_mul(d, six_bit_multiples(raw + multiples / 4, index, 0));
+        m = vec_mul(-m, six_bit_multiples(raw + multiples / 4, index, 1));
+        break;
+    case FFK_SCALES_INT8:
+        d = vec_mul(d, signed_bytes_at(raw, multiples + index));
+        break;
+    case FFK_SCALES_NIBBLES:
+        d = vec_mul(d, vec_from_words(bytes_at(raw, multiples + index, 1) & 15));
+        m = vec_mul(-m, vec_from_words(bytes_at(raw, multiples + index, 1) >> 4 & 15));
+        break;
+    case FFK_SCALES_SPLIT:
+        d = vec_mul(d, vec_from_words(plane_fields(format->low_multiples, raw, block, index) +
+                                      16 * plane_fields(format->high_multiples, raw, block, index) -
+                                      32));
+        break;
+    case FFK_SCALES_E4M3:
+        d = e4m3_scales(bytes_at(raw, multiples + index, 1));
+        break;
+    case FFK_SCALES_EXPONENT:
+        d = exponent_scales(bytes_at(raw, head, 1) & 255);
+        break;
+    case FFK_SCALES_F16:
+        break;
+    }
+    *scale = d;
+    if (format->has_offset) {
+        *offset = m;
+    }
+}
+
 /* `index` counts groups from `raw` on, and is less than the period. */
 FFK_INLINE void decode_groups(ffk_type type, const words *restrict raw, int index,
                               row_groups *restrict result) {
@@ -126,24 +189,9 @@ FFK_INLINE void decode_groups(ffk_type type, const words *restrict raw, int inde
             result->codes[splits][i] = fields_of(bytes, 4, 4);
         }
     }
-    const int head = block + format->d_at;
-    const int multiples = block + format->multiples_at;
-    const vec d = format->scales == FFK_SCALES_EXPONENT
-                      ? exponent_scales(bytes_at(raw, head, 1) & 255)
-                      : vec_from_low_f16(bytes_at(raw, head, 2));
-    result->scale = d;
-    result->second = format->has_offset ? vec_from_low_f16(bytes_at(raw, head + 2, 2)) : d;
-    switch (format->scales) {
-    case FFK_SCALES_SIX_BIT:
-        result->scale = vec_mul(d, six_bit_multiples(raw + multiples / 4, group, 0));
-        result->second = vec_mul(-result->second, six_bit_multiples(raw + multiples / 4, group, 1));
-        break;
-    case FFK_SCALES_INT8:
-        result->scale = vec_mul(d, signed_bytes_at(raw, multiples + 2 * group));
-        result->second = vec_mul(d, signed_bytes_at(raw, multiples + 2 * group + 1));
-        break;
-    case FFK_SCALES_F16:
-    case FFK_SCALES_EXPONENT:
-        break;
+    const int halves = format->scales_halves ? 2 : 1;
+    FFK_UNROLL for (int half = 0; half < halves; half++) {
+        decode_factors(type, raw, block, halves * group + half, &result->scales[half],
+                       &result->offsets[half]);
     }
 }

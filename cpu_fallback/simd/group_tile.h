@@ -11,18 +11,22 @@ enum {
 
 static void fill_groups(ffk_type type, const int8_t *values, int64_t count, ffk_cpu_group *groups) {
     const int32_t zero = code_zero(type);
-    const bool scales_halves = ffk_cpu_format_of(type)->scales_halves;
+    const ffk_cpu_format *format = ffk_cpu_format_of(type);
     for (ffk_cpu_group *group = groups; group < groups + count; group++, values += FFK_GROUP) {
         int16_t halves[2] = {0, 0};
         FFK_KEEP_LOOP for (int i = 0; i < FFK_HALF_GROUP; i++) {
             halves[0] = (int16_t)(halves[0] + values[i]);
             halves[1] = (int16_t)(halves[1] + values[i + FFK_HALF_GROUP]);
         }
-        const int32_t sum = halves[0] + halves[1];
+        const int32_t sums[2] = {halves[0] + (format->scales_halves ? 0 : halves[1]), halves[1]};
         memcpy(group->codes, values, FFK_GROUP);
-        group->sum = (float)sum;
-        group->starts[0] = -zero * (scales_halves ? halves[0] : sum);
-        group->starts[1] = -zero * halves[1];
+        FFK_UNROLL for (int half = 0; half < 2; half++) {
+            if (format->has_offset) {
+                group->sums[half] = (float)sums[half];
+            } else {
+                group->starts[half] = -zero * sums[half];
+            }
+        }
     }
 }
 
@@ -201,10 +205,11 @@ FFK_INLINE void add_group(ffk_type kind, group_operands in, group_sums sums) {
             FFK_UNROLL for (int v = 0; v < in.vectors; v++) {
                 const row_groups *weights = &in.weights[v];
                 const vec dot = vec_from_words(exact[t][v]);
-                const vec term = has_offset(kind)
-                                     ? vec_mul_add(dot, weights->scale,
-                                                   vec_mul(weights->second, vec_splat(x->sum)))
-                                     : vec_mul(dot, half ? weights->second : weights->scale);
+                const vec term =
+                    has_offset(kind)
+                        ? vec_mul_add(dot, weights->scales[half],
+                                      vec_mul(weights->offsets[half], vec_splat(x->sums[half])))
+                        : vec_mul(dot, weights->scales[half]);
                 sums[t][v] = vec_mul_add(term, vec_splat(x->scale), sums[t][v]);
             }
         }

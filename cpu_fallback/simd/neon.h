@@ -120,4 +120,32 @@ FFK_INLINE vec vec_from_nibbles(const uint8_t *bytes, int high, float zero, vec 
     return vec_mul_add(vcvtq_f32_u32(values) - zero, scale, offset);
 }
 
+FFK_INLINE words spread_nibbles(const uint8_t *bytes) {
+    uint16_t four;
+    memcpy(&four, bytes, sizeof four);
+    return (words)vdupq_n_u32(four) >> (words){0, 4, 8, 12} & 15;
+}
+
+FFK_INLINE vec vec_scaled_u4(const uint8_t *bytes, vec zero, vec scale) {
+    return (vcvtq_f32_u32(spread_nibbles(bytes)) - zero) * scale;
+}
+
+FFK_INLINE vec vec_scaled_u8(const uint8_t *bytes, vec zero, vec scale) {
+    uint32_t four;
+    memcpy(&four, bytes, sizeof four);
+    return (vcvtq_f32_u32((words)vdupq_n_u32(four) >> (words){0, 8, 16, 24} & 255) - zero) * scale;
+}
+
+/* The upper two bytes of each float come from a table. An index past its end gives 0. */
+FFK_INLINE vec vec_scaled_e2m1(const uint8_t *bytes, vec zero, vec scale) {
+    (void)zero;
+    static const uint16_t as_bf16[16] = {0x0000, 0x3F00, 0x3F80, 0x3FC0, 0x4000, 0x4040,
+                                         0x4080, 0x40C0, 0x8000, 0xBF00, 0xBF80, 0xBFC0,
+                                         0xC000, 0xC040, 0xC080, 0xC0C0};
+    const uint8x16x2_t table = {
+        {vreinterpretq_u8_u16(vld1q_u16(as_bf16)), vreinterpretq_u8_u16(vld1q_u16(as_bf16 + 8))}};
+    const words indices = spread_nibbles(bytes) * 0x02020000U + 0x0100FFFFU;
+    return vreinterpretq_f32_u8(vqtbl2q_u8(table, (uint8x16_t)indices)) * scale;
+}
+
 #endif

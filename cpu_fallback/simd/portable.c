@@ -1,5 +1,6 @@
 /* The kernels for any processor and any C11 compiler.
  */
+#include "core/codes.h"
 #include "core/numbers.h"
 #include "cpu_fallback/simd/inline.h"
 
@@ -70,6 +71,21 @@ FFK_INLINE vec vec_mul(vec a, vec b) {
     EACH_LANE(a, *=, b);
     return a;
 }
+
+FFK_INLINE vec vec_scaled(ffk_type type, const uint8_t *bytes, vec zero, vec scale) {
+    vec result = vec_splat(0.0F);
+    FFK_UNROLL for (int i = 0; i < LANES; i++) {
+        const uint32_t code =
+            type == FFK_TYPE_U8 ? bytes[i] : ffk_field_of(type, bytes[i / 2], i % 2);
+        result.lane[i] = type == FFK_TYPE_E2M1 ? ffk_from_e2m1(code) : (float)code;
+    }
+    EACH_LANE(result, -=, zero);
+    return vec_mul(result, scale);
+}
+
+#define vec_scaled_u4(...) vec_scaled(FFK_TYPE_U4, __VA_ARGS__)
+#define vec_scaled_u8(...) vec_scaled(FFK_TYPE_U8, __VA_ARGS__)
+#define vec_scaled_e2m1(...) vec_scaled(FFK_TYPE_E2M1, __VA_ARGS__)
 
 FFK_INLINE vec vec_mul_add(vec a, vec b, vec sum) {
     const vec product = vec_mul(a, b);

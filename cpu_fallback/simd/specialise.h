@@ -23,8 +23,11 @@
         CALL(FFK_TYPE_##ID);                                                                       \
         break;
 
-/* The weights that have no blocks. */
+/* The types that activations may have too. */
 #define PLAIN_FORMATS(X) FFK_FLOAT_FORMATS(X) FFK_SCALED_FORMATS(X)
+/* The weights that come with separate scales, and all that have no blocks. */
+#define PLANE_FORMATS(X) FFK_SCALED_FORMATS(X) FFK_GROUPED_FORMATS(X)
+#define UNBLOCKED_FORMATS(X) FFK_FLOAT_FORMATS(X) PLANE_FORMATS(X)
 
 #if TILE_TOKENS == 3
 #define MIDDLE_CASES(...) CASE(2, __VA_ARGS__)

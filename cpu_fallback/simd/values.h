@@ -51,6 +51,70 @@ static void decode(ffk_type type, const void *row, int64_t col, int64_t count, f
 #undef CALL
 }
 
+/* One half of the STEP weights that start at `col`. With a `scale` that is unit_of(type) times
+ * their own, they are the weights' values. */
+FFK_INLINE vec scaled_vector(ffk_type type, const void *row, int64_t col, int64_t half, vec zero,
+                             vec scale) {
+#define DECODE(ID, name, values, bytes, ...)                                                       \
+    case FFK_TYPE_##ID:                                                                            \
+        return vec_scaled_##name((const uint8_t *)row + (size_t)col / (values) * (bytes) +         \
+                                     half * (LANES / (values) * (bytes)),                          \
+                                 zero, scale);
+    switch (type) {
+        FFK_GROUPED_FORMATS(DECODE)
+    default:
+        return vec_mul(decode_vector(type, row, col, half), scale);
+    }
+#undef DECODE
+}
+
+FFK_INLINE float zero_of(ffk_type type, ffk_cpu_factors factors, int64_t run) {
+    return ffk_has_zero_point(type) ? factors.zeros[run] : 0.0F;
+}
+
+/* The STEP weights that start at `col`, whose runs are 2^run_shift long. `first` of them came
+ * before `stored`. The unit is applied on its own, since a scale times it may overflow. */
+FFK_INLINE void decode_step(ffk_type type, const void *stored, int64_t col, int64_t first,
+                            int run_shift, ffk_cpu_factors factors, float *values) {
+    vec halves[2];
+    FFK_UNROLL for (int64_t half = 0; half < 2; half++) {
+        const int64_t run =
+            (first + col + ((int)STEP > FFK_HALF_GROUP ? half * LANES : 0)) >> run_shift;
+        const vec zero = vec_splat(zero_of(type, factors, run));
+        const vec scale = vec_splat(factors.scales[run]);
+        halves[half] =
+            unit_of(type) == 1.0F
+                ? scaled_vector(type, stored, col, half, zero, scale)
+                : vec_mul(scaled_vector(type, stored, col, half, zero, vec_splat(unit_of(type))),
+                          scale);
+    }
+    vec_store(values + col, halves[0]);
+    vec_store(values + col + LANES, halves[1]);
+}
+
+FFK_INLINE void decode_runs_as(ffk_type type, const uint8_t *stored, int64_t count, int run_shift,
+                               ffk_cpu_factors factors, float *values) {
+    int64_t col = 0;
+    for (; col + STEP <= count; col += STEP) {
+        decode_step(type, stored, col, 0, run_shift, factors, values);
+    }
+    if (col < count) {
+        uint8_t last[STEP] = {0};
+        float decoded[STEP];
+        memcpy(last, stored + ffk_bytes_of(type, col), (size_t)ffk_bytes_of(type, count - col));
+        decode_step(type, last, 0, col, run_shift, factors, decoded);
+        memcpy(values + col, decoded, (size_t)(count - col) * sizeof *values);
+    }
+}
+
+static void decode_runs(ffk_type type, const void *stored, int64_t count, int64_t run_cols,
+                        ffk_cpu_factors factors, float *values) {
+    const int run_shift = ffk_cpu_log2(run_cols);
+#define CALL(constant) decode_runs_as(constant, stored, count, run_shift, factors, values)
+    SWITCH_ON_FORMAT(type, PLANE_FORMATS);
+#undef CALL
+}
+
 FFK_INLINE void encode_as(ffk_type type, void *restrict row, int64_t col, int64_t count,
                           const float *restrict values) {
     for (int64_t i = 0; i < count; i++) {

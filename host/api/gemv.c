@@ -35,8 +35,9 @@ static ffk_status read_gemv_weights(const ffk_weights *given, ffk_access access,
     FFK_TRY(ffk_inside("weights", ffk_check_type(weights.type, FFK_TYPES_I8)));
     if (ffk_is_packed(matrix))
         return ffk_fail(FFK_ERROR_INVALID, "weights.layout is packed; ffk_int8_gemv() takes rows");
-    if (weights.bias)
-        return ffk_fail(FFK_ERROR_INVALID, "weights.bias is set; ffk_int8_gemv() takes none");
+    if (weights.bias || weights.global_scale)
+        return ffk_fail(FFK_ERROR_INVALID, "weights.%s is set; ffk_int8_gemv() takes none",
+                        weights.bias ? "bias" : "global_scale");
     if (weights.cols > FFK_INT8_MAX_COLS)
         return ffk_fail(FFK_ERROR_INVALID,
                         "weights.cols is %" PRId64 "; the int32 sums could overflow above "

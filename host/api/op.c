@@ -1,6 +1,7 @@
 /* Creating operations, and what they tell of themselves. */
 #include "host/api/op.h"
 
+#include "host/api/extras.h"
 #include "host/api/sized.h"
 #include "host/api/trace.h"
 #include "host/tune/subject.h"
@@ -16,7 +17,8 @@ static int64_t weight_bytes(const ffk_layer *layer) {
         for (int side = 0; side < ffk_matrix_count(projection); side++) {
             const ffk_matrix *weights = &projection->weights[side];
             bytes += weights->rows * ffk_bytes_of(weights->type, weights->cols) +
-                     ffk_scale_bytes(weights);
+                     ffk_scale_bytes(weights) + ffk_zero_bytes(weights) +
+                     ffk_global_scale_bytes(weights) + ffk_group_index_bytes(weights);
         }
     }
     return bytes;

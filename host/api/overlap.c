@@ -1,7 +1,7 @@
 #include "host/api/overlap.h"
 
 #include "core/error.h"
-#include "host/api/view.h"
+#include "host/api/extras.h"
 
 #include <inttypes.h>
 
@@ -34,19 +34,44 @@ ffk_region ffk_matrix_region(const ffk_matrix *matrix, const char *name) {
                        matrix->row_bytes, name);
 }
 
+/* A grid of values of `size` bytes, whose pitches are in bytes too. */
+static ffk_region grid_region(const void *data, int64_t rows, int64_t cols, int64_t row_pitch,
+                              int64_t col_pitch, int64_t size, const char *name) {
+    if (cols == 1 || (rows > 1 && row_pitch >= col_pitch))
+        return make_region(data, rows, (cols - 1) * col_pitch + size, row_pitch, name);
+    return make_region(data, cols, (rows - 1) * row_pitch + size, col_pitch, name);
+}
+
 ffk_region ffk_scales_region(const ffk_matrix *matrix, const char *name) {
     const ffk_grid *grid = &matrix->scales;
     if (grid->type == FFK_TYPE_NONE || matrix->rows == 0)
         return (ffk_region){.name = name};
-    const int64_t rows = ffk_scale_rows(matrix);
-    const int64_t cols = ffk_scale_cols(matrix);
     const int64_t size = ffk_bytes_of(grid->type, 1);
-    const bool by_rows = cols == 1 || (rows > 1 && grid->row_stride >= grid->col_stride);
-    if (by_rows)
-        return make_region(grid->data, rows, ((cols - 1) * grid->col_stride + 1) * size,
-                           grid->row_stride * size, name);
-    return make_region(grid->data, cols, ((rows - 1) * grid->row_stride + 1) * size,
-                       grid->col_stride * size, name);
+    return grid_region(grid->data, ffk_scale_rows(matrix), ffk_scale_cols(matrix),
+                       grid->row_stride * size, grid->col_stride * size, size, name);
+}
+
+ffk_region ffk_plane_region(const ffk_matrix *weights, ffk_plane plane, const char *name) {
+    const ffk_extras *extras = &weights->extras;
+    switch (plane) {
+    case FFK_PLANE_CODES:
+        return ffk_matrix_region(weights, name);
+    case FFK_PLANE_SCALES:
+        return ffk_scales_region(weights, name);
+    case FFK_PLANE_ZEROS:
+        if (!extras->has_zeros)
+            break;
+        return grid_region(extras->zeros, ffk_zero_rows(weights), ffk_scale_cols(weights),
+                           extras->zero_row_bytes, extras->zero_col_bytes,
+                           ffk_bytes_of(ffk_zero_storage(weights), 1), name);
+    case FFK_PLANE_GLOBAL_SCALE:
+        return make_region(extras->global_scale, 1, ffk_global_scale_bytes(weights), 0, name);
+    case FFK_PLANE_GROUP_INDEX:
+        return make_region(extras->group_index, 1, ffk_group_index_bytes(weights), 0, name);
+    case FFK_PLANE_COUNT:
+        break;
+    }
+    return (ffk_region){.name = name};
 }
 
 static uintptr_t end_of(const ffk_region *region) {
@@ -91,6 +116,14 @@ ffk_status ffk_check_apart(const ffk_region *written, const ffk_region *others, 
                             "; what a call writes must not overlap anything else that it uses",
                             written->name, written->start, others[i].name, others[i].start);
     return FFK_OK;
+}
+
+ffk_status ffk_check_apart_from_weights(const ffk_region *written, const ffk_matrix *weights) {
+    static const char *const names[FFK_PLANE_COUNT] = FFK_PLANE_NAMES("weights", "weights");
+    ffk_region read[FFK_PLANE_COUNT];
+    for (ffk_plane plane = 0; plane < FFK_PLANE_COUNT; plane++)
+        read[plane] = ffk_plane_region(weights, plane, names[plane]);
+    return ffk_check_apart(written, read, FFK_PLANE_COUNT);
 }
 
 bool ffk_same_matrix(const ffk_matrix *a, const ffk_matrix *b) {

@@ -18,6 +18,26 @@ ffk_region ffk_matrix_region(const ffk_matrix *matrix, const char *name);
 /* A grid with gaps both within and between its rows counts the smaller gaps as its own. */
 ffk_region ffk_scales_region(const ffk_matrix *matrix, const char *name);
 
+/* The arrays of a matrix of weights, in the order of the fields of ffk_offsets. */
+typedef enum ffk_plane {
+    FFK_PLANE_CODES,
+    FFK_PLANE_SCALES,
+    FFK_PLANE_ZEROS,
+    FFK_PLANE_GLOBAL_SCALE,
+    FFK_PLANE_GROUP_INDEX,
+    FFK_PLANE_COUNT
+} ffk_plane;
+
+/* The initializer of their names, from that of the codes and that of the argument. */
+#define FFK_PLANE_NAMES(codes, argument)                                                           \
+    {codes, argument ".scales", argument ".zero_points", argument ".global_scale",                 \
+     argument ".group_index"}
+
+ffk_region ffk_plane_region(const ffk_matrix *weights, ffk_plane plane, const char *name);
+
+/* ffk_check_apart() for every plane of the argument "weights". */
+ffk_status ffk_check_apart_from_weights(const ffk_region *written, const ffk_matrix *weights);
+
 /* `count` such regions, `stride` bytes apart. The gaps within each count as its own. */
 ffk_region ffk_repeat_region(ffk_region region, int64_t count, int64_t stride);
 

@@ -31,7 +31,8 @@ enum {
     ffk_tune_result_first_size = FFK_SIZE_UP_TO(ffk_tune_result, kernels),
     ffk_tuning_counts_first_size = FFK_SIZE_UP_TO(ffk_tuning_counts, damaged),
     ffk_view_first_size = FFK_SIZE_UP_TO(ffk_view, scales),
-    ffk_weights_first_size = FFK_SIZE_UP_TO(ffk_weights, expert_data)
+    ffk_weights_first_size = FFK_SIZE_UP_TO(ffk_weights, expert_data),
+    ffk_zero_points_first_size = FFK_SIZE_UP_TO(ffk_zero_points, row_offset)
 };
 
 typedef struct ffk_sized_type {

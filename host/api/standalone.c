@@ -21,14 +21,6 @@ static ffk_status run_step(const ffk_stream *stream, const ffk_step *step, const
     return status;
 }
 
-static ffk_status check_y_apart(const ffk_matrix *y, const ffk_matrix *input, const char *name,
-                                const char *scales_name) {
-    const ffk_region written = ffk_matrix_region(y, "y");
-    const ffk_region read[] = {ffk_matrix_region(input, name),
-                               ffk_scales_region(input, scales_name)};
-    return ffk_check_apart(&written, read, 2);
-}
-
 ffk_status ffk_dequantize(ffk_stream *stream, const ffk_weights *weights, const ffk_view *y) {
     FFK_TRY(ffk_require(stream, "stream"));
     const ffk_access access = ffk_access_in_place(stream->context);
@@ -40,7 +32,8 @@ ffk_status ffk_dequantize(ffk_stream *stream, const ffk_weights *weights, const 
     FFK_TRY(ffk_read_weights_in_place(weights, "weights", access, &checked, &decode->source));
     FFK_TRY(ffk_read_view(y, "y", FFK_TYPES_FLOAT, access, &decode->y));
     FFK_TRY(ffk_check_shape(&decode->y, "y", decode->source.rows, decode->source.cols));
-    FFK_TRY(check_y_apart(&decode->y, &decode->source, "weights", "weights.scales"));
+    const ffk_region written = ffk_matrix_region(&decode->y, "y");
+    FFK_TRY(ffk_check_apart_from_weights(&written, &decode->source));
     return run_step(stream, &step, "dequantize", &decode->source, &decode->y);
 }
 

@@ -1,6 +1,7 @@
 /* The static functions name the field that is wrong; their callers put the argument before it. */
 #include "host/api/view.h"
 
+#include "host/api/extras.h"
 #include "host/api/sized.h"
 #include "host/streams/memory.h"
 
@@ -29,6 +30,12 @@ static bool is_in_set(ffk_type type, const ffk_type_info *info, ffk_type_set set
         return type == FFK_TYPE_I32 || type == FFK_TYPE_I64;
     case FFK_TYPES_SCALES:
         return info->is_float || type == FFK_TYPE_UE8M0;
+    case FFK_TYPES_FP4_SCALES:
+        return info->is_float || type == FFK_TYPE_UE8M0 || type == FFK_TYPE_E4M3;
+    case FFK_TYPES_F32:
+        return type == FFK_TYPE_F32;
+    case FFK_TYPES_I32:
+        return type == FFK_TYPE_I32;
     case FFK_TYPES_WEIGHTS:
         return info->is_weight;
     }
@@ -44,6 +51,9 @@ ffk_status ffk_check_type(ffk_type type, ffk_type_set set) {
         [FFK_TYPES_I8] = "i8",
         [FFK_TYPES_INDICES] = "i32 or i64",
         [FFK_TYPES_SCALES] = "a float type or ue8m0",
+        [FFK_TYPES_FP4_SCALES] = "a float type, ue8m0 or e4m3",
+        [FFK_TYPES_F32] = "f32",
+        [FFK_TYPES_I32] = "i32",
         [FFK_TYPES_WEIGHTS] = "a type of weights",
     };
     const ffk_type_info *info = ffk_type_describe(type);
@@ -107,7 +117,7 @@ ffk_status ffk_check_stride(int64_t count, int64_t stride, const char *name,
     return check_extent(count, stride, name, type);
 }
 
-static ffk_status refuse_experts(int64_t stride, const void *const *data) {
+ffk_status ffk_refuse_experts(int64_t stride, const void *const *data) {
     if (stride != 0 || data)
         return ffk_fail(FFK_ERROR_INVALID, "%s is set, but there are no experts here",
                         data ? "expert_data" : "expert_stride");
@@ -149,17 +159,30 @@ static ffk_status read_axis(axis *along, const axis_names *names, int64_t extent
     return FFK_OK;
 }
 
-static ffk_status read_grid(const ffk_scales *scales, ffk_access access, ffk_matrix *matrix) {
+/* Under a group index the columns of a grid are no blocks, and there may be any number of them. */
+static ffk_status read_groups(axis *along, const axis_names *names, const ffk_type_info *type) {
+    FFK_TRY(ffk_check_range(along->count, names->count, 1, MAX_WIDTH));
+    FFK_TRY(ffk_check_range(along->stride, names->stride, 1, INT64_MAX));
+    along->block = FFK_BLOCK_WHOLE;
+    along->offset = 0;
+    return check_extent(along->count, along->stride, names->stride, type);
+}
+
+static ffk_status read_grid(const ffk_scales *scales, bool indexed, ffk_access access,
+                            ffk_matrix *matrix) {
     static const axis_names row_names = {"rows", "block_rows", "row_offset", "row_stride"};
     static const axis_names col_names = {"cols", "block_cols", "col_offset", "col_stride"};
-    FFK_TRY(ffk_check_type(scales->type, FFK_TYPES_SCALES));
-    FFK_TRY(refuse_experts(scales->expert_stride, scales->expert_data));
+    FFK_TRY(ffk_check_type(scales->type, matrix->type == FFK_TYPE_E2M1 ? FFK_TYPES_FP4_SCALES
+                                                                       : FFK_TYPES_SCALES));
+    FFK_TRY(ffk_refuse_experts(scales->expert_stride, scales->expert_data));
     const ffk_type_info *type = ffk_type_describe(scales->type);
     FFK_TRY(ffk_check_data(scales->data, type, access.unread || matrix->rows == 0));
 
     axis cols = {scales->cols, scales->block_cols, scales->col_offset,
                  scales->col_stride ? scales->col_stride : 1};
-    FFK_TRY(read_axis(&cols, &col_names, matrix->cols, type));
+    FFK_TRY(indexed ? read_groups(&cols, &col_names, type)
+                    : read_axis(&cols, &col_names, matrix->cols, type));
+    matrix->extras.groups = indexed ? (int32_t)cols.count : 0;
     axis rows = {scales->rows, scales->block_rows, scales->row_offset,
                  scales->row_stride ? scales->row_stride : cols.count * cols.stride};
     FFK_TRY(read_axis(&rows, &row_names, matrix->rows, type));
@@ -174,8 +197,9 @@ static ffk_status read_grid(const ffk_scales *scales, ffk_access access, ffk_mat
     return FFK_OK;
 }
 
-static ffk_status read_scales(const ffk_scales *given, const ffk_type_info *type, ffk_access access,
+static ffk_status read_scales(const ffk_scales *given, bool indexed, ffk_access access,
                               ffk_matrix *matrix) {
+    const ffk_type_info *type = ffk_info_of(matrix->type);
     if (type->needs_scales != (given != NULL))
         return ffk_fail(FFK_ERROR_INVALID, "scales is %s, but %s %s", given ? "set" : "NULL",
                         type->name, given ? "takes none" : "needs them");
@@ -183,10 +207,10 @@ static ffk_status read_scales(const ffk_scales *given, const ffk_type_info *type
         return FFK_OK;
     ffk_scales scales;
     FFK_TRY(ffk_sized_read(FFK_SIZED_TYPE(ffk_scales), given, "scales", &scales));
-    return ffk_inside("scales", read_grid(&scales, access, matrix));
+    return ffk_inside("scales", read_grid(&scales, indexed, access, matrix));
 }
 
-/* What views and weights have in common. */
+/* What views and weights have in common, but for their scales. */
 static ffk_status read_matrix(const ffk_view *view, ffk_type_set types, ffk_access access,
                               ffk_matrix *matrix) {
     FFK_TRY(ffk_check_type(view->type, types));
@@ -208,14 +232,15 @@ static ffk_status read_matrix(const ffk_view *view, ffk_type_set types, ffk_acce
                            .rows = view->rows,
                            .cols = view->cols,
                            .row_bytes = ffk_bytes_of(view->type, stride)};
-    return read_scales(view->scales, type, access, matrix);
+    return FFK_OK;
 }
 
 ffk_status ffk_read_view(const ffk_view *given, const char *name, ffk_type_set types,
                          ffk_access access, ffk_matrix *matrix) {
     ffk_view view;
     FFK_TRY(ffk_sized_read(FFK_SIZED_TYPE(ffk_view), given, name, &view));
-    return ffk_inside(name, read_matrix(&view, types, access, matrix));
+    FFK_TRY(ffk_inside(name, read_matrix(&view, types, access, matrix)));
+    return ffk_inside(name, read_scales(view.scales, false, access, matrix));
 }
 
 ffk_status ffk_read_vector(const ffk_view *given, const char *name, int64_t length,
@@ -239,9 +264,6 @@ ffk_status ffk_check_packable(ffk_type type, ffk_access access) {
 }
 
 static ffk_status read_packed(const ffk_weights *weights, ffk_access access, ffk_matrix *matrix) {
-    if (weights->layout != FFK_LAYOUT_PACKED)
-        return ffk_fail(FFK_ERROR_INVALID, "layout is %d, which is no ffk_layout",
-                        (int)weights->layout);
     FFK_TRY(ffk_check_packable(weights->type, access));
     if (weights->row_stride != 0)
         return ffk_fail(FFK_ERROR_INVALID, "row_stride is set; packed weights have none");
@@ -252,34 +274,75 @@ static ffk_status read_packed(const ffk_weights *weights, ffk_access access, ffk
     return FFK_OK;
 }
 
-static ffk_status read_weight_matrix(const ffk_weights *weights, ffk_access access,
+/* Turns `stored` into the codes as a layout of words holds them. */
+static ffk_status lay_out_words(const ffk_weights *weights, ffk_view *stored) {
+    const bool gptq = weights->layout == FFK_LAYOUT_GPTQ;
+    const char *layout = gptq ? "FFK_LAYOUT_GPTQ" : "FFK_LAYOUT_AWQ";
+    if (gptq ? !ffk_has_zero_point(weights->type) : weights->type != FFK_TYPE_U4)
+        return ffk_fail(FFK_ERROR_INVALID, "layout is %s; it needs %s, not %s", layout,
+                        gptq ? "u4 or u8" : "u4", ffk_info_of(weights->type)->name);
+    const int codes = 1 << ffk_word_shift(weights->type);
+    const struct {
+        const char *name;
+        int64_t value;
+    } in_words[] = {{gptq ? "cols" : "rows", gptq ? weights->cols : weights->rows},
+                    {"row_stride", weights->row_stride}};
+    for (size_t i = 0; i < sizeof in_words / sizeof *in_words; i++)
+        if (in_words[i].value % codes != 0)
+            return ffk_fail(FFK_ERROR_INVALID, "%s is %" PRId64 "; %s needs a multiple of %d",
+                            in_words[i].name, in_words[i].value, layout, codes);
+    if ((uintptr_t)weights->data % sizeof(int32_t) != 0)
+        return ffk_fail(FFK_ERROR_INVALID, "data is %p; %s must be aligned to 4 bytes",
+                        weights->data, layout);
+    const int64_t inputs = ffk_word_inputs(weights->type, weights->layout);
+    FFK_TRY(ffk_check_range(weights->rows, "rows", 1, MAX_WIDTH / inputs));
+    stored->rows = weights->cols / inputs;
+    stored->cols = weights->rows * inputs;
+    return FFK_OK;
+}
+
+static ffk_status read_weight_matrix(const ffk_weights *weights, int32_t experts, ffk_access access,
                                      ffk_matrix *matrix) {
     const bool transposed = weights->transposed;
     FFK_TRY(ffk_check_type(weights->type, FFK_TYPES_WEIGHTS));
-    FFK_TRY(refuse_experts(weights->expert_stride, weights->expert_data));
+    FFK_TRY(ffk_refuse_experts(weights->expert_stride, weights->expert_data));
     FFK_TRY(ffk_check_range(weights->rows, "rows", 1, MAX_WIDTH));
     FFK_TRY(ffk_check_range(weights->cols, "cols", 1, MAX_WIDTH));
     const ffk_type_info *type = ffk_type_describe(weights->type);
     if (transposed && !type->is_float)
         return ffk_fail(FFK_ERROR_INVALID, "transposed is set; it needs a float type, not %s",
                         type->name);
-    const ffk_view stored = {.data = (void *)weights->data,
-                             .memory = weights->memory,
-                             .type = weights->type,
-                             .rows = transposed ? weights->cols : weights->rows,
-                             .cols = transposed ? weights->rows : weights->cols,
-                             .row_stride = weights->row_stride,
-                             .scales = weights->scales};
+    if ((unsigned)weights->layout > FFK_LAYOUT_AWQ)
+        return ffk_fail(FFK_ERROR_INVALID, "layout is %d, which is no ffk_layout",
+                        (int)weights->layout);
+    ffk_view stored = {.data = (void *)weights->data,
+                       .memory = weights->memory,
+                       .type = weights->type,
+                       .rows = transposed ? weights->cols : weights->rows,
+                       .cols = transposed ? weights->rows : weights->cols,
+                       .row_stride = weights->row_stride};
+    if (weights->layout == FFK_LAYOUT_GPTQ || weights->layout == FFK_LAYOUT_AWQ) {
+        FFK_TRY(lay_out_words(weights, &stored));
+        FFK_TRY(check_whole_blocks(weights->cols, "cols", type));
+    }
     FFK_TRY(read_matrix(&stored, FFK_TYPES_WEIGHTS, access, matrix));
     matrix->rows = weights->rows;
     matrix->cols = weights->cols;
-    return weights->layout == FFK_LAYOUT_ROWS ? FFK_OK : read_packed(weights, access, matrix);
+    matrix->layout = weights->layout;
+    FFK_TRY(read_scales(weights->scales, weights->group_index != NULL, access, matrix));
+    FFK_TRY(ffk_read_extras(weights, experts, access, matrix));
+    return ffk_is_packed(matrix) ? read_packed(weights, access, matrix) : FFK_OK;
+}
+
+ffk_status ffk_read_first_weights(const ffk_weights *given, const char *name, int32_t experts,
+                                  ffk_access access, ffk_weights *weights, ffk_matrix *matrix) {
+    FFK_TRY(ffk_sized_read(FFK_SIZED_TYPE(ffk_weights), given, name, weights));
+    return ffk_inside(name, read_weight_matrix(weights, experts, access, matrix));
 }
 
 ffk_status ffk_read_weights(const ffk_weights *given, const char *name, ffk_access access,
                             ffk_weights *weights, ffk_matrix *matrix) {
-    FFK_TRY(ffk_sized_read(FFK_SIZED_TYPE(ffk_weights), given, name, weights));
-    return ffk_inside(name, read_weight_matrix(weights, access, matrix));
+    return ffk_read_first_weights(given, name, 1, access, weights, matrix);
 }
 
 ffk_status ffk_refuse_transposed(const ffk_weights *weights, const char *name) {

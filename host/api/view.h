@@ -9,12 +9,15 @@
 typedef struct ffk_access {
     bool pageable; /* FFK_MEMORY_HOST will do. */
     bool packed;   /* FFK_LAYOUT_PACKED will do. */
+    bool on_cpu;   /* Every kind of memory is the host's. */
     bool unread;   /* Data pointers may be NULL. */
 } ffk_access;
 
 /* For data that the device's kernels read or write where it is. */
 static inline ffk_access ffk_access_in_place(const ffk_context *context) {
-    return (ffk_access){.pageable = !context->facts.gpu, .packed = context->facts.gpu};
+    return (ffk_access){.pageable = !context->facts.gpu,
+                        .packed = context->facts.gpu,
+                        .on_cpu = !context->facts.gpu};
 }
 
 /* The types that an argument may have. */
@@ -26,6 +29,9 @@ typedef enum ffk_type_set {
     FFK_TYPES_I8,
     FFK_TYPES_INDICES,
     FFK_TYPES_SCALES,
+    FFK_TYPES_FP4_SCALES,
+    FFK_TYPES_F32,
+    FFK_TYPES_I32,
     FFK_TYPES_WEIGHTS
 } ffk_type_set;
 
@@ -41,6 +47,9 @@ ffk_status ffk_check_data(const void *data, const ffk_type_info *type, bool may_
 ffk_status ffk_check_stride(int64_t count, int64_t stride, const char *name,
                             const ffk_type_info *type);
 
+/* Refuses the two fields that say where experts are, if either is set. */
+ffk_status ffk_refuse_experts(int64_t stride, const void *const *data);
+
 ffk_status ffk_read_view(const ffk_view *given, const char *name, ffk_type_set types,
                          ffk_access access, ffk_matrix *matrix);
 
@@ -53,6 +62,10 @@ ffk_status ffk_read_vector(const ffk_view *given, const char *name, int64_t leng
  * input to the next. */
 ffk_status ffk_read_weights(const ffk_weights *given, const char *name, ffk_access access,
                             ffk_weights *weights, ffk_matrix *matrix);
+
+/* The same for the first of `experts` matrices, whose views have a row for each. */
+ffk_status ffk_read_first_weights(const ffk_weights *given, const char *name, int32_t experts,
+                                  ffk_access access, ffk_weights *weights, ffk_matrix *matrix);
 
 /* Refuses a type of weights, or a device, that has no packed layout. */
 ffk_status ffk_check_packable(ffk_type type, ffk_access access);
@@ -71,6 +84,8 @@ static inline int64_t ffk_scale_rows(const ffk_matrix *matrix) {
     return ffk_ceil_div(matrix->rows + matrix->scales.row_offset, matrix->scales.block_rows);
 }
 static inline int64_t ffk_scale_cols(const ffk_matrix *matrix) {
+    if (matrix->extras.groups > 0)
+        return matrix->extras.groups;
     return ffk_ceil_div(matrix->cols + matrix->scales.col_offset, matrix->scales.block_cols);
 }
 

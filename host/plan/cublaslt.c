@@ -27,7 +27,8 @@ static bool takes(const ffk_facts *facts, const ffk_projection *product, bool in
         (packed && ffk_packed_tiled_row.takes(facts, product, invariant)))
         return false;
     for (int i = 0; i < ffk_matrix_count(product); i++)
-        if (!has_short_stride(&product->weights[i]))
+        if (ffk_needs_generic_kernel(&product->weights[i]) ||
+            !has_short_stride(&product->weights[i]))
             return false;
     return has_short_stride(&product->input.x) && has_short_stride(&product->epilogue.y);
 }

@@ -49,6 +49,11 @@ enum {
     FFK_DECODE_TOKENS = 16
 };
 
+/* Whether, on a GPU, no kernel but the generic one can read these weights. */
+static inline bool ffk_needs_generic_kernel(const ffk_matrix *weights) {
+    return ffk_is_grouped(weights->type) || ffk_has_extras(weights);
+}
+
 /* Whether shifts find a step's scale in the plane of a matrix, or it has no such plane. */
 bool ffk_scales_hold_steps(const ffk_matrix *weights, int64_t step_cols);
 

@@ -6,8 +6,8 @@
 
 /* Whether they could multiply the matrix, once it is packed. They read x in whole pieces of 8. */
 static inline bool ffk_suits_packed_kernels(const ffk_matrix *weights) {
-    return !ffk_info_of(weights->type)->is_float && weights->cols % 8 == 0 &&
-           ffk_scales_hold_steps(weights, FFK_PACKED_COLS);
+    return !ffk_info_of(weights->type)->is_float && !ffk_needs_generic_kernel(weights) &&
+           weights->cols % 8 == 0 && ffk_scales_hold_steps(weights, FFK_PACKED_COLS);
 }
 
 static inline bool ffk_product_suits_packed_kernels(const ffk_projection *product) {

@@ -9,10 +9,10 @@ enum {
     /* Each copy is a call to record. Only layers under about 1 MB stay partly warm for it. */
     MOST_COPIES = 128,
     MOST_EXPERT_CALLS = 32,
-    MOST_PIECES = 8
+    MOST_PIECES = 4 * FFK_PLANE_COUNT
 };
 
-/* A matrix or its scales: where they are, and the pointer of the layer that leads there. */
+/* A plane of a matrix: where it is, and the pointer of the layer that leads there. */
 typedef struct piece {
     ffk_region region;
     void **pointer;
@@ -22,14 +22,17 @@ static int list_pieces(ffk_layer *layer, piece *pieces) {
     int count = 0;
     for (int i = 0; i < layer->projection_count; i++) {
         ffk_matrix *weights = layer->projections[i].weights;
-        for (int side = FFK_GATE; side >= FFK_UP; side--)
-            if (weights[side].type != FFK_TYPE_NONE)
-                pieces[count++] =
-                    (piece){ffk_matrix_region(&weights[side], NULL), &weights[side].data};
-        for (int side = FFK_GATE; side >= FFK_UP; side--)
-            if (weights[side].scales.type != FFK_TYPE_NONE)
-                pieces[count++] =
-                    (piece){ffk_scales_region(&weights[side], NULL), &weights[side].scales.data};
+        for (ffk_plane plane = 0; plane < FFK_PLANE_COUNT; plane++) {
+            for (int side = FFK_GATE; side >= FFK_UP; side--) {
+                ffk_matrix *matrix = &weights[side];
+                void **const pointers[FFK_PLANE_COUNT] = {
+                    &matrix->data, &matrix->scales.data, &matrix->extras.zeros,
+                    &matrix->extras.global_scale, &matrix->extras.group_index};
+                const ffk_region region = ffk_plane_region(matrix, plane, NULL);
+                if (region.rows > 0)
+                    pieces[count++] = (piece){region, pointers[plane]};
+            }
+        }
     }
     return count;
 }

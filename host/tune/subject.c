@@ -30,10 +30,15 @@ static int64_t vector_kind(ffk_vector vector) {
 /* All but its number of rows. */
 static uint64_t mix_matrix(uint64_t hash, const ffk_matrix *matrix) {
     const ffk_grid *grid = &matrix->scales;
+    const ffk_extras *extras = &matrix->extras;
     if (matrix->type == FFK_TYPE_NONE)
         return MIX(hash, FFK_TYPE_NONE);
     hash = MIX(hash, matrix->type, matrix->layout, matrix->cols, matrix->row_bytes,
                alignment(matrix->data, 16));
+    if (ffk_has_extras(matrix))
+        hash = MIX(hash, extras->has_zeros, extras->zero_form, extras->zero_row_offset,
+                   extras->zero_row_bytes, extras->zero_col_bytes, alignment(extras->zeros, 16),
+                   extras->global_power != 0, extras->groups);
     if (grid->type == FFK_TYPE_NONE)
         return hash;
     return MIX(hash, grid->type, grid->block_rows, grid->block_cols, grid->row_offset,

@@ -11,7 +11,8 @@ typedef struct ffk_spacing {
 } ffk_spacing;
 
 typedef struct ffk_bank_source {
-    ffk_spacing weights, scales;
+    ffk_spacing weights, scales, zeros;
+    int64_t global_scale_stride, group_index_stride; /* These two are always stacked. */
 } ffk_bank_source;
 
 /* As ffk_read_weights(). `matrix` is expert 0's. */

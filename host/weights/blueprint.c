@@ -127,6 +127,17 @@ static ffk_status add_bias(const ffk_view *given, int side, ffk_access access,
     return FFK_OK;
 }
 
+static ffk_status check_borrowable(const ffk_weights *weights, const ffk_matrix *matrix,
+                                   const char *name) {
+    if (ffk_is_in_words(matrix))
+        return ffk_fail(FFK_ERROR_INVALID,
+                        "%s.layout is %s, which cannot be borrowed; use FFK_STORAGE_COPY, or on a "
+                        "GPU borrow what ffk_pack() makes of it",
+                        name,
+                        matrix->layout == FFK_LAYOUT_GPTQ ? "FFK_LAYOUT_GPTQ" : "FFK_LAYOUT_AWQ");
+    return ffk_refuse_transposed(weights, name);
+}
+
 static ffk_status add_weights(const ffk_weights *given, const char *name, int index, int side,
                               ffk_access access, ffk_blueprint *blueprint) {
     ffk_projection *projection = &blueprint->layer.projections[index];
@@ -141,7 +152,7 @@ static ffk_status add_weights(const ffk_weights *given, const char *name, int in
         FFK_TRY(ffk_read_weights(given, name, access, &weights, matrix));
     }
     if (blueprint->storage != FFK_STORAGE_COPY)
-        FFK_TRY(ffk_refuse_transposed(&weights, name));
+        FFK_TRY(check_borrowable(&weights, matrix, name));
     origin->memory = weights.memory;
     origin->transposed = weights.transposed;
     projection->constant_weights = blueprint->storage != FFK_STORAGE_BORROW;
@@ -164,6 +175,7 @@ ffk_access ffk_blueprint_access(const ffk_context *context, const ffk_blueprint 
                                 bool query) {
     return (ffk_access){.pageable = !context->facts.gpu || blueprint->storage == FFK_STORAGE_COPY,
                         .packed = context->facts.gpu,
+                        .on_cpu = !context->facts.gpu,
                         .unread = query};
 }
 

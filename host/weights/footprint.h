@@ -5,10 +5,11 @@
 #include "host/api/overlap.h"
 #include "host/plan/plan.h"
 
-/* Three matrices with scales and a bias each, a norm, two smoothing vectors and a routing bias. */
+/* Three matrices with their planes and a bias each, a norm, two smoothing vectors and a routing
+ * bias. */
 enum {
-    FFK_MAX_LAYER_REGIONS = 13,
-    FFK_MAX_SCATTERED_REGIONS = 6
+    FFK_MAX_LAYER_REGIONS = 3 * (FFK_PLANE_COUNT + 1) + 4,
+    FFK_MAX_SCATTERED_REGIONS = 3 * FFK_PLANE_COUNT
 };
 
 typedef struct ffk_footprint {
@@ -18,7 +19,7 @@ typedef struct ffk_footprint {
     struct {
         ffk_region first;
         const ffk_offsets *table;
-        bool is_scales;
+        ffk_plane plane;
     } scattered[FFK_MAX_SCATTERED_REGIONS];
 } ffk_footprint;
 

@@ -55,6 +55,9 @@ static ffk_status check_target(const request *job, const void *data, const char 
     if (job->from.layout == job->to.layout)
         return ffk_fail(FFK_ERROR_INVALID, "weights.layout is %s already",
                         ffk_is_packed(&job->to) ? "packed" : "rows");
+    if (ffk_is_in_words(&job->from) && !ffk_is_packed(&job->to))
+        return ffk_fail(FFK_ERROR_INVALID,
+                        "weights.layout is not packed, so there is nothing to unpack");
     if (ffk_is_packed(&job->to) && (uintptr_t)data % FFK_PACKED_ALIGNMENT != 0)
         return ffk_fail(FFK_ERROR_INVALID, "%s is %p; it must be aligned to %d bytes", name, data,
                         FFK_PACKED_ALIGNMENT);
@@ -64,9 +67,7 @@ static ffk_status check_target(const request *job, const void *data, const char 
     for (int32_t expert = 0; expert < job->count; expert++) {
         const ffk_matrix own =
             ffk_shift_matrix(&job->from, ffk_source_offsets(&job->source, expert));
-        const ffk_region read[] = {ffk_matrix_region(&own, "weights"),
-                                   ffk_scales_region(&own, "weights.scales")};
-        FFK_TRY(ffk_check_apart(&written, read, 2));
+        FFK_TRY(ffk_check_apart_from_weights(&written, &own));
     }
     return FFK_OK;
 }

@@ -1,6 +1,7 @@
 #include "host/weights/weight_copy.h"
 
 #include "core/error.h"
+#include "host/api/extras.h"
 #include "host/plan/packed.h"
 
 enum {
@@ -27,11 +28,17 @@ static int64_t padded_row_bytes(ffk_type type, int64_t cols) {
     return ffk_round_up(ffk_bytes_of(type, cols), ROW_ALIGNMENT);
 }
 
+/* Quantised weights are there to save memory, so their short rows go without padding. */
+static int64_t copied_row_bytes(ffk_type type, int64_t cols) {
+    const int64_t dense = ffk_bytes_of(type, cols), padded = padded_row_bytes(type, cols);
+    return ffk_is_float(type) || padded - dense <= dense / MOST_PADDING ? padded : dense;
+}
+
 static int64_t copies_of(const ffk_projection *projection) {
     return ffk_max(projection->experts, 1);
 }
 
-/* 8-bit weights whose input is rounded too are multiplied in 8 bits, which wants the file's layout.
+/* e4m3 and int8 whose input is rounded too are multiplied in 8 bits, which wants the file's layout.
  */
 static bool is_worth_packing(const ffk_facts *facts, const ffk_matrix *matrix,
                              const ffk_input *input) {
@@ -40,7 +47,8 @@ static bool is_worth_packing(const ffk_facts *facts, const ffk_matrix *matrix,
     dense.scales.col_stride = 1;
     const int64_t bytes = matrix->rows * ffk_bytes_of(matrix->type, matrix->cols);
     return facts->gpu && ffk_suits_packed_kernels(&dense) &&
-           (input->quant_type == FFK_TYPE_NONE || ffk_info_of(matrix->type)->is_block) &&
+           (input->quant_type == FFK_TYPE_NONE || ffk_is_block(matrix->type) ||
+            ffk_is_grouped(matrix->type)) &&
            ffk_packed_size(matrix) - bytes <= bytes / MOST_PADDING;
 }
 
@@ -52,10 +60,12 @@ static void place_matrix(arena *space, const ffk_facts *facts, ffk_projection *p
         return;
     if (copy_type != FFK_TYPE_NONE && ffk_type_describe(matrix->type)->is_float)
         matrix->type = copy_type;
-    if (ffk_is_packed(matrix) || is_worth_packing(facts, matrix, &projection->input))
+    if (ffk_is_packed(matrix) || is_worth_packing(facts, matrix, &projection->input)) {
         *matrix = ffk_as_packed(matrix, NULL);
-    else
-        matrix->row_bytes = padded_row_bytes(matrix->type, matrix->cols);
+    } else {
+        matrix->layout = FFK_LAYOUT_ROWS;
+        matrix->row_bytes = copied_row_bytes(matrix->type, matrix->cols);
+    }
     /* The GPU streams blocks only from the start of a sector. */
     const int64_t close = ffk_info_of(matrix->type)->is_block ? FFK_SECTOR_BYTES : ROW_ALIGNMENT;
     const int64_t bytes = ffk_stored_rows(matrix) * matrix->row_bytes,
@@ -65,16 +75,40 @@ static void place_matrix(arena *space, const ffk_facts *facts, ffk_projection *p
     projection->banks[side] = (ffk_bank){.stride.weights = projection->experts > 1 ? stride : 0};
 }
 
+/* Room for `bytes` of each expert, which may be none. */
+static void *take_plane(arena *space, const ffk_projection *projection, int64_t bytes,
+                        int64_t *stride) {
+    *stride = projection->experts > 1 ? bytes : 0;
+    return bytes > 0 ? take(space, copies_of(projection), bytes, ROW_ALIGNMENT) : NULL;
+}
+
 /* Up's follow gate's as directly as their rows do. */
 static void place_scales(arena *space, ffk_projection *projection, int side) {
     ffk_matrix *matrix = &projection->weights[side];
     if (matrix->scales.type == FFK_TYPE_NONE)
         return;
-    matrix->scales.data =
-        take(space, copies_of(projection), ffk_scale_bytes(matrix), ROW_ALIGNMENT);
+    matrix->scales.data = take_plane(space, projection, ffk_scale_bytes(matrix),
+                                     &projection->banks[side].stride.scales);
     matrix->scales.row_stride = ffk_scale_cols(matrix);
     matrix->scales.col_stride = 1;
-    projection->banks[side].stride.scales = projection->experts > 1 ? ffk_scale_bytes(matrix) : 0;
+}
+
+/* Zero points keep their form, and stay by columns if they are, so that whole runs are copied. */
+static void place_extras(arena *space, ffk_projection *projection, int side) {
+    ffk_matrix *matrix = &projection->weights[side];
+    ffk_extras *extras = &matrix->extras;
+    ffk_offsets *stride = &projection->banks[side].stride;
+    extras->zeros = take_plane(space, projection, ffk_zero_bytes(matrix), &stride->zeros);
+    extras->global_scale =
+        take_plane(space, projection, ffk_global_scale_bytes(matrix), &stride->global_scale);
+    extras->group_index =
+        take_plane(space, projection, ffk_group_index_bytes(matrix), &stride->group_index);
+    if (!extras->has_zeros)
+        return;
+    const int64_t size = ffk_bytes_of(ffk_zero_storage(matrix), 1);
+    const bool by_cols = extras->zero_col_bytes > extras->zero_row_bytes;
+    extras->zero_row_bytes = (int32_t)(by_cols ? size : size * ffk_scale_cols(matrix));
+    extras->zero_col_bytes = (int32_t)(by_cols ? size * ffk_zero_rows(matrix) : size);
 }
 
 static void place_bias(arena *space, ffk_projection *projection, int side) {
@@ -104,8 +138,10 @@ size_t ffk_lay_out_copy(const ffk_facts *facts, const ffk_blueprint *blueprint, 
                      projection->weights[FFK_GATE].type);
         place_scales(&space, projection, FFK_GATE);
         place_scales(&space, projection, FFK_UP);
-        for (int side = 0; side < 2; side++)
+        for (int side = 0; side < 2; side++) {
+            place_extras(&space, projection, side);
             place_bias(&space, projection, side);
+        }
         place_vector(&space, &projection->input.norm, up->cols);
         place_vector(&space, &projection->input.smoothing, up->cols);
     }
@@ -149,26 +185,55 @@ static ffk_status copy_bias(const copier *job, const ffk_projection *to, const f
                      ffk_bytes_of(bias.type, to->weights[side].rows), copies_of(to));
 }
 
-static ffk_status copy_scales(const copier *job, const ffk_matrix *to, const ffk_matrix *from) {
-    const ffk_grid *grid = &from->scales;
-    if (grid->type == FFK_TYPE_NONE)
-        return FFK_OK;
-    const int64_t rows = ffk_scale_rows(from);
-    const int64_t cols = ffk_scale_cols(from);
-    const int64_t size = ffk_bytes_of(grid->type, 1);
-    const int64_t to_pitch[2] = {cols * size, size};
-    const int64_t from_pitch[2] = {grid->row_stride * size, grid->col_stride * size};
-    if (grid->col_stride == 1 && grid->row_stride >= cols)
-        return copy_runs(job, to->scales.data, to_pitch[0], grid->data, from_pitch[0], cols * size,
-                         rows);
+/* A grid in memory. Its pitches lead to the next row and to the next column, in bytes. */
+typedef struct strided {
+    void *data;
+    int64_t pitch[2];
+} strided;
 
+static ffk_status copy_grid(const copier *job, strided to, strided from, int64_t rows, int64_t cols,
+                            int64_t size) {
+    const int64_t count[2] = {rows, cols};
+    for (int inner = 1; inner >= 0; inner--) {
+        const int64_t run = count[inner] * size;
+        if (from.pitch[inner] == size && to.pitch[inner] == size && from.pitch[!inner] >= run &&
+            to.pitch[!inner] >= run)
+            return copy_runs(job, to.data, to.pitch[!inner], from.data, from.pitch[!inner], run,
+                             count[!inner]);
+    }
     /* A strided copy gathers one row or one column, so take whichever are fewer. */
     const int outer = cols < rows;
-    for (int64_t i = 0; i < ffk_min(rows, cols); i++)
-        FFK_TRY(copy_runs(job, ffk_advance(to->scales.data, i * to_pitch[outer]), to_pitch[!outer],
-                          ffk_advance(grid->data, i * from_pitch[outer]), from_pitch[!outer], size,
-                          ffk_max(rows, cols)));
+    for (int64_t i = 0; i < count[outer]; i++)
+        FFK_TRY(copy_runs(job, ffk_advance(to.data, i * to.pitch[outer]), to.pitch[!outer],
+                          ffk_advance(from.data, i * from.pitch[outer]), from.pitch[!outer], size,
+                          count[!outer]));
     return FFK_OK;
+}
+
+static strided scales_of(const ffk_matrix *matrix) {
+    const ffk_grid *grid = &matrix->scales;
+    return (strided){
+        grid->data,
+        {ffk_bytes_of(grid->type, grid->row_stride), ffk_bytes_of(grid->type, grid->col_stride)}};
+}
+
+static strided zeros_of(const ffk_matrix *matrix) {
+    const ffk_extras *extras = &matrix->extras;
+    return (strided){extras->zeros, {extras->zero_row_bytes, extras->zero_col_bytes}};
+}
+
+static ffk_status copy_bytes(const copier *job, void *to, const void *from, int64_t bytes) {
+    return bytes > 0 ? copy_runs(job, to, bytes, from, bytes, bytes, 1) : FFK_OK;
+}
+
+static ffk_status copy_extras(const copier *job, const ffk_matrix *to, const ffk_matrix *from) {
+    if (from->extras.has_zeros)
+        FFK_TRY(copy_grid(job, zeros_of(to), zeros_of(from), ffk_zero_rows(from),
+                          ffk_scale_cols(from), ffk_bytes_of(ffk_zero_storage(from), 1)));
+    FFK_TRY(copy_bytes(job, to->extras.global_scale, from->extras.global_scale,
+                       ffk_global_scale_bytes(from)));
+    return copy_bytes(job, to->extras.group_index, from->extras.group_index,
+                      ffk_group_index_bytes(from));
 }
 
 static ffk_status decode(const copier *job, const ffk_matrix *to, const ffk_matrix *stored,
@@ -209,14 +274,18 @@ static ffk_status decode_in_pieces(const copier *job, const ffk_matrix *to,
     return FFK_OK;
 }
 
-static ffk_status pack(const copier *job, const ffk_matrix *to, const ffk_matrix *stored) {
-    const ffk_step step = {.kind = FFK_STEP_PACK, .pack = {.from = *stored, .to = *to, .count = 1}};
+/* Moves the codes to the layout of `to`: the packed one, or rows. */
+static ffk_status rearrange(const copier *job, const ffk_matrix *to, const ffk_matrix *stored) {
+    const ffk_step step =
+        ffk_is_packed(to)
+            ? (ffk_step){.kind = FFK_STEP_PACK, .pack = {.from = *stored, .to = *to, .count = 1}}
+            : (ffk_step){.kind = FFK_STEP_REORDER, .reorder = {*stored, *to}};
     return ffk_stream_run(job->stream, &step, 1);
 }
 
 /* The staging memory holds all the rows, or at least a band of them. */
-static ffk_status pack_in_pieces(const copier *job, const ffk_matrix *to,
-                                 const ffk_matrix *stored) {
+static ffk_status rearrange_in_pieces(const copier *job, const ffk_matrix *to,
+                                      const ffk_matrix *stored) {
     const int64_t pitch = padded_row_bytes(stored->type, stored->cols);
     const int64_t fit = (int64_t)job->staging.bytes / pitch;
     const int64_t rows = fit >= stored->rows ? fit : fit / FFK_PACKED_ROWS * FFK_PACKED_ROWS;
@@ -225,9 +294,9 @@ static ffk_status pack_in_pieces(const copier *job, const ffk_matrix *to,
         const ffk_matrix target = ffk_slice_rows(to, row, piece.rows);
         ffk_matrix staged = piece;
         staged.data = job->staging.data;
-        staged.row_bytes = pitch;
+        staged.row_bytes = ffk_is_in_words(&piece) ? ffk_stored_width(&piece) : pitch;
         FFK_TRY(copy_rows(job, &staged, &piece));
-        FFK_TRY(pack(job, &target, &staged));
+        FFK_TRY(rearrange(job, &target, &staged));
     }
     return FFK_OK;
 }
@@ -235,7 +304,8 @@ static ffk_status pack_in_pieces(const copier *job, const ffk_matrix *to,
 /* One matrix on its way: as it lies in the caller's memory, and where it goes. */
 typedef struct transfer {
     ffk_matrix stored, to;
-    bool transposed, decoded, packed, staged;
+    bool transposed, decoded, rearranged;
+    bool unreachable; /* The device's kernels cannot read it where it is. */
 } transfer;
 
 static transfer plan_transfer(const ffk_context *context, const ffk_blueprint *blueprint,
@@ -246,16 +316,40 @@ static transfer plan_transfer(const ffk_context *context, const ffk_blueprint *b
         .stored = ffk_shift_matrix(&blueprint->layer.projections[index].weights[side],
                                    ffk_source_offsets(&origin.experts, expert)),
         .to = ffk_shift_matrix(&to->weights[side], ffk_expert_offsets(&to->banks[side], expert)),
-        .transposed = origin.transposed};
+        .transposed = origin.transposed,
+        .unreachable = context->facts.gpu && origin.memory == FFK_MEMORY_HOST};
     if (origin.transposed) {
         move.stored.rows = move.to.cols;
         move.stored.cols = move.to.rows;
     }
     move.decoded = origin.transposed || move.stored.type != move.to.type;
-    move.packed = move.stored.layout != move.to.layout;
-    move.staged =
-        (move.decoded || move.packed) && context->facts.gpu && origin.memory == FFK_MEMORY_HOST;
+    move.rearranged = move.stored.layout != move.to.layout;
     return move;
+}
+
+/* GPTQ and AWQ store a scale for every output by columns, which a strided copy would move two bytes
+ * at a time. So such scales are transposed as a matrix of floats. Others get an absent matrix. */
+static transfer plan_scale_transfer(const transfer *move) {
+    const ffk_grid *grid = &move->stored.scales;
+    if (!ffk_is_in_words(&move->stored) || !ffk_is_float(grid->type) || grid->row_stride != 1 ||
+        grid->col_stride < ffk_scale_rows(&move->to))
+        return (transfer){0};
+    const int64_t rows = ffk_scale_rows(&move->to), cols = ffk_scale_cols(&move->to);
+    return (transfer){.stored = {grid->data, grid->type, .rows = cols, .cols = rows,
+                                 .row_bytes = ffk_bytes_of(grid->type, grid->col_stride)},
+                      .to = {move->to.scales.data, grid->type, .rows = rows, .cols = cols,
+                             .row_bytes = ffk_bytes_of(grid->type, cols)},
+                      .transposed = true,
+                      .decoded = true,
+                      .unreachable = move->unreachable};
+}
+
+static int64_t staging_bytes_of(const transfer *move) {
+    if (!move->unreachable || !(move->decoded || move->rearranged))
+        return 0;
+    const int64_t pitch = padded_row_bytes(move->stored.type, move->stored.cols);
+    const int64_t most = ffk_max(STAGING_BYTES, move->rearranged ? FFK_PACKED_ROWS * pitch : 0);
+    return ffk_min(move->stored.rows * pitch, most);
 }
 
 static size_t staging_bytes(const ffk_context *context, const ffk_blueprint *blueprint,
@@ -264,26 +358,39 @@ static size_t staging_bytes(const ffk_context *context, const ffk_blueprint *blu
     for (int i = 0; i < layer->projection_count; i++) {
         for (int side = 0; side < 2; side++) {
             const transfer move = plan_transfer(context, blueprint, layer, i, side, 0);
-            if (!move.staged)
-                continue;
-            const int64_t pitch = padded_row_bytes(move.stored.type, move.stored.cols);
-            const int64_t most = ffk_max(STAGING_BYTES, move.packed ? FFK_PACKED_ROWS * pitch : 0);
-            largest = ffk_max(largest, ffk_min(move.stored.rows * pitch, most));
+            const transfer scales = plan_scale_transfer(&move);
+            largest = ffk_max(largest, ffk_max(staging_bytes_of(&move), staging_bytes_of(&scales)));
         }
     }
     return (size_t)largest;
 }
 
+static ffk_status copy_values(const copier *job, const transfer *move) {
+    if (move->decoded)
+        return (move->unreachable ? decode_in_pieces : decode)(job, &move->to, &move->stored,
+                                                               move->transposed);
+    return (!move->rearranged   ? copy_rows
+            : move->unreachable ? rearrange_in_pieces
+                                : rearrange)(job, &move->to, &move->stored);
+}
+
+static ffk_status copy_scales(const copier *job, const transfer *move) {
+    const ffk_matrix *to = &move->to;
+    if (to->scales.type == FFK_TYPE_NONE)
+        return FFK_OK;
+    const transfer as_matrix = plan_scale_transfer(move);
+    if (as_matrix.stored.type != FFK_TYPE_NONE)
+        return copy_values(job, &as_matrix);
+    return copy_grid(job, scales_of(to), scales_of(&move->stored), ffk_scale_rows(to),
+                     ffk_scale_cols(to), ffk_bytes_of(to->scales.type, 1));
+}
+
 static ffk_status copy_matrix(const copier *job, const transfer *move) {
     if (move->stored.type == FFK_TYPE_NONE)
         return FFK_OK;
-    if (move->decoded)
-        return (move->staged ? decode_in_pieces : decode)(job, &move->to, &move->stored,
-                                                          move->transposed);
-    FFK_TRY((!move->packed  ? copy_rows
-             : move->staged ? pack_in_pieces
-                            : pack)(job, &move->to, &move->stored));
-    return copy_scales(job, &move->to, &move->stored);
+    FFK_TRY(copy_values(job, move));
+    FFK_TRY(copy_scales(job, move));
+    return copy_extras(job, &move->to, &move->stored);
 }
 
 static ffk_status queue_copies(const copier *job, const ffk_blueprint *blueprint,

@@ -190,19 +190,20 @@ typedef struct ffk_view {
 typedef enum ffk_layout FFK_ENUM {
     FFK_LAYOUT_ROWS = 0,   /* Row after row, as in a file. */
     FFK_LAYOUT_PACKED = 1, /* As ffk_pack() wrote it. */
-    /* The `qweight` of these two, for weights that are copied, packed or dequantised. It is int32
-     * words of P codes, from the low end, and row_stride still counts codes. */
+    /* The `qweight` of these two, for weights that are copied, packed or dequantised. It is aligned
+     * int32 words, each full with P codes from the low end: 8 of U4, or 4 of U8. row_stride leads
+     * from one row of words to the next, and still counts codes. By default there are no gaps. */
     FFK_LAYOUT_GPTQ = 2, /* U4 or U8, [inputs / P, outputs]: a word has P inputs of one output. */
     FFK_LAYOUT_AWQ = 3   /* U4, [inputs, outputs / 8]: a word has outputs 0, 2, 4, 6, 1, 3, 5, 7. */
 } ffk_layout;
 
 typedef enum ffk_zero_form FFK_ENUM {
     FFK_ZEROS_BYTES = 0, /* A byte each. */
-    /* int32 words that hold those of P consecutive rows of the grid, from the low end, where P is 8
-     * for U4 and 4 for U8: compressed-tensors, and GPTQ v2. */
+    /* Aligned int32 words that hold those of P consecutive rows of the grid, from the low end:
+     * compressed-tensors, and GPTQ v2. */
     FFK_ZEROS_WORDS = 1,
     FFK_ZEROS_GPTQ_V1 = 2, /* The same, once 1 is added to each field, with carries. */
-    FFK_ZEROS_AWQ = 3      /* The same, in the order of FFK_LAYOUT_AWQ. */
+    FFK_ZEROS_AWQ = 3      /* As FFK_ZEROS_WORDS, for U4, in the order of FFK_LAYOUT_AWQ. */
 } ffk_zero_form;
 
 /* The code that stands for 0, for each scale of U4 or U8 weights, in the same kind of memory. */
@@ -214,6 +215,7 @@ typedef struct ffk_zero_points {
     int64_t row_stride, col_stride;
     int64_t expert_stride; /* As in ffk_scales. */
     const void *const *expert_data;
+    int64_t row_offset; /* How many rows into its first words a sliced grid starts: below P. */
 } ffk_zero_points;
 
 /* A matrix of [outputs, inputs], as PyTorch's Linear and ggml store it. Gate and up may be
@@ -247,7 +249,9 @@ typedef struct ffk_weights {
     const ffk_view *global_scale;
     bool global_scale_divides;
     /* Optional, for U4 and U8, as GPTQ's g_idx: [1, cols] of i32, or with experts [experts, cols].
-     * It says which column of the scales each input has, in place of col / block_cols. */
+     * It says which column of the scales each input has. They may then have any number of columns,
+     * and their block_cols and col_offset play no part. An index out of range is refused on a CPU
+     * and in pageable memory. Elsewhere, or if it is written later, its input's weights are NaN. */
     const ffk_view *group_index;
 } ffk_weights;
 
@@ -595,7 +599,7 @@ typedef struct ffk_op_info {
     int64_t inputs, intermediate, outputs;  /* A linear has an intermediate of 0. */
     ffk_type gate_type, up_type, down_type; /* As stored; FFK_TYPE_NONE where there is none. */
     ffk_activation activation;              /* Never FFK_ACTIVATION_DEFAULT. */
-    int64_t weight_bytes;                   /* Of all its matrices and their scales. */
+    int64_t weight_bytes;                   /* Of all its matrices, with all but their biases. */
     int64_t owned_bytes;                    /* Memory held for copies; 0 if borrowed. */
     int32_t experts, top_k;                 /* 0 without experts. */
     int64_t expert_bytes;                   /* One expert's share of weight_bytes. */
@@ -610,8 +614,9 @@ FFK_API ffk_status ffk_op_get_info(const ffk_op *op, ffk_op_info *info);
  * weights are packed without asking. A runtime that owns its memory packs each matrix itself, and
  * borrows the result with `layout` set. Gate and up are still fused if both are packed.
  *
- * Packing loses nothing. Separate scales and biases are neither read nor moved. The packed layout
- * belongs to one build of ffk and one kind of device: it is no file format, so never store it.
+ * Packing loses nothing. Separate scales, zero points and biases are neither read nor moved. The
+ * packed layout belongs to one build of ffk and one kind of device: it is no file format, so never
+ * store it.
  *
  * `experts` is 0 for a single matrix. A CPU and the float types have no packed layout, and get
  * FFK_ERROR_UNSUPPORTED. */
@@ -627,7 +632,7 @@ FFK_API ffk_status ffk_packed_bytes(const ffk_context *context, const ffk_weight
 FFK_API ffk_status ffk_pack(ffk_stream *stream, const ffk_weights *weights, int32_t experts,
                             void *packed, size_t bytes);
 
-/* The reverse: writes the file's bytes of packed weights, as dense rows, expert after expert. */
+/* The reverse: writes packed weights as dense FFK_LAYOUT_ROWS, expert after expert. */
 FFK_API ffk_status ffk_unpack(ffk_stream *stream, const ffk_weights *weights, int32_t experts,
                               void *rows, size_t bytes);
 
@@ -719,7 +724,9 @@ FFK_API ffk_status ffk_op_explain(const ffk_op *op, const ffk_args *args, ffk_pl
  * gives the same bits, except in ffk_moe_route() and that one NaN may stand for another. */
 
 /* y = float(weights) * scale in f32, rounded to nearest even. y has the shape of the weights and a
- * float type. Weights of a float type are converted. A bias is ignored. */
+ * float type. Weights of a float type are converted. A bias is ignored. A zero point is subtracted
+ * first. A global scale is applied in f32 to each separate scale, as the makers of those formats
+ * do, and in a block format to each value. */
 FFK_API ffk_status ffk_dequantize(ffk_stream *stream, const ffk_weights *weights,
                                   const ffk_view *y);
 
