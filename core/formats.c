@@ -45,6 +45,7 @@ const char *ffk_activation_name(ffk_activation activation) {
         [FFK_ACTIVATION_RELU] = "relu",
         [FFK_ACTIVATION_RELU_SQUARED] = "relu_squared",
         [FFK_ACTIVATION_SWIGLU_CLAMPED] = "swiglu_clamped",
+        [FFK_ACTIVATION_SILU_CLAMPED] = "silu_clamped",
     };
     return (size_t)activation < sizeof names / sizeof *names ? names[activation] : NULL;
 }

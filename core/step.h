@@ -75,7 +75,7 @@ typedef struct ffk_epilogue {
     int64_t bias_stride[2]; /* In bytes, from one expert's to the next. */
     bool gated;
     ffk_activation activation; /* Never FFK_ACTIVATION_DEFAULT. */
-    float alpha, limit;
+    float alpha, limit;  /* Of the clamped ones; alpha is 1 for FFK_ACTIVATION_SILU_CLAMPED. */
     ffk_matrix residual; /* May be y itself. */
     ffk_matrix y; /* The streaming kernel can also write f16 in the form of FFK_LOADER_SCALED. */
 } ffk_epilogue;

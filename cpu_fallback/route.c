@@ -26,6 +26,13 @@ static int32_t best_of(const uint32_t *keys, int32_t count) {
     return best;
 }
 
+/* Of the scorings that need no other logit. */
+static float own_score(ffk_scoring scoring, float logit) {
+    if (scoring == FFK_SCORING_SIGMOID)
+        return 1.0F / (1.0F + expf(-logit));
+    return sqrtf(fmaxf(logit, 0.0F) + log1pf(expf(-fabsf(logit))));
+}
+
 static void score(const ffk_route_step *step, int64_t token, uint32_t *keys, float *scores) {
     const ffk_route_rule *rule = &step->rule;
     const int32_t experts = (int32_t)step->logits.cols;
@@ -38,7 +45,7 @@ static void score(const ffk_route_step *step, int64_t token, uint32_t *keys, flo
     }
     double sum = 0;
     for (int32_t e = 0; e < experts; e++) {
-        scores[e] = softmax ? expf(scores[e] - top) : 1.0F / (1.0F + expf(-scores[e]));
+        scores[e] = softmax ? expf(scores[e] - top) : own_score(rule->scoring, scores[e]);
         sum += scores[e];
     }
     for (int32_t e = 0; e < experts; e++) {

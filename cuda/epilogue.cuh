@@ -31,10 +31,11 @@ FFK_DEVICE float activate(const ffk_epilogue &epilogue, float gate, float up) {
         return max_or_nan(gate, 0.0f) * up;
     case FFK_ACTIVATION_RELU_SQUARED:
         return max_or_nan(gate, 0.0f) * max_or_nan(gate, 0.0f) * up;
-    default: // FFK_ACTIVATION_SWIGLU_CLAMPED
+    default: // The clamped ones.
         gate = min_or_nan(gate, epilogue.limit);
         up = max_or_nan(min_or_nan(up, epilogue.limit), -epilogue.limit);
-        return times_sigmoid(gate, epilogue.alpha * gate) * (up + 1.0f);
+        return times_sigmoid(gate, epilogue.alpha * gate) *
+               (epilogue.activation == FFK_ACTIVATION_SWIGLU_CLAMPED ? up + 1.0f : up);
     }
 }
 

@@ -53,6 +53,13 @@ class Router {
             group_keys_[rule_.groups + threadIdx.x] = kOut;
     }
 
+    // Of the scorings that need no other logit.
+    FFK_DEVICE float own_score(float logit) const {
+        if (rule_.scoring == FFK_SCORING_SIGMOID)
+            return __frcp_rn(1.0f + expf(-logit));
+        return sqrtf(fmaxf(logit, 0.0f) + log1pf(expf(-fabsf(logit))));
+    }
+
     FFK_DEVICE void score() const {
         const bool softmax = rule_.scoring == FFK_SCORING_SOFTMAX;
         uint32_t largest = kOut;
@@ -64,8 +71,8 @@ class Router {
             value_of(pool(largest, [](uint32_t own) { return __reduce_max_sync(kAllLanes, own); }));
         float sum = 0.0f;
         share_out(experts_, [&](int e) {
-            const float logit = value_of(keys_[e]), power = expf(softmax ? logit - top : -logit);
-            scores_[e] = softmax ? power : __frcp_rn(1.0f + power);
+            const float logit = value_of(keys_[e]);
+            scores_[e] = softmax ? expf(logit - top) : own_score(logit);
             sum += scores_[e];
         });
         const float factor =

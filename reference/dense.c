@@ -103,11 +103,14 @@ static double activate(ffk_activation activation, double v) {
 }
 
 static double activate_gated(const ffk_op_options *options, double gate, double up) {
-    if (options->activation != FFK_ACTIVATION_SWIGLU_CLAMPED)
+    const bool silu = options->activation == FFK_ACTIVATION_SILU_CLAMPED;
+    if (!silu && options->activation != FFK_ACTIVATION_SWIGLU_CLAMPED)
         return activate(options->activation, gate) * up;
     double limit = or_default_real(options->limit, 7);
     double g = gate > limit ? limit : gate;
     double u = up > limit ? limit : up < -limit ? -limit : up;
+    if (silu)
+        return u * activate(FFK_ACTIVATION_SILU, g);
     return (u + 1) * g / (1 + exp(-or_default_real(options->alpha, 1.702) * g));
 }
 

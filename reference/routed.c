@@ -56,7 +56,10 @@ void reference_route(const ffk_routing *routing, const double *logits, int32_t e
     for (int32_t i = 0; i < experts; i++)
         total += scores[i] = exp(logits[i] - top);
     for (int32_t i = 0; i < experts; i++) {
-        scores[i] = rule.scoring == FFK_SCORING_SIGMOID ? sigmoid(logits[i]) : scores[i] / total;
+        scores[i] = rule.scoring == FFK_SCORING_SIGMOID ? sigmoid(logits[i])
+                    : rule.scoring == FFK_SCORING_SQRT_SOFTPLUS
+                        ? sqrt(fmax(logits[i], 0) + log1p(exp(-fabs(logits[i]))))
+                        : scores[i] / total;
         const double bias = rule.bias ? reference_value(rule.bias->data, rule.bias->type, i) : 0;
         ranks[i] = rule.bias || rule.groups > 0 ? scores[i] + bias : logits[i];
     }

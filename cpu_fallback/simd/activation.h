@@ -69,6 +69,7 @@ FFK_INLINE void apply(ffk_activation activation, float alpha, float limit, int64
 static void activate(const ffk_epilogue *epilogue, int64_t count, ffk_cpu_strip *strip) {
     const float alpha = epilogue->alpha;
     const float limit = epilogue->limit;
+    const float up_offset = epilogue->activation == FFK_ACTIVATION_SWIGLU_CLAMPED ? 1.0F : -0.0F;
     float *up = strip->sums[FFK_UP];
     float *argument = strip->sums[epilogue->gated ? FFK_GATE : FFK_UP];
     switch (epilogue->activation) {
@@ -78,9 +79,10 @@ static void activate(const ffk_epilogue *epilogue, int64_t count, ffk_cpu_strip 
         CASE(FFK_ACTIVATION_RELU, apply, alpha, limit, count, argument);
         CASE(FFK_ACTIVATION_RELU_SQUARED, apply, alpha, limit, count, argument);
     case FFK_ACTIVATION_SWIGLU_CLAMPED:
+    case FFK_ACTIVATION_SILU_CLAMPED:
         apply(FFK_ACTIVATION_SWIGLU_CLAMPED, alpha, limit, count, argument);
         for (int64_t i = 0; i < count; i++) {
-            up[i] = at_least(at_most(up[i], limit), -limit) + 1.0F;
+            up[i] = at_least(at_most(up[i], limit), -limit) + up_offset;
         }
         break;
     default:

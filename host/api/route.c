@@ -28,7 +28,7 @@ static ffk_status check_groups(const ffk_routing *routing, int64_t experts, int6
 
 static ffk_status read_rule(const ffk_routing *routing, int64_t experts, int64_t top_k,
                             ffk_access access, ffk_route_rule *rule) {
-    if ((unsigned)routing->scoring > FFK_SCORING_SIGMOID)
+    if ((unsigned)routing->scoring > FFK_SCORING_SQRT_SOFTPLUS)
         return ffk_fail(FFK_ERROR_INVALID, "scoring is %d, which is no ffk_scoring",
                         (int)routing->scoring);
     if (!isfinite(routing->scale))

@@ -61,8 +61,10 @@ static ffk_status read_activation(const ffk_op_options *options, ffk_layer *laye
     if (!ffk_activation_name(options->activation))
         return ffk_fail(FFK_ERROR_INVALID, "activation is %d, which is no ffk_activation",
                         (int)options->activation);
-    if (options->activation == FFK_ACTIVATION_SWIGLU_CLAMPED && !epilogue->gated)
-        return ffk_fail(FFK_ERROR_INVALID, "activation is swiglu_clamped, which needs a gate");
+    const bool silu_clamped = options->activation == FFK_ACTIVATION_SILU_CLAMPED;
+    if ((silu_clamped || options->activation == FFK_ACTIVATION_SWIGLU_CLAMPED) && !epilogue->gated)
+        return ffk_fail(FFK_ERROR_INVALID, "activation is %s, which needs a gate",
+                        ffk_activation_name(options->activation));
     FFK_TRY(check_float(isfinite(options->alpha), "alpha", options->alpha, "finite"));
     FFK_TRY(check_float(options->limit >= 0, "limit", options->limit, "positive, or 0"));
 
@@ -70,7 +72,7 @@ static ffk_status read_activation(const ffk_op_options *options, ffk_layer *laye
     epilogue->activation = options->activation;
     if (options->activation == FFK_ACTIVATION_DEFAULT)
         epilogue->activation = plain_linear ? FFK_ACTIVATION_IDENTITY : FFK_ACTIVATION_SILU;
-    epilogue->alpha = options->alpha != 0 ? options->alpha : DEFAULT_ALPHA;
+    epilogue->alpha = silu_clamped ? 1 : options->alpha != 0 ? options->alpha : DEFAULT_ALPHA;
     epilogue->limit = options->limit != 0 ? options->limit : DEFAULT_LIMIT;
     return FFK_OK;
 }

@@ -438,7 +438,9 @@ typedef enum ffk_activation FFK_ENUM {
     FFK_ACTIVATION_RELU_SQUARED = 6,
     /* gpt-oss's, which needs a gate: g = min(gate, limit), u = clamp(up, -limit, limit), and the
      * result is (u + 1) * g * sigmoid(alpha * g). */
-    FFK_ACTIVATION_SWIGLU_CLAMPED = 7
+    FFK_ACTIVATION_SWIGLU_CLAMPED = 7,
+    /* DeepSeek-V4's, which needs a gate too: u * g * sigmoid(g), with the same g and u. */
+    FFK_ACTIVATION_SILU_CLAMPED = 8
 } ffk_activation;
 
 /* A constant name such as "gelu_tanh", or NULL for values past the last activation. */
@@ -488,7 +490,7 @@ typedef struct ffk_op_options {
     ffk_storage storage;
     ffk_type copy_type; /* Copied weights of a float type are converted to this float type. */
     ffk_activation activation;
-    /* Of FFK_ACTIVATION_SWIGLU_CLAMPED. Defaults: 1.702 and 7. A limit of INFINITY is none. */
+    /* Of the clamped activations. Defaults: 1.702 and 7. A limit of INFINITY is none. */
     float alpha, limit;
     const ffk_rms_norm *norm; /* Applied to x first. */
     /* Round the input of gate and up (after the norm), and the input of down, to 8 bits: W8A8.
@@ -524,7 +526,8 @@ typedef struct ffk_ffn_desc {
 
 typedef enum ffk_scoring FFK_ENUM {
     FFK_SCORING_SOFTMAX = 0, /* Over all experts. */
-    FFK_SCORING_SIGMOID = 1
+    FFK_SCORING_SIGMOID = 1,
+    FFK_SCORING_SQRT_SOFTPLUS = 2 /* sqrt(log(1 + e^logit)) */
 } ffk_scoring;
 
 /* How a token's logits choose its experts, in f32. Experts are ranked by their logits or, with a

@@ -183,7 +183,7 @@ class BenchLayer : public testing::Test {
 };
 
 TEST_F(BenchLayer, ReferenceAgreesWithTheLibraryOnEveryActivation) {
-    for (int activation = 0; activation <= FFK_ACTIVATION_SWIGLU_CLAMPED; activation++) {
+    for (int activation = 0; activation <= FFK_ACTIVATION_SILU_CLAMPED; activation++) {
         options.activation = static_cast<ffk_activation>(activation);
         EXPECT_LE(error_of_ffk(), 1e-5) << activation;
     }

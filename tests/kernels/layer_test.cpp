@@ -77,7 +77,7 @@ TEST_P(Layers, EachActivation) {
     for (const ffk_activation activation : activations) {
         const Options options{.activation = activation};
         check_shapes({.x_deviation = 4, .options = options});
-        if (activation != FFK_ACTIVATION_SWIGLU_CLAMPED)
+        if (!is_clamped(activation))
             check_shapes({.gated = false, .x_deviation = 4, .options = options});
     }
     expect_reached(all_kernels);
@@ -103,6 +103,7 @@ TEST_P(Layers, EachActivationOverItsWholeRange) {
 
 TEST_P(Layers, ClampedSwigluWithItsOwnAlphaAndLimit) {
     check_shapes({.type = F16, .options = {FFK_ACTIVATION_SWIGLU_CLAMPED, 0.6F, 0.75F}});
+    check_shapes({.type = F16, .options = {FFK_ACTIVATION_SILU_CLAMPED, 0.6F, 0.75F}});
 }
 
 TEST_P(Layers, Biases) {

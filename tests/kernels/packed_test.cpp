@@ -149,7 +149,7 @@ TEST_P(Packed, EveryEpilogue) {
          activation++)
         for (const int64_t tokens : {5, 16, 70, 200})
             for (const bool gated : {false, true}) {
-                if (activation == FFK_ACTIVATION_SWIGLU_CLAMPED && !gated)
+                if (is_clamped(activation) && !gated)
                     continue;
                 seed++;
                 const ffk_type y_type = float_types[seed % 3];

@@ -49,7 +49,7 @@ void choose_types_and_options(Random &random, Case &c) {
         c.quantize_intermediate = random_quantization(random);
     }
     c.options.activation = random.pick(activations);
-    c.gated |= c.options.activation == FFK_ACTIVATION_SWIGLU_CLAMPED;
+    c.gated |= is_clamped(c.options.activation);
     c.options.batch_invariant = random.one_in(8);
 }
 

@@ -198,6 +198,7 @@ std::string describe(const Case &recipe, const Mix &mix) {
     line += part("map", mix.map_type) + part("first", mix.first_expert);
     line += part("of all", mix.all_experts) + part("router", mix.router_type);
     line += mix.routing.scoring == FFK_SCORING_SIGMOID ? ", sigmoid" : "";
+    line += mix.routing.scoring == FFK_SCORING_SQRT_SOFTPLUS ? ", sqrt softplus" : "";
     line += (mix.routing.renormalize ? ", renormalized" : "") + part("groups", mix.routing.groups);
     line += part("routing bias", mix.routing_bias_type) + part("shared", mix.shared_intermediate);
     line += part("shared", mix.shared_type) + part("shared gate", mix.shared_gate_type);

@@ -131,6 +131,7 @@ TEST_P(Route, ValuesKnownOnPaper) {
         {{.renormalize = true, .scale = 3}, {2, 1}},
         {sigmoid_scores, {4.0 / 5, 2.0 / 3}},
         {{FFK_SCORING_SIGMOID, true}, {6.0 / 11, 5.0 / 11}},
+        {{FFK_SCORING_SQRT_SOFTPLUS}, {std::sqrt(std::log(5.0)), std::sqrt(std::log(3.0))}},
     };
     for (const auto &[routing, want] : cases) {
         const RouteCall call(device, logits, {.routing = routing});
@@ -173,7 +174,8 @@ TEST_P(Route, GroupsBiasAndScale) {
                                      {12, 1, 1, 3},   {21, 7, 7, 5},      {130, 65, 33, 9},
                                      {4096, 2, 1, 8}, {4096, 2048, 5, 10}};
     for (const auto &[experts, groups, top_groups, top_k] : shapes)
-        for (const ffk_scoring scoring : {FFK_SCORING_SOFTMAX, FFK_SCORING_SIGMOID})
+        for (const ffk_scoring scoring :
+             {FFK_SCORING_SOFTMAX, FFK_SCORING_SIGMOID, FFK_SCORING_SQRT_SOFTPLUS})
             for (const ffk_type bias_type : {NONE, F32}) {
                 const double sway = scoring == FFK_SCORING_SOFTMAX ? 1.0 / experts : 0.1;
                 check(random.gaussian(F32, 12, experts),
@@ -235,7 +237,8 @@ TEST_P(Route, NaNRanksLast) {
 
 TEST_P(Route, AnyBitsGiveValidIdsAndLeaveOtherTokensAlone) {
     for (const int64_t experts : {8, 256, 4096})
-        for (const ffk_scoring scoring : {FFK_SCORING_SOFTMAX, FFK_SCORING_SIGMOID})
+        for (const ffk_scoring scoring :
+             {FFK_SCORING_SOFTMAX, FFK_SCORING_SIGMOID, FFK_SCORING_SQRT_SOFTPLUS})
             for (const int32_t groups : {0, 4}) {
                 const Matrix clean = random.gaussian(F16, 9, experts);
                 Matrix logits = random.bytes(F16, 9, experts);

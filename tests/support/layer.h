@@ -17,10 +17,15 @@ struct Quantization {
     Matrix smoothing;
 };
 
-inline constexpr std::array activations{FFK_ACTIVATION_DEFAULT,      FFK_ACTIVATION_IDENTITY,
-                                        FFK_ACTIVATION_SILU,         FFK_ACTIVATION_GELU_TANH,
-                                        FFK_ACTIVATION_GELU_ERF,     FFK_ACTIVATION_RELU,
-                                        FFK_ACTIVATION_RELU_SQUARED, FFK_ACTIVATION_SWIGLU_CLAMPED};
+inline constexpr std::array activations{
+    FFK_ACTIVATION_DEFAULT,      FFK_ACTIVATION_IDENTITY,       FFK_ACTIVATION_SILU,
+    FFK_ACTIVATION_GELU_TANH,    FFK_ACTIVATION_GELU_ERF,       FFK_ACTIVATION_RELU,
+    FFK_ACTIVATION_RELU_SQUARED, FFK_ACTIVATION_SWIGLU_CLAMPED, FFK_ACTIVATION_SILU_CLAMPED};
+
+// These need a gate.
+constexpr bool is_clamped(ffk_activation activation) {
+    return activation == FFK_ACTIVATION_SWIGLU_CLAMPED || activation == FFK_ACTIVATION_SILU_CLAMPED;
+}
 
 // As in ffk_op_options and ffk_rms_norm, where zero is the default.
 struct Options {

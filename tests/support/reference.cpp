@@ -173,14 +173,19 @@ double activation_of(double v, const Options &options) {
     case FFK_ACTIVATION_SWIGLU_CLAMPED:
         v = std::min(v, swiglu_limit(options));
         return v * sigmoid((options.alpha ? options.alpha : 1.702) * v);
+    case FFK_ACTIVATION_SILU_CLAMPED:
+        v = std::min(v, swiglu_limit(options));
+        [[fallthrough]];
     default:
         return v * sigmoid(v);
     }
 }
 
 double multiplier_of(double up, const Options &options) {
-    const bool clamped = options.activation == FFK_ACTIVATION_SWIGLU_CLAMPED;
-    return clamped ? std::clamp(up, -swiglu_limit(options), swiglu_limit(options)) + 1 : up;
+    if (!is_clamped(options.activation))
+        return up;
+    const double clamped = std::clamp(up, -swiglu_limit(options), swiglu_limit(options));
+    return options.activation == FFK_ACTIVATION_SWIGLU_CLAMPED ? clamped + 1 : clamped;
 }
 
 // Noise is carried by trying the ends of each value's range, since a slope would miss the kinks.

@@ -60,7 +60,11 @@ Token scores_of(const Token &logits, ffk_scoring scoring) {
     Token scores(logits.size());
     for (int64_t i = 0; i < logits.size(); i++) {
         const double argument = logits.values[i] - largest;
-        const double score = softmax ? std::exp(argument) / total : sigmoid(argument);
+        const double score =
+            softmax ? std::exp(argument) / total
+            : scoring == FFK_SCORING_SIGMOID
+                ? sigmoid(argument)
+                : std::sqrt(argument > 40 ? argument : std::log1p(std::exp(argument)));
         const double steps = terms + 16 + 2 * square(std::min(std::fabs(argument), 100.0));
         scores.values[i] = score;
         scores.noise[i] =
