@@ -24,8 +24,10 @@ target_sources(ffk_checkpoint PRIVATE
   load/load.c load/selection.c load/shard.c
   model/adapter.c model/config.c model/families.c model/family.c model/layer.c model/names.c
   model/obstacles.c model/routing.c model/search.c model/settings.c model/strays.c
-  weights/bind.c weights/pattern.c weights/piece.c weights/scheme.c weights/split_blocks.c
-  weights/weight.c)
+  schemes/compressed.c schemes/foreign.c schemes/fp8.c schemes/modelopt.c schemes/pattern.c
+  schemes/quark.c schemes/qweight.c schemes/scheme.c
+  weights/bind.c weights/by_name.c weights/companions.c weights/input.c weights/piece.c
+  weights/planes.c weights/split_blocks.c weights/weight.c)
 ffk_configure_target(ffk_checkpoint)
 ffk_configure_library(ffk_checkpoint)
 target_include_directories(ffk_checkpoint PRIVATE ${PROJECT_SOURCE_DIR})

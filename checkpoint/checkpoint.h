@@ -102,7 +102,12 @@ ffk_status ffk_table_order_names(ffk_checkpoint *checkpoint);
 ffk_name_range ffk_tensor_names_between(const ffk_checkpoint *checkpoint, ffk_name_range names,
                                         const char *prefix, const char *from, const char *to);
 
-/* Of its name without ".weight". Stacked experts have none, so there it is the whole name. */
+/* In place of ".weight": GPTQ's and AWQ's, and compressed-tensors'. */
+#define FFK_QWEIGHT ".qweight"
+#define FFK_WEIGHT_PACKED ".weight_packed"
+
+/* Of its name without one of those three. Stacked experts have none, so there it is the whole name.
+ */
 int ffk_tensor_module_bytes(const ffk_stored_tensor *tensor);
 
 /* Whether it has no values. A type that is newer than ffk has no size, but does have values. */

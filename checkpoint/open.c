@@ -16,7 +16,7 @@ static ffk_status add_config(ffk_checkpoint *checkpoint, const char *folder) {
     if (status == FFK_OK)
         status = ffk_model_config_parse(path, file.data, file.bytes, &checkpoint->config);
     ffk_file_close(&file);
-    return status;
+    return status == FFK_OK ? ffk_model_config_look_beside(&checkpoint->config, folder) : status;
 }
 
 static ffk_status read_file(ffk_checkpoint *checkpoint, const char *path) {
@@ -160,7 +160,7 @@ ffk_status ffk_checkpoint_get_info(const ffk_checkpoint *checkpoint, ffk_checkpo
         .architecture = ffk_json_text(config->root, "model_type", config->model_type),
         .config = config->texts.strict,
         .config_source = config->texts.saved,
-        .quantization = ffk_json_text(config->quantization, "quant_method", NULL),
+        .quantization = config->method,
         .layers = checkpoint->layer_count,
         .files = checkpoint->file_count,
         .tensors = checkpoint->tensor_count,

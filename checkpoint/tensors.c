@@ -62,8 +62,11 @@ ffk_name_range ffk_tensor_names_between(const ffk_checkpoint *checkpoint, ffk_na
 }
 
 int ffk_tensor_module_bytes(const ffk_stored_tensor *tensor) {
-    const size_t suffix = ffk_ends_with(tensor->name, ".weight") ? strlen(".weight") : 0;
-    return (int)(strlen(tensor->name) - suffix);
+    static const char *const suffixes[] = {".weight", FFK_QWEIGHT, FFK_WEIGHT_PACKED};
+    for (size_t i = 0; i < FFK_COUNT(suffixes); i++)
+        if (ffk_ends_with(tensor->name, suffixes[i]))
+            return (int)(strlen(tensor->name) - strlen(suffixes[i]));
+    return (int)strlen(tensor->name);
 }
 
 ffk_tensor_text ffk_tensor_describe(const ffk_stored_tensor *entry) {

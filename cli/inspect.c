@@ -1,6 +1,6 @@
 /* ffk inspect */
 #include "cli/options.h"
-#include "cli/terminal.h"
+#include "cli/session.h"
 
 #include <ffk/checkpoint.h>
 
@@ -11,7 +11,7 @@ enum {
     ROW_BYTES = 2048
 };
 
-#define ROW_FORMAT "%7s  %7s  %12s  %-14s  %-14s  %9s"
+#define ROW_FORMAT "%7s  %7s  %12s  %-14s  %-14s  %9s  %s"
 
 static cli_text number(int64_t value) {
     cli_text result;
@@ -45,11 +45,13 @@ static ffk_status describe_expert(const ffk_checkpoint *checkpoint, int64_t inde
 /* Such a layer gets the reason as its row, and the others are still shown: a GGUF file mixes types,
  * and one shard of a model may end inside a layer. */
 static bool is_refusal(ffk_status status) {
-    return status == FFK_ERROR_NOT_FOUND || status == FFK_ERROR_UNSUPPORTED;
+    return status == FFK_ERROR_NOT_FOUND || status == FFK_ERROR_UNSUPPORTED ||
+           status == FFK_ERROR_CORRUPT;
 }
 
 /* What the rows so far add up to. */
 typedef struct summary {
+    const ffk_context *context;
     bool gguf, assumed;
     int64_t bytes, layers;
     ffk_status fault; /* The first, which decides the exit status once the table is complete. */
@@ -63,39 +65,13 @@ static void note_fault(summary *total, ffk_status status) {
     snprintf(total->reason, sizeof total->reason, "%s", ffk_last_error());
 }
 
-/* Loading is what says why a routing is unknown, and it fails before it reads any weight. */
-static const char *why_unrouted(const ffk_checkpoint *checkpoint, int64_t index) {
-    const ffk_layer_desc *desc = NULL;
-    ffk_checkpoint_get_layer_desc(checkpoint, index, NULL, &desc);
-    ffk_checkpoint_release_layer_desc(desc);
-    return ffk_last_error();
-}
-
-/* A layer that does not load as a whole gets the reason, and the size of the experts that do. */
-static ffk_status summarise_experts(const ffk_checkpoint *checkpoint, int64_t index,
-                                    int32_t experts, char note[NOTE_BYTES], int64_t *bytes,
-                                    summary *total) {
-    ffk_layer_info info = {FFK_SIZED(ffk_layer_info)};
-    ffk_status status = ffk_checkpoint_get_layer_info(checkpoint, index, NULL, &info);
-    if (status == FFK_OK) {
-        if (!info.router_name)
-            snprintf(note, NOTE_BYTES, "  routing unknown (%s)", why_unrouted(checkpoint, index));
-        else if (info.shared_intermediate > 0)
-            snprintf(note, NOTE_BYTES, "  top %d, shared %" PRId64, info.top_k,
-                     info.shared_intermediate);
-        else
-            snprintf(note, NOTE_BYTES, "  top %d", info.top_k);
-        *bytes = info.weight_bytes;
-        return FFK_OK;
-    }
-    if (!is_refusal(status))
-        return status;
-    if (status == FFK_ERROR_NOT_FOUND)
-        note_fault(total, status);
-    snprintf(note, NOTE_BYTES, "  (%s)", ffk_last_error());
+/* Of the experts that load, in a layer that does not load as a whole. */
+static ffk_status add_up_experts(const ffk_checkpoint *checkpoint, int64_t index, int32_t experts,
+                                 int64_t *bytes) {
     *bytes = 0;
     for (int32_t expert = 0; expert < experts; expert++) {
-        status = describe_expert(checkpoint, index, expert, &info);
+        ffk_layer_info info = {FFK_SIZED(ffk_layer_info)};
+        const ffk_status status = describe_expert(checkpoint, index, expert, &info);
         if (status == FFK_OK)
             *bytes += info.weight_bytes;
         else if (!is_refusal(status))
@@ -104,14 +80,50 @@ static ffk_status summarise_experts(const ffk_checkpoint *checkpoint, int64_t in
     return FFK_OK;
 }
 
+/* How the whole layer runs. The note gives its routing, or the reason why it does not run. */
+typedef struct verdict {
+    ffk_support support;
+    int64_t bytes;
+    char note[NOTE_BYTES];
+} verdict;
+
+static ffk_status judge(const ffk_checkpoint *checkpoint, int64_t index, int32_t experts,
+                        verdict *found, summary *total) {
+    ffk_layer_info info = {FFK_SIZED(ffk_layer_info)};
+    const bool whole = ffk_checkpoint_get_layer_info(checkpoint, index, NULL, &info) == FFK_OK;
+    const ffk_status status =
+        ffk_checkpoint_query_layer(checkpoint, total->context, index, NULL, &found->support);
+    if (status != FFK_OK && !is_refusal(status))
+        return status;
+    if (status != FFK_OK)
+        note_fault(total, status);
+    if (found->support == FFK_SUPPORT_NONE)
+        snprintf(found->note, NOTE_BYTES, "  %s(%s)",
+                 whole && experts > 0 && !info.router_name ? "routing unknown " : "",
+                 ffk_last_error());
+    else if (info.shared_intermediate > 0)
+        snprintf(found->note, NOTE_BYTES, "  top %d, shared %" PRId64, info.top_k,
+                 info.shared_intermediate);
+    else if (experts > 0)
+        snprintf(found->note, NOTE_BYTES, "  top %d", info.top_k);
+    found->bytes = info.weight_bytes;
+    return whole ? FFK_OK : add_up_experts(checkpoint, index, experts, &found->bytes);
+}
+
+static bool is_w8a8(const ffk_layer_info *info) {
+    const ffk_type_info *type = ffk_type_describe(info->up_type);
+    return info->quantized_input_type && type->needs_scales && type->code_bits == 8;
+}
+
 /* Writes every column but the layer's number, and adds the layer's size to `total`. */
 static ffk_status format_layer(const ffk_checkpoint *checkpoint, int64_t index,
                                ffk_layer_info first, char row[ROW_BYTES], summary *total) {
-    int64_t bytes = first.weight_bytes;
-    char note[NOTE_BYTES] = "";
-    if (first.experts > 0)
-        CLI_TRY(summarise_experts(checkpoint, index, first.experts, note, &bytes, total));
-    total->bytes += bytes;
+    static const char *const kernels[] = {[FFK_SUPPORT_NONE] = "refused",
+                                          [FFK_SUPPORT_GENERIC] = "generic",
+                                          [FFK_SUPPORT_FAST] = "fast"};
+    verdict found = {0};
+    CLI_TRY(judge(checkpoint, index, first.experts, &found, total));
+    total->bytes += found.bytes;
     total->layers++;
     total->assumed |= first.activation_assumed;
     char activation[32];
@@ -121,10 +133,8 @@ static ffk_status format_layer(const ffk_checkpoint *checkpoint, int64_t index,
     snprintf(row, ROW_BYTES, ROW_FORMAT "%s%s%s", first.experts ? number(first.experts).text : "-",
              number(first.inputs).text, number(first.intermediate).text,
              cli_weight_types(first.gate_type, first.up_type, first.down_type).text, activation,
-             cli_bytes(bytes).text, first.gate_type ? "" : "  no gate",
-             first.quantized_input_type && ffk_type_describe(first.up_type)->needs_scales ? "  W8A8"
-                                                                                          : "",
-             note);
+             cli_bytes(found.bytes).text, kernels[found.support],
+             first.gate_type ? "" : "  no gate", is_w8a8(&first) ? "  W8A8" : "", found.note);
     return FFK_OK;
 }
 
@@ -148,19 +158,20 @@ static ffk_status format_row(const ffk_checkpoint *checkpoint, int64_t index, ch
     const ffk_status status = describe_expert(checkpoint, index, 0, &layer);
     if (!is_refusal(status))
         return status == FFK_OK ? format_layer(checkpoint, index, layer, row, total) : status;
-    snprintf(row, ROW_BYTES, "%s", ffk_last_error());
-    if (status == FFK_ERROR_NOT_FOUND || !total->gguf)
+    snprintf(row, ROW_BYTES, "refused: %s", ffk_last_error());
+    if (status != FFK_ERROR_UNSUPPORTED || !total->gguf)
         note_fault(total, status);
     return FFK_OK;
 }
 
 /* Neighbours that look alike share a row. */
-static ffk_status print_layers(const ffk_checkpoint *checkpoint, const ffk_checkpoint_info *info) {
+static ffk_status print_layers(const ffk_checkpoint *checkpoint, const ffk_checkpoint_info *info,
+                               const cli_session *session) {
     cli_line(stdout, "%-8s " ROW_FORMAT, "layers", "experts", "hidden", "intermediate", "weights",
-             "activation", "per layer");
+             "activation", "per layer", "kernels");
     char previous[ROW_BYTES] = "";
     int64_t first = 0;
-    summary total = {.gguf = is_gguf(info)};
+    summary total = {.context = session->context, .gguf = is_gguf(info)};
     for (int64_t index = 0; index < info->layers; index++) {
         char row[ROW_BYTES] = "";
         CLI_TRY(format_row(checkpoint, index, row, &total));
@@ -173,6 +184,7 @@ static ffk_status print_layers(const ffk_checkpoint *checkpoint, const ffk_check
     print_rows(first, info->layers - 1, previous);
     cli_field("total", "%s of FFN weights in %s", cli_bytes(total.bytes).text,
               cli_count(total.layers, "layer").text);
+    cli_field("device", "%s, %s", cli_session_device(session).text, session->info.name);
     if (total.assumed)
         cli_field("note", "no config names the activation, so SiLU is assumed");
     return total.fault == FFK_OK ? FFK_OK : ffk_set_last_error(total.fault, total.reason);
@@ -209,7 +221,12 @@ static ffk_status print_checkpoint(const ffk_checkpoint *checkpoint, const cli_o
     if (info.layers == 0)
         return FFK_OK;
     putchar('\n');
-    return print_layers(checkpoint, &info);
+    cli_session session = {0};
+    ffk_status status = cli_session_open(&options->context, &session);
+    if (status == FFK_OK)
+        status = print_layers(checkpoint, &info, &session);
+    cli_session_close(&session);
+    return status;
 }
 
 static ffk_status inspect(const cli_options *options, bool *check_failed) {
@@ -226,7 +243,8 @@ const cli_command cli_inspect_command = {
     .usage = "inspect MODEL [OPTION]...",
     .description =
         "Shows the FFN layers of MODEL, a Hugging Face folder or a .safetensors or .gguf\n"
-        "file, with their shapes, formats and sizes. It reads only the headers.",
+        "file, with their shapes, formats and sizes, and says of each whether it runs on\n"
+        "fast or generic kernels, or why it does not run. It reads no weights.",
     .model = CLI_MODEL_REQUIRED,
     .flags = (const cli_flag[]){{CLI_FLAG_TENSORS, "tensors", NULL, "also list every tensor"}, {0}},
     .run = inspect,

@@ -17,16 +17,18 @@ static const ffk_dtype lacked_in_safetensors[] = {
 
 #define LACKED_BLOCK(id, name, bytes, values) {name, 8 * (bytes), values, FFK_TYPE_NONE, id}
 static const ffk_dtype lacked_in_gguf[] = {
-    LACKED_BLOCK(10, "Q2_K", 84, 256),    LACKED_BLOCK(11, "Q3_K", 110, 256),
-    LACKED_BLOCK(15, "Q8_K", 292, 256),   LACKED_BLOCK(16, "IQ2_XXS", 66, 256),
-    LACKED_BLOCK(17, "IQ2_XS", 74, 256),  LACKED_BLOCK(18, "IQ3_XXS", 98, 256),
-    LACKED_BLOCK(19, "IQ1_S", 50, 256),   LACKED_BLOCK(20, "IQ4_NL", 18, 32),
-    LACKED_BLOCK(21, "IQ3_S", 110, 256),  LACKED_BLOCK(22, "IQ2_S", 82, 256),
-    LACKED_BLOCK(23, "IQ4_XS", 136, 256), LACKED_BLOCK(25, "I16", 2, 1),
-    LACKED_BLOCK(28, "F64", 8, 1),        LACKED_BLOCK(29, "IQ1_M", 56, 256),
-    LACKED_BLOCK(34, "TQ1_0", 54, 256),   LACKED_BLOCK(35, "TQ2_0", 66, 256),
-    LACKED_BLOCK(40, "NVFP4", 36, 64),    LACKED_BLOCK(41, "Q1_0", 18, 128),
+    LACKED_BLOCK(15, "Q8_K", 292, 256),  LACKED_BLOCK(16, "IQ2_XXS", 66, 256),
+    LACKED_BLOCK(17, "IQ2_XS", 74, 256), LACKED_BLOCK(18, "IQ3_XXS", 98, 256),
+    LACKED_BLOCK(19, "IQ1_S", 50, 256),  LACKED_BLOCK(21, "IQ3_S", 110, 256),
+    LACKED_BLOCK(22, "IQ2_S", 82, 256),  LACKED_BLOCK(25, "I16", 2, 1),
+    LACKED_BLOCK(28, "F64", 8, 1),       LACKED_BLOCK(29, "IQ1_M", 56, 256),
+    LACKED_BLOCK(34, "TQ1_0", 54, 256),  LACKED_BLOCK(35, "TQ2_0", 66, 256),
+    LACKED_BLOCK(41, "Q1_0", 18, 128),
 };
+
+/* ggml's latest, of which ffk knows only the names. */
+static const ffk_dtype only_named_in_gguf[] = {LACKED_BLOCK(42, "Q2_0", 0, 1),
+                                               LACKED_BLOCK(43, "F8_E4M3", 0, 1)};
 
 /* False if the format has no such type. GGUF's names are ffk's in capitals. */
 static bool describe(bool gguf, ffk_type type, ffk_dtype *dtype) {
@@ -68,6 +70,9 @@ ffk_dtype ffk_dtype_of_gguf_id(uint32_t id) {
     for (size_t i = 0; i < sizeof lacked_in_gguf / sizeof *lacked_in_gguf; i++)
         if (lacked_in_gguf[i].gguf_id == (int64_t)id)
             return lacked_in_gguf[i];
+    for (size_t i = 0; i < sizeof only_named_in_gguf / sizeof *only_named_in_gguf; i++)
+        if (only_named_in_gguf[i].gguf_id == (int64_t)id)
+            return only_named_in_gguf[i];
     (void)snprintf(dtype.name, sizeof dtype.name, "type %" PRIu32, id);
     return dtype;
 }

@@ -2,6 +2,7 @@
 #include "checkpoint/load/selection.h"
 #include "checkpoint/model/strays.h"
 #include "checkpoint/weights/bind.h"
+#include "checkpoint/weights/planes.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -100,6 +101,19 @@ static ffk_status bind_quantization(const ffk_checkpoint *checkpoint, const ffk_
 
 /* ---- Descriptors ----------------------------------------------------------------------------- */
 
+static ffk_status bind_weight(ffk_stored_weight *weights, int64_t experts, bound_layer *layer,
+                              ffk_bound_weight *bound) {
+    const char *order = weights->layout == FFK_LAYOUT_SPLIT_BLOCKS
+                            ? "in another nibble order than ggml's"
+                        : ffk_planes_are_transposed(weights) ? "transposed"
+                                                             : NULL;
+    if (layer->copies.lasting && order)
+        return FFK_REFUSE_TENSOR(FFK_ERROR_UNSUPPORTED, weights->tensor,
+                                 "is stored %s, so options.storage must be FFK_STORAGE_COPY",
+                                 order);
+    return ffk_weight_bind(weights, experts, &layer->copies, bound);
+}
+
 /* With experts, the result is only a source of fields for a moe's descriptor. */
 static ffk_status bind_ffn(const ffk_selection *selection, const ffk_selected_ffns *ffns,
                            int64_t experts, bound_layer *layer, bound_ffn *bound) {
@@ -115,9 +129,9 @@ static ffk_status bind_ffn(const ffk_selection *selection, const ffk_selected_ff
     if (options->quantize_activations)
         FFK_PASS(bind_quantization(checkpoint, ffns, bound));
     if (ffns->gate)
-        FFK_PASS(ffk_weight_bind(ffns->gate, experts, &layer->copies, &bound->gate));
-    FFK_PASS(ffk_weight_bind(ffns->up, experts, &layer->copies, &bound->up));
-    return ffk_weight_bind(ffns->down, experts, &layer->copies, &bound->down);
+        FFK_PASS(bind_weight(ffns->gate, experts, layer, &bound->gate));
+    FFK_PASS(bind_weight(ffns->up, experts, layer, &bound->up));
+    return bind_weight(ffns->down, experts, layer, &bound->down);
 }
 
 static ffk_status bind_router(const ffk_selection *selection, bound_layer *bound) {
@@ -125,7 +139,8 @@ static ffk_status bind_router(const ffk_selection *selection, bound_layer *bound
     bound->routing = routing->rule;
     bound->moe.routing = &bound->routing;
     bound->moe.router = &bound->router.weights;
-    FFK_PASS(ffk_weight_bind(&routing->router, 0, &bound->copies, &bound->router));
+    ffk_stored_weight router = routing->router;
+    FFK_PASS(bind_weight(&router, 0, bound, &bound->router));
     if (!routing->bias)
         return FFK_OK;
     bound->routing.bias = &bound->routing_bias;
@@ -134,13 +149,13 @@ static ffk_status bind_router(const ffk_selection *selection, bound_layer *bound
 }
 
 static ffk_status bind_shared(const ffk_selection *selection, bound_layer *bound) {
-    const ffk_stored_weight *gate = &selection->routing.shared_gate;
+    ffk_stored_weight gate = selection->routing.shared_gate;
     bound->moe.shared = &bound->shared.desc;
     FFK_PASS(bind_ffn(selection, &selection->shared, 0, bound, &bound->shared));
-    if (!gate->tensor)
+    if (!gate.tensor)
         return FFK_OK;
     bound->moe.shared_gate = &bound->shared_gate.weights;
-    return ffk_weight_bind(gate, 0, &bound->copies, &bound->shared_gate);
+    return bind_weight(&gate, 0, bound, &bound->shared_gate);
 }
 
 static ffk_status bind_moe(const ffk_selection *selection, bound_layer *bound) {
@@ -168,10 +183,12 @@ static ffk_status bind_layer(const ffk_selection *selection, bound_layer *bound)
     return bind_ffn(selection, &selection->main, 0, bound, &bound->main);
 }
 
-static ffk_status create_descriptor(const ffk_selection *selection, const ffk_layer_desc **desc) {
+static ffk_status create_descriptor(const ffk_selection *selection, bool dry,
+                                    const ffk_layer_desc **desc) {
     bound_layer *bound = calloc(1, sizeof *bound);
     if (!bound)
         return FFK_REFUSE_MEMORY("a descriptor");
+    bound->copies.dry = dry;
     const ffk_status status = bind_layer(selection, bound);
     if (status == FFK_OK)
         *desc = &bound->desc;
@@ -180,17 +197,22 @@ static ffk_status create_descriptor(const ffk_selection *selection, const ffk_la
     return status;
 }
 
+static ffk_status describe(const ffk_checkpoint *checkpoint, int64_t layer,
+                           const ffk_load_options *options, bool dry, const ffk_layer_desc **desc) {
+    ffk_selection selection;
+    ffk_status status = ffk_select(checkpoint, layer, options, false, &selection);
+    if (status == FFK_OK)
+        status = create_descriptor(&selection, dry, desc);
+    ffk_selection_free(&selection);
+    return status;
+}
+
 ffk_status ffk_checkpoint_get_layer_desc(const ffk_checkpoint *checkpoint, int64_t layer,
                                          const ffk_load_options *options,
                                          const ffk_layer_desc **desc) {
     FFK_NEED(desc);
     *desc = NULL;
-    ffk_selection selection;
-    ffk_status status = ffk_select(checkpoint, layer, options, false, &selection);
-    if (status == FFK_OK)
-        status = create_descriptor(&selection, desc);
-    ffk_selection_free(&selection);
-    return status;
+    return describe(checkpoint, layer, options, false, desc);
 }
 
 void ffk_checkpoint_release_layer_desc(const ffk_layer_desc *desc) {
@@ -209,6 +231,22 @@ ffk_status ffk_checkpoint_load_layer(const ffk_checkpoint *checkpoint, ffk_strea
     FFK_PASS(ffk_checkpoint_get_layer_desc(checkpoint, layer, options, &desc));
     const ffk_status status =
         desc->moe ? ffk_moe_create(stream, desc->moe, op) : ffk_ffn_create(stream, desc->ffn, op);
+    ffk_checkpoint_release_layer_desc(desc);
+    return status;
+}
+
+ffk_status ffk_checkpoint_query_layer(const ffk_checkpoint *checkpoint, const ffk_context *context,
+                                      int64_t layer, const ffk_load_options *options,
+                                      ffk_support *support) {
+    FFK_NEED(support);
+    *support = FFK_SUPPORT_NONE;
+    FFK_NEED(context);
+    const ffk_layer_desc *desc = NULL;
+    ffk_status status = describe(checkpoint, layer, options, true, &desc);
+    if (status != FFK_OK)
+        return status == FFK_ERROR_UNSUPPORTED ? FFK_OK : status;
+    status = desc->moe ? ffk_moe_query(context, desc->moe, support)
+                       : ffk_ffn_query(context, desc->ffn, support);
     ffk_checkpoint_release_layer_desc(desc);
     return status;
 }

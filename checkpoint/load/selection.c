@@ -3,6 +3,8 @@
 #include "checkpoint/load/shard.h"
 #include "checkpoint/model/obstacles.h"
 #include "checkpoint/model/strays.h"
+#include "checkpoint/weights/companions.h"
+#include "checkpoint/weights/planes.h"
 
 #include <stdlib.h>
 
@@ -69,15 +71,24 @@ static ffk_type type_of(const ffk_stored_tensor *tensor) {
     return tensor ? tensor->dtype.type : FFK_TYPE_NONE;
 }
 
+static ffk_type scale_type_of(const ffk_stored_weight *weight) {
+    return weight->scale ? ffk_weight_scale_type(weight) : FFK_TYPE_NONE;
+}
+
 static ffk_status check_alike(const ffk_stored_weight *weight, const ffk_stored_weight *first) {
     const char *rule = NULL;
-    if (weight->type != first->type || weight->stored_rows != first->stored_rows ||
-        weight->stored_cols != first->stored_cols || weight->first_row != first->first_row)
+    if (weight->type != first->type || type_of(weight->tensor) != type_of(first->tensor) ||
+        weight->stored_rows != first->stored_rows || weight->stored_cols != first->stored_cols ||
+        weight->first_row != first->first_row)
         rule = "experts that are loaded together need one type and shape";
-    else if (type_of(weight->scale) != type_of(first->scale) ||
+    else if (scale_type_of(weight) != scale_type_of(first) ||
              weight->scheme.block_rows != first->scheme.block_rows ||
              weight->scheme.block_cols != first->scheme.block_cols)
         rule = "experts that are loaded together need scales of one type and block size";
+    else if (!weight->zeros != !first->zeros || !weight->index != !first->index ||
+             weight->scheme.global != first->scheme.global)
+        rule = "experts that are loaded together all need zero points, a group index or a global "
+               "scale if one has them";
     else if (type_of(weight->bias) != type_of(first->bias))
         rule = "experts that are loaded together need biases of one type, or none";
     return rule ? ffk_refuse_misfit(FFK_ERROR_UNSUPPORTED, weight->tensor, first->tensor, rule)
@@ -114,9 +125,10 @@ static ffk_status select_first(ffk_selection *selection, const ffk_stored_ffn *f
     const ffk_load_options *options = &selection->options;
     ffk_slice *held = &selection->held_intermediate;
     *held = (ffk_slice){.count = first->up.rows};
-    FFK_PASS(ffk_shard_intermediate(&first->down, options->intermediate, held));
+    FFK_PASS(ffk_shard_intermediate(first, options->intermediate, held));
     if (!selection->is_moe)
-        FFK_PASS(ffk_shard_intermediate(&first->down, options->experts, held));
+        FFK_PASS(ffk_shard_intermediate(first, options->experts, held));
+    selection->slice_multiple = ffk_shard_multiple(first);
     FFK_PASS(start_list(first, count, &selection->main));
     put(&selection->main, 0, *first, *held);
     return FFK_OK;
@@ -160,9 +172,8 @@ static ffk_status select_shared(ffk_selection *selection, ffk_stored_ffn *found)
         return ffk_refuse_misfit(FFK_ERROR_CORRUPT, ffn.up.tensor, routed->up->tensor,
                                  "shared and routed experts need the same inputs and outputs");
     selection->shared.width = ffn.up.rows;
-    const ffk_slice held =
-        ffk_shard_shared(&ffn.down, selection->held_experts, selection->layer.experts,
-                         selection->held_intermediate, routed->width);
+    const ffk_slice held = ffk_shard_shared(&ffn, selection->held_experts, selection->layer.experts,
+                                            selection->held_intermediate, routed->width);
     if (held.count == 0)
         return FFK_OK;
     FFK_PASS(start_list(&ffn, 1, &selection->shared));
@@ -253,7 +264,7 @@ static ffk_status describe(const ffk_selection *selection, ffk_layer_info *info)
         .shared_intermediate = selection->shared.width,
         .held_experts = selection->held_experts,
         .held_intermediate = selection->held_intermediate,
-        .slice_multiple = ffk_type_describe(down->type)->block_values,
+        .slice_multiple = selection->slice_multiple,
         .weight_bytes = bytes_of(selection),
         .gate_type = gate ? gate->type : FFK_TYPE_NONE,
         .up_type = up->type,

@@ -17,6 +17,7 @@ typedef struct ffk_selection {
     bool is_moe, has_router;
     int32_t top_k;
     ffk_slice held_experts, held_intermediate;
+    int64_t slice_multiple;
     ffk_selected_ffns main, shared; /* `shared` is that of a moe. */
     ffk_stored_routing routing;
 } ffk_selection;

@@ -1,8 +1,6 @@
 #include "checkpoint/load/shard.h"
 
-enum {
-    FAST_MULTIPLE = 16 /* Rows of that many values suit 16-byte loads in every type. */
-};
+#include "checkpoint/weights/planes.h"
 
 ffk_status ffk_slice_check(ffk_slice slice, const char *name) {
     const bool by_rank = slice.rank != 0 || slice.ranks != 0;
@@ -60,20 +58,31 @@ ffk_status ffk_shard_experts(const ffk_stored_layer *layer, ffk_slice slice, ffk
     return FFK_OK;
 }
 
-static int64_t block_values(const ffk_stored_weight *down) {
-    return ffk_type_describe(down->type)->block_values;
+/* All are powers of two, so the largest serves. */
+int64_t ffk_shard_multiple(const ffk_stored_ffn *ffn) {
+    const int64_t down = ffk_weight_col_multiple(&ffn->down),
+                  up = ffk_weight_row_multiple(&ffn->up);
+    const int64_t gate = ffn->gated ? ffk_weight_row_multiple(&ffn->gate) : 1;
+    const int64_t sides = gate > up ? gate : up;
+    return down > sides ? down : sides;
+}
+
+/* Rows of that many values suit 16-byte loads. */
+static int64_t fast_unit(const ffk_stored_ffn *ffn) {
+    const ffk_type_info *type = ffk_type_describe(ffn->down.type);
+    return type->is_block ? type->block_values : 16 * type->block_values;
 }
 
 /* Cuts between blocks of scales keep the fast kernels, and round activations as the whole does. */
-static int64_t best_unit(const ffk_stored_weight *down) {
-    if (block_values(down) > 1)
-        return block_values(down);
-    return down->scheme.block_cols > FAST_MULTIPLE ? down->scheme.block_cols : FAST_MULTIPLE;
+static int64_t best_unit(const ffk_stored_ffn *ffn) {
+    const int64_t group = ffn->down.scheme.block_cols;
+    return group > fast_unit(ffn) && group % ffk_shard_multiple(ffn) == 0 ? group : fast_unit(ffn);
 }
 
-static ffk_status split_evenly(const ffk_stored_weight *down, ffk_slice slice, ffk_slice *held) {
-    const int64_t least = block_values(down);
-    const int64_t units[] = {best_unit(down), least > 1 ? least : FAST_MULTIPLE, least};
+static ffk_status split_evenly(const ffk_stored_ffn *ffn, ffk_slice slice, ffk_slice *held) {
+    const ffk_stored_weight *down = &ffn->down;
+    const int64_t least = ffk_shard_multiple(ffn);
+    const int64_t units[] = {best_unit(ffn), fast_unit(ffn), least};
     for (size_t i = 0; i < sizeof units / sizeof *units; i++) {
         if (units_in(held->count, units[i]) >= slice.ranks) {
             *held = fraction_of(*held, units[i], slice.rank, slice.rank + 1, slice.ranks);
@@ -87,15 +96,16 @@ static ffk_status split_evenly(const ffk_stored_weight *down, ffk_slice slice, f
                              held->count / least, slice.ranks);
 }
 
-static ffk_status check_range(const ffk_stored_weight *down, ffk_slice slice) {
+static ffk_status check_range(const ffk_stored_ffn *ffn, ffk_slice slice) {
+    const ffk_stored_weight *down = &ffn->down;
     if (slice.count > down->cols - slice.first)
         return FFK_REFUSE_TENSOR(FFK_ERROR_INVALID, down->tensor,
                                  "has %" PRId64 " inputs, but options.intermediate takes %" PRId64
                                  " from %" PRId64 " on",
                                  down->cols, slice.count, slice.first);
-    const int64_t block = block_values(down), end = slice.first + slice.count;
+    const int64_t block = ffk_shard_multiple(ffn), end = slice.first + slice.count;
     const int64_t low = slice.first / block * block, high = units_in(end, block) * block;
-    if (low != slice.first || high != end)
+    if (low != slice.first || (high != end && end != down->cols))
         return FFK_REFUSE_TENSOR(FFK_ERROR_UNSUPPORTED, down->tensor,
                                  "is %s, and %" PRId64 " inputs from %" PRId64 " on would cut a "
                                  "block; options.intermediate needs multiples of %" PRId64
@@ -105,21 +115,21 @@ static ffk_status check_range(const ffk_stored_weight *down, ffk_slice slice) {
     return FFK_OK;
 }
 
-ffk_status ffk_shard_intermediate(const ffk_stored_weight *down, ffk_slice slice, ffk_slice *held) {
+ffk_status ffk_shard_intermediate(const ffk_stored_ffn *ffn, ffk_slice slice, ffk_slice *held) {
     if (slice.ranks > 0)
-        return split_evenly(down, slice, held);
+        return split_evenly(ffn, slice, held);
     if (slice.count == 0)
         return FFK_OK;
-    FFK_PASS(check_range(down, slice));
+    FFK_PASS(check_range(ffn, slice));
     *held = slice;
     return FFK_OK;
 }
 
-ffk_slice ffk_shard_shared(const ffk_stored_weight *shared_down, ffk_slice held_experts,
-                           int64_t experts, ffk_slice held_intermediate, int64_t width) {
-    const int64_t unit = best_unit(shared_down);
+ffk_slice ffk_shard_shared(const ffk_stored_ffn *shared, ffk_slice held_experts, int64_t experts,
+                           ffk_slice held_intermediate, int64_t width) {
+    const int64_t unit = best_unit(shared);
     const ffk_slice part =
-        fraction_of((ffk_slice){.count = shared_down->cols}, unit, held_experts.first,
+        fraction_of((ffk_slice){.count = shared->down.cols}, unit, held_experts.first,
                     held_experts.first + held_experts.count, experts);
     return fraction_of(part, unit, held_intermediate.first,
                        held_intermediate.first + held_intermediate.count, width);

@@ -1,6 +1,7 @@
 #include "checkpoint/model/config.h"
 
 #include "checkpoint/bounds.h"
+#include "checkpoint/files/file.h"
 
 #include <float.h>
 #include <stdlib.h>
@@ -45,6 +46,34 @@ static void find_family(ffk_model_config *config) {
         config->moe = config->gguf ? config->family->gguf.moe : config->family->moe;
 }
 
+/* ModelOpt's older settings name no method, and may lie one level down. */
+static void find_method(ffk_model_config *config, const char *implied) {
+    const json_t *inner = json_object_get(config->quantization, "quantization");
+    if (ffk_json_member(inner, "quant_algo"))
+        config->quantization = inner;
+    if (ffk_json_member(config->quantization, "quant_algo"))
+        implied = "modelopt";
+    config->method = ffk_json_text(config->quantization, "quant_method", implied);
+}
+
+ffk_status ffk_model_config_look_beside(ffk_model_config *config, const char *folder) {
+    static const struct {
+        const char *name, *method;
+    } files[] = {{"hf_quant_config.json", "modelopt"},
+                 {"quantize_config.json", "gptq"},
+                 {"quant_config.json", "awq"}};
+    for (size_t i = 0; i < FFK_COUNT(files) && !config->method; i++) {
+        char path[PATH_MAX];
+        FFK_PASS(ffk_path_join(folder, files[i].name, path));
+        if (!ffk_path_exists(path))
+            continue;
+        FFK_PASS(ffk_json_parse_file(path, FFK_MAX_CONFIG_BYTES, &config->beside));
+        config->quantization = config->beside;
+        find_method(config, files[i].method);
+    }
+    return FFK_OK;
+}
+
 ffk_status ffk_model_config_parse(const char *name, const char *text, size_t bytes,
                                   ffk_model_config *config) {
     config->name = strdup(name);
@@ -59,6 +88,7 @@ ffk_status ffk_model_config_parse(const char *name, const char *text, size_t byt
     FFK_PASS(find_object(config, root, "compression_config", &config->quantization));
     FFK_PASS(find_object(config, config->model, "quantization_config", &config->quantization));
     FFK_PASS(find_object(config, root, "quantization_config", &config->quantization));
+    find_method(config, NULL);
 
     config->model_type =
         ffk_json_text(config->model, "model_type", ffk_json_text(root, "model_type", NULL));
@@ -92,6 +122,7 @@ ffk_status ffk_model_config_from_gguf(const char *name, json_t *keys, ffk_model_
 void ffk_model_config_free(ffk_model_config *config) {
     json_decref(config->root);
     json_decref(config->stripped);
+    json_decref(config->beside);
     json_decref(config->watched);
     free(config->texts.saved);
     free(config->texts.strict);

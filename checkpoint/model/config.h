@@ -14,6 +14,8 @@ typedef struct ffk_model_config {
     json_t *stripped;           /* Owns `model` for GGUF. */
     const json_t *model;        /* text_config if there is one, and otherwise the root. */
     const json_t *quantization; /* Or NULL. */
+    json_t *beside;             /* Owns `quantization` if that is from a file of its own. */
+    const char *method;         /* Its quant_method, stated or implied; or NULL. */
     const char *model_type;     /* Of the language model, or NULL. */
     const ffk_family *family;   /* NULL if model_type is absent or unknown. */
     const ffk_moe_style *moe;   /* The family's in this format, or NULL. */
@@ -24,6 +26,10 @@ typedef struct ffk_model_config {
 ffk_status ffk_model_config_parse(const char *name, const char *text, size_t bytes,
                                   ffk_model_config *config);
 ffk_status ffk_model_config_from_gguf(const char *name, json_t *keys, ffk_model_config *config);
+
+/* Older tools keep the quantization_config in a file of its own, in the model's folder. */
+ffk_status ffk_model_config_look_beside(ffk_model_config *config, const char *folder);
+
 void ffk_model_config_free(ffk_model_config *config);
 
 /* The first of these keys that is stated and not null, or else the first. The list ends in NULL. */

@@ -118,7 +118,7 @@ static ffk_status check_scope(const ffk_stored_layer *layer, scope wanted) {
 }
 
 static ffk_status check_method(const ffk_model_config *config) {
-    const char *method = ffk_json_text(config->quantization, "quant_method", NULL);
+    const char *method = config->method;
     for (size_t i = 0; i < FFK_COUNT(plain_methods) && method; i++)
         if (strcmp(plain_methods[i], method) == 0)
             return FFK_OK;

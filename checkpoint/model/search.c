@@ -1,6 +1,10 @@
 #include "checkpoint/model/search.h"
 
+#include "checkpoint/schemes/foreign.h"
+#include "checkpoint/weights/planes.h"
 #include "checkpoint/weights/split_blocks.h"
+
+#include <stdio.h>
 
 static const ffk_modules namings[] = {
     FFK_USUAL_MODULES,  {"gate_up_proj", "gate_up_proj", "down_proj"},
@@ -8,9 +12,8 @@ static const ffk_modules namings[] = {
     {NULL, "wi", "wo"},
 };
 
-/* In place of a weight: GPTQ and AWQ, 4-bit and sparse compressed-tensors, and gpt-oss's blocks. */
-static const char *const packed_suffixes[] = {".qweight", ".weight_packed", ".compressed",
-                                              "_blocks"};
+/* In place of a weight. The last is gpt-oss's. */
+static const char *const packed_suffixes[] = {FFK_QWEIGHT, FFK_WEIGHT_PACKED, "_blocks"};
 
 static const ffk_stored_tensor *find(const ffk_search *where, const char *module,
                                      const char *suffix) {
@@ -102,16 +105,31 @@ static ffk_status find_split_blocks(const ffk_search *where, const char *module,
     return ffk_split_blocks_resolve(blocks, scales, where->expert, weight);
 }
 
-static ffk_status find_unpacked(const ffk_search *where, const char *module,
-                                ffk_stored_weight *weight) {
+static ffk_status refuse_missing(const ffk_search *where, const char *module) {
+    ffk_tensor_name name;
+    const ffk_stored_tensor *none = NULL;
+    (void)snprintf(name.text, sizeof name.text, "%.*s%s", FFK_MAX_NAME_BYTES, where->prefix.text,
+                   module);
+    FFK_PASS(ffk_foreign_check(where->checkpoint, name.text, (int)strlen(name.text)));
+    const char *suffix =
+        find(where, module, ".qzeros") ? FFK_QWEIGHT
+        : find(where, module, ".weight_shape") || find(where, module, ".weight_global_scale")
+            ? FFK_WEIGHT_PACKED
+            : where->weight_suffix;
+    return require(where, module, suffix, &none);
+}
+
+static ffk_status find_matrix(const ffk_search *where, const char *module,
+                              ffk_stored_weight *weight) {
     const ffk_checkpoint *checkpoint = where->checkpoint;
-    const ffk_stored_tensor *packed = find_packed(where, module), *tensor = NULL;
-    if (packed)
-        return FFK_REFUSE_TENSOR(
-            FFK_ERROR_UNSUPPORTED, packed,
-            "holds packed weights, which ffk does not read (the quant_method is %s)",
-            ffk_json_text(checkpoint->config.quantization, "quant_method", "not stated"));
-    FFK_PASS(require(where, module, where->weight_suffix, &tensor));
+    const ffk_stored_tensor *tensor = find_any(where, module);
+    if (!tensor)
+        return refuse_missing(where, module);
+    if (tensor == find(where, module, "_blocks"))
+        return FFK_REFUSE_TENSOR(FFK_ERROR_UNSUPPORTED, tensor,
+                                 "holds blocks, which ffk reads only under the model_type gpt_oss "
+                                 "(the quant_method is %s)",
+                                 ffk_or(checkpoint->config.method, "not stated"));
     return ffk_weight_resolve(checkpoint, tensor, where->expert, where->stored != FFK_STORED_PLAIN,
                               weight);
 }
@@ -120,17 +138,23 @@ ffk_status ffk_search_module(const ffk_search *where, const char *module,
                              ffk_stored_weight *weight) {
     const bool split = where->stored == FFK_STORED_INTERLEAVED &&
                        (find(where, module, "_blocks") || find(where, module, "_scales"));
-    FFK_PASS(split ? find_split_blocks(where, module, weight)
-                   : find_unpacked(where, module, weight));
-    return find_bias(where, module, weight);
+    FFK_PASS(split ? find_split_blocks(where, module, weight) : find_matrix(where, module, weight));
+    FFK_PASS(find_bias(where, module, weight));
+    if (where->checkpoint->config.gguf && weight->global && weight->bias)
+        return FFK_REFUSE_TENSOR(
+            FFK_ERROR_UNSUPPORTED, weight->global,
+            "comes with \"%s\", and nothing says whether it multiplies that too",
+            weight->bias->name);
+    return FFK_OK;
 }
 
 static ffk_status split_fused(const ffk_search *where, ffk_stored_ffn *ffn) {
     ffk_stored_weight *up = &ffn->up;
-    if (up->rows % 2 != 0)
+    if (up->rows % (2 * ffk_weight_row_multiple(up)) != 0)
         return FFK_REFUSE_TENSOR(FFK_ERROR_CORRUPT, up->tensor,
-                                 "is %s; to hold gate and up it needs an even number of outputs",
-                                 ffk_tensor_describe(up->tensor).text);
+                                 "is %s; to hold gate and up it needs an even number of %s",
+                                 ffk_tensor_describe(up->tensor).text,
+                                 ffk_weight_row_multiple(up) > 1 ? "words in a row" : "outputs");
     const bool interleaved = where->stored == FFK_STORED_INTERLEAVED;
     up->rows /= 2;
     up->row_step = interleaved ? 2 : 1;

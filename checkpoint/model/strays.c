@@ -14,15 +14,16 @@ typedef struct account {
 
 /* These follow a module's name. Zero points are checked where the weight is resolved, and scales of
  * activations count only where those are rounded. The rest is bookkeeping of other programs. */
-static const char *const harmless[] = {"weight_zero_point", "zero_point",        "input_scale",
-                                       "input_zero_point",  "activation_scale",  "input_scale_ub",
-                                       "output_scale",      "output_zero_point", "weight_shape",
-                                       "_extra_state"};
+static const char *const harmless[] = {"weight_zero_point",  "zero_point",        "input_scale",
+                                       "input_zero_point",   "activation_scale",  "input_scale_ub",
+                                       "output_scale",       "output_zero_point", "weight_shape",
+                                       "input_global_scale", "_extra_state"};
 
 static bool belongs_to(const ffk_stored_weight *weight, const ffk_stored_tensor *tensor) {
     if (!weight || !weight->tensor)
         return false;
-    if (tensor == weight->tensor || tensor == weight->scale || tensor == weight->bias)
+    if (tensor == weight->tensor || tensor == weight->scale || tensor == weight->zeros ||
+        tensor == weight->global || tensor == weight->index || tensor == weight->bias)
         return true;
     const size_t module = (size_t)ffk_tensor_module_bytes(weight->tensor);
     const char *name = tensor->name;

@@ -8,12 +8,14 @@
 typedef struct ffk_bound_weight {
     ffk_weights weights;
     ffk_scales scales;
-    ffk_view bias;
+    ffk_zero_points zero_points;
+    ffk_view global_scale, group_index, bias;
 } ffk_bound_weight;
 
 /* `weights` are those of consecutive experts, which differ only in where they are. With no experts
- * it is one matrix of an operation that has none. */
-ffk_status ffk_weight_bind(const ffk_stored_weight *weights, int64_t experts, ffk_copies *copies,
+ * it is one matrix of an operation that has none. Zero points and indices that say what the
+ * defaults do are dropped, from `weights` too, since kernels are faster without them. */
+ffk_status ffk_weight_bind(ffk_stored_weight *weights, int64_t experts, ffk_copies *copies,
                            ffk_bound_weight *bound);
 
 #endif

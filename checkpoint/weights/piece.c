@@ -10,15 +10,6 @@ typedef struct ffk_copy_node {
     _Alignas(16) char data[];
 } ffk_copy_node;
 
-static ffk_status new_node(const ffk_stored_tensor *owner, int64_t bytes, ffk_copy_node **node) {
-    *node = malloc(sizeof **node + (size_t)bytes);
-    if (!*node)
-        return FFK_REFUSE_TENSOR(FFK_ERROR_OUT_OF_MEMORY, owner,
-                                 "needs %" PRId64 " bytes of host memory, and there are none",
-                                 bytes);
-    return FFK_OK;
-}
-
 static void free_nodes(ffk_copy_node *node) {
     while (node) {
         ffk_copy_node *next = node->next;
@@ -29,8 +20,11 @@ static void free_nodes(ffk_copy_node *node) {
 
 ffk_status ffk_copies_allocate(ffk_copies *copies, const ffk_stored_tensor *owner, int64_t bytes,
                                void **memory) {
-    ffk_copy_node *node = NULL;
-    FFK_PASS(new_node(owner, bytes, &node));
+    ffk_copy_node *node = malloc(sizeof *node + (size_t)bytes);
+    if (!node)
+        return FFK_REFUSE_TENSOR(FFK_ERROR_OUT_OF_MEMORY, owner,
+                                 "needs %" PRId64 " bytes of host memory, and there are none",
+                                 bytes);
     node->next = copies->nodes;
     copies->nodes = node;
     *memory = node->data;
@@ -50,8 +44,8 @@ static const char *address_of(const ffk_stored_tensor *entry, int64_t value) {
 }
 
 bool ffk_piece_is_usable(const ffk_stored_tensor *entry, ffk_piece piece) {
-    const uintptr_t alignment = (uintptr_t)ffk_type_describe(entry->dtype.type)->alignment;
-    return piece.step == 1 && (uintptr_t)entry->data % alignment == 0;
+    const ffk_type_info *type = ffk_type_describe(entry->dtype.type);
+    return piece.step == 1 && (!type || (uintptr_t)entry->data % (uintptr_t)type->alignment == 0);
 }
 
 /* Inlined with a constant size, each copy is one move. */
@@ -82,40 +76,47 @@ static const ffk_copy_node *find_copy(const ffk_copy_node *node, ffk_piece piece
     return node;
 }
 
+static _Atomic(ffk_copy_node *) *list_of(const ffk_stored_tensor *entry) {
+    return &((ffk_stored_tensor *)entry)->copies;
+}
+
 /* Threads may race to make the copy. The first to finish wins, and the others drop theirs. */
-static ffk_status keep_copy(const ffk_stored_tensor *entry, ffk_piece piece, int64_t bytes,
-                            const void **data) {
-    _Atomic(ffk_copy_node *) *list = &((ffk_stored_tensor *)entry)->copies;
-    ffk_copy_node *head = atomic_load(list), *node = NULL;
-    const ffk_copy_node *kept = find_copy(head, piece);
-    if (!kept) {
-        FFK_PASS(new_node(entry, bytes, &node));
-        node->piece = piece;
-        ffk_piece_gather(entry, piece, node->data);
-    }
+void ffk_copies_keep(ffk_copies *copies, const ffk_stored_tensor *owner, ffk_piece key,
+                     const void **data) {
+    ffk_copy_node *node = copies->nodes;
+    *data = node->data;
+    if (!copies->lasting)
+        return;
+    copies->nodes = node->next;
+    node->piece = key;
+    ffk_copy_node *head = atomic_load(list_of(owner));
+    const ffk_copy_node *kept = find_copy(head, key);
     while (!kept) {
         node->next = head;
-        kept = atomic_compare_exchange_strong(list, &head, node) ? node : find_copy(head, piece);
+        kept = atomic_compare_exchange_strong(list_of(owner), &head, node) ? node
+                                                                           : find_copy(head, key);
     }
     *data = kept->data;
     if (kept != node)
         free(node);
-    return FFK_OK;
 }
 
 ffk_status ffk_piece_dense(const ffk_stored_tensor *entry, ffk_piece piece, ffk_copies *copies,
                            const void **data) {
-    const int64_t bytes = ffk_dtype_bytes(&entry->dtype, piece.rows * piece.cols);
     if (ffk_piece_is_usable(entry, piece) && piece.row_stride == piece.cols) {
         *data = address_of(entry, piece.first);
         return FFK_OK;
     }
-    if (copies->lasting)
-        return keep_copy(entry, piece, bytes, data);
+    const ffk_copy_node *kept = find_copy(atomic_load(list_of(entry)), piece);
+    if (kept || copies->dry) {
+        *data = kept ? kept->data : NULL;
+        return FFK_OK;
+    }
     void *copy = NULL;
-    FFK_PASS(ffk_copies_allocate(copies, entry, bytes, &copy));
+    FFK_PASS(ffk_copies_allocate(copies, entry,
+                                 ffk_dtype_bytes(&entry->dtype, piece.rows * piece.cols), &copy));
     ffk_piece_gather(entry, piece, copy);
-    *data = copy;
+    ffk_copies_keep(copies, entry, piece, data);
     return FFK_OK;
 }
 

@@ -19,6 +19,7 @@ static inline ffk_piece ffk_piece_of_row(int64_t cols) {
 typedef struct ffk_copies {
     struct ffk_copy_node *nodes;
     bool lasting; /* Pieces must outlive the descriptor, so the checkpoint keeps their copies. */
+    bool dry;     /* The descriptor is only for a query, so it gets no data. */
 } ffk_copies;
 
 /* Uninitialised, and aligned to 16 bytes. `owner` is for the message. */
@@ -26,7 +27,13 @@ ffk_status ffk_copies_allocate(ffk_copies *copies, const ffk_stored_tensor *owne
                                void **memory);
 void ffk_copies_free(ffk_copies *copies);
 
-/* Whether the piece, of a tensor of one of ffk's types, can be used where it is. */
+/* If pieces must last, hands the latest allocation to the checkpoint. `data` then receives that, or
+ * an earlier one for the same owner and key, which must have the same contents. A key with a step
+ * of 0 is no piece's. */
+void ffk_copies_keep(ffk_copies *copies, const ffk_stored_tensor *owner, ffk_piece key,
+                     const void **data);
+
+/* Whether the piece, of a tensor of bytes or of one of ffk's types, can be used where it is. */
 bool ffk_piece_is_usable(const ffk_stored_tensor *entry, ffk_piece piece);
 
 /* Writes the piece without gaps. */

@@ -1,6 +1,7 @@
 #include "checkpoint/weights/split_blocks.h"
 
 #include "checkpoint/bounds.h"
+#include "checkpoint/weights/planes.h"
 
 enum {
     MXFP4_VALUES = 32,

@@ -2,8 +2,8 @@
 #ifndef FFK_CHECKPOINT_WEIGHTS_WEIGHT_H
 #define FFK_CHECKPOINT_WEIGHTS_WEIGHT_H
 
+#include "checkpoint/schemes/scheme.h"
 #include "checkpoint/weights/piece.h"
-#include "checkpoint/weights/scheme.h"
 
 typedef enum ffk_tensor_layout {
     FFK_LAYOUT_PLAIN,
@@ -14,7 +14,7 @@ typedef enum ffk_tensor_layout {
 /* Some rows and columns of a stored matrix. */
 typedef struct ffk_stored_weight {
     const ffk_stored_tensor *tensor;
-    const ffk_stored_tensor *scale, *bias; /* Or NULL. */
+    const ffk_stored_tensor *scale, *zeros, *global, *index, *bias; /* Or NULL. */
     ffk_type type;
     ffk_tensor_layout layout;
     ffk_scheme scheme;
@@ -33,7 +33,8 @@ enum {
 ffk_stored_weight ffk_weight_of_matrix(const ffk_stored_tensor *tensor, int64_t expert,
                                        int64_t rows, int64_t cols);
 
-/* Takes all of `tensor`, or of one expert's matrix in it. Only zero points are read. */
+/* Takes all of `tensor`, or of one expert's matrix in it. It reads only a stated shape, and zero
+ * points that must be 0. */
 ffk_status ffk_weight_resolve(const ffk_checkpoint *checkpoint, const ffk_stored_tensor *tensor,
                               int64_t expert, bool transposed, ffk_stored_weight *weight);
 
@@ -43,13 +44,13 @@ ffk_status ffk_weight_check_rank(const ffk_stored_tensor *tensor, int32_t rank, 
 /* How llama.cpp rounds the input of a matrix in blocks. */
 ffk_input_scheme ffk_weight_block_input(void);
 
-bool ffk_weight_has_grid(const ffk_stored_weight *weight);
+/* The tensor of that name in the same module, or NULL. */
+const ffk_stored_tensor *ffk_weight_sibling(const ffk_checkpoint *checkpoint,
+                                            const ffk_stored_tensor *tensor, const char *name);
 
-/* The blocks of its grid of scales that the weight touches. */
-ffk_piece ffk_weight_grid(const ffk_stored_weight *weight);
-
-/* Of the rows and columns, and of the scales that they touch. */
-int64_t ffk_weight_bytes(const ffk_stored_weight *weight);
+/* Early compressed-tensors releases saved zero points of 0 for symmetric schemes. NULL is all
+ * zeros. */
+bool ffk_tensor_is_nonzero(const ffk_stored_tensor *entry);
 
 /* How the scheme rounds the weight's input; a type of FFK_TYPE_NONE if it does not. */
 ffk_status ffk_weight_input(const ffk_checkpoint *checkpoint, const ffk_stored_weight *weight,

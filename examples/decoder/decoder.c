@@ -174,6 +174,8 @@ static ffk_status find_embedding(decoder *self) {
     REQUIRE(table->cols == self->model.hidden, FFK_ERROR_CORRUPT,
             "%s has %" PRId64 " columns; the model's settings make it %d", full.text, table->cols,
             self->model.hidden);
+    REQUIRE(!table->global_scale, FFK_ERROR_UNSUPPORTED,
+            "%s has a global scale, which this example does not apply", full.text);
     return FFK_OK;
 }
 

@@ -50,7 +50,7 @@ typedef struct ffk_checkpoint_info {
     const char *format;       /* "safetensors" or "gguf". */
     const char *architecture; /* model_type or general.architecture, known or not; or NULL. */
     const char *config;       /* The config.json as strict JSON, or NULL if there is none. */
-    const char *quantization; /* The config's quant_method, or NULL. */
+    const char *quantization; /* The quant_method, stated or implied; or NULL. */
     /* One more than the last layer that has an FFN; a part of a model may lack earlier ones. T5's
      * decoder layers are numbered after its encoder layers. */
     int64_t layers;
@@ -91,7 +91,7 @@ typedef struct ffk_tensor {
     int32_t rank;         /* 0 for a scalar. */
     const int64_t *shape; /* `rank` sizes, outermost first: the reverse of GGUF's order. */
     const void *data;     /* In the file itself, so at any alignment. */
-    int64_t bytes;    /* 0 for a GGUF type that is newer than ffk; its dtype is like "type 57". */
+    int64_t bytes;    /* 0 for a GGUF type that is newer than ffk; its dtype may be "type 57". */
     const char *file; /* The path of the file that holds it; "memory" if there is none. */
 } ffk_tensor;
 
@@ -108,7 +108,9 @@ FFK_API ffk_status ffk_checkpoint_get_view(const ffk_checkpoint *checkpoint, con
                                            ffk_view *view);
 
 /* A tensor of two dimensions, aligned in the same way and without a bias. If its type needs scales,
- * the call also fills `scales` and points the weights to them; otherwise `scales` may be NULL. */
+ * the call also fills `scales` and points the weights to them; otherwise `scales` may be NULL.
+ * Whatever else they point to is the checkpoint's. A name that ends in ".weight" also finds the
+ * module's "qweight" or "weight_packed". */
 FFK_API ffk_status ffk_checkpoint_get_weights(const ffk_checkpoint *checkpoint, const char *name,
                                               ffk_weights *weights, ffk_scales *scales);
 
@@ -151,7 +153,7 @@ typedef struct ffk_load_options {
      * residual to one of them. Each has the whole router and norm and its own part of the shared
      * expert, and down's bias goes to the slice that starts at 0. A dense layer divides its
      * intermediate among `experts.ranks`, so one set of options serves a whole model. A slice may
-     * cut blocks of scales, but not ggml's blocks. */
+     * cut blocks of scales, but not ggml's blocks or a word of packed codes. */
     ffk_slice experts, intermediate;
     ffk_activation activation; /* Default: the checkpoint's. */
     int32_t top_k;             /* Of a moe. Default: the checkpoint's. */
@@ -161,7 +163,8 @@ typedef struct ffk_load_options {
      * this, quantised weights meet activations of a float type. */
     bool quantize_activations;
     /* These three are as in ffk_op_options. Only a CPU can borrow from a checkpoint, which must
-     * then outlive the operation. gpt-oss's safetensors must be rearranged, and so copied. */
+     * then outlive the operation. GPTQ, AWQ and gpt-oss's safetensors must be rearranged, and so
+     * copied. */
     bool batch_invariant;
     ffk_storage storage;
     ffk_type copy_type;
@@ -171,6 +174,14 @@ typedef struct ffk_load_options {
 FFK_API ffk_status ffk_checkpoint_load_layer(const ffk_checkpoint *checkpoint, ffk_stream *stream,
                                              int64_t layer, const ffk_load_options *options,
                                              ffk_op **op);
+
+/* How well that operation would run, as ffk_ffn_query() has it. A layer that loading would refuse
+ * as unsupported gets FFK_SUPPORT_NONE. It reads no weights, and only the first expert's zero
+ * points and group indices. Since version 1.1. */
+FFK_API ffk_status ffk_checkpoint_query_layer(const ffk_checkpoint *checkpoint,
+                                              const ffk_context *context, int64_t layer,
+                                              const ffk_load_options *options,
+                                              ffk_support *support);
 
 /* What loading would pass to ffk_ffn_create() or ffk_moe_create(). The other is NULL. */
 typedef struct ffk_layer_desc {
@@ -200,7 +211,7 @@ typedef struct ffk_layer_info {
     /* What the options take, by `first` and `count`: no experts of a dense or a shared FFN. */
     ffk_slice held_experts, held_intermediate;
     int64_t slice_multiple; /* Both edges of an intermediate slice must be multiples of this. */
-    int64_t weight_bytes;   /* Of all matrices and scales that the options take. */
+    int64_t weight_bytes;   /* Of all that the options take, but for biases and norm. */
     ffk_type gate_type, up_type, down_type; /* FFK_TYPE_NONE where there is no gate. */
     /* The tensors of the first FFN that is taken, or NULL where there is none. One tensor may hold
      * both gate and up, and may hold them for every expert. */

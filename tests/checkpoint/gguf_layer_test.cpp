@@ -84,8 +84,8 @@ TEST(GgufLayer, FindsOneExpertWithItsBiases) {
 }
 
 TEST(GgufLayer, QuickCutsFusedExpertsOfEveryBlockTypeAtAnyAddress) {
-    for (const std::string dtype :
-         {"Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q4_K", "Q5_K", "Q6_K", "MXFP4"})
+    for (const std::string dtype : {"Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q4_K", "Q5_K", "Q6_K",
+                                    "MXFP4", "Q2_K", "Q3_K", "IQ4_NL", "IQ4_XS", "NVFP4"})
         for (const size_t shift : {0, 1}) {
             Gguf gguf("qwen3moe");
             const Tensor both = blocks("blk.0.ffn_gate_up_exps.weight", dtype, {2, 512, 256});
@@ -113,7 +113,7 @@ TEST(GgufLayer, QuickCutsFusedExpertsOfEveryBlockTypeAtAnyAddress) {
 }
 
 TEST(GgufLayer, RefusesATypeOnlyWhenItsTensorIsNeeded) {
-    for (const std::string dtype : {"Q2_K", "I8", "type 999"}) {
+    for (const std::string dtype : {"IQ2_XS", "Q2_0", "I8", "type 999"}) {
         Gguf gguf;
         const ExpectedFfn expected = add_ffn(gguf.model, gguf_names);
         add_ffn(gguf.model, {"blk.1.ffn_", "gate", "up", "down"});

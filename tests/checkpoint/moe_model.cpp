@@ -1,5 +1,6 @@
 #include "tests/checkpoint/moe_model.h"
 
+#include "tests/checkpoint/grouped_model.h"
 #include "tests/support/routed_reference.h"
 #include "tests/support/text.h"
 
@@ -81,6 +82,17 @@ void make_deepseek(MoeModel &layer) {
     layer.router = linear(add(layer, tensor(mlp + "gate.weight", BF16, {moe_experts, moe_hidden})));
     layer.choice_bias =
         add(layer, tensor(mlp + "gate.e_score_correction_bias", F32, {moe_experts})).values;
+}
+
+void make_grouped(MoeModel &layer, const GroupedFormat &format) {
+    layer.config = format.config(
+        R"("model_type": "hunyuan_v1_moe", "num_experts_per_tok": 2, "num_experts": 8)");
+    for (int e = 0; e < moe_experts; e++)
+        layer.experts.push_back(
+            format.add_ffn(layer.gguf.model, mlp + text("experts.%d.", e), moe_hidden, 96));
+    layer.shared = format.add_ffn(layer.gguf.model, mlp + "shared_mlp.", moe_hidden, 128);
+    layer.router =
+        linear(add(layer, tensor(mlp + "gate.wg.weight", BF16, {moe_experts, moe_hidden})));
 }
 
 // Returns a tensor of the values, as [experts, rows, cols].
@@ -189,14 +201,16 @@ void make_gguf(MoeModel &layer, const std::string &architecture) {
 
 } // namespace
 
-const std::vector<std::string> moe_families{"mixtral",        "qwen2_moe",     "qwen3_moe",
-                                            "deepseek_v3",    "gpt_oss",       "gpt_oss_mxfp4",
-                                            "gguf llama",     "gguf qwen2moe", "gguf qwen3moe",
-                                            "gguf deepseek2", "gguf gpt-oss"};
+const std::vector<std::string> moe_families{
+    "mixtral",       "qwen2_moe",  "qwen3_moe",         "deepseek_v3",    "gpt_oss",
+    "gpt_oss_mxfp4", "gguf llama", "gguf qwen2moe",     "gguf qwen3moe",  "gguf deepseek2",
+    "gguf gpt-oss",  "in awq",     "in gptq scattered", "in w4a16 zeros", "in nvfp4"};
 
 MoeModel::MoeModel(const std::string &family) {
     if (family.starts_with("gguf "))
         make_gguf(*this, family.substr(5));
+    else if (family.starts_with("in "))
+        make_grouped(*this, grouped_format(family.substr(3)));
     else if (family.starts_with("gpt_oss"))
         make_gpt_oss(*this, family != "gpt_oss");
     else

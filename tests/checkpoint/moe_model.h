@@ -9,7 +9,7 @@ namespace ffk_test::checkpoint {
 inline constexpr int64_t moe_hidden = 64, moe_experts = 8, moe_top_k = 2, moe_tokens = 5;
 
 struct MoeModel {
-    // One of moe_families.
+    // One of moe_families, or "in " and any grouped format.
     explicit MoeModel(const std::string &family);
 
     std::string file(int shift = 0) const; // GGUF is never shifted.

@@ -29,13 +29,13 @@ TEST_P(CheckpointMoe, EveryFamilyMatchesFloat64AtAnyAlignment) {
     }
 }
 
-TEST(CheckpointMoeParts, ACpuBorrowsAllButGptOss) {
+TEST(CheckpointMoeParts, ACpuBorrowsAllThatNeedsNoRearranging) {
     for (const std::string &family : moe_families) {
         const MoeModel layer(family);
         const ffk_load_options borrow{.storage = FFK_STORAGE_BORROW_CONSTANT};
-        if (family.starts_with("gpt_oss")) {
+        if (family.starts_with("gpt_oss") || family.starts_with("in gptq") || family == "in awq") {
             EXPECT_TRUE(refused(try_layer(layer.open(), 0, borrow), unsupported,
-                                {"gate_up_proj", family == "gpt_oss" ? "transposed" : "nibble"}));
+                                {".gate_", family == "gpt_oss_mxfp4" ? "nibble" : "transposed"}));
             continue;
         }
         for (int shift : {0, 1})
@@ -90,6 +90,8 @@ TEST(CheckpointMoeParts, EveryMissingTensorIsNamed) {
                 break; // Later experts would repeat the first.
             MoeModel layer = whole;
             layer.gguf.model.drop(dropped.name);
+            if (dropped.name.ends_with("weight_shape"))
+                continue; // The codes then fill their words.
             EXPECT_NE(try_layer(layer.open()), FFK_OK) << dropped.name;
             EXPECT_TRUE(contains(ffk_last_error(), dropped.name)) << ffk_last_error();
         }
@@ -156,8 +158,8 @@ TEST(CheckpointMoeParts, QuickJoinsTheBiasesOfSeparateExperts) {
         layer.experts[e].down.bias = bias.values;
     }
     EXPECT_TRUE(tokens_close(run_layer(cpu(), layer.open()), layer.answer()));
-    EXPECT_TRUE(refused(try_layer(layer.open(), 0, {.storage = FFK_STORAGE_BORROW}), unsupported,
-                        {"down_proj.bias", "FFK_STORAGE_COPY"}));
+    EXPECT_TRUE(tokens_close(run_layer(cpu(), layer.open(), {.storage = FFK_STORAGE_BORROW}),
+                             layer.answer()));
 }
 
 TEST(CheckpointMoeParts, ExpertsShareTheLargestStaticScale) {

@@ -3,6 +3,7 @@
 #include "tests/support/text.h"
 
 #include <cmath>
+#include <optional>
 
 namespace ffk_test::checkpoint {
 namespace {
@@ -281,13 +282,75 @@ TEST(CheckpointQuantized, UnsupportedSchemesAreRefusedWithTheTensorsName) {
     EXPECT_TRUE(
         refused(try_layer(Opened(file.model, fp8())), FFK_ERROR_CORRUPT, {"gate_proj", "I8"}));
 
-    for (const char *name :
-         {"gate_proj.qweight", "up_proj.weight_packed", "experts.gate_up_proj_blocks"}) {
-        const Model packed{
-            {tensor(mlp + name, I32, {2, 2, 2}), tensor(mlp + "gate_proj.weight", BF16, {2, 2})}};
-        EXPECT_TRUE(refused(try_layer(Opened(packed, config("gptq", R"("bits": 4)"))),
-                            FFK_ERROR_UNSUPPORTED, {name, "gptq"}));
+    const std::string blocks = mlp + "experts.gate_up_proj_blocks";
+    EXPECT_TRUE(refused(
+        try_layer(Opened(Model{{tensor(blocks, I8, {2, 2, 2})}}, config("mxfp4", R"("bits": 4)"))),
+        FFK_ERROR_UNSUPPORTED, {blocks, "mxfp4"}));
+}
+
+TEST(CheckpointQuantized, Fp8UnderOtherLabels) {
+    const auto quark = [](const char *weight, const char *input) {
+        return config("quark", text(R"("global_quant_config": {"weight": {"dtype": "fp4"}},
+            "layer_quant_config": {"*.mlp.*": {"weight": {"dtype": "fp8_e4m3", %s},
+            "input_tensors": {"dtype": "fp8_e4m3", %s}}})",
+                                    weight, input));
+    };
+    const struct {
+        std::string config;
+        int64_t rows, cols;
+        std::optional<float> static_scale; // 0 for dynamic scales, and none if ffk does not round.
+    } cases[] = {
+        {config("modelopt", R"("quant_algo": "FP8")"), whole, whole, 0.25F},
+        {config("modelopt", R"("quant_algo": "FP8_PER_CHANNEL_PER_TOKEN")"), 1, whole, 0.0F},
+        {config("modelopt", R"("quant_algo": "FP8_PB_WO", "group_size": 64)"), 64, 64},
+        {config("fbgemm_fp8", R"("activation_scale_ub": 1200.0)"), 1, whole},
+        {quark(R"("qscheme": "per_tensor")", R"("qscheme": "per_tensor")"), whole, whole, 0.25F},
+        {quark(R"("qscheme": "per_channel", "ch_axis": 0)",
+               R"("qscheme": "per_channel", "is_dynamic": true)"),
+         1, whole, 0.0F},
+        {quark(R"("qscheme": "per_block", "block_size": [64, 32])",
+               R"("qscheme": "per_group", "group_size": 32, "is_dynamic": true)"),
+         64, 32, 0.0F}};
+    for (const auto &item : cases) {
+        SCOPED_TRACE(item.config);
+        Quantized file(E4M3, "weight_scale", F32, item.rows, item.cols);
+        file.set_input_scales(F32, 0.25, 0.25, 0.25);
+        const Opened opened(file.model, item.config);
+        expect_ffn(opened, file.expected);
+        EXPECT_EQ(opened.describe().quantized_input_type, item.static_scale ? E4M3 : NONE);
+        if (item.static_scale) {
+            EXPECT_EQ(descriptor(opened, 0, rounded)->options->quantize_input->static_scale,
+                      item.static_scale);
+        }
     }
+    Quantized file(E4M3, "weight_scale", F32, 128, 128);
+    for (Tensor &item : file.model.tensors)
+        if (item.name.ends_with("_scale"))
+            item.shape = {item.shape[0], 1, item.shape[1], 1};
+    expect_ffn(Opened(file.model, config("modelopt", R"("quant_algo": "FP8_PB_WO")")),
+               file.expected);
+    EXPECT_TRUE(
+        refused(try_layer(Opened(file.model,
+                                 quark(R"("qscheme": "per_channel", "ch_axis": 1)", R"("a": 0)"))),
+                FFK_ERROR_UNSUPPORTED, {"gate_proj.weight", "ch_axis"}));
+}
+
+TEST(CheckpointQuantized, QuickBytesAreExponentsOnlyBesideFloatCodes) {
+    const auto as_bytes = [](Quantized file) {
+        for (Tensor &item : file.model.tensors)
+            item.dtype = item.dtype == "F8_E8M0" ? "U8" : item.dtype;
+        return file;
+    };
+    const Quantized blocks = as_bytes({E4M3, "weight_scale_inv", UE8M0, 128, 128});
+    expect_ffn(Opened(blocks.model, fp8()), blocks.expected);
+    const Quantized mx = as_bytes({E4M3, "weight_scale", UE8M0, 1, 32});
+    for (const std::string &text : {config("mxfp8", R"("scale_fmt": "ue8m0")"),
+                                    config("modelopt", R"("quant_algo": "MXFP8")"),
+                                    compressed(R"("type": "float", "group_size": 32)")})
+        expect_ffn(Opened(mx.model.file(1), text), mx.expected);
+    EXPECT_TRUE(
+        refused(try_layer(Opened(as_bytes({I8, "weight_scale", UE8M0, 1, whole}).model, "")),
+                FFK_ERROR_UNSUPPORTED, {"gate_proj.weight_scale", "is U8"}));
 }
 
 TEST(CheckpointQuantized, AnyMatrixComesWithItsScales) {

@@ -49,7 +49,7 @@ TEST_F(QuantizeToGguf, OutputRunsLikeTheOriginal) {
 TEST_F(QuantizeToGguf, KeepsTheKeysAndOtherTensorsOfAGguf) {
     Gguf gguf;
     gguf.key("tokenizer.ggml.tokens", array_of(8, 2, counted("first") + counted("second")));
-    gguf.model = ffn("blk.0.ffn_", ".weight").set(blocks("output.weight", "Q2_K", {2, 256}));
+    gguf.model = ffn("blk.0.ffn_", ".weight").set(blocks("output.weight", "IQ2_XS", {2, 256}));
     gguf.model.set(filled("blk.0.ffn_up.weight", F32, {160, 64}, -4));
     folder.write("in.gguf", gguf.file());
     ASSERT_EQ(ffk(quantize("q4_0", "in.gguf")), 0);
@@ -70,13 +70,13 @@ TEST_F(Program, ShowsAndRunsTheLayersAroundAnUnsupportedType) {
     for (const std::string name :
          {"0.ffn_gate", "0.ffn_up", "1.ffn_gate", "1.ffn_up", "1.ffn_down"})
         gguf.model.set(blocks("blk." + name + ".weight", "Q6_K", {256, 256}));
-    gguf.model.set(blocks("blk.0.ffn_down.weight", "Q2_K", {256, 256}));
+    gguf.model.set(blocks("blk.0.ffn_down.weight", "IQ2_XS", {256, 256}));
     folder.write("m.gguf", gguf.file());
     const Outcome shown = ffk({"inspect", "m.gguf"});
     EXPECT_EQ(shown, 0);
-    EXPECT_THAT(shown.out, AllOf(HasSubstr("is Q2_K"), HasSubstr("q6_k")));
+    EXPECT_THAT(shown.out, AllOf(HasSubstr("is IQ2_XS"), HasSubstr("q6_k")));
     EXPECT_EQ(ffk({"run", "m.gguf", "--layer", "1", "--check"}), 0);
-    EXPECT_TRUE(refuses({"run", "m.gguf"}, {"blk.0.ffn_down.weight", "Q2_K"}));
+    EXPECT_TRUE(refuses({"run", "m.gguf"}, {"blk.0.ffn_down.weight", "IQ2_XS"}));
 }
 
 TEST_F(QuantizeToGguf, LeavesRaggedRowsInTheirType) {

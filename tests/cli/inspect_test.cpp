@@ -1,4 +1,5 @@
 // What inspect says of layers that are absent, broken or refused.
+#include "tests/checkpoint/grouped_model.h"
 #include "tests/cli/program.h"
 
 #include <gmock/gmock.h>
@@ -41,6 +42,30 @@ TEST_F(Inspect, EveryCommandNamesAMissingTensor) {
         EXPECT_TRUE(refuses({"quantize", "model", "--to", "fp8", "--output", "out"}, {name}));
         EXPECT_EQ(folder.list(), Words{"model"});
     }
+}
+
+TEST_F(Inspect, SaysOfEachLayerHowItRunsOrWhyNot) {
+    const auto block = [](int layer) { return "model.layers." + std::to_string(layer) + ".mlp."; };
+    const checkpoint::GroupedFormat &gptq = checkpoint::grouped_format("gptq");
+    checkpoint::GroupedFormat scattered = gptq;
+    scattered.scattered = true;
+    Model model;
+    for (const int layer : {0, 1, 2, 3})
+        (layer == 1 ? scattered : gptq).add_ffn(model, block(layer), 128, 256);
+    model.set(tensor(block(2) + "act.scales", F32, {256}));
+    model.set(checkpoint::integers(block(3) + "up_proj.g_idx", std::vector(128, 9)));
+    write_model(model);
+    folder.write("model/config.json", gptq.config());
+    const Outcome shown = ffk({"inspect", "model", "--device", "cpu"});
+    EXPECT_EQ(shown, 2);
+    EXPECT_THAT(shown.out, ContainsRegex("\n0-1 +- +128 +256 +u4 +silu +[0-9.]+ kB +fast\n"
+                                         "2 +refused: [^\n]*act.scales[^\n]*\n"
+                                         "3 [^\n]* refused [^\n]*up_proj.g_idx"));
+    for (const char *layer : {"0", "1"})
+        EXPECT_THAT(ffk({"run", "model", "--layer", layer, "--check"}).out, HasSubstr(": ok"));
+
+    write_model(dense_model(1), "novel");
+    EXPECT_THAT(ffk({"inspect", "model"}).out, ContainsRegex("refused +.*\"novel\" is unknown"));
 }
 
 TEST_F(Inspect, SaysWhyItFindsNoFfn) {

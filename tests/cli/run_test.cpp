@@ -72,9 +72,9 @@ TEST_F(Program, InspectGroupsLikeLayers) {
         add_ffn(model, "model.layers.3.mlp.experts." + expert);
     write_model(model, "qwen3_moe");
     EXPECT_THAT(ffk({"inspect", "model"}).out,
-                ContainsRegex(
-                    "0-2 +- +136 +200 +bf16 +silu +163.2 kB\n"
-                    "3 +2 +136 +200 +bf16 +silu +326.4 kB +routing unknown .*num_experts_per_tok"));
+                ContainsRegex("0-2 +- +136 +200 +bf16 +silu +163.2 kB +(fast|generic)\n"
+                              "3 +2 +136 +200 +bf16 +silu +326.4 kB +refused +routing unknown "
+                              ".*num_experts_per_tok"));
     EXPECT_TRUE(refuses({"run", "model", "--layer", "3"}, {"num_experts_per_tok", "--expert"}));
     EXPECT_EQ(ffk({"run", "model", "--layer", "3", "--expert", "1", "--check"}), 0);
     EXPECT_THAT(ffk({"run", "model", "--expert", "1"}).out, HasSubstr("layer 3, expert 1"));
@@ -132,8 +132,10 @@ TEST_F(RoutedLayer, TheFloorCountsOnlyExpertsThatAreHit) {
 TEST_F(RoutedLayer, InspectAndTuneSeeTheWholeLayer) {
     MoeModel layer("deepseek_v3");
     write(layer);
-    EXPECT_THAT(ffk({"inspect", "model/weights"}).out,
-                ContainsRegex("0 +8 +64 +200 +e4m3 +silu +385.3 kB +W8A8 +top 2, shared 400\n"));
+    EXPECT_THAT(
+        ffk({"inspect", "model/weights"}).out,
+        ContainsRegex(
+            "0 +8 +64 +200 +e4m3 +silu +385.3 kB +(fast|generic) +W8A8 +top 2, shared 400\n"));
     EXPECT_EQ(ffk({"tune", "model/weights", "--tokens", "1", "--cache", "tuning"}), 0);
     const std::string name = "model.layers.0.mlp.experts.6.up_proj.weight";
     layer.gguf.model.drop(name);

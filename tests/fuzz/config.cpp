@@ -1,5 +1,6 @@
 // An input is a config.json, a zero byte, and a line of "name dtype size..." for each tensor. The
-// lines become a sound safetensors file, so that any names and shapes get to meet the config.
+// lines become a sound safetensors file, so that any names and shapes get to meet the config. A
+// line may end in "=" and the integers that its data repeats, for shapes and indices.
 #include "tests/fuzz/exercise.h"
 #include "tests/fuzz/fuzzer.h"
 #include "tests/fuzz/samples.h"
@@ -27,7 +28,14 @@ checkpoint::Model parse_tensors(const std::string &list) {
         if (item.dtype.empty() || bytes > room)
             continue;
         room -= bytes;
+        words.clear();
+        words.ignore(std::ssize(line), '=');
+        std::string pattern;
+        for (int32_t value = 0; words >> value;)
+            pattern += checkpoint::raw(value);
         item.bytes.assign(bytes, filler);
+        for (size_t i = 0; i < bytes && !pattern.empty(); i++)
+            item.bytes[i] = pattern[i % pattern.size()];
         model.tensors.push_back(std::move(item));
     }
     return model;
@@ -43,6 +51,9 @@ std::vector<std::string> make_seeds() {
             seed += item.name + " " + item.dtype;
             for (const int64_t size : item.shape)
                 seed += " " + std::to_string(size);
+            for (size_t i = 0; item.dtype == "I32" && i < std::min<size_t>(item.values.size(), 3);
+                 i++)
+                seed += (i ? " " : " = ") + std::to_string(static_cast<int32_t>(item.values[i]));
             seed += "\n";
         }
         seeds.push_back(seed);

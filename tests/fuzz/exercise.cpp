@@ -73,6 +73,8 @@ bool load_and_run(const ffk_checkpoint *opened, int64_t index, ffk_load_options 
     const bool described = succeeds(ffk_checkpoint_get_layer_info(opened, index, &options, &layer));
     for (const char *name : {layer.gate_name, layer.up_name, layer.down_name, layer.norm_name})
         read_text(name);
+    ffk_support support = FFK_SUPPORT_NONE;
+    succeeds(ffk_checkpoint_query_layer(opened, cpu.context(), index, &options, &support));
     if (!succeeds(ffk_checkpoint_get_layer_desc(opened, index, &options, &desc)))
         return false;
     FFK_DEMAND(described);
@@ -82,6 +84,7 @@ bool load_and_run(const ffk_checkpoint *opened, int64_t index, ffk_load_options 
                                          : ffk_ffn_create(cpu.stream(), desc->ffn, &op);
     ffk_checkpoint_release_layer_desc(desc);
     FFK_DEMAND(created == FFK_OK || created == FFK_ERROR_UNSUPPORTED);
+    FFK_DEMAND(created != FFK_OK || support != FFK_SUPPORT_NONE);
     if (op)
         run(op, cpu.stream(), layer, needs_ids);
     ffk_op_destroy(op);
@@ -97,6 +100,7 @@ constexpr ffk_load_options choices[] = {
     {.part = FFK_PART_SHARED_EXPERT, .copy_type = FFK_TYPE_F16},
     {.experts = {.rank = 1, .ranks = 3}},
     {.intermediate = {.rank = 1, .ranks = 2}, .storage = FFK_STORAGE_BORROW},
+    {.intermediate = {.first = 8, .count = 24}},
     {.intermediate = {.first = 1, .count = 2}, .quantize_activations = true},
 };
 

@@ -1,5 +1,6 @@
 #include "tests/fuzz/samples.h"
 
+#include "tests/checkpoint/grouped_model.h"
 #include "tests/checkpoint/moe_model.h"
 
 namespace ffk_test::fuzz {
@@ -72,7 +73,17 @@ std::vector<Sample> safetensors_samples() {
               "weights": {"type": "int", "num_bits": 8, "strategy": "channel", "symmetric": true},
               "input_activations": {"strategy": "group", "group_size": 4, "dynamic": true}},
         "b": {"targets": ["Linear"], "weights": {"strategy": "block", "block_structure": [1, 8]},
-              "input_activations": {"strategy": "tensor", "type": "float"}}})")};
+              "input_activations": {"strategy": "tensor", "type": "float"}}})"),
+        quantized(E4M3, {8}, R"("quant_method": "quark", "algo_config": [{"name": "awq"}],
+        "layer_quant_config": {"*_proj": {"input_tensors": {"dtype": "fp8_e4m3", "qscheme": "per_tensor"},
+        "weight": {"dtype": "fp8_e4m3", "qscheme": "per_channel", "ch_axis": 0}}})"),
+        quantized(E4M3, {8, 1}, R"("quant_method": "fbgemm_fp8")"),
+        quantized(E4M3, {2, 1, 2, 1}, R"("quant_algo": "MIXED_PRECISION", "quantized_layers":
+        {"model.layers.0.mlp": {"quant_algo": "FP8_PB_WO", "group_size": 4}})")};
+    for (const GroupedFormat &format : grouped_formats()) {
+        samples.push_back({.config = format.config()});
+        format.add_ffn(samples.back().model, mlp, 32, 64);
+    }
     for (const std::string &family : moe_families)
         if (const MoeModel routed(family); !routed.config.empty())
             samples.push_back({routed.gguf.model, routed.config});
@@ -81,8 +92,15 @@ std::vector<Sample> safetensors_samples() {
 
 std::vector<Gguf> gguf_samples() {
     std::vector<Gguf> samples{dense_gguf(), Gguf("phi3")};
+    samples.front().model.set(tensor("blk.0.ffn_down.scale", F32, {1}));
     samples.back().model = {{tensor("blk.0.ffn_up.weight", F16, {6, 4}),
                              tensor("blk.0.ffn_down.weight", BF16, {4, 3})}};
+    for (const auto &[side, down] :
+         {std::pair{"Q2_K", "IQ4_NL"}, {"Q3_K", "NVFP4"}, {"IQ4_XS", "NVFP4"}})
+        samples.emplace_back("qwen3moe").key("qwen3moe.expert_used_count", u32(1)).model = {
+            {blocks("blk.0.ffn_gate_up_exps.weight", side, {2, 128, 256}),
+             blocks("blk.0.ffn_down_exps.weight", down, {2, 8, 64}),
+             tensor("blk.0.ffn_down_exps.scale", F32, {2})}};
     for (const std::string &family : moe_families)
         if (const MoeModel routed(family); routed.config.empty())
             samples.push_back(routed.gguf);

@@ -1,4 +1,5 @@
 // Opening costs what the header does, and loading what the layer does.
+#include "tests/checkpoint/grouped_model.h"
 #include "tests/checkpoint/moe_model.h"
 #include "tests/hardening/meter.h"
 #include "tests/support/text.h"
@@ -87,6 +88,26 @@ TEST(Cost, AHundredThousandTensorsOpenInProportionAndDoNotSlowALayer) {
     }
 }
 
+// The operation's own copy is the layer's size. Only a misaligned file takes as much again.
+TEST(Cost, ADescriptorTakesAtMostTheLayersSizeAndAQueryNoneOfIt) {
+    constexpr int64_t tables = 32 << 10; // Of the experts and their pointers.
+    const Device cpu({.device = FFK_DEVICE_CPU, .threads = 1});
+    for (const GroupedFormat &format : grouped_formats())
+        for (const int shift : {0, 1}) {
+            SCOPED_TRACE(format.name);
+            const Opened opened = MoeModel("in " + format.name).open(shift);
+            const int64_t size = opened.describe_with(0, {}).weight_bytes;
+            ASSERT_GT(size, 2 * tables);
+            const Meter meter;
+            ffk_support support = FFK_SUPPORT_NONE;
+            require(ffk_checkpoint_query_layer(opened, cpu.context(), 0, nullptr, &support));
+            const int64_t queried = meter.bytes;
+            EXPECT_LT(queried, tables);
+            require(try_layer(opened));
+            EXPECT_LT(meter.bytes - queried, shift * size + tables);
+        }
+}
+
 // A file in memory, in which a stray read ends the process.
 class Fenced {
   public:
@@ -135,12 +156,17 @@ TEST(Cost, OpeningReadsNoTensorAndLoadingNoOtherLayer) {
                 fenced.data, fenced.bytes, model.config.empty() ? nullptr : model.config.c_str(),
                 &opened));
             ffk_layer_info info{FFK_SIZED(ffk_layer_info)};
+            const auto allow = [&](const char *ending) {
+                for (const Tensor &item : wanted) {
+                    ffk_tensor found{FFK_SIZED(ffk_tensor)};
+                    require(ffk_checkpoint_find_tensor(opened, item.name.c_str(), &found));
+                    if (item.name.ends_with(ending))
+                        fenced.allow(found.data, found.bytes);
+                }
+            };
+            allow("weight_shape");
             require(ffk_checkpoint_get_layer_info(opened, 0, nullptr, &info));
-            for (const Tensor &item : wanted) {
-                ffk_tensor found{FFK_SIZED(ffk_tensor)};
-                require(ffk_checkpoint_find_tensor(opened, item.name.c_str(), &found));
-                fenced.allow(found.data, found.bytes);
-            }
+            allow("");
             EXPECT_TRUE(tokens_close(run_layer(cpu, opened), model.answer()));
             ffk_checkpoint_close(opened);
         }

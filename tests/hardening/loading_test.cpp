@@ -77,13 +77,14 @@ TEST(CheckpointOutOfMemory, OpeningASplitGguf) {
 // Misaligned, so that tensors are copied; the checkpoint keeps the copies of borrowed ones.
 TEST(CheckpointOutOfMemory, GettingLayersAndViews) {
     const Device cpu({.device = FFK_DEVICE_CPU, .threads = 1});
-    for (const std::string family : {"qwen2_moe", "qwen3_moe", "gpt_oss", "gpt_oss_mxfp4"}) {
+    for (const std::string family :
+         {"qwen2_moe", "qwen3_moe", "gpt_oss", "gpt_oss_mxfp4", "in gptq scattered", "in nvfp4"}) {
         SCOPED_TRACE(family);
         const MoeModel model(family);
         const std::string file = model.file(1), name = model.gguf.model.tensors.back().name;
         const ffk_load_options options{
             FFK_SIZED(ffk_load_options), .experts = {.first = 2, .count = 2},
-            .storage = family.starts_with("qwen") ? FFK_STORAGE_BORROW : FFK_STORAGE_COPY};
+            .storage = contains(family, "gpt") ? FFK_STORAGE_COPY : FFK_STORAGE_BORROW};
         const Vector answer = run_layer(cpu, Opened(file, model.config), options);
         const int allocations = fail_each_malloc([&](Faults &faults) {
             const Opened opened(file, model.config);

@@ -1,5 +1,6 @@
 """ffk_dequantize() on PyTorch's tensors, through the binding in bench/python."""
 
+import ctypes
 import os
 import sys
 from pathlib import Path
@@ -56,6 +57,20 @@ class Library:
         for buffer in self.buffers:
             self.library.buffer_destroy(buffer)
         self.context.close()
+
+
+def stored_matrix(build, folder, name, dtype):
+    """A checkpoint's matrix, decoded on the CPU."""
+    library, reader = Library(build, "cpu"), ctypes.CDLL(build / "libffk_checkpoint.so")
+    checkpoint, weights, scales = ctypes.c_void_p(), ffk.Weights(), ffk.Scales()
+    assert reader.ffk_checkpoint_open(bytes(folder), ctypes.byref(checkpoint)) == 0
+    structs = map(ctypes.byref, (weights, scales))
+    status = reader.ffk_checkpoint_get_weights(checkpoint, name.encode(), *structs)
+    assert status == 0, library.library.last_error()
+    decoded = library.decode(weights, dtype)
+    reader.ffk_checkpoint_close(checkpoint)
+    library.close()
+    return decoded
 
 
 def same_bits(got, wanted):

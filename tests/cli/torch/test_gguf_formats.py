@@ -66,3 +66,23 @@ def test_runs_a_split_file(ffk, layer_error, tmp_path):
 
     assert "3 tensors in 4 files" in ffk("inspect", tmp_path)
     assert layer_error(tmp_path / "m-00003-of-00004.gguf", x.float(), wanted) < 1e-2
+
+
+def test_runs_nvfp4_with_its_global_scales(layer_error, tmp_path):
+    random, tensors, matrices = np.random.default_rng(0), {}, []
+    for name, rows, cols in [("gate", 192, 128), ("up", 192, 128), ("down", 128, 192)]:
+        blocks = random.integers(0, 256, (rows, cols // 64, 36), dtype=np.uint8)
+        blocks[..., :4] = random.integers(0x60, 0x7F, (rows, cols // 64, 4))
+        scale = random.uniform(1e-4, 4e-4, 1).astype(np.float32)
+        tensors[f"blk.0.ffn_{name}.weight"] = (blocks.reshape(rows, -1), Type.NVFP4)
+        tensors[f"blk.0.ffn_{name}.scale"] = tensors[f"blk.0.ffn_{name}.input_scale"] = (
+            scale,
+            None,
+        )
+        matrices.append(gguf.dequantize(blocks.reshape(rows, -1), Type.NVFP4) * scale)
+    write(tmp_path / "m.gguf", tensors)
+    gate, up, down = (torch.from_numpy(matrix).double() for matrix in matrices)
+    x = torch.from_numpy(random.normal(0, 1, (5, 128)))
+    wanted = (torch.nn.functional.silu(x @ gate.T) * (x @ up.T)) @ down.T
+
+    assert layer_error(tmp_path / "m.gguf", x.float(), wanted, "--check") < 1e-2

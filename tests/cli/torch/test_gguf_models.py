@@ -129,7 +129,14 @@ def test_llama_cpp_evaluates_the_output(ffk, float_gguf, tmp_path):
 
 @pytest.mark.parametrize(
     ("recipe", "types"),
-    [("Q4_K_M", {"Q4_K", "Q6_K"}), ("Q5_K_M", {"Q5_K", "Q6_K"}), ("Q5_1", {"Q5_1"})],
+    [
+        ("Q4_K_M", {"Q4_K", "Q6_K"}),
+        ("Q5_K_M", {"Q5_K", "Q6_K"}),
+        ("Q5_1", {"Q5_1"}),
+        ("Q2_K", {"Q2_K", "Q3_K"}),
+        ("IQ4_NL", {"IQ4_NL"}),
+        ("IQ4_XS", {"IQ4_XS"}),
+    ],
 )
 def test_runs_what_llama_cpp_quantised(ffk, layer_error, float_gguf, tmp_path, recipe, types):
     path = tmp_path / "quantised.gguf"

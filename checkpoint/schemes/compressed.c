@@ -1,58 +1,13 @@
-#include "checkpoint/weights/scheme.h"
-
-#include "checkpoint/weights/pattern.h"
-
-#include <string.h>
-
-static bool says(const json_t *object, const char *key, const char *text) {
-    return strcmp(ffk_json_text(object, key, ""), text) == 0;
-}
-
-static ffk_status refuse_setting(const ffk_stored_tensor *weight, const char *key,
-                                 const char *value) {
-    return FFK_REFUSE_TENSOR(FFK_ERROR_UNSUPPORTED, weight,
-                             "is quantised with the %s \"%s\", which ffk does not read", key,
-                             value);
-}
-
-static ffk_status read_block(const ffk_stored_tensor *weight, const json_t *object, const char *key,
-                             ffk_scheme *scheme) {
-    const json_t *block = json_object_get(object, key);
-    scheme->block_rows = ffk_json_count(json_array_get(block, 0));
-    scheme->block_cols = ffk_json_count(json_array_get(block, 1));
-    if (json_array_size(block) != 2 || scheme->block_rows == 0 || scheme->block_cols == 0)
-        return FFK_REFUSE_TENSOR(FFK_ERROR_CORRUPT, weight,
-                                 "needs the config's %s to be two positive integers", key);
-    return FFK_OK;
-}
-
-/* ---- quant_method "fp8": DeepSeek and Qwen --------------------------------------------------- */
-
-static ffk_status read_fp8(const json_t *settings, const ffk_stored_tensor *weight,
-                           ffk_scheme *scheme) {
-    if (weight->dtype.type != FFK_TYPE_E4M3)
-        return FFK_REFUSE_TENSOR(FFK_ERROR_CORRUPT, weight, "is %s, but the quant_method is fp8",
-                                 weight->dtype.name);
-    if (ffk_json_member(settings, "weight_block_size"))
-        FFK_PASS(read_block(weight, settings, "weight_block_size", scheme));
-    ffk_input_scheme *input = &scheme->input;
-    const char *timing = ffk_json_text(settings, "activation_scheme", "dynamic");
-    input->type = FFK_TYPE_E4M3;
-    input->is_static = strcmp(timing, "static") == 0;
-    input->group_size = input->is_static ? 0 : scheme->block_cols;
-    if (!input->is_static && strcmp(timing, "dynamic") != 0)
-        input->obstacle = "an activation_scheme other than static and dynamic";
-    return FFK_OK;
-}
-
-/* ---- quant_method "compressed-tensors" ------------------------------------------------------- */
-/* Absent keys take that package's defaults: 8 bits, int, symmetric and not dynamic. */
+/* The quant_method "compressed-tensors". Absent keys take that package's defaults: 8 bits, int,
+ * symmetric and not dynamic. */
+#include "checkpoint/schemes/method.h"
+#include "checkpoint/schemes/pattern.h"
 
 static ffk_type stated_type(const json_t *arguments) {
     const json_t *bits = ffk_json_member(arguments, "num_bits");
     if (bits && ffk_json_count(bits) != 8)
         return FFK_TYPE_NONE;
-    if (says(arguments, "type", "float"))
+    if (ffk_says(arguments, "type", "float"))
         return FFK_TYPE_E4M3;
     return strcmp(ffk_json_text(arguments, "type", "int"), "int") == 0 ? FFK_TYPE_I8
                                                                        : FFK_TYPE_NONE;
@@ -69,28 +24,85 @@ static const char *stated_strategy(const json_t *arguments) {
     return ffk_json_text(arguments, "strategy", group_size > 0 ? "group" : implied);
 }
 
-static ffk_status read_weight_arguments(const json_t *arguments, const ffk_stored_tensor *weight,
-                                        ffk_scheme *scheme) {
-    if (stated_type(arguments) != weight->dtype.type)
-        return FFK_REFUSE_TENSOR(
-            FFK_ERROR_UNSUPPORTED, weight,
-            "is %s, but its config group has another type (\"%s\") or num_bits than 8",
-            weight->dtype.name, ffk_json_text(arguments, "type", "int"));
-    if (!is_symmetric(arguments))
-        return refuse_setting(weight, "scheme", "asymmetric");
+static ffk_status read_strategy(const json_t *arguments, const ffk_stored_tensor *weight,
+                                ffk_scheme *scheme) {
     const char *strategy = stated_strategy(arguments);
     if (strcmp(strategy, "block") == 0)
-        return read_block(weight, arguments, "block_structure", scheme);
-    const bool grouped = strcmp(strategy, "group") == 0;
+        return ffk_read_scale_block(weight, arguments, "block_structure", scheme);
+    const bool two_levels = strcmp(strategy, "tensor_group") == 0 && scheme->type == FFK_TYPE_E2M1;
+    const bool grouped = strcmp(strategy, "group") == 0 || two_levels;
     const bool whole = strcmp(strategy, "tensor") == 0;
     if (!grouped && !whole && strcmp(strategy, "channel") != 0)
-        return refuse_setting(weight, "strategy", strategy);
+        return ffk_refuse_scheme(weight, "strategy", strategy);
+    if (scheme->type == FFK_TYPE_E2M1)
+        scheme->scale_type = two_levels ? FFK_TYPE_E4M3 : FFK_TYPE_UE8M0;
+    scheme->global = two_levels ? FFK_GLOBAL_DIVIDES : FFK_GLOBAL_NONE;
     scheme->block_rows = whole ? FFK_WHOLE : 1;
     scheme->block_cols =
         grouped ? ffk_json_count(json_object_get(arguments, "group_size")) : FFK_WHOLE;
     if (scheme->block_cols == 0)
         return FFK_REFUSE_TENSOR(FFK_ERROR_CORRUPT, weight,
                                  "has the strategy \"%s\" without a positive group_size", strategy);
+    return FFK_OK;
+}
+
+static ffk_status read_bytes(const ffk_scheme_request *request, const json_t *arguments,
+                             ffk_scheme *scheme) {
+    const ffk_stored_tensor *weight = request->weight;
+    scheme->type = stated_type(arguments);
+    if (scheme->type == FFK_TYPE_NONE || scheme->type != weight->dtype.type)
+        return FFK_REFUSE_TENSOR(
+            FFK_ERROR_UNSUPPORTED, weight,
+            "is %s, but its config group has another type (\"%s\") or num_bits than 8",
+            weight->dtype.name, ffk_json_text(arguments, "type", "int"));
+    return ffk_expect_stored(request, weight->dtype.name, NULL);
+}
+
+/* Other formats, such as "marlin-24", use the same name for another order of the codes. */
+static ffk_status check_packing(const ffk_scheme_request *request, const json_t *group) {
+    static const char *const known[] = {"mixed-precision", "pack-quantized", "nvfp4-pack-quantized",
+                                        "mxfp4-pack-quantized"};
+    const char *format =
+        ffk_json_text(group, "format", ffk_json_text(request->settings, "format", known[0]));
+    for (size_t i = 0; i < FFK_COUNT(known); i++)
+        if (strcmp(known[i], format) == 0)
+            return FFK_OK;
+    return ffk_refuse_scheme(request->weight, "format", format);
+}
+
+static ffk_status read_packed(const ffk_scheme_request *request, const json_t *arguments,
+                              ffk_scheme *scheme) {
+    const json_t *stated = ffk_json_member(arguments, "num_bits");
+    const int64_t bits = stated ? ffk_json_count(stated) : 8;
+    if (ffk_says(arguments, "type", "float") && bits == 4) {
+        scheme->type = FFK_TYPE_E2M1;
+        return ffk_expect_stored(request, "U8", FFK_WEIGHT_PACKED);
+    }
+    if (bits != 4 && bits != 8)
+        return ffk_refuse_scheme_key(request->weight, arguments, "num_bits");
+    if (strcmp(ffk_json_text(arguments, "type", "int"), "int") != 0)
+        return ffk_refuse_scheme_key(request->weight, arguments, "type");
+    scheme->type = bits == 4 ? FFK_TYPE_U4 : FFK_TYPE_U8;
+    scheme->has_zeros = !is_symmetric(arguments);
+    scheme->zero_form = FFK_ZEROS_WORDS;
+    scheme->needs_index = ffk_says(arguments, "actorder", "group") ||
+                          ffk_says(arguments, "actorder", "dynamic") ||
+                          json_is_true(json_object_get(arguments, "actorder"));
+    return ffk_expect_stored(request, "I32", FFK_WEIGHT_PACKED);
+}
+
+static ffk_status read_weight_arguments(const ffk_scheme_request *request, const json_t *group,
+                                        const json_t *arguments, ffk_scheme *scheme) {
+    const ffk_stored_tensor *weight = request->weight;
+    const bool packed = ffk_ends_with(weight->name, FFK_WEIGHT_PACKED);
+    if (packed)
+        FFK_PASS(check_packing(request, group));
+    FFK_PASS(packed ? read_packed(request, arguments, scheme)
+                    : read_bytes(request, arguments, scheme));
+    FFK_PASS(read_strategy(arguments, weight, scheme));
+    /* Zero points are packed only where each row has its own. */
+    if (!is_symmetric(arguments) && !(scheme->has_zeros && scheme->block_rows == 1))
+        return ffk_refuse_scheme(weight, "scheme", "asymmetric");
     return FFK_OK;
 }
 
@@ -135,7 +147,7 @@ static ffk_status weigh_claim(const json_t *group, const ffk_stored_tensor *weig
         if (strncmp(target, "re:", 3) == 0) {
             const ffk_match match = ffk_pattern_match(target + 3, module);
             if (match == FFK_MATCH_UNSUPPORTED)
-                return refuse_setting(weight, "target pattern", target);
+                return ffk_refuse_scheme(weight, "target pattern", target);
             found = match == FFK_MATCH_YES ? CLAIM_PATTERN : CLAIM_NONE;
         }
         if (found > *best)
@@ -174,42 +186,21 @@ static ffk_status choose_group(json_t *groups, const ffk_stored_tensor *weight, 
     return FFK_OK;
 }
 
-static ffk_status read_compressed(const json_t *settings, const ffk_stored_tensor *weight,
-                                  const char *module, ffk_scheme *scheme) {
+ffk_status ffk_read_compressed(const ffk_scheme_request *request, ffk_scheme *scheme) {
+    const ffk_stored_tensor *weight = request->weight;
     const json_t *group = NULL;
-    FFK_PASS(choose_group(json_object_get(settings, "config_groups"), weight, module, &group));
+    FFK_PASS(choose_group(json_object_get(request->settings, "config_groups"), weight,
+                          request->module, &group));
     const json_t *weights = json_object_get(group, "weights");
     if (!json_is_object(weights))
         return FFK_REFUSE_TENSOR(FFK_ERROR_CORRUPT, weight,
                                  "is %s, but its config group has no \"weights\"",
                                  weight->dtype.name);
-    FFK_PASS(read_weight_arguments(weights, weight, scheme));
+    FFK_PASS(read_weight_arguments(request, group, weights, scheme));
     const json_t *input = ffk_json_member(group, "input_activations");
     if (input)
         scheme->input = read_input_arguments(input);
     if (ffk_json_member(group, "output_activations"))
         scheme->input.obstacle = "quantised output activations";
-    return FFK_OK;
-}
-
-ffk_status ffk_scheme_read(const ffk_model_config *config, const ffk_stored_tensor *weight,
-                           const char *module, ffk_scheme *scheme) {
-    const json_t *settings = config->quantization;
-    *scheme = (ffk_scheme){0};
-    if (!settings)
-        return FFK_OK;
-    if (says(settings, "quant_method", "fp8"))
-        return read_fp8(settings, weight, scheme);
-    if (says(settings, "quant_method", "compressed-tensors"))
-        return read_compressed(settings, weight, module, scheme);
-    return refuse_setting(weight, "quant_method",
-                          ffk_json_text(settings, "quant_method", "(none)"));
-}
-
-ffk_status ffk_scheme_check_transforms(const ffk_model_config *config,
-                                       const ffk_stored_tensor *weight) {
-    /* Rotations such as QuIP's and SpinQuant's, which may have to be applied to the activations. */
-    if (json_object_size(json_object_get(config->quantization, "transform_config")) > 0)
-        return refuse_setting(weight, "setting", "transform_config");
     return FFK_OK;
 }

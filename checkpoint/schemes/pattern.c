@@ -1,4 +1,4 @@
-#include "checkpoint/weights/pattern.h"
+#include "checkpoint/schemes/pattern.h"
 
 #include <regex.h>
 #include <stdbool.h>

@@ -1,6 +1,6 @@
 /* The Python regular expressions with which a quantisation config picks modules. */
-#ifndef FFK_CHECKPOINT_WEIGHTS_PATTERN_H
-#define FFK_CHECKPOINT_WEIGHTS_PATTERN_H
+#ifndef FFK_CHECKPOINT_SCHEMES_PATTERN_H
+#define FFK_CHECKPOINT_SCHEMES_PATTERN_H
 
 typedef enum ffk_match {
     FFK_MATCH_NO,
