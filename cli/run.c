@@ -25,6 +25,9 @@ typedef struct run_state {
 } run_state;
 
 static void print_routing(const ffk_moe_desc *moe) {
+    static const char *const scorings[] = {[FFK_SCORING_SOFTMAX] = "softmax",
+                                           [FFK_SCORING_SIGMOID] = "sigmoid",
+                                           [FFK_SCORING_SQRT_SOFTPLUS] = "sqrt(softplus)"};
     const ffk_routing *rule = moe->routing;
     char groups[64] = "", scale[32] = "";
     if (rule->groups > 0)
@@ -32,8 +35,7 @@ static void print_routing(const ffk_moe_desc *moe) {
     if (rule->scale != 1)
         snprintf(scale, sizeof scale, ", times %g", (double)rule->scale);
     cli_field("experts", "%d of %d%s, by %s%s%s", moe->top_k, moe->experts, groups,
-              rule->scoring == FFK_SCORING_SIGMOID ? "sigmoid" : "softmax",
-              rule->renormalize ? ", renormalised" : "", scale);
+              scorings[rule->scoring], rule->renormalize ? ", renormalised" : "", scale);
     if (moe->shared)
         cli_field("shared", "%" PRId64 " x %" PRId64 "%s", moe->shared->up->cols,
                   moe->shared->up->rows, moe->shared_gate ? ", gated" : "");

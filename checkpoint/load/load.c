@@ -28,16 +28,28 @@ typedef struct bound_layer {
 
 /* ---- Options --------------------------------------------------------------------------------- */
 
-static ffk_status bind_activation(const ffk_model_config *config, ffk_activation requested,
+static ffk_status bind_activation(const ffk_selection *selection, const ffk_selected_ffns *ffns,
                                   ffk_op_options *options) {
+    const ffk_stored_layer *layer = &selection->layer;
+    const ffk_model_config *config = &layer->checkpoint->config;
+    const ffk_activation requested = selection->options.activation;
     bool assumed = false;
     options->activation = requested != FFK_ACTIVATION_DEFAULT
                               ? requested
                               : ffk_model_config_activation(config, &assumed);
     if (options->activation == FFK_ACTIVATION_DEFAULT)
         return ffk_model_config_refuse_activation(config);
-    if (options->activation != FFK_ACTIVATION_SWIGLU_CLAMPED)
+    const bool silu = options->activation == FFK_ACTIVATION_SILU_CLAMPED;
+    if (!silu && options->activation != FFK_ACTIVATION_SWIGLU_CLAMPED)
         return FFK_OK;
+    if (!ffns->gate)
+        return FFK_REFUSE_TENSOR(FFK_ERROR_UNSUPPORTED, ffns->up->tensor,
+                                 "has no gate, which %s needs",
+                                 ffk_activation_name(options->activation));
+    const bool is_expert = layer->experts > 0 && ffns == &selection->main &&
+                           selection->options.part != FFK_PART_SHARED_EXPERT;
+    if (silu)
+        return ffk_model_config_silu_limit(config, layer->index, is_expert, &options->limit);
     FFK_PASS(ffk_model_config_number(config, "swiglu_alpha", 1.702, &options->alpha));
     return ffk_model_config_number(config, "swiglu_limit", 7, &options->limit);
 }
@@ -125,7 +137,7 @@ static ffk_status bind_ffn(const ffk_selection *selection, const ffk_selected_ff
     bound->desc = (ffk_ffn_desc){
         FFK_SIZED(ffk_ffn_desc), .gate = ffns->gate ? &bound->gate.weights : NULL,
         .up = &bound->up.weights, .down = &bound->down.weights, .options = &bound->options};
-    FFK_PASS(bind_activation(&checkpoint->config, options->activation, &bound->options));
+    FFK_PASS(bind_activation(selection, ffns, &bound->options));
     if (options->quantize_activations)
         FFK_PASS(bind_quantization(checkpoint, ffns, bound));
     if (ffns->gate)

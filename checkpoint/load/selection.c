@@ -210,7 +210,11 @@ ffk_status ffk_select(const ffk_checkpoint *checkpoint, int64_t layer,
     FFK_NEED(checkpoint);
     FFK_PASS(accept_options(options, &selection->options));
     FFK_PASS(ffk_layer_find(checkpoint, layer, &selection->layer));
-    FFK_PASS(ffk_obstacles_check_family(checkpoint));
+    /* The caller's activation replaces the config's, and a clamp is a setting beside that. */
+    if (ffk_family_clamps(checkpoint->config.family) &&
+        selection->options.activation == FFK_ACTIVATION_SILU)
+        selection->options.activation = FFK_ACTIVATION_SILU_CLAMPED;
+    FFK_PASS(ffk_obstacles_check_family(checkpoint, selection->options.activation));
     const ffk_layer_part part = selection->options.part;
     const bool dense = selection->layer.experts == 0;
     if (dense && (part == FFK_PART_ROUTED_EXPERTS || part == FFK_PART_SHARED_EXPERT ||

@@ -4,6 +4,7 @@
 #include "checkpoint/files/file.h"
 
 #include <float.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -160,10 +161,13 @@ ffk_activation ffk_model_config_activation(const ffk_model_config *config, bool 
         *assumed = !config->family;
         return config->family ? ffk_family_activation(config->family) : FFK_ACTIVATION_SILU;
     }
+    ffk_activation named = FFK_ACTIVATION_DEFAULT;
     for (size_t i = 0; i < FFK_COUNT(activations); i++)
         if (strcmp(activations[i].name, name) == 0)
-            return activations[i].activation;
-    return FFK_ACTIVATION_DEFAULT;
+            named = activations[i].activation;
+    if (!ffk_family_clamps(config->family))
+        return named;
+    return named == FFK_ACTIVATION_SILU ? FFK_ACTIVATION_SILU_CLAMPED : FFK_ACTIVATION_DEFAULT;
 }
 
 ffk_status ffk_model_config_refuse_activation(const ffk_model_config *config) {
@@ -190,6 +194,23 @@ ffk_status ffk_model_config_number(const ffk_model_config *config, const char *k
         return FFK_REFUSE(FFK_ERROR_CORRUPT, "%s: %s must be a positive, finite number",
                           config->name, key);
     *number = (float)stated;
+    return FFK_OK;
+}
+
+ffk_status ffk_model_config_silu_limit(const ffk_model_config *config, int64_t layer,
+                                       bool is_expert, float *limit) {
+    if (!config->gguf)
+        return ffk_model_config_number(config, "swiglu_limit", 10, limit);
+    static const char *const keys[] = {"swiglu_clamp_shexp", "swiglu_clamp_exp", NULL};
+    const char *key = ffk_model_config_key(config, keys + is_expert);
+    const json_t *value = ffk_json_for_layer(json_object_get(config->model, key), layer);
+    const double stated = json_number_value(value);
+    if ((value && !json_is_number(value)) || stated < 0 || stated > FLT_MAX)
+        return FFK_REFUSE(FFK_ERROR_CORRUPT,
+                          "%s: %s must give layer %" PRId64 " a finite limit, or 0", config->name,
+                          key, layer);
+    /* As llama.cpp has it. */
+    *limit = stated > 1e-6 ? (float)stated : INFINITY;
     return FFK_OK;
 }
 

@@ -45,6 +45,11 @@ ffk_status ffk_model_config_refuse_activation(const ffk_model_config *config);
 ffk_status ffk_model_config_number(const ffk_model_config *config, const char *key, double absent,
                                    float *number);
 
+/* The limit of FFK_ACTIVATION_SILU_CLAMPED. GGUF has one for routed experts, and one for the rest.
+ */
+ffk_status ffk_model_config_silu_limit(const ffk_model_config *config, int64_t layer,
+                                       bool is_expert, float *limit);
+
 /* Fills the epsilon and the weight offset. The architecture must be known. */
 ffk_status ffk_model_config_norm(const ffk_model_config *config, ffk_rms_norm *norm);
 

@@ -38,6 +38,9 @@ static const ffk_moe_style
     deepseek_v2 = {.has_shared = true,
                    .heeds = FFK_HEEDS_SCALE | FFK_HEEDS_SHARED_COUNT | FFK_IGNORES_GROUPS},
     deepseek_v3 = {DEEPSEEK_V3, .scale = 2.5F, .groups = 8, .top_groups = 4},
+    deepseek_v4 = {.scoring = FFK_SCORING_SQRT_SOFTPLUS, .renormalize = true, .scale = 1.5F,
+                   .choice_bias = "gate.bias", .has_shared = true, .heeds = FFK_HEEDS_SCALE,
+                   .block = "ffn.", .modules = &numbered},
     ungrouped = {DEEPSEEK_V3},
     glm4_lite = {DEEPSEEK_V3, .scale = 1.8F},
     glm5 = {DEEPSEEK_V3, .scale = 2.5F},
@@ -67,6 +70,9 @@ static const ffk_moe_style
     gguf_qwen2 = {GATED_SHARED},
     gguf_keyed = {.heeds = HEEDS_ALL | FFK_HEEDS_SCORING},
     gguf_keyed_sigmoid = {SIGMOID, .heeds = HEEDS_ALL | FFK_HEEDS_SCORING},
+    gguf_kimi = {SIGMOID, .renormalize = true,
+                 .heeds = (HEEDS_ALL & ~FFK_HEEDS_RENORMALIZE) | FFK_HEEDS_SCORING},
+    gguf_nemotron = {SIGMOID, CORRECTION, .has_shared = true, .heeds = HEEDS_ALL},
     gguf_ernie = {.renormalize = true, CORRECTION, .heeds = FFK_HEEDS_SHARED_COUNT},
     gguf_gemma4 = {GEMMA4_OBSTACLE, .dense_beside = "", .norm = "pre_ffw_norm_2"},
     gguf_granite = {.renormalize = true, .heeds = FFK_HEEDS_SHARED_COUNT};
@@ -99,7 +105,7 @@ static const ffk_moe_style
            .traits = FFK_TRAIT_NO_FP8_DOWN
 #define LFM2 .modules = &numbered, .activation_keys = {FFK_NO_KEY}, .norm = "ffn_norm",            \
              .epsilon_key = "norm_eps", .epsilon = 1e-5
-#define PLAIN_CLAMP .obstacle = "clamps gate and up at swiglu_limit without gpt-oss's + 1"
+#define CLAMPED .activation = FFK_ACTIVATION_SILU_CLAMPED
 
 static const ffk_family families[] = {
     {.model_type = "llama", GGUF_LLAMA, .traits = LLAMA_TRAITS, DEFAULTS(32, null, 2048, 1e4, "")},
@@ -141,23 +147,25 @@ static const ffk_family families[] = {
     {.model_type = "gemma3", GGUF("gemma3"), GEMMA2, PLUS_ONE,
      .traits = GEMMA2_TRAITS | FFK_TRAIT_QK_NORM | FFK_TRAIT_LOCAL_ROPE,
      DEFAULTS(8, 4, 131072, 1e6, GEMMA_WINDOW(6) AND(rope_local_base_freq, 1e4))},
-    {.model_type = "gemma3n", GEMMA2, .must_state = "activation_sparsity_pattern"},
+    {.model_type = "gemma3n", GGUF("gemma3n", .must_state = "activation_sparsity_scale"), GEMMA2,
+     .must_state = "activation_sparsity_pattern"},
     /* Its later layers may be twice as wide as the config says. */
     {.model_type = "gemma4", GGUF("gemma4", .moe = &gguf_gemma4), .moe = &gemma4, GEMMA2, .width_key = FFK_NO_KEY},
 
     {.model_type = "deepseek_v2", GGUF_DEEPSEEK, .moe = &deepseek_v2},
     {.model_type = "deepseek_v3", GGUF_DEEPSEEK, .moe = &deepseek_v3},
-    {.model_type = "deepseek_v32", .moe = &deepseek_v3},
-    {.model_type = "deepseek_v4", PLAIN_CLAMP},
+    {.model_type = "deepseek_v32", GGUF("deepseek32", .moe = &gguf_keyed), .moe = &deepseek_v3},
+    {.model_type = "deepseek_v4", GGUF("deepseek4", .moe = &gguf_keyed), .moe = &deepseek_v4, CLAMPED,
+     .published_norm = "ffn_norm"},
     {.model_type = "kimi_k2", GGUF_DEEPSEEK, .moe = &deepseek_v3},
-    {.model_type = "kimi_linear", .moe = &kimi_linear, .epsilon = 1e-5},
+    {.model_type = "kimi_linear", GGUF("kimi-linear", .moe = &gguf_kimi), .moe = &kimi_linear, .epsilon = 1e-5},
 
     {.model_type = "glm4", GGUF("glm4", .fused_up = true), .epsilon = 1.5625e-7},
     {.model_type = "glm4_moe", GGUF("glm4moe", AFTER_ATTENTION, .moe = &gguf_keyed_sigmoid), .moe = &ungrouped,
      .epsilon = 1e-5},
     {.model_type = "glm4_moe_lite", GGUF_DEEPSEEK, .moe = &glm4_lite, .epsilon = 1e-5},
     {.model_type = "glm_moe_dsa", GGUF("glm-dsa", .moe = &gguf_keyed_sigmoid), .moe = &glm5, .epsilon = 1e-5},
-    {.model_type = "glm5_next", PLAIN_CLAMP},
+    {.model_type = "glm5_next", GGUF("glm5-next", .moe = &gguf_keyed_sigmoid), .moe = &glm5, CLAMPED, .epsilon = 1e-5},
 
     /* Its hidden_act says "silu". */
     {.model_type = "gpt_oss", GGUF("gpt-oss", AFTER_ATTENTION, .moe = &renormalized), .moe = &gpt_oss,
@@ -166,13 +174,15 @@ static const ffk_family families[] = {
     {.model_type = "phi3", GGUF("phi3", .fused_up = true), .epsilon = 1e-5,
      .traits = FFK_TRAIT_FUSED | FFK_TRAIT_SQUARE_OUTPUT | FFK_TRAIT_ROPE_FACTORS | FFK_TRAIT_PARTIAL_ROPE,
      DEFAULTS(32, null, 4096, 1e4, AND(original_max_position_embeddings, 4096))},
-    {.model_type = "phimoe", .moe = &phimoe, NO_NORM},
+    {.model_type = "phimoe", GGUF("phimoe", .moe = &phimoe), .moe = &phimoe, NO_NORM},
     {.model_type = "minimax_m2", GGUF("minimax-m2", .moe = &minimax), .moe = &minimax},
     {.model_type = "ernie4_5_moe", GGUF("ernie4_5-moe", .moe = &gguf_ernie), .moe = &ernie,
      .bias_key = "use_bias", .epsilon = 1e-5},
     {.model_type = "hunyuan_v1_moe", GGUF("hunyuan-moe", .moe = &hunyuan), .moe = &hunyuan, .epsilon = 1e-5},
     {.model_type = "seed_oss", GGUF("seed_oss", AFTER_ATTENTION)},
-    {.model_type = "nemotron_h", .moe = &nemotron, .modules = &up_and_down,
+    {.model_type = "nemotron_h",
+     GGUF("nemotron_h", .routed_architecture = "nemotron_h_moe", .norm = "attn_norm", .moe = &gguf_nemotron),
+     .moe = &nemotron, .modules = &up_and_down,
      .activation = FFK_ACTIVATION_RELU_SQUARED, .activation_keys = {"mlp_hidden_act"},
      .norm = "norm", .epsilon_key = "layer_norm_epsilon", .epsilon = 1e-5, .traits = FFK_TRAIT_NO_FP8_EXPERTS},
     /* It rounds the stated width to one of its own. */
@@ -190,18 +200,18 @@ static const ffk_family families[] = {
     {.model_type = "cohere2", GGUF("cohere2"), NO_NORM},
     {.model_type = "exaone4", GGUF("exaone4"), NO_NORM},
     {.model_type = "apertus", .obstacle = "has the activation xIELU"},
-    {.model_type = "falcon_h1", .norm = "pre_ff_layernorm", .epsilon = 1e-5},
+    {.model_type = "falcon_h1", GGUF("falcon-h1"), .norm = "pre_ff_layernorm", .epsilon = 1e-5},
 
-    {.model_type = "falcon", .modules = &megatron_linears, .bias_key = "bias",
+    {.model_type = "falcon", GGUF("falcon"), .modules = &megatron_linears, .bias_key = "bias",
      .activation = FFK_ACTIVATION_GELU_ERF, .activation_keys = {"activation"}, NO_NORM,
      .width_key = "ffn_hidden_size", .traits = FFK_TRAIT_NO_FP8},
-    {.model_type = "gpt_neox", .modules = &megatron_linears, .biased = true, .bias_key = FFK_NO_KEY,
+    {.model_type = "gpt_neox", GGUF("gptneox"), .modules = &megatron_linears, .biased = true, .bias_key = FFK_NO_KEY,
      .activation = FFK_ACTIVATION_GELU_ERF, NO_NORM},
-    {.model_type = "gpt2", .modules = &gpt2_convolutions, .stored = FFK_STORED_TRANSPOSED, .biased = true,
+    {.model_type = "gpt2", GGUF("gpt2"), .modules = &gpt2_convolutions, .stored = FFK_STORED_TRANSPOSED, .biased = true,
      .bias_key = FFK_NO_KEY, .activation = FFK_ACTIVATION_GELU_TANH,
      .activation_keys = {"activation_function"}, NO_NORM, .hidden_key = "n_embd",
      .width_key = "n_inner"},
-    {.model_type = "starcoder2", .modules = &gpt2_convolutions, .biased = true, .bias_key = "use_bias",
+    {.model_type = "starcoder2", GGUF("starcoder2"), .modules = &gpt2_convolutions, .biased = true, .bias_key = "use_bias",
      .activation = FFK_ACTIVATION_GELU_TANH, NO_NORM},
     {.model_type = "t5", T5, .activation = FFK_ACTIVATION_RELU},
     {.model_type = "mt5", T5, .activation = FFK_ACTIVATION_GELU_TANH},

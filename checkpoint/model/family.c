@@ -4,7 +4,10 @@
 
 static bool is_named(const ffk_family *family, const char *name, bool gguf) {
     if (gguf)
-        return family->gguf.architecture && strcmp(family->gguf.architecture, name) == 0;
+        return family->gguf.architecture &&
+               (strcmp(family->gguf.architecture, name) == 0 ||
+                strcmp(ffk_or(family->gguf.routed_architecture, family->gguf.architecture), name) ==
+                    0);
     const char *rest = ffk_skip(name, family->model_type);
     return rest && (rest[0] == '\0' || strcmp(rest, "_text") == 0);
 }

@@ -20,7 +20,7 @@ typedef enum ffk_heeded {
     FFK_HEEDS_GROUPS = 1 << 2,
     FFK_HEEDS_SHARED_COUNT = 1 << 3,
     FFK_HEEDS_BIAS_SWITCH = 1 << 4,
-    FFK_HEEDS_SCORING = 1 << 5, /* A sigmoid then implies the choice bias. */
+    FFK_HEEDS_SCORING = 1 << 5, /* Any but a softmax then implies the choice bias. */
     FFK_IGNORES_GROUPS = 1 << 6 /* They count only under a topk_method that is refused. */
 } ffk_heeded;
 
@@ -53,8 +53,10 @@ typedef struct ffk_moe_style {
 
 /* A family as llama.cpp has it. Where rows share an architecture, the first serves reading. */
 typedef struct ffk_gguf_style {
-    const char *architecture; /* NULL if ffk does not know one. */
-    const char *norm;         /* "ffn_norm" by default. It holds 1 + weight where that applies. */
+    const char *architecture;        /* NULL if ffk does not know one. */
+    const char *routed_architecture; /* If its models with experts have another. */
+    const char *must_state;          /* As in ffk_family. */
+    const char *norm; /* "ffn_norm" by default. It holds 1 + weight where that applies. */
     const ffk_moe_style *moe;
     bool fused_up; /* ffn_up holds the gate too. */
 } ffk_gguf_style;
@@ -90,9 +92,10 @@ typedef struct ffk_family {
     const char *activation_keys[2];
 
     ffk_norm_kind norm_kind;
-    const char *norm;        /* "post_attention_layernorm" by default. */
-    const char *epsilon_key; /* "rms_norm_eps" by default. */
-    double epsilon;          /* 1e-6 by default. */
+    const char *norm;           /* "post_attention_layernorm" by default. */
+    const char *published_norm; /* If its makers' files have another name for it. */
+    const char *epsilon_key;    /* "rms_norm_eps" by default. */
+    double epsilon;             /* 1e-6 by default. */
 
     const char *hidden_key, *width_key; /* "hidden_size" and "intermediate_size" by default. */
     const char *obstacle;   /* Why ffk can run none of its FFNs; it follows the family's name. */
@@ -114,6 +117,11 @@ static inline const char *ffk_or(const char *given, const char *usual) {
 }
 
 ffk_activation ffk_family_activation(const ffk_family *family);
+
+/* Whether it clamps gate and up around a SiLU, whatever its config says or omits. */
+static inline bool ffk_family_clamps(const ffk_family *family) {
+    return family && family->activation == FFK_ACTIVATION_SILU_CLAMPED;
+}
 
 /* The module of the RMSNorm before the block, or NULL if there is none. */
 const char *ffk_family_norm(const ffk_family *family, bool gguf);

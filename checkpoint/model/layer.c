@@ -69,9 +69,16 @@ ffk_tensor_name ffk_layer_norm_name(const ffk_stored_layer *layer, ffk_layer_par
         return (ffk_tensor_name){""};
     if (layer->experts > 0 && part != FFK_PART_SHARED_EXPERT && config->moe)
         module = ffk_or(config->moe->norm, module);
-    char rest[64];
-    (void)snprintf(rest, sizeof rest, "%s.weight", module);
-    return ffk_layer_name(layer, false, rest);
+    char usual[64], published[64];
+    (void)snprintf(usual, sizeof usual, "%s.weight", module);
+    /* llama.cpp stores Falcon-H1's under the bare name of the module. */
+    (void)snprintf(published, sizeof published, "%s%s",
+                   config->gguf ? module : ffk_or(config->family->published_norm, module),
+                   config->gguf ? "" : ".weight");
+    const ffk_tensor_name other = ffk_layer_name(layer, false, published);
+    return ffk_tensor_find(layer->checkpoint, "%s", other.text)
+               ? other
+               : ffk_layer_name(layer, false, usual);
 }
 
 /* ---- Searches -------------------------------------------------------------------------------- */

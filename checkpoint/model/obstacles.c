@@ -9,7 +9,11 @@
 
 typedef enum scope {
     EVERY_FFN,
-    CLAMP, /* The same, but FFK_ACTIVATION_SWIGLU_CLAMPED uses it. */
+    /* The same, but both clamped activations use the first, gpt-oss's the second, and the other the
+     * third. */
+    CLAMP,
+    SLOPE,
+    GGUF_CLAMP,
     DENSE_LAYERS,
     ROUTING
 } scope;
@@ -24,7 +28,8 @@ static const struct watched {
     double neutral; /* With this value, or null, it changes nothing. False is 0. */
 } watched[] = {
     {"swiglu_limit", "a clamp", CLAMP, true, 0},
-    {"swiglu_alpha", "a slope in the activation", CLAMP, true, 1},
+    {"swiglu_alpha", "a slope in the activation", SLOPE, true, 1},
+    {"?(*.)swiglu_clamp_?(sh)exp", "a clamp", GGUF_CLAMP, true, 0},
     {"*swiglu_@(limit|clamp)*", "a clamp", EVERY_FFN, true, 0},
     {"@(act|activation|ffn|hidden|mlp)_@(clamp*|limit)", "a clamp", EVERY_FFN, true, 0},
     {"activation_sparsity_scale", "sparse activations", EVERY_FFN, true, -DBL_MAX},
@@ -130,16 +135,25 @@ static ffk_status check_method(const ffk_model_config *config) {
     return FFK_OK;
 }
 
-ffk_status ffk_obstacles_check_family(const ffk_checkpoint *checkpoint) {
+ffk_status ffk_obstacles_check_family(const ffk_checkpoint *checkpoint, ffk_activation activation) {
     const ffk_model_config *config = &checkpoint->config;
     const ffk_family *family = config->family;
     if (family && family->obstacle)
         return FFK_REFUSE(FFK_ERROR_UNSUPPORTED, "%s: %s %s, which ffk does not compute",
                           config->name, config->model_type, family->obstacle);
-    if (family && family->must_state && !ffk_json_member(config->model, family->must_state))
+    if (ffk_family_clamps(family) && activation != FFK_ACTIVATION_DEFAULT &&
+        activation != FFK_ACTIVATION_SILU_CLAMPED)
+        return FFK_REFUSE(
+            FFK_ERROR_UNSUPPORTED,
+            "%s: %s clamps gate and up at swiglu_limit, which ffk does not compute with %s",
+            config->name, config->model_type, ffk_activation_name(activation));
+    const char *needed = !family        ? NULL
+                         : config->gguf ? family->gguf.must_state
+                                        : family->must_state;
+    if (needed && !ffk_json_member(config->model, needed))
         return FFK_REFUSE(FFK_ERROR_UNSUPPORTED,
                           "%s does not state %s, and ffk does not compute the default of %s",
-                          config->name, family->must_state, config->model_type);
+                          config->name, needed, config->model_type);
     return FFK_OK;
 }
 
@@ -154,9 +168,16 @@ ffk_status ffk_obstacles_check(const ffk_stored_layer *layer, const ffk_load_opt
     FFK_PASS(ffk_adapter_check(layer, options->norm));
     FFK_PASS(check_method(&checkpoint->config));
     FFK_PASS(check_scope(layer, EVERY_FFN));
-    if (options->activation != FFK_ACTIVATION_SWIGLU_CLAMPED &&
-        !(family && family->activation == FFK_ACTIVATION_SWIGLU_CLAMPED))
+    const bool silu =
+        options->activation == FFK_ACTIVATION_SILU_CLAMPED || ffk_family_clamps(family);
+    const bool swiglu = !silu && (options->activation == FFK_ACTIVATION_SWIGLU_CLAMPED ||
+                                  (family && family->activation == FFK_ACTIVATION_SWIGLU_CLAMPED));
+    if (!swiglu && !(silu && !checkpoint->config.gguf))
         FFK_PASS(check_scope(layer, CLAMP));
+    if (!swiglu)
+        FFK_PASS(check_scope(layer, SLOPE));
+    if (!(silu && checkpoint->config.gguf))
+        FFK_PASS(check_scope(layer, GGUF_CLAMP));
     return layer->experts == 0 ? check_scope(layer, DENSE_LAYERS) : FFK_OK;
 }
 

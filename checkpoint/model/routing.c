@@ -114,7 +114,8 @@ static ffk_status read_gguf_scoring(const ffk_stored_layer *layer, ffk_routing *
     enum {
         UNSTATED,
         SOFTMAX,
-        SIGMOID
+        SIGMOID,
+        SQRT_SOFTPLUS = 4
     };
     const bool heeded = heeds(layer, FFK_HEEDS_SCORING);
     const int32_t usual = rule->scoring == FFK_SCORING_SIGMOID ? SIGMOID : SOFTMAX;
@@ -122,23 +123,27 @@ static ffk_status read_gguf_scoring(const ffk_stored_layer *layer, ffk_routing *
     FFK_PASS(read_count(layer, gguf.scoring[0], &function));
     if (function == UNSTATED)
         function = heeded && is_glm_flash(&layer->checkpoint->config) ? SIGMOID : usual;
-    if (function > SIGMOID || (!heeded && function != usual))
+    if ((function > SIGMOID && function != SQRT_SOFTPLUS) || (!heeded && function != usual))
         return refuse_setting(layer, gguf.scoring[0]);
-    rule->scoring = function == SIGMOID ? FFK_SCORING_SIGMOID : FFK_SCORING_SOFTMAX;
+    rule->scoring = function == SOFTMAX   ? FFK_SCORING_SOFTMAX
+                    : function == SIGMOID ? FFK_SCORING_SIGMOID
+                                          : FFK_SCORING_SQRT_SOFTPLUS;
     return FFK_OK;
 }
 
 static ffk_status read_scoring(const ffk_stored_layer *layer, ffk_routing *rule, bool *biased) {
-    const bool sigmoid = rule->scoring == FFK_SCORING_SIGMOID;
+    static const char *const names[] = {[FFK_SCORING_SOFTMAX] = "softmax",
+                                        [FFK_SCORING_SIGMOID] = "sigmoid",
+                                        [FFK_SCORING_SQRT_SOFTPLUS] = "sqrtsoftplus"};
     if (!layer->checkpoint->config.gguf) {
-        FFK_PASS(expect_text(layer, KEY(layer, scoring), sigmoid ? "sigmoid" : "softmax"));
+        FFK_PASS(expect_text(layer, KEY(layer, scoring), names[rule->scoring]));
         FFK_PASS(expect_text(layer, "topk_method", *biased ? "noaux_tc" : "greedy"));
         return read_flag(layer, KEY(layer, bias_switch), heeds(layer, FFK_HEEDS_BIAS_SWITCH),
                          biased);
     }
     FFK_PASS(read_gguf_scoring(layer, rule));
     if (heeds(layer, FFK_HEEDS_SCORING))
-        *biased = rule->scoring == FFK_SCORING_SIGMOID;
+        *biased = rule->scoring != FFK_SCORING_SOFTMAX;
     return FFK_OK;
 }
 
@@ -241,6 +246,7 @@ static ffk_status find_choice_bias(const ffk_stored_layer *layer, bool biased,
                                    const ffk_stored_tensor **bias) {
     const ffk_model_config *config = &layer->checkpoint->config;
     const char *const names[] = {ffk_or(config->moe->choice_bias, "gate.e_score_correction_bias"),
+                                 "gate.e_score_correction_bias",
                                  "gate.moe_statics.e_score_correction_bias"};
     const ffk_tensor_name name =
         config->gguf ? ffk_layer_name(layer, false, "exp_probs_b.bias")
@@ -253,6 +259,20 @@ static ffk_status find_choice_bias(const ffk_stored_layer *layer, bool biased,
                                  "has no place in the routing of %s, so load the experts without "
                                  "the router",
                                  config->model_type);
+    return FFK_OK;
+}
+
+/* DeepSeek-V4's first layers have one. */
+static ffk_status refuse_token_table(const ffk_stored_layer *layer) {
+    const char *name = layer->checkpoint->config.gguf ? "gate_tid2eid.weight" : "gate.tid2eid";
+    const ffk_stored_tensor *table =
+        ffk_tensor_find(layer->checkpoint, "%s", ffk_layer_name(layer, true, name).text);
+    if (table)
+        return FFK_REFUSE_TENSOR(FFK_ERROR_UNSUPPORTED, table,
+                                 "routes layer %" PRId64
+                                 " by the ids of tokens, which ffk does not "
+                                 "have; its experts still load without the router",
+                                 layer->index);
     return FFK_OK;
 }
 
@@ -294,6 +314,7 @@ ffk_status ffk_routing_resolve(const ffk_stored_layer *layer, int32_t top_k, int
     bool biased = style->choice_bias != NULL;
     FFK_PASS(ffk_routing_need_top_k(layer, top_k));
     FFK_PASS(ffk_obstacles_check_routing(layer));
+    FFK_PASS(refuse_token_table(layer));
     FFK_PASS(read_scoring(layer, rule, &biased));
     FFK_PASS(read_flag(layer, KEY(layer, renormalize), heeds(layer, FFK_HEEDS_RENORMALIZE),
                        &rule->renormalize));
@@ -304,5 +325,8 @@ ffk_status ffk_routing_resolve(const ffk_stored_layer *layer, int32_t top_k, int
     FFK_PASS(check_groups(layer, top_k, rule));
     FFK_PASS(find_router(layer, inputs, &routing->router));
     FFK_PASS(find_choice_bias(layer, biased, &routing->bias));
+    /* DeepSeek-V4 names it as if the router added it to the logits. */
+    if (routing->router.bias == routing->bias)
+        routing->router.bias = NULL;
     return style->has_shared_gate ? find_shared_gate(layer, inputs, &routing->shared_gate) : FFK_OK;
 }

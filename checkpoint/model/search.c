@@ -39,7 +39,7 @@ static const ffk_stored_tensor *find_any(const ffk_search *where, const char *mo
     return weight || !module ? weight : find_packed(where, module);
 }
 
-/* Only an architecture that ffk does not know may lack a gate; in the others it is missing. */
+/* A gate is missing unless the family has none, or ffk does not know the architecture. */
 static ffk_modules choose_gguf_modules(const ffk_search *where) {
     const ffk_family *family = where->checkpoint->config.family;
     ffk_modules names = where->expected;
@@ -47,7 +47,7 @@ static ffk_modules choose_gguf_modules(const ffk_search *where) {
         return names;
     if (where->expert != FFK_NOT_STACKED && find_any(where, "gate_up_exps"))
         names.gate = names.up = "gate_up_exps";
-    else if (!family)
+    else if (!family || (family->modules && !family->modules->gate))
         names.gate = NULL;
     else if (family->gguf.fused_up)
         names.gate = names.up;

@@ -136,8 +136,9 @@ ffk_status cli_smoothing_find(const cli_smoothing_request *request, cli_smoothin
     if (request->norm)
         CLI_TRY(smooth_input(request, smoothing));
     /* Only then is down's input proportional to up's output. */
-    bool linear_in_up =
-        request->ffn->gate && request->ffn->options->activation != FFK_ACTIVATION_SWIGLU_CLAMPED;
+    const ffk_activation activation = request->ffn->options->activation;
+    bool linear_in_up = request->ffn->gate && activation != FFK_ACTIVATION_SWIGLU_CLAMPED &&
+                        activation != FFK_ACTIVATION_SILU_CLAMPED;
     return request->rescale_up && linear_in_up ? smooth_intermediate(request, smoothing) : FFK_OK;
 }
 

@@ -1,6 +1,7 @@
 // The table of families, and the manual's copy of it. tests/cli/torch checks the arithmetic.
 #include "tests/checkpoint/moe_model.h"
 
+#include <cmath>
 #include <fstream>
 
 namespace ffk_test::checkpoint {
@@ -58,6 +59,64 @@ TEST(CheckpointFamilies, GlmFlashIsKnownByItsSizesInGguf) {
     EXPECT_TRUE(refused(try_layer(layer.open()), FFK_ERROR_UNSUPPORTED, {"exp_probs_b"}));
     layer.gguf.key("deepseek2.block_count", u32(47)).key("deepseek2.vocab_size", u32(154880));
     EXPECT_EQ(layer_descriptor(layer.open())->moe->routing->scoring, FFK_SCORING_SIGMOID);
+}
+
+TEST(CheckpointFamilies, GgufClampsExpertsAndTheRestAtLimitsOfTheirOwn) {
+    for (const std::string architecture : {"deepseek4", "glm5-next"}) {
+        MoeModel layer("gguf deepseek2");
+        Gguf gguf(architecture);
+        gguf.model = layer.gguf.model;
+        gguf.key(architecture + ".expert_used_count", u32(2));
+        gguf.key(architecture + ".expert_gating_func", u32(4));
+        const auto limits = [&] {
+            const Opened opened(gguf.file(), "");
+            const LayerDescriptor desc = layer_descriptor(opened);
+            EXPECT_EQ(desc->moe->options->activation, FFK_ACTIVATION_SILU_CLAMPED);
+            EXPECT_EQ(desc->moe->routing->scoring, FFK_SCORING_SQRT_SOFTPLUS);
+            EXPECT_NE(desc->moe->routing->bias, nullptr);
+            EXPECT_EQ(descriptor(opened, 0, {.part = FFK_PART_SHARED_EXPERT})->options->limit,
+                      desc->moe->shared->options->limit);
+            return std::pair(desc->moe->options->limit, desc->moe->shared->options->limit);
+        };
+        EXPECT_EQ(limits(), std::pair(INFINITY, INFINITY));
+        gguf.key(architecture + ".swiglu_clamp_exp", array_of(6, 2, raw(3.0F) + raw(4.0F)));
+        EXPECT_EQ(limits(), std::pair(3.0F, 3.0F));
+        gguf.key(architecture + ".swiglu_clamp_shexp", f32(5));
+        EXPECT_EQ(limits(), std::pair(3.0F, 5.0F));
+        gguf.model.set(tensor("blk.0.ffn_gate_tid2eid.weight", F32, {4, 2}));
+        EXPECT_TRUE(
+            refused(try_layer(Opened(gguf.file(), "")), FFK_ERROR_UNSUPPORTED, {"tid2eid"}));
+    }
+}
+
+TEST(CheckpointFamilies, GgufWithoutAGateOrWithItsOwnNameForTheNorm) {
+    const std::tuple<const char *, const char *, ffk_activation, const char *> cases[] = {
+        {"nemotron_h", "", FFK_ACTIVATION_RELU_SQUARED, "blk.0.attn_norm.weight"},
+        {"nemotron_h_moe", "", FFK_ACTIVATION_RELU_SQUARED, "blk.0.attn_norm.weight"},
+        {"falcon-h1", "gate", FFK_ACTIVATION_SILU, "blk.0.ffn_norm"},
+        {"falcon", "", FFK_ACTIVATION_GELU_ERF, nullptr}};
+    for (const auto &[architecture, gate, activation, norm] : cases) {
+        Gguf gguf(architecture);
+        ExpectedFfn expected = add_ffn(gguf.model, {"blk.0.ffn_", gate, "up", "down"});
+        expected.activation = activation;
+        gguf.model.set(tensor(norm ? norm : "blk.0.attn_norm.weight", F32, {8}));
+        const Opened opened(gguf.file(), "");
+        expect_ffn(opened, expected);
+        EXPECT_STREQ(opened.describe().norm_name, norm);
+        EXPECT_EQ(try_layer(opened, 0, {.norm = true}), norm ? FFK_OK : FFK_ERROR_UNSUPPORTED);
+    }
+}
+
+TEST(CheckpointFamilies, OnlyTheSparseLayersOfGemma3nAreRefusedInGguf) {
+    Gguf gguf("gemma3n");
+    for (const char *prefix : {"blk.0.ffn_", "blk.1.ffn_"})
+        add_ffn(gguf.model, {prefix, "gate", "up", "down"});
+    EXPECT_TRUE(
+        refused(try_layer(Opened(gguf.file(), ""), 1), FFK_ERROR_UNSUPPORTED, {"sparsity"}));
+    gguf.key("gemma3n.activation_sparsity_scale", array_of(6, 2, raw(1.64F) + raw(-INFINITY)));
+    EXPECT_TRUE(
+        refused(try_layer(Opened(gguf.file(), ""), 0), FFK_ERROR_UNSUPPORTED, {"sparsity"}));
+    EXPECT_EQ(try_layer(Opened(gguf.file(), ""), 1), FFK_OK);
 }
 
 } // namespace

@@ -30,7 +30,7 @@ TEST(GgufLayer, QuickTakesItsActivationAndNormFromTheArchitecture) {
 
 TEST(GgufLayer, NeverGuessesAnActivationOrAMissingGate) {
     const Names ungated{"blk.0.ffn_", "", "up", "down"};
-    for (const std::string name : {"gpt2", ""}) {
+    for (const std::string name : {"gptj", ""}) {
         Gguf gguf(name);
         ExpectedFfn expected = add_ffn(gguf.model, ungated);
         const Opened opened(gguf.file(), "");

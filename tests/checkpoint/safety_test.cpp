@@ -154,6 +154,19 @@ TEST_F(CheckpointSafety, QuickASettingThatIsNeverReadIsRefused) {
                         unsupported, {"swiglu_limit"}));
 }
 
+TEST_F(CheckpointSafety, NamingAnActivationKeepsTheClampOfTheFamily) {
+    for (const auto &[setting, limit] : {std::pair{"", 10}, {R"("swiglu_limit": 3)", 3}}) {
+        const Opened opened(model, config("glm5_next", setting));
+        const Descriptor desc = descriptor(opened, 0, as_silu);
+        EXPECT_EQ(desc->options->activation, FFK_ACTIVATION_SILU_CLAMPED);
+        EXPECT_EQ(desc->options->limit, limit);
+    }
+    EXPECT_TRUE(refused(try_layer(Opened(model, config("glm5_next", R"("swiglu_alpha": 2)"))),
+                        unsupported, {"swiglu_alpha"}));
+    EXPECT_TRUE(refused(try_layer(Opened(model, config("glm5_next", R"("hidden_act": "gelu")"))),
+                        unsupported, {"gelu"}));
+}
+
 TEST_F(CheckpointSafety, NeutralAndUnrelatedSettingsChangeNothing) {
     for (const std::string setting :
          {R"("activation_sparsity_pattern": [0.0, 0.95])", R"("swiglu_limit": null)",

@@ -19,6 +19,8 @@ PLAIN = """llama mistral mistral3 mixtral ministral3 mistral4 smollm3 qwen2 qwen
     nemotron_h lfm2 lfm2_moe granite granitemoe olmo2 olmo3 olmoe cohere2 exaone4 falcon falcon_h1
     gpt_neox gpt2 starcoder2"""
 MROPE = {"rope_parameters": {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [4, 6, 6]}}
+CLAMP = {"swiglu_limit": 0.4}  # Low enough for these activations to reach it.
+V4 = CLAMP | {"o_groups": 2, "o_lora_rank": 16}
 LFM2_LAYERS = {"layer_types": ["full_attention", "conv"] * 2}
 
 # What follows a hyphen only names the case.
@@ -30,6 +32,8 @@ RUNS = {name: {} for name in PLAIN.split()} | {
     "gemma4_text-wide": {"use_double_wide_mlp": True, "num_kv_shared_layers": 2}
     | {"layer_types": ["sliding_attention", "full_attention"] * 2},
     "deepseek_v3-unshared": {"n_shared_experts": 0},
+    "deepseek_v4": V4 | {"mlp_layer_types": ["moe"] * 4},
+    "glm5_next": CLAMP | {"qk_rope_head_dim": 0},
     "ernie4_5_moe-biases": {"use_bias": True},
     "falcon-biases": {"bias": True},
     "granitemoehybrid": HYBRID,
@@ -44,11 +48,10 @@ REFUSED = {
     "apertus": ({}, "xIELU"),
     "bitnet": ({}, "ffn_sub_norm"),
     "deepseek_v2-groups": ({"topk_method": "group_limited_greedy"}, "topk_method"),
-    "deepseek_v4": ({}, "swiglu_limit"),
+    "deepseek_v4-hashed": (V4 | {"mlp_layer_types": ["hash_moe"] * 4}, "tid2eid"),
     "falcon_h1-multipliers": ({"mlp_multipliers": [0.5, 0.25]}, "mlp_multipliers"),
     "gemma3n_text-sparse": ({"activation_sparsity_pattern": [0.95] * 4}, "activation_sparsity"),
     "gemma4-experts": (GEMMA4_EXPERTS, "norms between"),
-    "glm5_next": ({"qk_rope_head_dim": 0}, "swiglu_limit"),
     "llama4": ({}, "input of an expert"),
     "nemotron_h-latent": ({"moe_latent_size": 64, "layers_block_type": ["moe"] * 4}, "latent"),
     "phimoe": ({}, "SparseMixer"),
@@ -94,7 +97,9 @@ def test_refused_by_name(case, refusal, tmp_path):
         assert words in refusal("run", folder, "--layer", 3, "--activation", "silu")
 
 
-@pytest.mark.parametrize("case", ["gemma4-experts", "llama4", "nemotron_h-latent", "phimoe"])
+@pytest.mark.parametrize(
+    "case", ["deepseek_v4-hashed", "gemma4-experts", "llama4", "nemotron_h-latent", "phimoe"]
+)
 def test_an_expert_of_a_refused_block(case, layer_error, tmp_path):
     model = tiny.make(case.split("-")[0], REFUSED[case][0])
     layer = tiny.layers_of(model)[3]
