@@ -36,7 +36,8 @@ TEST_F(BenchCommand, ChecksEveryBlockFormatOfTheLibrary) {
     for (int type = 1; const ffk_type_info *info = ffk_type_describe(ffk_type(type)); type++) {
         if (!info->is_block)
             continue;
-        const std::string name = info->name, formats = " --formats " + name + "," + name + "_a8";
+        const std::string name = std::string(type == FFK_TYPE_NVFP4 ? "gguf_" : "") + info->name,
+                          formats = " --formats " + name + "," + name + "_a8";
         auto layers = rows("ffn --impl ffk --shapes 256x256 --tokens 2 --variants none" + formats);
         EXPECT_THAT(column(layers, "format"), ElementsAre(name, name + "_a8"));
         EXPECT_THAT(column(layers, "verdict"), testing::Each("ok"));
@@ -45,7 +46,22 @@ TEST_F(BenchCommand, ChecksEveryBlockFormatOfTheLibrary) {
         EXPECT_THAT(column(decoded, "error"), ElementsAre("0"));
         checked++;
     }
-    EXPECT_GE(checked, 9);
+    EXPECT_GE(checked, 14);
+}
+
+TEST_F(BenchCommand, ChecksTheFormatsWithSmallGroups) {
+    const std::vector<std::string> names{"int4_g128", "int4_g32", "int4_g128_zp", "int8_g128",
+                                         "nvfp4"};
+    const std::string formats =
+        " --impl ffk --formats int4_g128,int4_g32,int4_g128_zp,int8_g128,nvfp4";
+    for (const char *suite :
+         {"ffn --shapes 256x132 --tokens 2 --variants none",
+          "moe --shapes 256x132 --tokens 2 --experts 3 --top-k 2 --routing uniform --variants none",
+          "dequant --shapes 13x512"}) {
+        auto all = rows(suite + formats);
+        EXPECT_EQ(column(all, "format"), names) << suite;
+        EXPECT_THAT(column(all, "verdict"), testing::Each("ok")) << suite;
+    }
 }
 
 TEST_F(BenchCommand, TakesTwoBlockFormatsByDefault) {

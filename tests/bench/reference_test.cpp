@@ -78,6 +78,60 @@ TEST(BenchValues, EveryTypeOfWeightsHasADecoderAndIsMeasured) {
     }
 }
 
+// Random codes and zero points, and scales that are powers of two, leave nothing to round.
+TEST(BenchValues, ReadsEveryLayoutAndFormOfZeroPointsAsTheLibraryDoes) {
+    constexpr int64_t rows = 16, cols = 64, groups = 2;
+    const ffk_context_desc cpu = {FFK_SIZED(ffk_context_desc), .device = FFK_DEVICE_CPU};
+    ffk_context *context = nullptr;
+    ffk_stream *stream = nullptr;
+    ASSERT_EQ(ffk_context_create(&cpu, &context), FFK_OK);
+    ASSERT_EQ(ffk_stream_create(context, &stream), FFK_OK);
+    std::vector<uint32_t> words(rows * cols);
+    std::vector<int32_t> indices(cols);
+    std::vector<float> factors(rows * groups), got(rows * cols);
+    for (int64_t i = 0; i < rows * cols; i++) {
+        words[i] = uint32_t(reference_uniform(1, i) * 0x1p32);
+        indices[i % cols] = int32_t(words[i] % groups);
+        factors[i % (rows * groups)] = float(1 << words[i] % 7);
+    }
+    const ffk_scales scales = {
+        FFK_SIZED(ffk_scales), .data = factors.data(), .type = FFK_TYPE_F32,        .rows = rows,
+        .cols = groups,        .block_rows = 1,        .block_cols = cols / groups, .row_stride = 1,
+        .col_stride = rows};
+    const ffk_view global = f32_view(&factors[3], 1, 1), y = f32_view(got.data(), rows, cols);
+    const ffk_view index = {FFK_SIZED(ffk_view), .data = indices.data(), .type = FFK_TYPE_I32,
+                            .rows = 1, .cols = cols};
+    int turn = 0;
+    for (const ffk_type type : {FFK_TYPE_U4, FFK_TYPE_U8})
+        for (const ffk_layout layout : {FFK_LAYOUT_ROWS, FFK_LAYOUT_GPTQ, FFK_LAYOUT_AWQ})
+            for (const ffk_zero_form form :
+                 {FFK_ZEROS_BYTES, FFK_ZEROS_WORDS, FFK_ZEROS_GPTQ_V1, FFK_ZEROS_AWQ}) {
+                if (type == FFK_TYPE_U8 && (layout == FFK_LAYOUT_AWQ || form == FFK_ZEROS_AWQ))
+                    continue;
+                const ffk_zero_points zeros = {
+                    FFK_SIZED(ffk_zero_points), .data = &words[500], .form = form,
+                    .row_offset = form == FFK_ZEROS_BYTES ? 0 : turn % 4};
+                const ffk_weights weights = {FFK_SIZED(ffk_weights),
+                                             .data = words.data(),
+                                             .type = type,
+                                             .rows = rows,
+                                             .cols = cols,
+                                             .scales = &scales,
+                                             .layout = layout,
+                                             .zero_points = &zeros,
+                                             .global_scale = &global,
+                                             .global_scale_divides = turn % 2 == 0,
+                                             .group_index = turn++ % 3 ? nullptr : &index};
+                EXPECT_EQ(ffk_dequantize(stream, &weights, &y), FFK_OK) << ffk_last_error();
+                std::vector<double> want(rows * cols);
+                for (int64_t row = 0; row < rows; row++)
+                    reference_decode_row(&weights, row, &want[row * cols]);
+                EXPECT_EQ(std::vector<double>(got.begin(), got.end()), want) << turn;
+            }
+    ffk_stream_destroy(stream);
+    ffk_context_destroy(context);
+}
+
 TEST(BenchValues, ATypeWithoutADecoderIsAnError) {
     const int64_t data[2] = {};
     const double x[2] = {1, 1};

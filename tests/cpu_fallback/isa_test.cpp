@@ -196,6 +196,40 @@ TEST_P(Isa, QuickEveryBlockFormat) {
     }
 }
 
+TEST_P(Isa, QuickEveryGroupedFormat) {
+    for (const ffk_type type : grouped_types) {
+        const Blocks blocks{1, type == E2M1 ? 16 : 32};
+        const Extras extras{FFK_ZEROS_WORDS, -1};
+        Matrix weights = Random(type).scaled(type, 9, 598, 1, blocks, F16, extras);
+        weights.bytes = Random(type).bytes(type, 9, 598).bytes;
+        EXPECT_TRUE(same_bits(dequantize(weights, F32), dequantized(weights, F32)))
+            << name_of(type);
+        for (const int64_t tokens : {1, 2, 3, 4, 5, 6, 7, 51})
+            check({.tokens = tokens,
+                   .inputs = 550,
+                   .outputs = 11,
+                   .type = type,
+                   .blocks = blocks,
+                   .extras = extras});
+    }
+}
+
+// The longest rows have more scales than a tile converts at once.
+TEST_P(Isa, GroupsOfAnySize) {
+    for (const ffk_type type : grouped_types)
+        for (const Blocks blocks : {per_row, Blocks{1, 16}, Blocks{1, 32}, Blocks{1, 128},
+                                    Blocks{3, 96}, Blocks{16, 128, 5, 48}, Blocks{7, 51, 2, 9}})
+            for (const int64_t tokens : {1, 7})
+                check({.tokens = tokens,
+                       .inputs = tokens == 1 ? 4704 : 1120,
+                       .outputs = 19,
+                       .gated = false,
+                       .type = type,
+                       .blocks = blocks,
+                       .scale_type = blocks.cols == 32 ? UE8M0 : BF16,
+                       .extras = {FFK_ZEROS_GPTQ_V1}});
+}
+
 TEST_P(Isa, BlockFormatsTimesFloatsAtEveryTileHeight) {
     for (const ffk_type type : {Q4_0, Q8_0, Q4_K})
         for (const int64_t tokens : {2, 3, 4, 5, 6})
@@ -257,6 +291,9 @@ TEST_P(Isa, BlockSumsAreExactAtTheirExtremes) {
                 weights.bytes.assign(weights.bytes.size(), byte);
                 if (type == Q6_K) // Larger scales would take the sum past what f32 holds exactly.
                     std::fill_n(weights.block(0, 0) + 192, 16, 1);
+                if (type == IQ4_XS) // The same here: these bytes leave multiples of 1.
+                    std::ranges::copy(std::array<uint8_t, 6>{0xAA, 0xAA, 0x11, 0x11, 0x11, 0x11},
+                                      weights.block(0, 0) + 2);
                 set_block_scale(type, weights.block(0, 0), 1, 0);
                 Expected exact = reference(problem, Pipeline::fused);
                 exact.bounds.assign(exact.bounds.size(), 0);
@@ -300,6 +337,9 @@ TEST_P(Isa, ATokenHasTheSameBitsInAnyBatch) {
         check_batches({.type = type});
     for (const ffk_type type : block_types)
         check_batches({.type = type, .quantize_input = int8_groups});
+    for (const ffk_type type : grouped_types)
+        check_batches(
+            {.type = type, .blocks = {1, type == E2M1 ? 16 : 32}, .extras = {FFK_ZEROS_BYTES, 1}});
     check_batches({.type = I8, .blocks = per_row, .quantize_input = {I8}});
 }
 

@@ -240,6 +240,47 @@ TEST_F(QuickPretendGpu, PageableWeightsAreTransposedInPieces) {
     }
 }
 
+// 32 rows fill the staging memory, and 40 are too few to be worth packing.
+TEST_F(QuickPretendGpu, PageableWordsAreReorderedInPieces) {
+    static std::vector<ffk_matrix> pieces;
+    constexpr int64_t rows = 40, cols = 1 << 20;
+    std::vector<uint32_t> words(rows * cols / 8);
+    for (size_t i = 0; i < words.size(); i++)
+        words[i] = uint32_t(i) * 0x9E3779B9U;
+    const float one = 1;
+    const ffk_scales scales = {
+        FFK_SIZED(ffk_scales),   .data = &one,           .type = FFK_TYPE_F32, .rows = 1, .cols = 1,
+        .block_rows = FFK_WHOLE, .block_cols = FFK_WHOLE};
+    backend.run = [](void *device, void *queue, const ffk_step *steps, int count) {
+        if (steps->kind == FFK_STEP_REORDER)
+            pieces.push_back(steps->reorder.to);
+        return ffk_cpu_backend.run(device, queue, steps, count);
+    };
+    for (const ffk_layout layout : {FFK_LAYOUT_GPTQ, FFK_LAYOUT_AWQ}) {
+        const ffk_weights source = {
+            FFK_SIZED(ffk_weights), .data = words.data(), .memory = FFK_MEMORY_HOST,
+            .type = FFK_TYPE_U4,    .rows = rows,         .cols = cols,
+            .scales = &scales,      .layout = layout};
+        pieces.clear();
+        ffk_op *copy = nullptr;
+        ASSERT_EQ(create(source, FFK_STORAGE_COPY, &copy), FFK_OK) << ffk_last_error();
+        ASSERT_EQ(pieces.size(), 2U);
+        const auto *result = static_cast<const uint8_t *>(pieces[0].data);
+        int64_t wrong = 0;
+        for (int64_t row = 0; row < rows; row++)
+            for (int64_t col = 0; col < cols; col += 1021) {
+                const uint32_t field =
+                    layout == FFK_LAYOUT_GPTQ
+                        ? words[col / 8 * rows + row] >> col % 8 * 4
+                        : words[(col * rows + row) / 8] >> (row % 8 / 2 + row % 2 * 4) * 4;
+                wrong += (result[row * pieces[0].row_bytes + col / 2] >> col % 2 * 4 & 15) !=
+                         (field & 15);
+            }
+        EXPECT_EQ(wrong, 0) << layout;
+        ffk_op_destroy(copy);
+    }
+}
+
 TEST(QuickOverlap, AgreesWithABitForEachByte) {
     static char memory[64];
     std::vector<std::pair<ffk_region, uint64_t>> regions;

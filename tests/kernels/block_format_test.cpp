@@ -41,8 +41,8 @@ TEST_P(BlockFormats, QuickEachFormat) {
 
 // llama.cpp gives down more bits, and falls back to blocks of 32 for other widths.
 TEST_P(BlockFormats, TheMixturesOfRealFiles) {
-    const ffk_type mixtures[][2] = {{Q4_K, Q6_K}, {Q5_K, Q6_K}, {Q5_0, Q4_K},
-                                    {Q5_1, Q8_0}, {Q4_0, Q4_1}, {F16, Q6_K}};
+    const ffk_type mixtures[][2] = {{Q4_K, Q6_K}, {Q5_K, Q6_K}, {Q5_0, Q4_K}, {Q5_1, Q8_0},
+                                    {Q4_0, Q4_1}, {F16, Q6_K},  {Q2_K, Q3_K}, {IQ4_NL, IQ4_XS}};
     for (const auto &[type, down_type] : mixtures) {
         const Case recipe{.tokens = type == Q4_K ? 18 : 2,
                           .inputs = type == F16 ? 200 : ragged(type, 300),

@@ -189,6 +189,51 @@ TEST_P(Moe, EachBlockFormat) {
     }
 }
 
+// Each expert has its own zero points, global scale and group index, wherever it lies.
+TEST_P(Moe, QuickExtrasOfEachExpert) {
+    plans = Plans::few;
+    int turn = 0;
+    for (const Spacing spacing :
+         {Spacing::stacked, Spacing::even, Spacing::scattered, Spacing::apart})
+        for (const ffk_storage storage : {FFK_STORAGE_COPY, FFK_STORAGE_BORROW}) {
+            Case recipe = with(aligned_expert, turn % 3 ? 1 : 9, turn % 4 == 2 ? U8 : U4);
+            recipe.blocks = {1, 32};
+            recipe.extras = {turn % 2 ? FFK_ZEROS_GPTQ_V1 : FFK_ZEROS_BYTES, turn % 3 - 1,
+                             turn % 4 < 2};
+            recipe.placement = {.storage = storage,
+                                .layout = {.padding = turn % 2},
+                                .scale_layout = {.transposed = turn % 3 == 0}};
+            recipe.make_exact();
+            check(recipe, {.experts = 3, .scales = {spacing}});
+            turn++;
+        }
+}
+
+TEST_P(Moe, EachGroupedFormatWithAGlobalScale) {
+    for (const ffk_type type : {U4, U8, E2M1, NVFP4, E4M3})
+        for (const int64_t tokens : {1, 21}) {
+            Case recipe = with(aligned_expert, tokens, type);
+            recipe.blocks = {1, type == E2M1 ? 16 : 32};
+            recipe.scale_type = type == E2M1 ? E4M3 : BF16;
+            recipe.extras.global_power = tokens == 1 ? 1 : -1;
+            check(recipe,
+                  {.experts = 3, .weights = {tokens == 1 ? Spacing::reversed : Spacing::stacked}});
+        }
+}
+
+TEST_P(Moe, ExpertsInTheLayoutsOfGptqAndAwq) {
+    for (const bool awq : {false, true})
+        for (const Stacking stacking : {Stacking{}, {Spacing::stacked, 4}, {Spacing::apart}}) {
+            Case recipe = with(aligned_expert, 5, U4);
+            recipe.blocks = {1, 32};
+            recipe.scale_type = F16;
+            recipe.extras.zeros = awq ? FFK_ZEROS_AWQ : FFK_ZEROS_GPTQ_V1;
+            recipe.placement.layout.order = awq ? FFK_LAYOUT_AWQ : FFK_LAYOUT_GPTQ;
+            recipe.placement.scale_layout.transposed = true;
+            check(recipe, {.experts = 3, .weights = stacking, .scales = stacking});
+        }
+}
+
 TEST_P(Moe, EachLayoutOfScales) {
     for (const Blocks &blocks : {per_row, per_tensor, Blocks{1, 128}, Blocks{16, 20, 5, 7}})
         check_sizes({.intermediate = 1,

@@ -1,5 +1,7 @@
 #include "tests/moe/placed.h"
 
+#include "tests/support/stored.h"
+
 #include <algorithm>
 #include <stdexcept>
 
@@ -28,6 +30,16 @@ std::vector<int64_t> offsets_of(int64_t experts, int64_t size, int64_t gap, Spac
         }
     }
     return offsets;
+}
+
+// Of matrices that have one row each, or of none.
+Matrix one_above_the_other(const std::vector<Matrix> &rows) {
+    if (rows.empty())
+        return {};
+    Matrix all(rows[0].type, std::ssize(rows), rows[0].cols);
+    for (int64_t row = 0; row < all.rows; row++)
+        all.copy_row(row, rows[row], 0);
+    return all;
 }
 
 std::array<Matrix, 4> matrices_of(const Assignment &given) {
@@ -93,8 +105,8 @@ PlacedMixture::Stack PlacedMixture::place_stack(const std::vector<Matrix> &matri
                                                 Stacking stacking) {
     const ffk_type type = matrices[0].type;
     const int64_t experts = std::ssize(matrices);
-    const int64_t lines = layout.transposed ? matrices[0].cols : matrices[0].rows;
-    const int64_t length = layout.transposed ? matrices[0].rows : matrices[0].cols;
+    const Matrix first = as_stored(matrices[0], layout);
+    const int64_t lines = first.rows, length = first.cols;
     const int64_t stride = length + layout.padding * block_values(type);
     const int64_t gap = stacking.gap * block_values(type), pitch = bytes_of(type, stride);
     const int64_t lead = layout.offset * alignment_of(type);
@@ -109,7 +121,7 @@ PlacedMixture::Stack PlacedMixture::place_stack(const std::vector<Matrix> &matri
     for (int64_t e = 0; e < experts; e++) {
         if (apart || e == 0)
             buffers_.emplace_back(device_, image.size(), layout.memory, layout.exact);
-        const Matrix stored = layout.transposed ? transpose(matrices[e]) : matrices[e];
+        const Matrix stored = as_stored(matrices[e], layout);
         for (int64_t line = 0; line < lines; line++)
             std::copy_n(&stored.bytes[line * stored.row_bytes()], stored.row_bytes(),
                         &image[lead + offsets[e] + line * pitch]);
@@ -156,17 +168,22 @@ const ffk_view *PlacedMixture::place_vectors(const Matrix &vectors) {
 
 ffk_weights PlacedMixture::place_weights(const Mixture &mixture, Weights Layer::*part,
                                          bool with_values) {
-    const auto &[first, first_bias] = mixture.experts[0].*part;
+    const Matrix &first = (mixture.experts[0].*part).matrix;
     if (!first)
         return {};
-    std::vector<Matrix> values, grids;
-    Matrix biases(first_bias.type, std::ssize(mixture.experts), first.rows);
+    std::vector<Matrix> values, grids, zeros, biases, globals, indices;
     for (const Layer &expert : mixture.experts) {
         const auto &[matrix, bias] = expert.*part;
         if (bias)
-            biases.copy_row(std::ssize(values), bias, 0);
+            biases.push_back(bias);
         if (matrix.scales)
             grids.push_back(*matrix.scales);
+        if (matrix.zeros)
+            zeros.push_back(stored_zeros(matrix));
+        if (matrix.global_scale)
+            globals.push_back(*matrix.global_scale);
+        if (matrix.group_index)
+            indices.push_back(*matrix.group_index);
         values.push_back(matrix);
     }
     const Layout &layout = placement_.each.layout;
@@ -176,8 +193,15 @@ ffk_weights PlacedMixture::place_weights(const Mixture &mixture, Weights Layer::
                         .rows = first.rows,
                         .cols = first.cols,
                         .scales = first.scales ? place_scales(grids, first.blocks) : nullptr,
-                        .bias = place_vectors(biases),
-                        .transposed = layout.transposed};
+                        .bias = place_vectors(one_above_the_other(biases)),
+                        .transposed = layout.transposed,
+                        .layout = order_of(first.type, layout),
+                        .global_scale = place_vectors(one_above_the_other(globals)),
+                        .global_scale_divides = first.global_scale_divides,
+                        .group_index = place_vectors(one_above_the_other(indices))};
+    if (first.zeros)
+        weights.zero_points =
+            &zero_points_.emplace_back(describe_zeros(*place_scales(zeros, {}), first.zero_form));
     if (with_values) {
         const Stack stack = place_stack(values, layout, placement_.weights);
         weights.row_stride = stack.row_stride;

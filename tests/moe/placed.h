@@ -25,8 +25,8 @@ struct Stacking {
 };
 
 struct MixturePlacement {
-    Placement each; // Of one expert, and of the router and the shared expert.
-    Stacking weights, scales;
+    Placement each;           // Of one expert, and of the router and the shared expert.
+    Stacking weights, scales; // Zero points are stacked as scales are.
 };
 
 ffk_routing describe_routing(const Routing &routing, const ffk_view *bias);
@@ -69,6 +69,7 @@ class PlacedMixture {
     std::deque<Buffer> buffers_;
     std::deque<PlacedMatrix> vectors_;
     std::deque<ffk_scales> scales_;
+    std::deque<ffk_zero_points> zero_points_;
     std::deque<std::vector<const void *>> tables_;
 };
 

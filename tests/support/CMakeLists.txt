@@ -4,7 +4,8 @@
 add_library(ffk_test_support STATIC
   block_format.cpp buffer.cpp call.cpp case.cpp compare.cpp device.cpp exact_reference.cpp
   fixture.cpp matrix.cpp mixture.cpp number.cpp operation.cpp packed_weights.cpp parallel.cpp
-  placed_matrix.cpp random.cpp reference.cpp routed_reference.cpp standalone.cpp text.cpp)
+  placed_matrix.cpp random.cpp reference.cpp routed_reference.cpp standalone.cpp stored.cpp
+  text.cpp)
 ffk_configure_test_target(ffk_test_support)
 target_include_directories(ffk_test_support PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(ffk_test_support PUBLIC GTest::gtest Threads::Threads)

@@ -1,6 +1,5 @@
 #include "tests/support/case.h"
 
-#include "tests/support/random.h"
 #include "tests/support/text.h"
 
 #include <cmath>
@@ -41,10 +40,12 @@ std::string part(const char *name, const QuantizationCase &q) {
 
 std::string part(const char *name, const Layout &layout) {
     static const char *const memories[] = {"", " host", " pinned"};
-    if (!layout.offset && !layout.padding && !layout.transposed && !layout.memory)
+    static const char *const orders[] = {"", " packed", " gptq", " awq"};
+    if (!layout.offset && !layout.padding && !layout.transposed && !layout.memory && !layout.order)
         return "";
-    return text(", %s at +%ld pad %ld%s%s", name, layout.offset, layout.padding,
-                layout.transposed ? " transposed" : "", memories[layout.memory]);
+    return text(", %s at +%ld pad %ld%s%s%s", name, layout.offset, layout.padding,
+                layout.transposed ? " transposed" : "", memories[layout.memory],
+                orders[layout.order]);
 }
 
 std::string describe(const Options &options) {
@@ -79,7 +80,7 @@ Problem make_problem(const Case &recipe) {
     Random random(recipe.seed);
     Layer layer = make_layer(recipe, [&](ffk_type type, int64_t rows, int64_t cols) {
         return random.scaled(type, rows, cols, 1 / std::sqrt(cols), recipe.blocks,
-                             recipe.scale_type);
+                             recipe.scale_type, recipe.extras);
     });
     for (Weights *weights : {&layer.gate, &layer.up, &layer.down})
         if (weights->matrix)
@@ -112,6 +113,12 @@ std::string describe(Blocks blocks) {
     return text("%ldx%ld+%ld+%ld", blocks.rows, blocks.cols, blocks.row_offset, blocks.col_offset);
 }
 
+std::string describe(const Extras &extras) {
+    return (extras.zeros ? text(", zero points of form %d", *extras.zeros) : "") +
+           part("global scale to the power", extras.global_power) +
+           (extras.group_index ? ", group index" : "");
+}
+
 std::string describe(const char *name, const Layout &layout) {
     return part(name, layout);
 }
@@ -123,10 +130,12 @@ std::string describe(const Case &recipe) {
     line += (recipe.intermediate ? text(" > %ld", recipe.intermediate) : "") +
             text(" > %ld", recipe.outputs);
     line += part("gate", recipe.gate_type) + part("down", recipe.down_type);
-    if (is_byte_type(recipe.type) || is_byte_type(recipe.gate_type) ||
-        is_byte_type(recipe.down_type))
+    const auto has_scales = [](ffk_type type) {
+        return is_byte_type(type) || is_grouped_type(type);
+    };
+    if (has_scales(recipe.type) || has_scales(recipe.gate_type) || has_scales(recipe.down_type))
         line += part("scales", recipe.scale_type) + " " + describe(recipe.blocks);
-    line += part("x", recipe.x_type) +
+    line += describe(recipe.extras) + part("x", recipe.x_type) +
             (is_byte_type(recipe.x_type) ? " " + describe(recipe.x_blocks) : "");
     line += part("y", recipe.y_type) +
             part("deviation", recipe.x_deviation == 1 ? 0 : recipe.x_deviation);

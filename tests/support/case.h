@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tests/support/call.h"
+#include "tests/support/random.h"
 
 #include <string>
 
@@ -28,6 +29,7 @@ struct Case {
     ffk_type gate_type = NONE, down_type = NONE; // NONE: as `type`.
     Blocks blocks;
     ffk_type scale_type = F32;
+    Extras extras;
 
     ffk_type x_type = BF16, y_type = BF16;
     Blocks x_blocks = per_row; // Of an 8-bit x.
@@ -55,6 +57,7 @@ inline constexpr double silu_of_one = 0.7310585786300049;
 // One line with all that differs from the plainest case.
 std::string describe(const Case &recipe);
 std::string describe(Blocks blocks);
+std::string describe(const Extras &extras);
 std::string describe(const char *name, const Layout &layout); // Empty for the plainest.
 
 } // namespace ffk_test

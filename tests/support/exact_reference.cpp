@@ -42,9 +42,13 @@ void quantize_group(const Matrix &x, const Quantization &quantization, int64_t r
 Matrix dequantized(const Matrix &weights, ffk_type type) {
     Matrix y(type, weights.rows, weights.cols);
     parallel_for(y.rows, y.cols, [&](int64_t row) {
-        const std::vector<double> products = weights.scaled_row(row);
-        for (int64_t col = 0; col < y.cols; col++)
-            y.set(row, col, f32(products[col]));
+        for (int64_t col = 0; col < y.cols; col++) {
+            const double code = weights.code_at(row, col);
+            y.set(row, col,
+                  f32(weights.scales
+                          ? code * f32(weights.with_global_scale(weights.scale_at(row, col)))
+                          : weights.with_global_scale(f32(code))));
+        }
     });
     return y;
 }

@@ -152,6 +152,7 @@ void DeviceTest::in_each_layout(Case recipe, const std::function<void(const Case
         run(recipe);
     // Batch invariance holds within one operation, so its judges expect one layout.
     if (!ran_packed_ || recipe.placement.storage != FFK_STORAGE_COPY ||
+        recipe.placement.layout.order != FFK_LAYOUT_ROWS ||
         recipe.placement.layout.memory == FFK_MEMORY_HOST || recipe.options.batch_invariant ||
         has_failed_enough())
         return;

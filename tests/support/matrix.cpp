@@ -3,6 +3,7 @@
 #include "tests/support/block_format.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace ffk_test {
 
@@ -20,6 +21,8 @@ Matrix::Matrix(ffk_type type, int64_t rows, int64_t cols, double value)
 }
 
 uint32_t Matrix::bits(int64_t row, int64_t col) const {
+    if (block_values(type) == 2)
+        return bytes[(row * cols + col) / 2] >> col % 2 * 4 & 15;
     const int64_t size = size_of(type);
     const uint8_t *value = &bytes[(row * cols + col) * size];
     uint32_t bits = 0;
@@ -29,6 +32,11 @@ uint32_t Matrix::bits(int64_t row, int64_t col) const {
 }
 
 void Matrix::set_bits(int64_t row, int64_t col, uint32_t bits) {
+    if (block_values(type) == 2) {
+        *block(row, col) =
+            static_cast<uint8_t>((*block(row, col) & 0xF0 >> col % 2 * 4) | bits << col % 2 * 4);
+        return;
+    }
     const int64_t size = size_of(type);
     uint8_t *value = &bytes[(row * cols + col) * size];
     for (int64_t i = 0; i < size; i++)
@@ -48,14 +56,34 @@ void Matrix::fill_row(int64_t row, double value) {
         set_bits(row, col, bits);
 }
 
+int64_t Matrix::grid_col(int64_t col) const {
+    return group_index ? static_cast<int64_t>(group_index->at(0, col)) : blocks.grid_col(col);
+}
+
 double Matrix::scale_at(int64_t row, int64_t col) const {
-    return scales ? scales->at(blocks.grid_row(row), blocks.grid_col(col)) : 1;
+    if (!scales)
+        return 1;
+    const int64_t group = grid_col(col);
+    return group >= 0 && group < scales->cols ? scales->at(blocks.grid_row(row), group) : NAN;
+}
+
+double Matrix::code_at(int64_t row, int64_t col) const {
+    if (!zeros)
+        return at(row, col);
+    const int64_t group = std::clamp<int64_t>(grid_col(col), 0, zeros->cols - 1);
+    return double(bits(row, col)) - zeros->bits(blocks.grid_row(row), group);
+}
+
+double Matrix::with_global_scale(double value) const {
+    if (!global_scale)
+        return value;
+    return global_scale_divides ? value / global_scale->at(0, 0) : value * global_scale->at(0, 0);
 }
 
 std::vector<double> Matrix::scaled_row(int64_t row) const {
     std::vector<double> values(cols);
     for (int64_t col = 0; col < cols; col++)
-        values[col] = at(row, col) * scale_at(row, col);
+        values[col] = with_global_scale(code_at(row, col) * scale_at(row, col));
     return values;
 }
 

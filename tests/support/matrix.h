@@ -29,6 +29,10 @@ struct Matrix {
     std::vector<uint8_t> bytes;
     std::shared_ptr<Matrix> scales;
     Blocks blocks;
+    // As in ffk_weights. The zero points are a byte for each scale, whichever form they will take.
+    std::shared_ptr<Matrix> zeros, global_scale, group_index;
+    ffk_zero_form zero_form = FFK_ZEROS_BYTES;
+    bool global_scale_divides = false;
 
     Matrix();
     Matrix(ffk_type type, int64_t rows, int64_t cols, double value = 0);
@@ -53,8 +57,12 @@ struct Matrix {
     void set(int64_t row, int64_t col, double value) { set_bits(row, col, encode(type, value)); }
     void fill_row(int64_t row, double value);
 
-    // 1 if there are no scales.
+    int64_t grid_col(int64_t col) const;
+
+    // 1 if there are no scales, and NaN if the group index names none.
     double scale_at(int64_t row, int64_t col) const;
+    double code_at(int64_t row, int64_t col) const; // at(), under the matrix's own zero points.
+    double with_global_scale(double value) const;
     std::vector<double> scaled_row(int64_t row) const;
 
     // Gives the matrix a grid of scales that all hold `value`, and returns the grid.

@@ -13,6 +13,7 @@ enum class Kind {
     floating,
     byte,
     block,
+    grouped,
     other
 };
 
@@ -26,7 +27,7 @@ struct Format {
     uint32_t largest_code = 0; // That of the largest finite value.
     bool has_infinity = false;
 
-    uint32_t sign_bit() const { return 1U << (8 * bytes - 1); }
+    uint32_t sign_bit() const { return 1U << (8 * bytes / values - 1); }
 };
 
 // In the order of ffk_type.
@@ -49,6 +50,14 @@ constexpr Format formats[] = {
     {Q6_K, "q6_k", Kind::block, 256, 210, 2},
     {MXFP4, "mxfp4", Kind::block, 32, 17, 1},
     {I64, "i64", Kind::other, 1, 8, 8},
+    {Q2_K, "q2_k", Kind::block, 256, 84, 2},
+    {Q3_K, "q3_k", Kind::block, 256, 110, 2},
+    {IQ4_NL, "iq4_nl", Kind::block, 32, 18, 2},
+    {IQ4_XS, "iq4_xs", Kind::block, 256, 136, 2},
+    {NVFP4, "nvfp4", Kind::block, 64, 36, 2},
+    {U4, "u4", Kind::grouped, 2, 1, 1},
+    {U8, "u8", Kind::grouped, 1, 1, 1},
+    {E2M1, "e2m1", Kind::grouped, 2, 1, 1, 1, 0, 7, false},
 };
 
 [[noreturn]] void lacks(const char *what, ffk_type type) {
@@ -114,6 +123,16 @@ std::vector<ffk_type> types_with(bool ffk_type_info::*property) {
     return types;
 }
 
+std::vector<ffk_type> scaled_types(bool grouped) {
+    std::vector<ffk_type> types = types_with(&ffk_type_info::needs_scales);
+    std::erase_if(types, [=](ffk_type type) { return is_byte_type(type) == grouped; });
+    return types;
+}
+
+bool is_grouped_type(ffk_type type) {
+    return format_of(type).kind == Kind::grouped;
+}
+
 bool is_byte_type(ffk_type type) {
     return format_of(type).kind == Kind::byte;
 }
@@ -146,6 +165,9 @@ double decode(ffk_type type, uint32_t bits) {
     switch (type) {
     case I8:
         return static_cast<int8_t>(bits);
+    case U4:
+    case U8:
+        return static_cast<int>(bits) - middle_code(type);
     case I32:
         return static_cast<int32_t>(bits);
     case UE8M0:
@@ -159,6 +181,9 @@ uint32_t encode(ffk_type type, double value) {
     switch (type) {
     case I8:
         return encode_integer(std::rint(value), INT8_MIN, INT8_MAX) & 0xFF;
+    case U4:
+    case U8:
+        return encode_integer(std::rint(value) + middle_code(type), 0, 2 * middle_code(type) - 1);
     case I32:
         return encode_integer(std::trunc(value), INT32_MIN, INT32_MAX);
     case UE8M0:

@@ -4,6 +4,7 @@ namespace ffk_test {
 
 std::vector<ffk_type> quantised_types() {
     std::vector<ffk_type> types(byte_types.begin(), byte_types.end());
+    types.insert(types.end(), grouped_types.begin(), grouped_types.end());
     types.insert(types.end(), block_types.begin(), block_types.end());
     return types;
 }

@@ -1,5 +1,6 @@
 #include "tests/support/placed_matrix.h"
 
+#include "tests/support/stored.h"
 #include "tests/support/text.h"
 
 #include <algorithm>
@@ -13,6 +14,7 @@ Matrix shape_of(const Matrix &matrix) {
     shape.rows = matrix.rows;
     shape.cols = matrix.cols;
     shape.blocks = matrix.blocks;
+    shape.global_scale_divides = matrix.global_scale_divides;
     return shape;
 }
 
@@ -35,9 +37,11 @@ ffk_scales describe_grid(const ffk_view &grid, Blocks blocks, bool transposed) {
 
 PlacedMatrix::PlacedMatrix(const Device &device, const Matrix &matrix, Layout layout,
                            Layout scale_layout)
-    : layout_(layout), shape_(shape_of(matrix)),
-      lines_(layout.transposed ? matrix.cols : matrix.rows),
-      line_values_(layout.transposed ? matrix.rows : matrix.cols),
+    : PlacedMatrix(device, matrix, as_stored(matrix, layout), layout, scale_layout) {}
+
+PlacedMatrix::PlacedMatrix(const Device &device, const Matrix &matrix, const Matrix &stored,
+                           Layout layout, Layout scale_layout)
+    : layout_(layout), shape_(shape_of(matrix)), lines_(stored.rows), line_values_(stored.cols),
       buffer_(device, lines_ ? byte_of(lines_) - layout.padding * size_of(matrix.type) : 0,
               layout.memory, layout.exact) {
     view = {FFK_SIZED(ffk_view),
@@ -48,14 +52,25 @@ PlacedMatrix::PlacedMatrix(const Device &device, const Matrix &matrix, Layout la
             .cols = matrix.cols,
             .row_stride =
                 layout.padding ? line_values_ + layout.padding * block_values(matrix.type) : 0};
-    write(matrix);
+    write_stored(stored);
+    scale_layout.memory = layout.memory;
+    scale_layout.exact = layout.exact;
     if (matrix.scales) {
-        scale_layout.memory = layout.memory;
-        scale_layout.exact = layout.exact;
         grid_ = std::make_unique<PlacedMatrix>(device, *matrix.scales, scale_layout);
         scales = describe_grid(grid_->view, matrix.blocks, scale_layout.transposed);
         view.scales = &scales;
     }
+    if (matrix.zeros) {
+        zeros_ = std::make_unique<PlacedMatrix>(device, stored_zeros(matrix), scale_layout);
+        zero_points = describe_zeros(describe_grid(zeros_->view, {}, scale_layout.transposed),
+                                     matrix.zero_form);
+    }
+    if (matrix.global_scale)
+        global_scale_ =
+            std::make_unique<PlacedMatrix>(device, *matrix.global_scale, layout.of_companions());
+    if (matrix.group_index)
+        group_index_ =
+            std::make_unique<PlacedMatrix>(device, *matrix.group_index, layout.of_companions());
 }
 
 PlacedMatrix::~PlacedMatrix() = default;
@@ -75,25 +90,39 @@ ffk_weights PlacedMatrix::weights() const {
             .cols = view.cols,
             .row_stride = view.row_stride,
             .scales = view.scales,
-            .transposed = layout_.transposed};
+            .transposed = layout_.transposed,
+            .layout = order_of(view.type, layout_),
+            .zero_points = zeros_ ? &zero_points : nullptr,
+            .global_scale = global_scale_ ? &global_scale_->view : nullptr,
+            .global_scale_divides = shape_.global_scale_divides,
+            .group_index = group_index_ ? &group_index_->view : nullptr};
 }
 
-void PlacedMatrix::write(const Matrix &matrix) {
-    const Matrix flipped = layout_.transposed ? transpose(matrix) : Matrix();
-    const Matrix &stored = layout_.transposed ? flipped : matrix;
+void PlacedMatrix::write_stored(const Matrix &stored) {
     const int64_t length = stored.row_bytes();
     std::vector<uint8_t> image(buffer_.size(), Buffer::poison);
     for (int64_t line = 0; line < lines_; line++)
         std::copy_n(&stored.bytes[line * length], length, &image[byte_of(line)]);
     buffer_.write(image);
+}
+
+void PlacedMatrix::write(const Matrix &matrix) {
+    write_stored(as_stored(matrix, layout_));
     if (grid_)
         grid_->write(*matrix.scales);
+    if (zeros_)
+        zeros_->write(stored_zeros(matrix));
+    if (global_scale_)
+        global_scale_->write(*matrix.global_scale);
+    if (group_index_)
+        group_index_->write(*matrix.group_index);
 }
 
 void PlacedMatrix::fill_with_poison() {
     buffer_.fill_with_poison(buffer_.size());
-    if (grid_)
-        grid_->fill_with_poison();
+    for (PlacedMatrix *part : {grid_.get(), zeros_.get(), global_scale_.get(), group_index_.get()})
+        if (part)
+            part->fill_with_poison();
 }
 
 Matrix PlacedMatrix::read() const {

@@ -28,8 +28,34 @@ Matrix scaled_blocks(Random &random, ffk_type type, int64_t rows, int64_t cols, 
             const double size = random.uniform(0.2, 1.6) * deviation / block_deviation(type);
             const double scale = random.one_in(2) ? size : -size;
             set_block_scale(type, matrix.block(row, col), scale, random.uniform(0.7, 1.3));
+            for (int i = 0; i < 4 && type == NVFP4; i++) // Its four scales are to differ too.
+                matrix.block(row, col)[i] ^= random.between(0, 3);
         }
     return matrix;
+}
+
+Matrix scaled_codes(Random &random, ffk_type type, int64_t rows, int64_t cols, double deviation,
+                    Blocks blocks, ffk_type scale_type) {
+    const double code_deviation = top_code(type) / 3;
+    const double scale = deviation / code_deviation;
+    Matrix matrix = random.gaussian(type, rows, cols, code_deviation);
+    Matrix &grid = matrix.add_scales(scale_type, blocks);
+    grid = random.uniform(scale_type, grid.rows, grid.cols, 0.2 * scale, 1.6 * scale);
+    return matrix;
+}
+
+// Zero points take every value, since 0 is where the forms differ.
+void add_groups(Random &random, const Extras &extras, Matrix &matrix) {
+    const Matrix &grid = *matrix.scales;
+    if (extras.zeros) {
+        matrix.zero_form = *extras.zeros;
+        matrix.zeros = std::make_shared<Matrix>(random.bytes(U8, grid.rows, grid.cols));
+        for (uint8_t &zero : matrix.zeros->bytes)
+            zero %= 2 * middle_code(matrix.type);
+    }
+    if (extras.group_index)
+        matrix.group_index =
+            std::make_shared<Matrix>(random.uniform(I32, 1, matrix.cols, 0, double(grid.cols)));
 }
 
 } // namespace
@@ -78,16 +104,21 @@ Matrix Random::bytes(ffk_type type, int64_t rows, int64_t cols) {
 }
 
 Matrix Random::scaled(ffk_type type, int64_t rows, int64_t cols, double deviation, Blocks blocks,
-                      ffk_type scale_type) {
-    if (is_block_type(type))
-        return scaled_blocks(*this, type, rows, cols, deviation);
-    if (!is_byte_type(type))
+                      ffk_type scale_type, const Extras &extras) {
+    if (!is_block_type(type) && !is_byte_type(type) && !is_grouped_type(type))
         return gaussian(type, rows, cols, deviation);
-    const double code_deviation = top_code(type) / 3;
-    const double scale = deviation / code_deviation;
-    Matrix matrix = gaussian(type, rows, cols, code_deviation);
-    Matrix &grid = matrix.add_scales(scale_type, blocks);
-    grid = uniform(scale_type, grid.rows, grid.cols, 0.2 * scale, 1.6 * scale);
+    // The other scales make up for the global one, which also brings those of e4m3 into range.
+    const double gain = extras.global_power ? uniform(40, 160) : 1;
+    Matrix matrix = is_block_type(type) ? scaled_blocks(*this, type, rows, cols, gain * deviation)
+                                        : scaled_codes(*this, type, rows, cols, gain * deviation,
+                                                       blocks, scale_type);
+    if (extras.global_power) {
+        matrix.global_scale_divides = extras.global_power < 0;
+        matrix.global_scale =
+            std::make_shared<Matrix>(F32, 1, 1, std::pow(gain, -extras.global_power));
+    }
+    if (middle_code(type) != 0)
+        add_groups(*this, extras, matrix);
     return matrix;
 }
 

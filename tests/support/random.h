@@ -4,8 +4,16 @@
 #include "tests/support/matrix.h"
 
 #include <initializer_list>
+#include <optional>
 
 namespace ffk_test {
+
+// What weights have beside their scales. A type gets those that it can have.
+struct Extras {
+    std::optional<ffk_zero_form> zeros;
+    int global_power = 0; // 1 for a global scale that multiplies, and -1 for one that divides.
+    bool group_index = false;
+};
 
 class Random {
   public:
@@ -31,11 +39,11 @@ class Random {
     // Any bits at all, so NaN and infinity too.
     Matrix bytes(ffk_type type, int64_t rows, int64_t cols);
 
-    // Gaussian values in any weight type. An 8-bit type gets codes that span its range, and scales
-    // that differ enough for a neighbour's to be noticed. A block format gets random codes, and
-    // such scales of either sign.
+    // Gaussian values in any weight type. A type with scales gets codes that span its range, and
+    // scales that differ enough for a neighbour's to be noticed. A block format gets random codes,
+    // and such scales of either sign.
     Matrix scaled(ffk_type type, int64_t rows, int64_t cols, double deviation, Blocks blocks = {},
-                  ffk_type scale_type = F32);
+                  ffk_type scale_type = F32, const Extras &extras = {});
 
   private:
     uint64_t state_;

@@ -116,7 +116,8 @@ std::vector<double> scale_and_offset_parts(const Matrix &matrix, int64_t row,
     const int64_t block = block_values(matrix.type);
     for (int64_t col = 0; col < matrix.cols && is_block_type(matrix.type); col++) {
         const uint8_t *bytes = &matrix.bytes[bytes_of(matrix.type, row * matrix.cols + col)];
-        const double offset = offset_in_block(matrix.type, bytes, int(col % block));
+        const double offset =
+            matrix.with_global_scale(offset_in_block(matrix.type, bytes, int(col % block)));
         parts[col] = std::hypot(parts[col] - offset, offset);
     }
     return parts;

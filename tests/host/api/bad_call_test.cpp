@@ -99,6 +99,17 @@ TEST_P(BadRuns, Overlaps) {
     expect_refusal("y overlaps x", [](auto &s) { s.y = s.x; });
 }
 
+TEST_P(BadRuns, OverlapsWithTheExtrasOfWeights) {
+    recipe.type = U4;
+    recipe.extras = {FFK_ZEROS_WORDS, 1, true};
+    expect_refusal("y overlaps up.zero_points",
+                   [](auto &s) { s.y.data = moved(s.layer.up.zero_points->data, 0); });
+    expect_refusal("y overlaps gate.global_scale",
+                   [](auto &s) { s.y.data = s.layer.gate.global_scale->data; });
+    expect_refusal("y overlaps down.group_index",
+                   [](auto &s) { s.y.data = s.layer.down.group_index->data; });
+}
+
 TEST_P(BadRuns, ThePlanAfterTheLast) {
     const Problem problem = make_problem(recipe);
     const Operation op(device, problem.layer);

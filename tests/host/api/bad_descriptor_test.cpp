@@ -65,6 +65,80 @@ TEST_P(BadDescriptors, SizesThatWereNeverSet) {
     expect_refusal("quantize_input.struct_size", [](auto &l) { l.quantize_input.struct_size = 0; });
 }
 
+TEST_P(BadDescriptors, ZeroPoints) {
+    recipe.type = U4;
+    recipe.extras.zeros = FFK_ZEROS_WORDS;
+    expect_refusal("up.cols 191 u4 2", [](auto &l) { l.up.cols = 191; });
+    expect_refusal("up.scales NULL u4", [](auto &l) { l.up.scales = nullptr; });
+    expect_refusal("up.scales.type e4m3", [](auto &l) { edit(l.up.scales).type = E4M3; });
+    expect_refusal("up.zero_points u4 e2m1", [](auto &l) { l.up.type = E2M1; });
+    expect_refusal("down.zero_points u4 e4m3",
+                   [](auto &l) { l.down.zero_points = l.up.zero_points; });
+    expect_refusal("zero_points.struct_size",
+                   [](auto &l) { edit(l.up.zero_points).struct_size = 8; });
+    expect_refusal("zero_points.form 4",
+                   [](auto &l) { edit(l.up.zero_points).form = out_of_range<ffk_zero_form>(4); });
+    expect_refusal("zero_points.form AWQ u8", [](auto &l) {
+        l.up.type = U8;
+        edit(l.up.zero_points).form = FFK_ZEROS_AWQ;
+    });
+    expect_refusal(
+        "zero_points.data NULL", [](auto &l) { edit(l.up.zero_points).data = nullptr; }, false);
+    expect_refusal("zero_points.data aligned 4", [](auto &l) {
+        edit(l.up.zero_points).data = static_cast<const char *>(l.up.data) + 2;
+    });
+    expect_refusal("zero_points.row_offset 8",
+                   [](auto &l) { edit(l.up.zero_points).row_offset = 8; });
+    expect_refusal("zero_points.row_stride -1",
+                   [](auto &l) { edit(l.up.zero_points).row_stride = -1; });
+    expect_refusal("zero_points.col_stride",
+                   [](auto &l) { edit(l.up.zero_points).col_stride = 1LL << 62; });
+    expect_refusal("zero_points.expert_stride no experts",
+                   [](auto &l) { edit(l.up.zero_points).expert_stride = 64; });
+}
+
+TEST_P(BadDescriptors, GlobalScalesAndGroupIndices) {
+    recipe.type = U8;
+    recipe.extras = {.global_power = -1, .group_index = true};
+    expect_refusal("up.global_scale quantised f16", [](auto &l) {
+        l.up.type = F16;
+        l.up.scales = nullptr;
+    });
+    expect_refusal("global_scale.type bf16 f32",
+                   [](auto &l) { edit(l.up.global_scale).type = BF16; });
+    expect_refusal("gate.global_scale [1, 1]", [](auto &l) { edit(l.gate.global_scale).rows = 2; });
+    expect_refusal("up.global_scale_divides NULL", [](auto &l) { l.up.global_scale = nullptr; });
+    expect_refusal("up.group_index u4 i8", [](auto &l) { l.up.type = I8; });
+    expect_refusal("group_index.type f32 i32", [](auto &l) { edit(l.up.group_index).type = F32; });
+    expect_refusal("up.group_index [1, 192]", [](auto &l) { edit(l.up.group_index).cols = 64; });
+    expect_refusal("up.scales.cols 0", [](auto &l) { edit(l.up.scales).cols = 0; });
+    recipe.placement.layout.memory = FFK_MEMORY_HOST;
+    expect_refusal(
+        "up.group_index 6 [0, 191] 5",
+        [](auto &l) { static_cast<int32_t *>(l.up.group_index->data)[191] = 6; }, false);
+    expect_refusal(
+        "gate.group_index -1 [0, 0]",
+        [](auto &l) { static_cast<int32_t *>(l.gate.group_index->data)[0] = -1; }, false);
+}
+
+TEST_P(BadDescriptors, LayoutsOfWords) {
+    recipe.type = U4;
+    recipe.placement.layout.order = FFK_LAYOUT_GPTQ;
+    expect_refusal("up.layout FFK_LAYOUT_GPTQ borrowed FFK_STORAGE_COPY ffk_pack()",
+                   [](auto &l) { l.options.storage = FFK_STORAGE_BORROW; });
+    expect_refusal("up.layout 4", [](auto &l) { l.up.layout = out_of_range<ffk_layout>(4); });
+    expect_refusal("down.layout GPTQ u4 e4m3", [](auto &l) { l.down.layout = FFK_LAYOUT_GPTQ; });
+    expect_refusal("up.cols 188 GPTQ 8", [](auto &l) { l.up.cols = 188; });
+    expect_refusal("up.row_stride 516 GPTQ 8", [](auto &l) { l.up.row_stride = 516; });
+    expect_refusal("up.row_stride 192 512", [](auto &l) { l.up.row_stride = 192; });
+    expect_refusal("up.data aligned 4",
+                   [](auto &l) { l.up.data = static_cast<const char *>(l.up.data) + 2; });
+    recipe.placement.layout.order = FFK_LAYOUT_AWQ;
+    expect_refusal("up.layout AWQ u4 u8", [](auto &l) { l.up.type = U8; });
+    expect_refusal("up.rows 60 AWQ 8", [](auto &l) { l.up.rows = 60; });
+    expect_refusal("up.cols 191 u4 2", [](auto &l) { l.up.cols = 191; });
+}
+
 TEST_P(BadDescriptors, BlockFormats) {
     recipe.type = Q4_0;
     expect_refusal("up.cols 200 q4_0 32", [](auto &l) { l.up.cols = 200; });

@@ -29,8 +29,8 @@ TEST(Library, DescribesEachType) {
         EXPECT_EQ(info->block_bytes, size_of(type));
         EXPECT_EQ(info->alignment, alignment_of(type));
         EXPECT_EQ(info->is_float, is_float_type(type));
-        EXPECT_EQ(info->is_weight, info->is_float || is_byte_type(type) || is_block_type(type));
-        EXPECT_EQ(info->needs_scales, is_byte_type(type));
+        EXPECT_EQ(info->is_weight, info->is_float || info->needs_scales || is_block_type(type));
+        EXPECT_EQ(info->needs_scales, is_byte_type(type) || is_grouped_type(type));
         EXPECT_EQ(info->is_block, is_block_type(type));
     }
     EXPECT_FALSE(ffk_type_describe(NONE));

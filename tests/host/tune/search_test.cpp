@@ -6,6 +6,7 @@
 
 extern "C" {
 #include "host/api/context.h"
+#include "host/plan/kernels.h"
 #include "host/tune/subject.h"
 }
 
@@ -209,6 +210,39 @@ TEST_F(Search, ChoosesTheSplitOfTheInt8Gemv) {
     EXPECT_EQ(result.rejected, 1);
     EXPECT_TRUE(same_bits(gemv.run(), int8_scaled(int8_sums(x, weights), x, weights, F32)));
     EXPECT_TRUE(streams_with(gpu.steps.back(), 8));
+}
+
+TEST(Key, ExtrasChangeItAndLeaveOnlyTheKernelsThatReadThem) {
+    const SimulatedGpu gpu;
+    const ffk_extras variants[] = {{},
+                                   {.has_zeros = true},
+                                   {.has_zeros = true, .zero_form = FFK_ZEROS_AWQ},
+                                   {.global_power = 1},
+                                   {.groups = 8}};
+    std::set<uint64_t> keys;
+    for (const ffk_type type : {U8, I8})
+        for (const ffk_extras &extras : variants) {
+            const ffk_matrix weights{nullptr,
+                                     type,
+                                     FFK_LAYOUT_ROWS,
+                                     1024,
+                                     1024,
+                                     1024,
+                                     {nullptr, F16, 1, 128, 0, 0, 8, 1},
+                                     extras};
+            ffk_layer layer{.projection_count = 1};
+            layer.projections[0].weights[FFK_UP] = weights;
+            EXPECT_TRUE(keys.insert(ffk_layer_key(&layer)).second);
+            for (const int64_t tokens : {1, 512}) {
+                const ffk_matrix x{nullptr, BF16, FFK_LAYOUT_ROWS, tokens, 1024, 2048};
+                const ffk_call call{.x = x, .y = x};
+                ffk_choice choices[FFK_MAX_CHOICES];
+                const int count = ffk_plan_list(&gpu.device.context()->facts, &layer, &call,
+                                                choices, FFK_MAX_CHOICES);
+                EXPECT_EQ(count == 1 && choices[0].configs[0].kernel == FFK_KERNEL_GENERIC,
+                          ffk_needs_generic_kernel(&weights));
+            }
+        }
 }
 
 // A stored choice is checked against one call, and then trusted for all with its key.

@@ -46,6 +46,24 @@ TEST_P(Packing, QuickUnpackingGivesTheFilesBytes) {
     }
 }
 
+TEST_P(Packing, QuickWordsOfGptqAndAwqUnpackAsRows) {
+    for (const auto &[type, order] :
+         {std::pair{U4, FFK_LAYOUT_GPTQ}, {U8, FFK_LAYOUT_GPTQ}, {U4, FFK_LAYOUT_AWQ}})
+        for (const int64_t gap : {0, 4}) {
+            const Matrix matrix = any_bytes(type, 72, 264);
+            const PlacedMatrix placed(
+                device, matrix, {.offset = gap, .padding = gap, .exact = true, .order = order});
+            ffk_weights weights = placed.weights();
+            const Buffer rows(device, matrix.bytes.size());
+            EXPECT_TRUE(refused(ffk_unpack(device.stream(), &weights, 0, rows.data(), rows.size()),
+                                FFK_ERROR_INVALID, "weights.layout packed"));
+            PackedWeights memory(device);
+            memory.pack(weights);
+            EXPECT_EQ(unpacked(device, weights, 0, matrix.bytes.size()), matrix.bytes)
+                << name_of(type) << " in layout " << order;
+        }
+}
+
 TEST_P(Packing, QuickDequantizeGivesTheSameBits) {
     for (const ffk_type type : quantised_types())
         for (const int64_t cols :
