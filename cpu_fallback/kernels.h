@@ -12,7 +12,6 @@
 #ifndef FFK_CPU_FALLBACK_KERNELS_H
 #define FFK_CPU_FALLBACK_KERNELS_H
 
-#include "core/numbers.h"
 #include "core/step.h"
 
 enum {
@@ -118,12 +117,6 @@ typedef struct ffk_cpu_group_tile {
 typedef struct ffk_cpu_strip {
     float sums[2][FFK_CPU_STRIP]; /* Indexed by FFK_UP and FFK_GATE. */
 } ffk_cpu_strip;
-
-/* Of a power of two. */
-static inline int ffk_cpu_log2(int64_t power) {
-    /* The exponent of its float: C11 cannot count zeros. */
-    return (int)(ffk_bits_of((float)power) >> 23) - 127;
-}
 
 /* A row is passed as its start and a column, since the column's address depends on the format. */
 typedef struct ffk_cpu_kernels {

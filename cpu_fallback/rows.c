@@ -1,5 +1,7 @@
 #include "cpu_fallback/rows.h"
 
+#include "cpu_fallback/simd/inline.h"
+
 enum {
     /* Of a block, and one more for the decoder to read. */
     MOST_RUNS = FFK_CPU_BLOCK_COLS / FFK_HALF_GROUP + 1
@@ -16,12 +18,13 @@ static void apply_global_scale(const ffk_matrix *matrix, int64_t count, float *r
 }
 
 /* The factors of `count` columns of the grid from `first` on. */
-static void read_grid(const ffk_cpu_kernels *kernels, const ffk_matrix *matrix, int64_t row,
-                      int64_t first, int64_t count, float *restrict scales, float *restrict zeros) {
+FFK_INLINE void read_grid(const ffk_cpu_kernels *kernels, const ffk_matrix *matrix, int64_t row,
+                          int64_t first, int64_t count, float *restrict scales,
+                          float *restrict zeros) {
     const ffk_grid *grid = &matrix->scales;
     const int64_t grid_row = grid_row_of(matrix, row);
     const int64_t start = grid_row * grid->row_stride + first * grid->col_stride;
-    if (grid->col_stride != 1) {
+    if (grid->col_stride != 1 || count == 1) {
         for (int64_t i = 0; i < count; i++) {
             scales[i] = ffk_value_at(grid->type, grid->data, start + i * grid->col_stride);
         }
@@ -47,6 +50,15 @@ void ffk_cpu_read_factors(const ffk_cpu_kernels *kernels, const ffk_matrix *matr
     const int64_t start = col + grid->col_offset;
     if (grid->block_cols == run) {
         read_grid(kernels, matrix, row, start >> ffk_cpu_log2(run), count, scales, zeros);
+        return;
+    }
+    if (grid->block_cols == FFK_BLOCK_WHOLE) {
+        float scale = 0.0F, zero = 0.0F;
+        read_grid(kernels, matrix, row, 0, 1, &scale, &zero);
+        for (int64_t i = 0; i < count; i++) {
+            scales[i] = scale;
+            zeros[i] = zero;
+        }
         return;
     }
     /* Several runs share each factor. They are spread from the end, which overwrites none early. */

@@ -31,6 +31,12 @@ static inline int64_t ffk_cpu_scale_col(const ffk_grid *scales, int64_t col) {
     return ffk_cpu_block_of(col + scales->col_offset, scales->block_cols) * scales->col_stride;
 }
 
+/* Of a power of two. */
+static inline int ffk_cpu_log2(int64_t power) {
+    /* The exponent of its float: C11 cannot count zeros. */
+    return (int)(ffk_bits_of((float)power) >> 23) - 127;
+}
+
 /* The largest power of two, up to a block, such that aligned runs of that many share a scale. */
 static inline int64_t ffk_cpu_run_cols(const ffk_matrix *matrix) {
     const int64_t edges =
@@ -39,7 +45,7 @@ static inline int64_t ffk_cpu_run_cols(const ffk_matrix *matrix) {
 }
 
 /* The scales of `count` such runs of a row from `col` on, with the global scale in them. `zeros` is
- * written only for a format that has zero points. */
+ * of use only for a format that has zero points. */
 void ffk_cpu_read_factors(const ffk_cpu_kernels *kernels, const ffk_matrix *matrix, int64_t row,
                           int64_t col, int64_t count, float *scales, float *zeros);
 

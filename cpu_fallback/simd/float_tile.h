@@ -48,11 +48,7 @@ FFK_INLINE void end_walk(int count, ffk_cpu_float_tile *tile, const ffk_cpu_toke
     }
 }
 
-/* Of one row, for one half of a step. */
-typedef struct run_factors {
-    vec zero, scale;
-} run_factors;
-
+/* `factors` are those of each half of the step. */
 FFK_INLINE void add_step(int tokens, ffk_type type, tile_walk *walk, int64_t step,
                          run_factors factors[2][ROWS]) {
     const ffk_type stored = is_paired(type) ? FFK_TYPE_F32 : type;
@@ -71,9 +67,11 @@ FFK_INLINE void add_step(int tokens, ffk_type type, tile_walk *walk, int64_t ste
 }
 
 FFK_INLINE run_factors factors_at(ffk_type type, ffk_cpu_factors factors, int64_t run) {
-    const float scale = has_scales(type) ? factors.scales[run] : 1.0F;
-    return (run_factors){vec_splat(zero_of(type, factors, run)),
-                         vec_splat(unit_of(type) == 1.0F ? scale : scale * unit_of(type))};
+    run_factors result = splat_factors(type, factors, run);
+    if (unit_of(type) != 1.0F) {
+        result.scale = vec_mul(result.scale, vec_splat(unit_of(type)));
+    }
+    return result;
 }
 
 FFK_INLINE void float_tile_of(int count, ffk_type type, ffk_cpu_float_tile *tile,
@@ -98,13 +96,18 @@ FFK_INLINE void float_tile_of(int count, ffk_type type, ffk_cpu_float_tile *tile
     end_walk(count, tile, tokens, &walk);
 }
 
-FFK_INLINE void float_tile_as(ffk_type type, ffk_cpu_float_tile *tile,
-                              const ffk_cpu_tokens *tokens) {
-    WITH_TOKENS(tokens->count, float_tile_of, type, tile, tokens);
-}
+/* A full tile needs every register. Within one function for all types, GCC spills some of them. */
+#define DEFINE_TILE(ID, name, ...)                                                                 \
+    static void float_tile_##name(ffk_cpu_float_tile *tile, const ffk_cpu_tokens *tokens) {        \
+        WITH_TOKENS(tokens->count, float_tile_of, FFK_TYPE_##ID, tile, tokens);                    \
+    }
+UNBLOCKED_FORMATS(DEFINE_TILE)
+#undef DEFINE_TILE
 
 static void float_tile(ffk_cpu_float_tile *tile, const ffk_cpu_tokens *tokens) {
-#define CALL(constant) float_tile_as(constant, tile, tokens)
-    SWITCH_ON_FORMAT(tile->type, UNBLOCKED_FORMATS);
-#undef CALL
+#define TILE_OF(ID, name, ...) [FFK_TYPE_##ID] = float_tile_##name,
+    static void (*const tiles[])(ffk_cpu_float_tile *,
+                                 const ffk_cpu_tokens *) = {UNBLOCKED_FORMATS(TILE_OF)};
+#undef TILE_OF
+    tiles[tile->type](tile, tokens);
 }

@@ -68,49 +68,61 @@ FFK_INLINE vec scaled_vector(ffk_type type, const void *row, int64_t col, int64_
 #undef DECODE
 }
 
-FFK_INLINE float zero_of(ffk_type type, ffk_cpu_factors factors, int64_t run) {
-    return ffk_has_zero_point(type) ? factors.zeros[run] : 0.0F;
+/* Of one run of one row. */
+typedef struct run_factors {
+    vec zero, scale;
+} run_factors;
+
+FFK_INLINE run_factors splat_factors(ffk_type type, ffk_cpu_factors factors, int64_t run) {
+    return (run_factors){vec_splat(ffk_has_zero_point(type) ? factors.zeros[run] : 0.0F),
+                         vec_splat(has_scales(type) ? factors.scales[run] : 1.0F)};
 }
 
-/* The STEP weights that start at `col`, whose runs are 2^run_shift long. `first` of them came
- * before `stored`. The unit is applied on its own, since a scale times it may overflow. */
-FFK_INLINE void decode_step(ffk_type type, const void *stored, int64_t col, int64_t first,
-                            int run_shift, ffk_cpu_factors factors, float *values) {
-    vec halves[2];
+/* The STEP weights that start at `col`. The unit is applied on its own, since a scale times it may
+ * overflow. */
+FFK_INLINE void decode_step(ffk_type type, const void *stored, int64_t col,
+                            const run_factors halves[2], float *values) {
+    vec decoded[2];
     FFK_UNROLL for (int64_t half = 0; half < 2; half++) {
-        const int64_t run =
-            (first + col + ((int)STEP > FFK_HALF_GROUP ? half * LANES : 0)) >> run_shift;
-        const vec zero = vec_splat(zero_of(type, factors, run));
-        const vec scale = vec_splat(factors.scales[run]);
-        halves[half] =
-            unit_of(type) == 1.0F
-                ? scaled_vector(type, stored, col, half, zero, scale)
-                : vec_mul(scaled_vector(type, stored, col, half, zero, vec_splat(unit_of(type))),
-                          scale);
+        const run_factors own = halves[half];
+        decoded[half] = unit_of(type) == 1.0F
+                            ? scaled_vector(type, stored, col, half, own.zero, own.scale)
+                            : vec_mul(scaled_vector(type, stored, col, half, own.zero,
+                                                    vec_splat(unit_of(type))),
+                                      own.scale);
     }
-    vec_store(values + col, halves[0]);
-    vec_store(values + col + LANES, halves[1]);
+    vec_store(values + col, decoded[0]);
+    vec_store(values + col + LANES, decoded[1]);
 }
 
-FFK_INLINE void decode_runs_as(ffk_type type, const uint8_t *stored, int64_t count, int run_shift,
-                               ffk_cpu_factors factors, float *values) {
+FFK_INLINE void decode_runs_as(ffk_type type, const uint8_t *stored, int64_t count,
+                               int64_t run_cols, ffk_cpu_factors factors, float *values) {
+    /* From the run of the first vector of a step to that of the second. */
+    const int64_t second = (int)STEP > FFK_HALF_GROUP && run_cols < STEP;
     int64_t col = 0;
-    for (; col + STEP <= count; col += STEP) {
-        decode_step(type, stored, col, 0, run_shift, factors, values);
+    for (int64_t run = 0; col + STEP <= count; run += second + 1) {
+        const run_factors halves[2] = {splat_factors(type, factors, run),
+                                       splat_factors(type, factors, run + second)};
+        for (const int64_t end = ffk_min(col + ffk_max(run_cols, STEP), count); col + STEP <= end;
+             col += STEP) {
+            decode_step(type, stored, col, halves, values);
+        }
     }
     if (col < count) {
         uint8_t last[STEP] = {0};
         float decoded[STEP];
         memcpy(last, stored + ffk_bytes_of(type, col), (size_t)ffk_bytes_of(type, count - col));
-        decode_step(type, last, 0, col, run_shift, factors, decoded);
+        const int64_t run = col / run_cols;
+        const run_factors halves[2] = {splat_factors(type, factors, run),
+                                       splat_factors(type, factors, run + second)};
+        decode_step(type, last, 0, halves, decoded);
         memcpy(values + col, decoded, (size_t)(count - col) * sizeof *values);
     }
 }
 
 static void decode_runs(ffk_type type, const void *stored, int64_t count, int64_t run_cols,
                         ffk_cpu_factors factors, float *values) {
-    const int run_shift = ffk_cpu_log2(run_cols);
-#define CALL(constant) decode_runs_as(constant, stored, count, run_shift, factors, values)
+#define CALL(constant) decode_runs_as(constant, stored, count, run_cols, factors, values)
     SWITCH_ON_FORMAT(type, PLANE_FORMATS);
 #undef CALL
 }
