@@ -106,23 +106,29 @@ static void scale_stretches(const ffk_cpu_kernels *kernels, const ffk_matrix *ma
     }
 }
 
-/* The same under a group index. A row has far fewer groups than a block has columns, so it pays to
+/* One value under a group index, which may be out of range. */
+static float scale_one(const ffk_cpu_kernels *kernels, const ffk_matrix *matrix, int64_t row,
+                       int64_t col, float value) {
+    const int64_t group = ffk_group_of(matrix, col);
+    float scale = NAN, zero = 0.0F;
+    if (group >= 0) {
+        read_grid(kernels, matrix, row, group, 1, &scale, &zero);
+    }
+    return (value - zero) * scale;
+}
+
+/* Many of them. A row has far fewer groups than a block has columns, so it pays to
  * convert their factors first. */
 static void scale_by_index(const ffk_cpu_kernels *kernels, const ffk_matrix *matrix, int64_t row,
                            int64_t col, int64_t count, float *restrict values) {
     float scales[FFK_CPU_BLOCK_COLS], zeros[FFK_CPU_BLOCK_COLS] = {0};
     const int64_t ready = ffk_min(matrix->extras.groups, FFK_CPU_BLOCK_COLS);
     read_grid(kernels, matrix, row, 0, ready, scales, zeros);
+    const uint32_t *groups = (const uint32_t *)matrix->extras.group_index + col;
     for (int64_t i = 0; i < count; i++) {
-        const int64_t group = ffk_group_of(matrix, col + i);
-        float scale = NAN, zero = 0.0F;
-        if (group >= ready) {
-            read_grid(kernels, matrix, row, group, 1, &scale, &zero);
-        } else if (group >= 0) {
-            scale = scales[group];
-            zero = zeros[group];
-        }
-        values[i] = (values[i] - zero) * scale;
+        const uint32_t group = groups[i];
+        values[i] = group < ready ? (values[i] - zeros[group]) * scales[group]
+                                  : scale_one(kernels, matrix, row, col + i, values[i]);
     }
 }
 

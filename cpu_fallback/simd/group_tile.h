@@ -312,7 +312,7 @@ static void group_tile(const ffk_cpu_group_tile *tile, const ffk_cpu_tokens *tok
         SWITCH_ON_FORMAT(type, FFK_BLOCK_FORMATS);
 #undef CALL
     }
-    ffk_type kind = type;
+    ffk_type kind = FFK_TYPE_NONE;
 #define CALL(constant) kind = kind_of(constant)
     SWITCH_ON_FORMAT(type, FFK_BLOCK_FORMATS);
 #undef CALL

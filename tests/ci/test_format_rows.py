@@ -26,7 +26,12 @@ def test_the_table_compiles_as_it_is(tmp_path):
 
 @pytest.mark.parametrize(
     ("copied", "missing"),
-    [("BF16", "vec_from_new"), ("E4M3", "vec_from_new"), ("U4", "vec_scaled_new"), ("Q4_0", "FFK_CPU_FORMAT_NEW")],
+    [
+        ("BF16", "vec_from_new"),
+        ("E4M3", "vec_from_new"),
+        ("U4", "vec_scaled_new"),
+        ("Q4_0", "FFK_CPU_FORMAT_NEW"),
+    ],
 )
 def test_a_row_without_a_decoder_does_not_compile(tmp_path, copied, missing):
     table = (ROOT / "core" / "formats.h").read_text()
