@@ -11,7 +11,7 @@ enum {
     ROW_BYTES = 2048
 };
 
-#define ROW_FORMAT "%7s  %7s  %12s  %-14s  %-14s  %9s  %s"
+#define ROW_FORMAT "%7s  %7s  %12s  %-20s  %-14s  %9s  %s"
 
 static cli_text number(int64_t value) {
     cli_text result;

@@ -89,7 +89,7 @@ ffk_status ffk_read_awq(const ffk_scheme_request *request, ffk_scheme *scheme) {
     const char *group = ffk_json_member(settings, "q_group_size") ? "q_group_size" : "group_size";
     if (ffk_json_count(json_object_get(holder_of(own, settings, bits), bits)) != 4)
         return ffk_refuse_scheme_key(weight, holder_of(own, settings, bits), bits);
-    /* Tools that state a zero_point of false still store the zero points. */
+    /* The stored zero points count, whatever zero_point says. */
     *scheme = (ffk_scheme){.type = FFK_TYPE_U4,
                            .layout = FFK_LAYOUT_AWQ,
                            .has_zeros = true,

@@ -5,10 +5,10 @@ import json
 import pytest
 import torch
 
-safetensors = pytest.importorskip("safetensors.torch")
 pytest.importorskip("transformers")
 from binding import stored_matrix
 from makers import FORMATS
+from safetensors.torch import save_file
 from test_readers import seeded_without_gradients  # noqa: F401
 
 HIDDEN, WIDTH, EXPERTS = 256, 384, 3
@@ -26,7 +26,7 @@ def save(folder, kind):
             module = f"{prefix}.{side}_proj"
             stored, decoded[module] = kind.encode(torch.randn(shape) * (0.02 + torch.rand(1) / 8))
             tensors |= {f"{module}.{name}": each.contiguous() for name, each in stored.items()}
-    safetensors.save_file(tensors, folder / "model.safetensors")
+    save_file(tensors, folder / "model.safetensors")
     config = {"model_type": "qwen3_moe", "num_experts_per_tok": 2}
     (folder / "config.json").write_text(json.dumps(config | {"quantization_config": kind.config}))
     return decoded, router.double()
