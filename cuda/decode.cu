@@ -103,7 +103,7 @@ template <ffk_type kFrom> auto aligned_kernel(ffk_type to) {
 
 // One of the kernels that take kRows rows at once, or null.
 auto fast_kernel(const ffk_decode_step &step) -> void (*)(ffk_decode_step) {
-    if (!has_whole_pieces(step.y))
+    if (!has_whole_pieces(step.y) || ffk_has_extras(&step.source))
         return nullptr;
     const ffk_type type = step.source.type;
 #define FFK_PACKED(ID, ...)                                                                        \
@@ -115,7 +115,8 @@ auto fast_kernel(const ffk_decode_step &step) -> void (*)(ffk_decode_step) {
 #define FFK_BYTES(ID, ...)                                                                         \
     if (type == FFK_TYPE_##ID && has_whole_pieces(step.source))                                    \
         return aligned_kernel<FFK_TYPE_##ID>(step.y.type);
-    FFK_QUANTISED_FORMATS(FFK_PACKED)
+    FFK_SCALED_FORMATS(FFK_PACKED)
+    FFK_BLOCK_FORMATS(FFK_PACKED)
     FFK_BLOCK_FORMATS(FFK_BLOCKS)
     FFK_SCALED_FORMATS(FFK_BYTES)
 #undef FFK_PACKED

@@ -114,6 +114,18 @@ template <int kWords> FFK_DEVICE void load_weight_words(uint32_t *words, const v
         asm volatile("ld.global.L1::no_allocate.u32 %0, [%1];" : "=r"(words[0]) : "l"(address));
 }
 
+// A scale or a zero point. Its neighbours are wanted in later steps, so they come into L2 with it.
+template <int kBytes> FFK_DEVICE uint32_t load_scale_bits(const void *address) {
+    uint32_t bits;
+    if constexpr (kBytes == 1)
+        asm volatile("ld.global.L2::256B.u8 %0, [%1];" : "=r"(bits) : "l"(address));
+    else if constexpr (kBytes == 2)
+        asm volatile("ld.global.L2::256B.u16 %0, [%1];" : "=r"(bits) : "l"(address));
+    else
+        asm volatile("ld.global.L2::256B.u32 %0, [%1];" : "=r"(bits) : "l"(address));
+    return bits;
+}
+
 // 16 bytes that other blocks will want too, or zeros.
 FFK_DEVICE uint4 load_cached_if(bool inside, const void *address) {
     uint4 v = {};

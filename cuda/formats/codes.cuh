@@ -56,6 +56,23 @@ template <int kZero> FFK_DEVICE uint2 decode_small(uint32_t word) {
     return {pair(0x4140), pair(0x4342)};
 }
 
+// Four places in the table of FFK_CODE_TABLE, a nibble each, as bytes with 128 added.
+FFK_DEVICE uint32_t look_up(uint32_t nibbles) {
+    constexpr int kTable[] = {FFK_CODE_TABLE_VALUES};
+    uint32_t words[4] = {};
+#pragma unroll
+    for (int i = 0; i < 16; i++)
+        words[i / 4] |= static_cast<uint32_t>(kTable[i] + 128) << i % 4 * 8;
+    return __byte_perm(__byte_perm(words[0], words[1], nibbles),
+                       __byte_perm(words[2], words[3], nibbles), 0x3210 | (nibbles >> 1 & 0x4444));
+}
+
+// The same for places that have a byte each, as bf16.
+FFK_DEVICE uint2 decode_places(uint32_t word) {
+    const uint32_t nibbles = __byte_perm(word | word >> 4, 0, 0x4420);
+    return I8Codes<FFK_TYPE_BF16>::decode(look_up(nibbles) ^ 0x80808080u);
+}
+
 // Twice the value of e2m1 codes, as bf16. With its sign in bit 15 and the rest from bit 6 on, a
 // code is a bf16 that is 2^126 times too small, subnormals included.
 FFK_DEVICE uint2 decode_e2m1(uint32_t word) {

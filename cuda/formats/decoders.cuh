@@ -4,7 +4,7 @@
 //   codes()          the piece's 8 codes, a byte each
 //   kZero, kSigned   the code that stands for 0, and whether codes are two's complement
 //   place()          where in the block the bits of one code lie
-//   kHeaderAt        where the bytes that are not codes start
+//   kHeaderAt        where the bytes that are not codes start. They may wrap round the end.
 //   header()         those of them that a group needs. Nothing waits for the loads.
 //   factors()        a value is scale * (code - kZero), plus offset if kHasOffset
 //
@@ -22,10 +22,11 @@ constexpr uint32_t kEachByte = 0x01010101;
 
 struct Factors {
     float scale, offset = 0.0f;
+    uint32_t zero = 0; // Of a grouped format, in place of kZero.
 };
 
-// Counted in bits: where a code's low part starts, and where the rest does. The low part is a
-// nibble, or the whole of an 8-bit code.
+// Counted in bits: where a code's low part starts, and where the rest does. The low part is two
+// bits of a code under four, a nibble, or the whole of an 8-bit code.
 struct Place {
     int low, high = 0;
 };
@@ -174,11 +175,121 @@ struct Q6_K : Row<FFK_TYPE_Q6_K> {
         return {read.two(208), read.two(192 + 2 * group)};
     }
     static FFK_DEVICE float block_scale(Header header) { return float_of_f16(header.d); }
-    static FFK_DEVICE float piece_scale(Header header, int t) {
+    static FFK_DEVICE float piece_scale(Header header, int, int t) {
         return static_cast<int8_t>(header.halves >> t / 2 * 8);
     }
+    static FFK_DEVICE Factors factors(Header header, int group, int t) {
+        return {block_scale(header) * piece_scale(header, group, t)};
+    }
+};
+
+// In 32 bytes, bits 2j and 2j + 1 belong to group j of four.
+template <class Read> FFK_DEVICE uint2 bit_pairs(const Read &read, int at, int group, int t) {
+    return masked(read.eight(at + group / 4 * 32, t * 8, group % 4 * 2), 3);
+}
+
+FFK_DEVICE int bit_pair_place(int at, int i) {
+    return (at + i / 128 * 32 + i % 32) * 8 + i % 128 / 32 * 2;
+}
+
+// A scale and a min in one byte for each half of a group, 64 bytes of codes, d, then dmin.
+struct Q2_K : Row<FFK_TYPE_Q2_K> {
+    static constexpr int kHeaderAt = 80, kZero = 0;
+    static constexpr bool kSigned = false;
+
+    template <class Read> static FFK_DEVICE uint2 codes(const Read &read, int group, int t) {
+        return bit_pairs(read, 16, group, t);
+    }
+    static FFK_DEVICE Place place(int i) { return {bit_pair_place(16, i)}; }
+
+    struct Header {
+        uint32_t d, dmin, halves;
+    };
+    template <class Read> static FFK_DEVICE Header header(const Read &read, int group) {
+        return {read.two(80), read.two(82), read.two(2 * (group & 7))};
+    }
     static FFK_DEVICE Factors factors(Header header, int, int t) {
-        return {block_scale(header) * piece_scale(header, t)};
+        const uint32_t both = header.halves >> t / 2 * 8 & 255;
+        return {float_of_f16(header.d) * static_cast<float>(both % 16),
+                -(float_of_f16(header.dmin) * static_cast<float>(both >> 4))};
+    }
+};
+
+// 32 bytes of third bits, 64 of low bits, sixteen 6-bit scales in 12 bytes, then d.
+struct Q3_K : Row<FFK_TYPE_Q3_K> {
+    static constexpr int kHeaderAt = 96, kZero = 4;
+    static constexpr bool kSigned = false;
+
+    template <class Read> static FFK_DEVICE uint2 codes(const Read &read, int group, int t) {
+        return merged(bit_pairs(read, 32, group, t), masked(read.eight(0, t * 8, group), 1), 2);
+    }
+    static FFK_DEVICE Place place(int i) { return {bit_pair_place(32, i), i % 32 * 8 + i / 32}; }
+
+    struct Header {
+        uint32_t d, low, high;
+    };
+    template <class Read> static FFK_DEVICE Header header(const Read &read, int group) {
+        return {read.two(108), read.two(96 + group % 4 * 2), read.two(104 + group % 2 * 2)};
+    }
+    static FFK_DEVICE float block_scale(Header header) { return float_of_f16(header.d); }
+    static FFK_DEVICE float piece_scale(Header header, int group, int t) {
+        const uint32_t low = header.low >> (t / 2 * 8 + group / 4 * 4) & 15,
+                       high = header.high >> (t / 2 * 8 + group / 2 * 2) & 3;
+        return static_cast<float>(static_cast<int>(low + 16 * high) - 32);
+    }
+    static FFK_DEVICE Factors factors(Header header, int group, int t) {
+        return {block_scale(header) * piece_scale(header, group, t)};
+    }
+};
+
+// As Q4_0, with codes that are places in a table.
+struct IQ4_NL : Small<FFK_TYPE_IQ4_NL> {
+    static constexpr int kZero = 0;
+};
+
+// d, the top two bits of eight scales, their low nibbles, then each group's nibbles.
+struct IQ4_XS : Row<FFK_TYPE_IQ4_XS> {
+    static constexpr int kHeaderAt = 0, kZero = 0;
+    static constexpr bool kSigned = false;
+
+    template <class Read> static FFK_DEVICE uint2 codes(const Read &read, int group, int t) {
+        return nibbles(read, 8 + 16 * group, t);
+    }
+    static FFK_DEVICE Place place(int i) { return {nibble_place(8, 16, i)}; }
+
+    using Header = uint2;
+    template <class Read> static FFK_DEVICE Header header(const Read &read, int) {
+        return read.eight(0, 0, 0);
+    }
+    static FFK_DEVICE Factors factors(Header header, int group, int) {
+        const uint32_t scale =
+            (header.y >> 4 * group & 15) + 16 * (header.x >> (16 + 2 * group) & 3);
+        return {float_of_f16(header.x) * static_cast<float>(static_cast<int>(scale) - 32)};
+    }
+};
+
+// Four scales, then 8 bytes of nibbles for each. A code stands for twice its e2m1 value. A scale is
+// an e4m3 whose sign counts for nothing and which has no NaN, and 0x7f is 0.
+struct NVFP4 : Row<FFK_TYPE_NVFP4> {
+    static constexpr int kHeaderAt = 0, kZero = 0;
+    static constexpr bool kSigned = false;
+
+    template <class Read> static FFK_DEVICE uint2 codes(const Read &read, int group, int t) {
+        return masked(read.eight(4 + 16 * group, t / 2 * 8, t % 2 * 4), 15);
+    }
+    static FFK_DEVICE Place place(int i) { return {nibble_place(4, 8, i)}; }
+
+    using Header = uint32_t;
+    template <class Read> static FFK_DEVICE Header header(const Read &read, int group) {
+        return read.two(2 * group);
+    }
+    static FFK_DEVICE float block_scale(Header) { return 1.0f; }
+    static FFK_DEVICE float piece_scale(Header halves, int, int t) {
+        const uint32_t bits = halves >> t / 2 * 8 & 255;
+        return bits == 0x7f ? 0.0f : __uint_as_float((bits & 0x7f) << 20) * 0x1p119f;
+    }
+    static FFK_DEVICE Factors factors(Header halves, int group, int t) {
+        return {piece_scale(halves, group, t)};
     }
 };
 
@@ -198,5 +309,31 @@ template <ffk_type kType> struct Bytes : Row<kType> {
 
 using E4M3 = Bytes<FFK_TYPE_E4M3>;
 using I8 = Bytes<FFK_TYPE_I8>;
+
+// The same with small groups, and with the even column in the low nibble if two share a byte.
+template <ffk_type kType, class Facts = Row<kType>> struct Grouped : Facts {
+    static constexpr int kValues = kGroupValues, kBytes = kGroupValues * Facts::kBits / 8,
+                         kHeaderAt = 0, kZero = 0;
+    static constexpr int kGroup = Facts::kCode == FFK_CODE_FLOAT ? 16 : 32; // The smallest.
+    static constexpr bool kSigned = false;
+
+    template <class Read> static FFK_DEVICE uint2 codes(const Read &read, int, int t) {
+        if constexpr (Facts::kBits == 8)
+            return read.eight(0, t * 8, 0);
+        const uint2 words = read.eight(0, t / 2 * 8, 0);
+        const uint32_t own = t % 2 == 0 ? words.x : words.y;
+        return masked({__byte_perm(own, own >> 4, 0x5140), __byte_perm(own, own >> 4, 0x7362)}, 15);
+    }
+    static FFK_DEVICE Place place(int i) { return {i * Facts::kBits}; }
+
+    // From the planes: a group's scale and zero point, or the scales of its halves.
+    struct Header {
+        uint32_t first, second;
+    };
+};
+
+using U4 = Grouped<FFK_TYPE_U4>;
+using U8 = Grouped<FFK_TYPE_U8>;
+using E2M1 = Grouped<FFK_TYPE_E2M1>;
 
 } // namespace ffk::formats

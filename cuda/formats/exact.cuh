@@ -10,6 +10,8 @@ template <class Format> FFK_DEVICE float value_of_code(uint32_t code) {
         static_assert(Format::kBits == 4);
         const int size = static_cast<int>(0xc8643210u >> (code % 8 * 4) & 15);
         return static_cast<float>(code < 8 ? size : -size);
+    } else if constexpr (Format::kCode == FFK_CODE_TABLE) {
+        return static_cast<float>(static_cast<int>(look_up(code) & 255) - 128);
     } else {
         // Under 2^23's exponent a byte is an integer, without the slow conversion instruction.
         constexpr int kFlip = Format::kSigned ? 128 : 0;
@@ -68,17 +70,97 @@ __device__ __noinline__ inline Piece decode_packed_piece(const ffk_matrix &matri
 #define FFK_CASE(ID, ...)                                                                          \
     if (matrix.type == FFK_TYPE_##ID)                                                              \
         return decode_piece<ID, FFK_LAYOUT_PACKED>(matrix, row, col);
-    FFK_QUANTISED_FORMATS(FFK_CASE)
+    FFK_SCALED_FORMATS(FFK_CASE)
+    FFK_BLOCK_FORMATS(FFK_CASE)
 #undef FFK_CASE
     __trap();
 }
 
+// A byte of a grouped format's row, as FFK_LAYOUT_ROWS has it, from any layout of a file.
+FFK_DEVICE uint32_t byte_of_row(const ffk_matrix &matrix, int64_t row, int64_t byte) {
+    if (ffk_code_bits(matrix.type) == 8)
+        return ffk_code_at(&matrix, row, byte);
+    return ffk_code_at(&matrix, row, 2 * byte) | ffk_code_at(&matrix, row, 2 * byte + 1) << 4;
+}
+
+// Of a format with a plane of scales, a byte each.
+FFK_DEVICE uint64_t plane_codes(const ffk_matrix &matrix, int64_t row, unsigned col) {
+#define FFK_CASE(ID, ...)                                                                          \
+    if (matrix.type == FFK_TYPE_##ID && matrix.layout == FFK_LAYOUT_PACKED)                        \
+        return bit_cast<uint64_t>(PackedPiece<ID>(matrix, row, col).codes());
+    FFK_SCALED_FORMATS(FFK_CASE)
+    FFK_GROUPED_FORMATS(FFK_CASE)
+#undef FFK_CASE
+    uint64_t codes = 0;
+#pragma unroll 1
+    for (int i = 0; i < kPiece && col + i < matrix.cols; i++)
+        codes |= uint64_t{ffk_code_at(&matrix, row, col + i)} << 8 * i;
+    return codes;
+}
+
+struct Group {
+    float scale;
+    int zero;
+};
+
+__device__ __noinline__ inline Group group_at(const ffk_matrix &matrix, int64_t grid_row,
+                                              int64_t col) {
+    const ffk_grid &grid = matrix.scales;
+    const int64_t group = ffk_group_of(&matrix, col);
+    if (group < 0)
+        return {__uint_as_float(0x7fffffffu), 0};
+    const int bytes = value_bytes(grid.type);
+    const uint32_t bits =
+        load_bits(static_cast<const char *>(grid.data) +
+                      (grid_row * grid.row_stride + group * grid.col_stride) * bytes,
+                  bytes);
+    const float scale = grid.type == FFK_TYPE_E4M3 ? __low2float(e4m3x2_to_f16x2(bits))
+                                                   : float_of_bits(bits, grid.type);
+    return {ffk_apply_global_scale(&matrix, scale),
+            static_cast<int>(ffk_zero_point_at(&matrix, grid_row, group))};
+}
+
+// Any such format, with all that it may have beside its scales.
+__device__ __noinline__ inline Piece decode_plane_piece(const ffk_matrix &matrix, int64_t row,
+                                                        unsigned col) {
+    const ffk_grid &grid = matrix.scales;
+    const uint64_t codes = plane_codes(matrix, row, col);
+    const int64_t grid_row = block_of(row + grid.row_offset, grid.block_rows);
+    const bool one_group = matrix.extras.groups == 0 && scales_whole_pieces(grid);
+    Piece piece =
+        ffk_is_grouped(matrix.type)
+            ? Piece{}
+            : unpack({{static_cast<uint32_t>(codes), static_cast<uint32_t>(codes >> 32), 0, 0}, {}},
+                     matrix.type);
+    Group group = {};
+#pragma unroll
+    for (int i = 0; i < kPiece; i++) {
+        const bool inside = col + i < matrix.cols;
+        if (inside && (i == 0 || !one_group))
+            group = group_at(matrix, grid_row, col + i);
+        const uint32_t code = codes >> 8 * i & 255;
+        const float value = !ffk_is_grouped(matrix.type) ? piece.v[i]
+                            : ffk_has_zero_point(matrix.type)
+                                ? static_cast<float>(static_cast<int>(code) - group.zero)
+                                : ffk_from_e2m1(code);
+        piece.v[i] = inside ? __fmul_rn(value, group.scale) : 0.0f;
+    }
+    return piece;
+}
+
 FFK_DEVICE Piece load_weights(const ffk_matrix &weights, int64_t row, int64_t col) {
-    if (weights.layout == FFK_LAYOUT_PACKED)
-        return decode_packed_piece(weights, row, static_cast<unsigned>(col));
-    if (ffk_is_block(weights.type))
-        return decode_block_piece(row_of(weights, row), weights.type, static_cast<unsigned>(col));
-    return load_scaled(weights, row, col);
+    const bool global = weights.extras.global_power != 0, is_block = ffk_is_block(weights.type);
+    const auto first = static_cast<unsigned>(col);
+    if (ffk_is_grouped(weights.type) || (global && !is_block))
+        return decode_plane_piece(weights, row, first);
+    Piece piece = weights.layout == FFK_LAYOUT_PACKED ? decode_packed_piece(weights, row, first)
+                  : is_block ? decode_block_piece(row_of(weights, row), weights.type, first)
+                             : load_scaled(weights, row, col);
+    if (global)
+#pragma unroll
+        for (float &value : piece.v)
+            value = ffk_apply_global_scale(&weights, value);
+    return piece;
 }
 
 } // namespace ffk::formats

@@ -32,7 +32,9 @@ FFK_DEVICE void scale_rows(GroupOperands &operands, __nv_bfloat162 scales) {
 
 template <class Format> class Operands {
     using Pairs = typename Packed<Format>::Pairs;
-    static constexpr bool kIntegers = Format::kCode == FFK_CODE_INTEGER;
+    static constexpr bool kIntegers = Format::kCode != FFK_CODE_FLOAT;
+    static constexpr bool kHasZeros = Format::kIsGrouped && kIntegers,
+                          kHasOffsets = kHasZeros || Format::kHasOffset;
     static constexpr int kScales = Format::kGroup == 16 ? 2 : 1; // Of a group.
 
     // As a bf16, a bit pattern n below 256 is n * 2^-133. So a masked code is a number already, and
@@ -41,36 +43,39 @@ template <class Format> class Operands {
     static constexpr float kRaise = 0x1p104f, kShrink = 0x1p-29f;
 
   public:
+    // Without scales of its own for each group, the operands are the bare codes, exactly.
+    static constexpr bool kScaled = Format::kIsBlock || Format::kIsGrouped;
     // What the sums are multiplied by in the end.
-    static constexpr float kUndo = !kIntegers ? 1.0f : Format::kIsBlock ? 1 / kShrink : 0x1p6f;
+    static constexpr float kUndo = !kIntegers ? 1.0f : kScaled ? 1 / kShrink : 0x1p6f;
 
-    // Without a block's scales the operands are the bare codes, exactly.
-    FFK_DEVICE Operands(const Strip<Format> &upper, const Strip<Format> &lower, unsigned step) {
-        if constexpr (Format::kIsBlock) {
+    // `source` turns a header into factors, as a decoder does.
+    template <class Source>
+    FFK_DEVICE Operands(const Source &source, typename Format::Header upper,
+                        typename Format::Header lower, unsigned step) {
+        if constexpr (kScaled) {
             const int group = Packed<Format>::group_in_block(step, threadIdx.x % 4);
 #pragma unroll
             for (int i = 0; i < kScales; i++)
-                set_factors(i, Format::factors(upper.header, group, 2 * i),
-                            Format::factors(lower.header, group, 2 * i));
+                set_factors(i, source.factors(upper, group, 2 * i),
+                            source.factors(lower, group, 2 * i));
         }
     }
 
     FFK_DEVICE GroupOperands group(const Strip<Format> &upper, const Strip<Format> &lower,
                                    int index) const {
         GroupOperands operands;
-        Pair scales[kScales] = {}, offsets = {};
-        if constexpr (Format::kIsBlock) {
+        Pair scales[kScales] = {}, offsets[kScales] = {};
 #pragma unroll
-            for (int i = 0; i < kScales; i++)
-                scales[i] = from_lane(scales_[i], index);
-            if constexpr (Format::kHasOffset)
-                offsets = from_lane(offsets_, index);
+        for (int i = 0; i < kScales && kScaled; i++) {
+            scales[i] = from_lane(scales_[i], index);
+            if constexpr (kHasOffsets)
+                offsets[i] = from_lane(offsets_[i], index);
         }
 #pragma unroll
         for (int i = 0; i < 8; i++)
             operands.words[i] =
                 bit_cast<uint32_t>(decode(i % 2 == 0 ? upper : lower, i % 2, 4 * index + i / 2,
-                                          scales[i / 4 % kScales], offsets));
+                                          scales[i / 4 % kScales], offsets[i / 4 % kScales]));
         return operands;
     }
 
@@ -89,12 +94,15 @@ template <class Format> class Operands {
     FFK_DEVICE void set_factors(int i, Factors upper, Factors lower) {
         const Pair scales = __floats2bfloat162_rn(upper.scale, lower.scale);
         scales_[i] = kIntegers ? __hmul2(scales, both(kRaise)) : scales;
-        if constexpr (Format::kHasOffset) {
+        if constexpr (kHasZeros) {
+            offsets_[i] =
+                __hmul2(scales_[i], pair_of(0x8000 * kEachHalf | upper.zero | lower.zero << 16));
+        } else if constexpr (Format::kHasOffset) {
             // The offset makes up for the rounding of the scale at the middle code, which halves
             // it.
             constexpr float kMiddle = ((1 << Format::kBits) - 1) / 2.0f;
             const float2 rounded = __bfloat1622float2(scales);
-            offsets_ =
+            offsets_[i] =
                 __hmul2(__floats2bfloat162_rn(fmaf(upper.scale - rounded.x, kMiddle, upper.offset),
                                               fmaf(lower.scale - rounded.y, kMiddle, lower.offset)),
                         both(kShrink));
@@ -111,15 +119,16 @@ template <class Format> class Operands {
             // Two products, because one could not span the range of a ue8m0 scale.
             return __hmul2(__hmul2(pair_of(Pairs::tiny_bf16(strip.words, pair)), both(0x1p127f)),
                            of_row(scales, row));
-        } else if constexpr (!Format::kIsBlock) {
+        } else if constexpr (!kScaled) {
             return __hfma2(pair_of(Pairs::stored(strip.words, pair)), both(0x1p127f), both(-2.0f));
         } else {
-            constexpr uint32_t kZero = Format::kSigned ? 128 : Format::kZero;
+            constexpr bool kTable = Format::kCode == FFK_CODE_TABLE;
+            constexpr uint32_t kZero = Format::kSigned || kTable ? 128 : Format::kZero;
             static_assert((kZero & (kZero - 1)) == 0, "or the offset would be rounded");
-            if constexpr (!Format::kHasOffset)
+            if constexpr (!kHasOffsets)
                 offsets = __hmul2(scales, pair_of((0x8000 | kZero) * kEachHalf));
             // Every other nibble is left where it is, 16 times too large, which saves its shift.
-            const bool raised = Format::kBits == 4 && pair % 2 == 1;
+            const bool raised = Format::kBits == 4 && !kTable && pair % 2 == 1;
             const uint32_t codes =
                 raised ? strip.words[pair / 4] >> (pair % 4 - 1) * 4 & 0xf0 * kEachHalf
                        : Pairs::stored(strip.words, pair);
@@ -129,7 +138,7 @@ template <class Format> class Operands {
         }
     }
 
-    Pair scales_[kScales], offsets_;
+    Pair scales_[kScales], offsets_[kScales];
 };
 
 } // namespace ffk::formats

@@ -2,10 +2,11 @@
 //
 // A band has four strips of 8 rows. Lane 4g + t of a warp holds row g of a strip, and of each 8
 // columns the pair 2t and 2t + 1, which is what mma and wgmma want of their first operand. A step
-// has 16 such pairs for a lane, in kBits words. The first four words of all lanes make one plane
-// and the rest a second, so that a warp's loads are contiguous.
+// has 16 such pairs for a lane, in kBits words. The first four words of all lanes, or two of
+// fewer, make one plane and the rest a second, so that a warp's loads are contiguous.
 #pragma once
 
+#include "cuda/formats/codes.cuh"
 #include "cuda/formats/decoders.cuh"
 #include "cuda/formats/readers.cuh"
 
@@ -87,7 +88,28 @@ struct E4m3Pairs {
     }
 };
 
+// One look-up serves the four nibbles of half a word. Its even bytes are one pair, and its odd ones
+// the next.
+struct TablePairs {
+    static FFK_DEVICE int shift_of(int pair) { return pair / 2 % 2 * 16 + pair % 2 * 4; }
+
+    static FFK_DEVICE void insert(uint32_t (&words)[4], int pair, uint32_t two) {
+        words[pair / 4] |= __byte_perm(two, 0, 0x4420) << shift_of(pair);
+    }
+
+    template <class Words> static FFK_DEVICE uint32_t extract(const Words &words, int pair) {
+        return __byte_perm(words[pair / 4] >> shift_of(pair) & 0x0f0f, 0, 0x4140);
+    }
+
+    // The table's values, with 128 added.
+    static FFK_DEVICE uint32_t stored(const uint32_t (&words)[4], int pair) {
+        return __byte_perm(look_up(words[pair / 4] >> pair / 2 % 2 * 16), 0,
+                           pair % 2 == 0 ? 0x4240 : 0x4341);
+    }
+};
+
 template <ffk_code kCode, int kBits, bool kSigned> struct PairsOf;
+template <> struct PairsOf<FFK_CODE_TABLE, 4, false> : TablePairs {};
 template <int kBits, bool kSigned>
 struct PairsOf<FFK_CODE_INTEGER, kBits, kSigned> : IntegerPairs<kBits, kSigned> {};
 template <> struct PairsOf<FFK_CODE_FLOAT, 4, false> : E2m1Pairs {};
@@ -98,7 +120,8 @@ template <> struct PairsOf<FFK_CODE_FLOAT, 8, false> : E4m3Pairs {};
 template <class Format> struct Packed {
     using Pairs = PairsOf<Format::kCode, Format::kBits, Format::kSigned>;
 
-    static constexpr int kWords = Format::kBits;
+    static constexpr int kWords = Format::kBits, kFirstWords = kWords < 4 ? 2 : 4,
+                         kRestWords = kWords - kFirstWords;
     static constexpr int kCodeBytes = ffk_packed_code_bytes(Format::kType);
     static constexpr int kWindowBytes = ffk_packed_window_bytes(Format::kType);
     static constexpr int kUnitBytes = ffk_packed_unit_bytes(Format::kType);
@@ -124,8 +147,9 @@ template <class Format> struct Packed {
 
     // From the start of the codes. `slot` is 32 * strip + lane, and so 4 * row + t.
     static FFK_DEVICE unsigned word_at(unsigned slot, int word) {
-        constexpr unsigned kFirstPlane = kStrips * kWarpSize * 16;
-        return word < 4 ? slot * 16 + word * 4 : kFirstPlane + (slot * (kWords - 4) + word - 4) * 4;
+        constexpr unsigned kFirstPlane = kStrips * kWarpSize * kFirstWords * 4;
+        return word < kFirstWords ? (slot * kFirstWords + word) * 4
+                                  : kFirstPlane + (slot * kRestWords + word - kFirstWords) * 4;
     }
 
     // Which group of its block a group of the step is.
@@ -141,10 +165,26 @@ template <class Format> struct Packed {
 
     static FFK_DEVICE typename Format::Header load_header(const char *header, int group_in_block) {
         constexpr int kAligned = kHeaderBytes % 8 == 0 ? 8 : Format::kAlignment;
-        return Format::header(
-            BlockAt<kAligned>{reinterpret_cast<const uint8_t *>(header) - Format::kHeaderAt},
-            group_in_block);
+        const auto *block = reinterpret_cast<const uint8_t *>(header) - Format::kHeaderAt;
+        if constexpr (Format::kHeaderAt + kHeaderBytes > Format::kBytes)
+            return Format::header(WrappedHeader{{block}}, group_in_block);
+        else
+            return Format::header(BlockAt<kAligned>{block}, group_in_block);
     }
+
+    // Where in its block a byte of a header lies.
+    static FFK_DEVICE int place_in_block(int byte) {
+        return (Format::kHeaderAt + byte) % Format::kBytes;
+    }
+
+  private:
+    struct WrappedHeader {
+        BlockAt<Format::kAlignment> block;
+
+        FFK_DEVICE uint32_t two(int at) const {
+            return block.two(at < Format::kHeaderAt ? at + Format::kBytes : at);
+        }
+    };
 };
 
 // One piece of a packed matrix in global memory, for the kernels that take any layout.

@@ -13,7 +13,8 @@ template <ffk_type kType> struct Row;
         static constexpr ffk_code kCode = FFK_CODE_##code;                                         \
         static constexpr int kValues = values, kBytes = bytes, kAlignment = align, kBits = bits,   \
                              kGroup = group;                                                       \
-        static constexpr bool kHasOffset = offset, kIsBlock = ffk_is_block(kType);                 \
+        static constexpr bool kHasOffset = offset, kIsBlock = ffk_is_block(kType),                 \
+                              kIsGrouped = ffk_is_grouped(kType);                                  \
     };
 FFK_QUANTISED_FORMATS(FFK_ROW)
 #undef FFK_ROW

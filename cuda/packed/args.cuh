@@ -17,13 +17,14 @@ struct Args {
     uint32_t rows, cols, steps;
     bool gated, listed, constant_weights;
     bool plain_activation; // SiLU with a gate, or none without.
-    bool has_bias;
+    bool has_bias, has_global;
     ffk_input input;
     ffk_epilogue epilogue;
     ffk_work_list work;
     ffk_bank banks[2];
 
-    // A plane of scales. Its blocks are powers of two, and hold whole steps.
+    // A plane of scales. Its blocks are powers of two, which hold whole steps unless the format is
+    // grouped.
     struct Scales {
         const char *data[2];
         uint32_t row_pitch[2], col_pitch; // In bytes.
@@ -32,7 +33,46 @@ struct Args {
         int bytes;
         bool whole_rows;
     } scales;
+
+    // A zero point is (word + addend) >> shift & mask, where byte i of `shifts` is that of row i
+    // of 8.
+    struct Zeros {
+        const char *data;
+        uint64_t shifts;
+        uint32_t row_pitch, col_pitch, row_offset, row_shift, addend, mask;
+        bool present;
+    } zeros[2];
+
+    struct Global {
+        const char *data;
+        int power;
+    } globals[2];
 };
+
+inline Args::Zeros zeros_of(const ffk_matrix &matrix) {
+    const ffk_extras &extras = matrix.extras;
+    Args::Zeros zeros = {static_cast<const char *>(extras.zeros),
+                         0,
+                         static_cast<uint32_t>(extras.zero_row_bytes),
+                         static_cast<uint32_t>(extras.zero_col_bytes),
+                         extras.zero_row_offset,
+                         0,
+                         0,
+                         255,
+                         extras.has_zeros};
+    if (!extras.has_zeros || extras.zero_form == FFK_ZEROS_BYTES)
+        return zeros;
+    const int bits = ffk_code_bits(matrix.type);
+    zeros.row_shift = ffk_word_shift(matrix.type);
+    zeros.mask = (1 << bits) - 1;
+    zeros.addend = extras.zero_form == FFK_ZEROS_GPTQ_V1 ? UINT32_MAX / zeros.mask : 0;
+    for (int row = 0; row < 8; row++)
+        zeros.shifts |=
+            static_cast<uint64_t>((extras.zero_form == FFK_ZEROS_AWQ ? ffk_awq_field(row) : row) *
+                                  bits % 32)
+            << 8 * row;
+    return zeros;
+}
 
 inline Args args_of(const ffk_matmul_step &step) {
     const ffk_projection &projection = step.projection;
@@ -51,6 +91,7 @@ inline Args args_of(const ffk_matmul_step &step) {
                      (epilogue.gated ? FFK_ACTIVATION_SILU : FFK_ACTIVATION_IDENTITY),
                  epilogue.bias[FFK_UP].type != FFK_TYPE_NONE ||
                      epilogue.bias[FFK_GATE].type != FFK_TYPE_NONE,
+                 upper.extras.global_power != 0 || lower.extras.global_power != 0,
                  projection.input,
                  epilogue,
                  projection.experts > 0 ? step.work : ffk_work_list{},
@@ -70,7 +111,37 @@ inline Args args_of(const ffk_matmul_step &step) {
             bytes,
             grid.block_cols == FFK_BLOCK_WHOLE};
     }
+    for (int half = 0; half < 2; half++) {
+        const ffk_matrix &matrix = half == 0 ? upper : lower;
+        args.zeros[half] = zeros_of(matrix);
+        args.globals[half] = {static_cast<const char *>(matrix.extras.global_scale),
+                              matrix.extras.global_power};
+    }
     return args;
+}
+
+// The global scale of the upper or the lower strips, if they have one.
+FFK_DEVICE const float *global_scale_of(const Args &args, int expert, int half) {
+    const int64_t offset = args.listed ? offsets_of(args.banks[half], expert).global_scale : 0;
+    return reinterpret_cast<const float *>(args.globals[half].data + offset);
+}
+
+// They are read when the sums are done, and would then come from memory.
+FFK_DEVICE void prefetch_global_scales(const Args &args, int expert) {
+#pragma unroll
+    for (int half = 0; half < 2 && args.has_global; half++)
+        if (args.globals[half].power != 0)
+            prefetch_to_l1(global_scale_of(args, expert, half));
+}
+
+// What the sums of the upper and the lower strips are multiplied by, beyond `factors`.
+FFK_DEVICE float2 with_global_scales(const Args &args, int expert, float2 factors) {
+    const auto apply = [&](int half, float factor) {
+        const int power = args.globals[half].power;
+        const float global = power != 0 ? *global_scale_of(args, expert, half) : 1.0f;
+        return factor * (power < 0 ? fast_reciprocal(global) : global);
+    };
+    return args.has_global ? float2{apply(0, factors.x), apply(1, factors.y)} : factors;
 }
 
 // There are too many of these kernels to load them all when a context opens, so each is given its

@@ -1,6 +1,6 @@
 // From the file's layout to the packed one, at the speed of a copy, and back.
 #include "cuda/experts.cuh"
-#include "cuda/formats/packed.cuh"
+#include "cuda/formats/exact.cuh"
 #include "cuda/launch.cuh"
 
 namespace ffk::formats {
@@ -50,6 +50,18 @@ template <class Format> class Rows {
         __syncthreads();
     }
 
+    // The same from GPTQ's or AWQ's layout, whose words run across the rows.
+    FFK_DEVICE Rows(const ffk_matrix &matrix, int64_t first, unsigned across, uint8_t *shared)
+        : band_(nullptr), pitch_(0), start_(0), shared_(shared) {
+        const int64_t row = first + lane_index(), width = matrix.cols * Format::kBits / 8;
+        for (int i = warp_index(); i < kBytes; i += kThreads / kWarpSize) {
+            const int64_t at = int64_t{across} * kBytes + i;
+            shared[lane_index() * kPitch + i] =
+                row < matrix.rows && at < width ? byte_of_row(matrix, row, at) : 0;
+        }
+        __syncthreads();
+    }
+
     FFK_DEVICE const uint8_t *row(unsigned index) const {
         return shared_ + index * kPitch + lead(index);
     }
@@ -63,6 +75,20 @@ template <class Format> class Rows {
     int64_t pitch_, start_;
     uint8_t *shared_;
 };
+
+template <class Format>
+FFK_DEVICE Rows<Format> stage_rows(const ffk_pack_step &job, int64_t first, uint8_t *shared) {
+    char *const source = source_of(job, blockIdx.z);
+    if (Format::kIsGrouped && job.from.layout != FFK_LAYOUT_ROWS) {
+        const ffk_matrix &from = job.from;
+        return {{source, Format::kType, from.layout, from.rows, from.cols, from.row_bytes},
+                first,
+                blockIdx.x,
+                shared};
+    }
+    return {job.from, source + first * job.from.row_bytes, job.from.rows - first, blockIdx.x,
+            shared};
+}
 
 // A decoder gives lane t all of piece t, but it is to hold pair t of every piece.
 template <class Format>
@@ -99,18 +125,19 @@ __global__ void __launch_bounds__(kThreads) pack_band(const __grid_constant__ ff
     wait_for_previous_kernel();
     for (int64_t first = int64_t{blockIdx.y} * FFK_PACKED_ROWS; first < job.from.rows;
          first += int64_t{gridDim.y} * FFK_PACKED_ROWS) {
-        const Rows<Format> rows(job.from, source_of(job, blockIdx.z) + first * job.from.row_bytes,
-                                job.from.rows - first, blockIdx.x, shared);
+        const Rows<Format> rows = stage_rows<Format>(job, first, shared);
         const uint8_t *row = rows.row(slot / 4);
         char *window =
             target_of(job, blockIdx.z) + first * job.to.row_bytes + Layout::window_at(step);
         if (int64_t{step} * FFK_PACKED_COLS < job.from.cols) {
             uint32_t words[Format::kBits] = {};
             pack_codes<Format>(row, own_step, words);
-            store_words<4>(window + Layout::codes_at(step) + Layout::word_at(slot, 0), words);
-            if constexpr (Layout::kWords > 4)
-                store_words<Layout::kWords - 4>(
-                    window + Layout::codes_at(step) + Layout::word_at(slot, 4), words + 4);
+            char *const codes = window + Layout::codes_at(step);
+            constexpr int kFirst = Layout::kFirstWords;
+            store_words<kFirst>(codes + Layout::word_at(slot, 0), words);
+            if constexpr (Layout::kRestWords > 0)
+                store_words<Layout::kRestWords>(codes + Layout::word_at(slot, kFirst),
+                                                words + kFirst);
             // The threads of a row share out the headers of a unit.
             constexpr int kUnitHeaders = Layout::kUnitBlocks * Layout::kHeaderBytes;
             const uint8_t *blocks =
@@ -121,7 +148,7 @@ __global__ void __launch_bounds__(kThreads) pack_band(const __grid_constant__ ff
                      i += 4 * Layout::kUnitSteps)
                     headers[i] =
                         static_cast<char>(blocks[i / Layout::kHeaderBytes * Format::kBytes +
-                                                 Format::kHeaderAt + i % Layout::kHeaderBytes]);
+                                                 Layout::place_in_block(i % Layout::kHeaderBytes)]);
         }
         __syncthreads(); // The next band reuses the shared memory.
     }
@@ -131,7 +158,7 @@ __global__ void __launch_bounds__(kThreads) pack_band(const __grid_constant__ ff
 template <class Format>
 __global__ void __launch_bounds__(kThreads)
     unpack_blocks(const __grid_constant__ ffk_pack_step job) {
-    constexpr int kLowBits = Format::kBits == 8 ? 8 : 4;
+    constexpr int kLowBits = Format::kBits == 8 ? 8 : Format::kBits < 4 ? 2 : 4;
     const int64_t first = (int64_t{blockIdx.x} * kThreads + threadIdx.x) * Format::kValues;
     let_next_kernel_start();
     wait_for_previous_kernel();
@@ -152,9 +179,10 @@ __global__ void __launch_bounds__(kThreads)
                     block[place.high / 8] |= code >> kLowBits << place.high % 8;
             }
         }
-        memcpy(block + Format::kHeaderAt, PackedPiece<Format>(source, row, first).header(),
-               Packed<Format>::kHeaderBytes);
-        // A row of bare bytes may end inside a group.
+        const char *header = PackedPiece<Format>(source, row, first).header();
+        for (int i = 0; i < Packed<Format>::kHeaderBytes; i++)
+            block[Packed<Format>::place_in_block(i)] = header[i];
+        // A row of bare codes may end inside a group.
         const int64_t at = first / Format::kValues * Format::kBytes;
         const int64_t bytes = min(int64_t{Format::kBytes}, job.to.row_bytes - at);
         memcpy(target_of(job, blockIdx.z) + row * job.to.row_bytes + at, block, bytes);

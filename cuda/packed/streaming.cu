@@ -4,7 +4,7 @@
 // A block multiplies 16 or 32 rows by up to 16 tokens with mma.sync. Its warps take the steps of k
 // in turn, and load weights straight into registers. Blocks are small and many, for the reasons
 // that cuda/streaming/kernel.cuh gives.
-#include "cuda/formats/operands.cuh"
+#include "cuda/packed/group_scales.cuh"
 #include "cuda/packed/x_convert.cuh"
 
 namespace ffk::packed {
@@ -20,6 +20,8 @@ struct StreamingArgs {
 // One warp's weights: kPairs upper strips that follow each other, and as many lower ones.
 template <class Format, int kPairs> class Weights {
     using Layout = formats::Packed<Format>;
+    static constexpr int kFirst = Layout::kFirstWords;
+    static constexpr bool kScaled = formats::Operands<Format>::kScaled;
 
   public:
     struct Step {
@@ -30,7 +32,8 @@ template <class Format, int kPairs> class Weights {
     FFK_DEVICE Weights(const Args &args, int expert, unsigned upper_row, unsigned lower_row)
         : scales_(args, expert, index_in_quad() % 2 == 1,
                   (index_in_quad() % 2 == 1 ? lower_row : upper_row) +
-                      index_in_quad() / 2 % kPairs * kStripRows + quad_index()) {
+                      index_in_quad() / 2 % kPairs * kStripRows + quad_index()),
+          groups_(args, expert, upper_row + quad_index(), lower_row + quad_index()) {
 #pragma unroll
         for (int half = 0; half < 2; half++) {
             const unsigned row = half == 0 ? upper_row : lower_row;
@@ -39,7 +42,8 @@ template <class Format, int kPairs> class Weights {
             const char *band = args.weights[half] + row / FFK_PACKED_ROWS * args.band_bytes +
                                (args.listed ? offsets_of(args.banks[half], expert).weights : 0);
             codes_[half] = pinned(band + Layout::word_at(slot, 0));
-            rest_[half] = static_cast<int>(Layout::word_at(slot, 4) - Layout::word_at(slot, 0));
+            rest_[half] =
+                static_cast<int>(Layout::word_at(slot, kFirst) - Layout::word_at(slot, 0));
             headers_[half] = static_cast<int>(Layout::header_at(own, index_in_quad()) -
                                               Layout::word_at(slot, 0));
         }
@@ -51,13 +55,16 @@ template <class Format, int kPairs> class Weights {
         for (int i = 0; i < 2 * kPairs; i++) {
             const int pair = i / 2, half = i % 2;
             formats::Strip<Format> &strip = loaded.strips[pair][half];
-            load_weight_words<4>(strip.words, codes(step, pair, half));
-            if constexpr (Layout::kWords > 4)
-                load_weight_words<Layout::kWords - 4>(strip.words + 4, rest(step, pair, half));
-            strip.header = Layout::load_header(header(step, pair, half),
-                                               Layout::group_in_block(step, index_in_quad()));
+            load_weight_words<kFirst>(strip.words, codes(step, pair, half));
+            if constexpr (Layout::kRestWords > 0)
+                load_weight_words<Layout::kRestWords>(strip.words + kFirst, rest(step, pair, half));
+            if constexpr (Format::kIsGrouped)
+                strip.header = groups_.fetch(step, pair, half);
+            else
+                strip.header = Layout::load_header(header(step, pair, half),
+                                                   Layout::group_in_block(step, index_in_quad()));
         }
-        if constexpr (!Format::kIsBlock)
+        if constexpr (!kScaled)
             loaded.scale = scales_.fetch(step);
         return loaded;
     }
@@ -66,7 +73,7 @@ template <class Format, int kPairs> class Weights {
 #pragma unroll
         for (int i = 0; i < 2 * kPairs; i++) {
             prefetch_to_l2(codes(step, i / 2, i % 2));
-            if constexpr (Layout::kWords > 4)
+            if constexpr (Layout::kRestWords > 0)
                 prefetch_to_l2(rest(step, i / 2, i % 2));
             if constexpr (Format::kIsBlock)
                 prefetch_to_l2(header(step, i / 2, i % 2));
@@ -77,7 +84,7 @@ template <class Format, int kPairs> class Weights {
     template <int kGroups, class Refill>
     FFK_DEVICE void multiply(const Step &loaded, unsigned step, const XStage<kGroups> &x,
                              float (&sums)[kPairs][kGroups][4], Refill refill) const {
-        if constexpr (Format::kIsBlock) {
+        if constexpr (kScaled) {
             multiply_codes(loaded, step, x, sums, refill);
         } else { // One scale serves the whole step, so it can multiply the products, in f32.
             float products[kPairs][kGroups][4] = {};
@@ -97,13 +104,14 @@ template <class Format, int kPairs> class Weights {
 
   private:
     template <int kGroups, class Refill>
-    static FFK_DEVICE void multiply_codes(const Step &loaded, unsigned step,
-                                          const XStage<kGroups> &x,
-                                          float (&sums)[kPairs][kGroups][4], Refill refill) {
+    FFK_DEVICE void multiply_codes(const Step &loaded, unsigned step, const XStage<kGroups> &x,
+                                   float (&sums)[kPairs][kGroups][4], Refill refill) const {
         const auto &strips = loaded.strips;
-        const formats::Operands<Format> decoders[2] = {
-            {strips[0][0], strips[0][1], step},
-            {strips[kPairs - 1][0], strips[kPairs - 1][1], step}};
+        const auto decoder_of = [&](int pair) {
+            return formats::Operands<Format>(groups_, groups_.settled(strips[pair][0].header, 0),
+                                             groups_.settled(strips[pair][1].header, 1), step);
+        };
+        const formats::Operands<Format> decoders[2] = {decoder_of(0), decoder_of(kPairs - 1)};
         x.await();
 #pragma unroll
         for (int index = 0; index < formats::kStepGroups; index++) {
@@ -127,10 +135,10 @@ template <class Format, int kPairs> class Weights {
 
     FFK_DEVICE const char *codes(unsigned step, int pair, int half) const {
         return codes_[half] + (Layout::window_at(step) + Layout::codes_at(step)) +
-               pair * kWarpSize * 16;
+               pair * kWarpSize * 4 * kFirst;
     }
     FFK_DEVICE const char *rest(unsigned step, int pair, int half) const {
-        return codes(step, 0, half) + rest_[half] + pair * kWarpSize * 4 * (Layout::kWords - 4);
+        return codes(step, 0, half) + rest_[half] + pair * kWarpSize * 4 * Layout::kRestWords;
     }
     FFK_DEVICE const char *header(unsigned step, int pair, int half) const {
         return codes_[half] + (Layout::window_at(step) + Layout::headers_at(step)) +
@@ -140,6 +148,7 @@ template <class Format, int kPairs> class Weights {
     const char *codes_[2];     // This lane's first word, in step 0.
     int rest_[2], headers_[2]; // From there, within a plane.
     RowScales scales_;
+    GroupScales<Format> groups_;
 };
 
 // The warps' sums meet in shared memory, in their order and with no atomics. Each of the first
@@ -175,7 +184,7 @@ FFK_DEVICE void finish_tile(const Args &args, const ffk_tile &entry, unsigned up
             if (warp < warp_count())
                 sum = plus(sum, parts[warp * (Stage::kBytes / sizeof(float4))]);
     }
-    sum = times(sum, {undo, undo});
+    sum = times(sum, with_global_scales(args, entry.expert, {undo, undo}));
     const float2 factors = Stage::factors(args, memory);
     output.write({{__fmul_rn(sum.x, factors.x), __fmul_rn(sum.y, factors.y),
                    __fmul_rn(sum.z, factors.x), __fmul_rn(sum.w, factors.y)}});
@@ -228,6 +237,7 @@ __global__ void __maxnreg__(ffk_packed_streaming_registers(Format::kType, Stage:
     char *const own = memory + first * Stage::kBytes;
     const Stage x(args, entry, own);
     wait_for_previous_kernel();
+    prefetch_global_scales(args, entry.expert);
     // The warp that finishes would otherwise wait for L2 when all else is done.
     if (const ffk_matrix &residual = args.epilogue.residual;
         residual.type != FFK_TYPE_NONE && !args.listed &&

@@ -12,10 +12,10 @@
 #include "cuda/packed/tiled_args.cuh"
 
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL)
-#include "cuda/formats/operands.cuh"
 #include "cuda/hopper/gather.cuh"
 #include "cuda/hopper/ring.cuh"
 #include "cuda/hopper/wgmma.cuh"
+#include "cuda/packed/group_scales.cuh"
 #include "cuda/packed/tiled_output.cuh"
 
 namespace ffk::packed {
@@ -24,6 +24,8 @@ using namespace hopper;
 
 template <class Format, int kTokens> class Block {
     using Layout = formats::Packed<Format>;
+    static constexpr int kFirst = Layout::kFirstWords;
+    static constexpr bool kScaled = formats::Operands<Format>::kScaled;
     static constexpr int kXCols = ffk_packed_tiled_variant_for(kTokens).x_cols;
     static constexpr int kXStages = FFK_PACKED_COLS / kXCols; // In a step.
     static constexpr int kGatherers = ffk_packed_tiled_variant_for(kTokens).gatherers;
@@ -178,14 +180,16 @@ template <class Format, int kTokens> class Block {
         const unsigned row =
             (product_.gated ? warp % 4 : warp % 2 * 2 + half) * formats::kStripRows + quad_index();
         return {pinned(window + Layout::word_at(4 * row + t, 0)),
-                pinned(window + Layout::word_at(4 * row + t, 4)),
+                pinned(window + Layout::word_at(4 * row + t, kFirst)),
                 pinned(window + Layout::header_at(row, t))};
     }
 
     FFK_DEVICE void run_tile(const Tile &tile, Cursor &x_cursor, Cursor &cursor) const {
         const TileOutput<kTokens> output(args_, tile);
         float sums[kTokens / 2] = {};
-        const float2 factors = multiply_tile(tile, output, sums, x_cursor, cursor);
+        prefetch_global_scales(product_, tile.entry.expert);
+        const float2 factors = with_global_scales(
+            product_, tile.entry.expert, multiply_tile(tile, output, sums, x_cursor, cursor));
         if (gridDim.x > 1)
             output.write_with_cluster(sums, factors, x_.memory(0));
         else
@@ -197,14 +201,15 @@ template <class Format, int kTokens> class Block {
                                       const Place &place, unsigned step, int turn) {
         const char *codes = stage + Layout::codes_at(step);
         if (turn == 0) {
-            load_words<4>(strip.words, codes + place.words);
-            strip.header = Layout::load_header(stage + Layout::headers_at(step) + place.header,
-                                               Layout::group_in_block(step, index_in_quad()));
-        } else if constexpr (Layout::kWords > 4) {
+            load_words<kFirst>(strip.words, codes + place.words);
+            if constexpr (!Format::kIsGrouped)
+                strip.header = Layout::load_header(stage + Layout::headers_at(step) + place.header,
+                                                   Layout::group_in_block(step, index_in_quad()));
+        } else if constexpr (Layout::kRestWords > 0) {
             // Two planes of one shape need one register.
             const unsigned rest =
                 Layout::kWords == 8 ? place.words + Layout::word_at(0, 4) : place.rest;
-            load_words<Layout::kWords - 4>(strip.words + 4, codes + rest);
+            load_words<Layout::kRestWords>(strip.words + kFirst, codes + rest);
         }
     }
 
@@ -223,13 +228,24 @@ template <class Format, int kTokens> class Block {
         // turns.
         constexpr int kTurnGroups = kTokens < 64 ? 2 : 1,
                       kTurns = formats::kStepGroups / kTurnGroups;
-        constexpr int kSecondLoad = 4 * 16 / Format::kBits / (4 * kTurnGroups) % kTurns;
+        constexpr int kSecondLoad = kFirst * 16 / Format::kBits / (4 * kTurnGroups) % kTurns;
         const Place places[2] = {own_place(0), own_place(1)};
         const uint64_t first_x = describe_operand(x_.memory(0));
         const bool odd = index_in_quad() % 2 == 1;
         const RowScales scales(product_, tile.entry.expert, odd, output.own_col(odd));
         const unsigned end = first_step_ + steps_;
-        uint32_t scale = Format::kIsBlock ? 0 : scales.fetch(first_step_);
+        const GroupScales<Format> groups(product_, tile.entry.expert, output.own_col(false),
+                                         output.own_col(true));
+        // What lies in planes of its own is read a step ahead.
+        uint32_t scale = 0;
+        typename Format::Header headers[2] = {};
+        const auto fetch_scales = [&](unsigned step) {
+            if constexpr (Format::kIsGrouped)
+                headers[0] = groups.fetch(step, 0, 0), headers[1] = groups.fetch(step, 0, 1);
+            else if constexpr (!kScaled)
+                scale = scales.fetch(step);
+        };
+        fetch_scales(first_step_);
         formats::GroupOperands a[2][kTurnGroups];
         unsigned previous = 0;
         pin_sums(sums);
@@ -240,7 +256,7 @@ template <class Format, int kTokens> class Block {
 #pragma unroll 1
         for (unsigned step = first_step_; step < end; step++) {
             __nv_bfloat162 row_scales = {};
-            if constexpr (!Format::kIsBlock) {
+            if constexpr (!kScaled) {
                 // A scale for a whole row waits for the epilogue, where it need not be rounded.
                 const float own = product_.scales.whole_rows ? 1.0f : scales.value(scale);
                 row_scales = __floats2bfloat162_rn(__shfl_sync(kAllLanes, own, 0, 2),
@@ -253,9 +269,13 @@ template <class Format, int kTokens> class Block {
                     load_strip(strips[half], weights_.memory(cursor.stage), places[half], step,
                                turn);
             };
+            const auto header_of = [&](int half) {
+                return groups.settled(Format::kIsGrouped ? headers[half] : strips[half].header,
+                                      half);
+            };
             weights_.wait(cursor);
             load(0);
-            const formats::Operands<Format> decoder(strips[0], strips[1], step);
+            const formats::Operands<Format> decoder(groups, header_of(0), header_of(1), step);
 #pragma unroll
             for (int turn = 0; turn < kTurns; turn++) {
                 constexpr int kTurnCols = FFK_PACKED_COLS / kTurns;
@@ -266,7 +286,7 @@ template <class Format, int kTokens> class Block {
                 for (int i = 0; i < kTurnGroups; i++) {
                     formats::GroupOperands &operands = a[turn % 2][i];
                     operands = decoder.group(strips[0], strips[1], turn * kTurnGroups + i);
-                    if constexpr (!Format::kIsBlock)
+                    if constexpr (!kScaled)
                         formats::scale_rows(operands, row_scales);
                     pin_operands(operands.words);
                 }
@@ -275,9 +295,8 @@ template <class Format, int kTokens> class Block {
                     if (product_.listed)
                         publish_copies();
                 }
-                if (!Format::kIsBlock &&
-                    col == FFK_PACKED_COLS - kXCols) // That fence would wait for it.
-                    scale = scales.fetch(min(step + 1, end - 1));
+                if (col == FFK_PACKED_COLS - kXCols) // That fence would wait for them.
+                    fetch_scales(min(step + 1, end - 1));
                 const uint64_t x = first_x + operand_offset(x_cursor.stage, col % kXCols);
                 wgmma_begin();
 #pragma unroll
@@ -302,7 +321,7 @@ template <class Format, int kTokens> class Block {
         pin_sums(sums);
         x_.release(previous);
         constexpr float kUndo = formats::Operands<Format>::kUndo;
-        if (Format::kIsBlock || !product_.scales.whole_rows)
+        if (kScaled || !product_.scales.whole_rows)
             return {kUndo, kUndo};
         const float own = scales.value(scale) * kUndo;
         return {__shfl_sync(kAllLanes, own, 0, 2), __shfl_sync(kAllLanes, own, 1, 2)};

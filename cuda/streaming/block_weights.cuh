@@ -6,9 +6,7 @@
 // the sums, in f32. The operands are then the bare codes, which bf16 holds exactly.
 #pragma once
 
-#include "cuda/formats/codes.cuh"
-#include "cuda/formats/decoders.cuh"
-#include "cuda/formats/readers.cuh"
+#include "cuda/formats/exact.cuh"
 #include "cuda/streaming/sums.cuh"
 
 namespace ffk::streaming {
@@ -21,7 +19,7 @@ template <class Format> class BlockWeights {
     static constexpr int kStepBytes = kStepCols / Format::kValues * Format::kBytes;
     static constexpr int kPitch = ffk_streaming_pitch(kType);
     static constexpr int kStageBytes = FFK_STREAMING_ROWS * kPitch;
-    static constexpr bool kHasOffset = Format::kHasOffset;
+    static constexpr bool kHasOffset = Format::kHasOffset && Format::kGroup != 16;
 
     static FFK_DEVICE int lane_col() { return index_in_quad() * kPiece; }
     static constexpr FFK_DEVICE int unit_col(int unit) { return unit * formats::kGroupValues; }
@@ -86,22 +84,27 @@ template <class Format> class BlockWeights {
     static FFK_DEVICE uint4 decode(const Raw &raw, int half, int unit) {
         const auto block = block_of_unit(raw, half, unit);
         const uint2 codes = Format::codes(block, unit % kBlockUnits, index_in_quad());
-        const uint2 low = to_bf16(codes.x), high = to_bf16(codes.y);
-        const uint4 operands = {low.x, low.y, high.x, high.y};
-        if constexpr (Format::kGroup == 16) { // The one product that is rounded.
+        const int group = unit % kBlockUnits;
+        if constexpr (kIsWhole) {
+            const formats::Factors own =
+                Format::factors(Format::header(block, group), group, index_in_quad());
+            return pack(formats::values_of<Format>(codes, own), FFK_TYPE_BF16).low;
+        } else if constexpr (Format::kGroup == 16) { // The one product that is rounded.
             const __nv_bfloat162 scale = __float2bfloat162_rn(
-                Format::piece_scale(Format::header(block, unit), index_in_quad()));
-            return each_word(operands, {}, [&](uint32_t word, uint32_t) {
+                Format::piece_scale(Format::header(block, group), group, index_in_quad()));
+            return each_word(to_bf16(codes), {}, [&](uint32_t word, uint32_t) {
                 return bit_cast<uint32_t>(__hmul2(bit_cast<__nv_bfloat162>(word), scale));
             });
         } else {
-            return operands;
+            return to_bf16(codes);
         }
     }
 
     static FFK_DEVICE formats::Factors factors(const Raw &raw, int half, int unit) {
         const auto header = Format::header(block_of_unit(raw, half, unit), unit % kBlockUnits);
-        if constexpr (Format::kGroup == 16)
+        if constexpr (kIsWhole)
+            return {1.0f};
+        else if constexpr (Format::kGroup == 16)
             return {Format::block_scale(header)};
         else
             return Format::factors(header, unit % kBlockUnits, 0);
@@ -109,6 +112,8 @@ template <class Format> class BlockWeights {
 
   private:
     static constexpr int kBlockUnits = Format::kValues / formats::kGroupValues;
+    // The lanes of a quad have different offsets, so the operands are the whole weights, rounded.
+    static constexpr bool kIsWhole = Format::kHasOffset && Format::kGroup == 16;
 
     // The planner asks for aligned rows where the blocks' length makes that natural.
     static FFK_DEVICE formats::SharedBlock<Format::kBytes % 16 == 0>
@@ -121,8 +126,15 @@ template <class Format> class BlockWeights {
             return formats::I8Codes<FFK_TYPE_BF16>::decode(codes);
         else if constexpr (Format::kCode == FFK_CODE_FLOAT)
             return formats::decode_e2m1(codes);
+        else if constexpr (Format::kCode == FFK_CODE_TABLE)
+            return formats::decode_places(codes);
         else
             return formats::decode_small<Format::kZero>(codes);
+    }
+
+    static FFK_DEVICE uint4 to_bf16(uint2 codes) {
+        const uint2 low = to_bf16(codes.x), high = to_bf16(codes.y);
+        return {low.x, low.y, high.x, high.y};
     }
 
     const char *sectors_[2]; // Where this lane copies from, in the sector in which its row starts.

@@ -79,6 +79,9 @@ static ffk_status run_step(ffk_gpu *gpu, const ffk_launch *launch, const ffk_ste
         return ffk_gpu_check(ffk_launch_move(launch, &step->move), "to launch the move kernel");
     case FFK_STEP_PACK:
         return ffk_gpu_check(ffk_launch_pack(launch, &step->pack), "to launch the pack kernel");
+    case FFK_STEP_REORDER:
+        return ffk_gpu_check(ffk_launch_reorder(launch, &step->reorder),
+                             "to launch the reorder kernel");
     case FFK_STEP_MATMUL:
         break;
     }

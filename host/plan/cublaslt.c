@@ -27,8 +27,7 @@ static bool takes(const ffk_facts *facts, const ffk_projection *product, bool in
         (packed && ffk_packed_tiled_row.takes(facts, product, invariant)))
         return false;
     for (int i = 0; i < ffk_matrix_count(product); i++)
-        if (ffk_needs_generic_kernel(&product->weights[i]) ||
-            !has_short_stride(&product->weights[i]))
+        if (!has_short_stride(&product->weights[i]))
             return false;
     return has_short_stride(&product->input.x) && has_short_stride(&product->epilogue.y);
 }
@@ -85,7 +84,7 @@ bool ffk_cublaslt_byte_config(const ffk_facts *facts, const ffk_projection *prod
             group == FFK_BLOCK_WHOLE
                 ? weights->scales.block_cols == FFK_BLOCK_WHOLE
                 : group == FFK_FP8_BLOCK && scales_fp8_blocks(facts) && has_fp8_blocks(weights);
-        if (!scalable || (weights->rows | weights->cols) % 16 != 0 ||
+        if (!scalable || ffk_needs_packing(weights) || (weights->rows | weights->cols) % 16 != 0 ||
             !ffk_rows_aligned(weights, 16) || weights->cols > FFK_INT8_MAX_COLS)
             return false;
     }
@@ -142,7 +141,8 @@ static bool epilogue_is_store(const ffk_epilogue *epilogue) {
 /* Whether one product can serve for both, with gate's rows first. */
 static bool up_follows_gate(const ffk_matrix *up, const ffk_matrix *gate) {
     const ffk_grid *scales = &gate->scales;
-    if (up->row_bytes != gate->row_bytes || ffk_stored_rows(gate) != gate->rows ||
+    if (ffk_has_extras(up) || ffk_has_extras(gate) || up->row_bytes != gate->row_bytes ||
+        ffk_stored_rows(gate) != gate->rows ||
         up->data != ffk_advance(gate->data, gate->rows * gate->row_bytes))
         return false;
     return scales->type == FFK_TYPE_NONE ||

@@ -49,8 +49,8 @@ enum {
     FFK_DECODE_TOKENS = 16
 };
 
-/* Whether, on a GPU, no kernel but the generic one can read these weights. */
-static inline bool ffk_needs_generic_kernel(const ffk_matrix *weights) {
+/* Whether the weights are more than the kernels on a file's layout can read. */
+static inline bool ffk_needs_packing(const ffk_matrix *weights) {
     return ffk_is_grouped(weights->type) || ffk_has_extras(weights);
 }
 

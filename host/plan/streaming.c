@@ -30,7 +30,7 @@ static bool takes_scales(const ffk_matrix *weights, const ffk_grid *first) {
 static bool takes_matrix(const ffk_matrix *weights, const ffk_bank *bank,
                          const ffk_grid *first_scales) {
     const ffk_type_info *type = ffk_info_of(weights->type);
-    if (ffk_needs_generic_kernel(weights) ||
+    if (ffk_needs_packing(weights) ||
         bank->stride.weights % (type->is_block ? FFK_SECTOR_BYTES : 16) != 0)
         return false;
     /* Whole sectors are read, so rows may start anywhere as long as the first starts one. */

@@ -39,7 +39,9 @@ class PackedTest : public DeviceTest {
             return within_bounds(y, *expected);
         });
     }
-    void check_packed(const Case &recipe) { check_packed(recipe, make_problem(recipe)); }
+    void check_packed(const Case &recipe) {
+        check_packed(recipe, make_problem(with_packable_scales(recipe)));
+    }
 
     void expect_tiled(const std::string &first, const std::string &second = "") const {
         if (has_feature("wgmma"))
@@ -149,7 +151,7 @@ TEST_P(Packed, EveryEpilogue) {
          activation++)
         for (const int64_t tokens : {5, 16, 70, 200})
             for (const bool gated : {false, true}) {
-                if (is_clamped(activation) && !gated)
+                if (is_clamped(ffk_activation(activation)) && !gated)
                     continue;
                 seed++;
                 const ffk_type y_type = float_types[seed % 3];
@@ -364,8 +366,8 @@ TEST_P(Packed, BatchInvarianceAcrossEveryTile) {
 TEST_P(Packed, TheStatedBoundOnRowsHolds) {
     plans = Plans::few;
     for (const ffk_type type : quantised_types()) {
-        const Case recipe{
-            .tokens = 24, .inputs = 768, .intermediate = 768, .outputs = 768, .type = type};
+        const Case recipe = with_packable_scales(
+            {.tokens = 26, .inputs = 768, .intermediate = 768, .outputs = 768, .type = type});
         const Problem problem = make_problem(recipe);
         const Expected expected = reference(problem, Pipeline::fused);
         walk(recipe, problem, [&](const Matrix &y, const ffk_plan_info &) {

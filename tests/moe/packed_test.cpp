@@ -12,7 +12,7 @@ class PackedMoeTest : public MoeTest {
             return;
         recipe.placement.storage = apart ? FFK_STORAGE_BORROW : FFK_STORAGE_BORROW_CONSTANT;
         try {
-            const MoeProblem problem = make_problem(recipe, mix);
+            const MoeProblem problem = make_problem(with_packable_scales(recipe), mix);
             PlacedMixture placed(device, problem.mixture, placement_of(recipe, mix));
             PackedWeights memory(device);
             for (ffk_weights *weights :

@@ -302,7 +302,7 @@ TEST_P(Route, RefusesBadViews) {
 
 TEST_P(Route, RefusesBadRouting) {
     expect_refusal("routing.struct_size", [](auto &c) { c.routing.struct_size = 0; });
-    expect_refusal("scoring 2", [](auto &c) { c.routing.scoring = out_of_range<ffk_scoring>(2); });
+    expect_refusal("scoring 3", [](auto &c) { c.routing.scoring = out_of_range<ffk_scoring>(3); });
     expect_refusal("scale", [](auto &c) { c.routing.scale = NAN; });
     expect_refusal("groups 5 12", [](auto &c) { c.routing.groups = 5; });
     expect_refusal("groups 12", [](auto &c) { c.routing.groups = c.routing.top_groups = 12; });

@@ -9,6 +9,23 @@ std::vector<ffk_type> quantised_types() {
     return types;
 }
 
+Case with_packable_scales(Case recipe) {
+    if (!is_grouped_type(recipe.type))
+        return recipe;
+    const int64_t pick = recipe.tokens;
+    if (recipe.type == E2M1) {
+        recipe.blocks = {1, pick % 3 ? 16 : 32};
+        recipe.scale_type = pick % 3 ? E4M3 : UE8M0;
+        recipe.extras.global_power = int(pick % 3 == 1) - int(pick % 3 == 2);
+        return recipe;
+    }
+    recipe.blocks = {1, pick % 7 ? 32 << pick % 3 : FFK_WHOLE};
+    recipe.scale_type = pick % 4 < 2 ? F16 : BF16;
+    if (pick % 5 < (recipe.type == U4 ? 4 : 3))
+        recipe.extras.zeros = ffk_zero_form(pick % 5);
+    return recipe;
+}
+
 const Buffer *PackedWeights::pack(ffk_weights &weights, int32_t experts, bool apart) {
     if (weights.type == NONE)
         return nullptr;

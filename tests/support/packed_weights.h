@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tests/support/buffer.h"
+#include "tests/support/case.h"
 #include "tests/support/number.h"
 
 #include <deque>
@@ -10,6 +11,9 @@ namespace ffk_test {
 
 // Every type that has a packed layout.
 std::vector<ffk_type> quantised_types();
+
+// A grouped type gets scales that the packed kernels take. The number of tokens picks among them.
+Case with_packable_scales(Case recipe);
 
 class PackedWeights {
   public:

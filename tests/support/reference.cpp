@@ -120,6 +120,12 @@ std::vector<double> scale_and_offset_parts(const Matrix &matrix, int64_t row,
             matrix.with_global_scale(offset_in_block(matrix.type, bytes, int(col % block)));
         parts[col] = std::hypot(parts[col] - offset, offset);
     }
+    // A zero point times the rounded scale is an offset too. The middle code's needs no rounding.
+    for (int64_t col = 0; col < matrix.cols && matrix.zeros; col++) {
+        const double zero = double(matrix.bits(row, col)) - matrix.code_at(row, col);
+        parts[col] =
+            std::hypot(parts[col], matrix.with_global_scale(zero * matrix.scale_at(row, col)));
+    }
     return parts;
 }
 

@@ -54,8 +54,8 @@ TEST(Numbers, AgreeWithTheProcessorOnF32) {
 }
 
 TEST(Reference, GivesTheTabulatedActivations) {
-    const double at_one[] = {silu_of_one,  1, silu_of_one, 0.8411919906,
-                             0.8413447461, 1, 1,           2 * 0.8457957659};
+    const double at_one[] = {silu_of_one, 1, silu_of_one,      0.8411919906, 0.8413447461,
+                             1,           1, 2 * 0.8457957659, silu_of_one};
     for (const ffk_activation activation : activations) {
         const Case recipe{.intermediate = 64, .options = {.activation = activation}};
         const Expected expected = reference(make_unit_problem(recipe), Pipeline::fused);

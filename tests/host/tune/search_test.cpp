@@ -239,8 +239,11 @@ TEST(Key, ExtrasChangeItAndLeaveOnlyTheKernelsThatReadThem) {
                 ffk_choice choices[FFK_MAX_CHOICES];
                 const int count = ffk_plan_list(&gpu.device.context()->facts, &layer, &call,
                                                 choices, FFK_MAX_CHOICES);
-                EXPECT_EQ(count == 1 && choices[0].configs[0].kernel == FFK_KERNEL_GENERIC,
-                          ffk_needs_generic_kernel(&weights));
+                const bool streams =
+                    std::any_of(choices, choices + count, [](const ffk_choice &choice) {
+                        return choice.configs[0].kernel == FFK_KERNEL_STREAMING;
+                    });
+                EXPECT_EQ(streams, type == I8 && !ffk_has_extras(&weights));
             }
         }
 }
