@@ -43,6 +43,8 @@ class PackedTest : public DeviceTest {
         check_packed(recipe, make_problem(with_packable_scales(recipe)));
     }
 
+    void check_each_token_tile(size_t quarter);
+
     void expect_tiled(const std::string &first, const std::string &second = "") const {
         if (has_feature("wgmma"))
             expect_seen(first, second);
@@ -61,9 +63,9 @@ int64_t ragged(ffk_type type, int64_t about) {
     return (about / unit | 1) * unit;
 }
 
-TEST_P(Packed, QuickEachFormatAndTokenTile) {
+void PackedTest::check_each_token_tile(size_t quarter) {
     plans = Plans::few;
-    for (const ffk_type type : quantised_types()) {
+    for (const ffk_type type : quarter_of_quantised_types(quarter)) {
         plans_run.clear();
         for (const int64_t tokens : {3, 13, 30, 47, 61, 90, 127, 140, 190, 250}) {
             Case recipe{.tokens = tokens,
@@ -78,6 +80,19 @@ TEST_P(Packed, QuickEachFormatAndTokenTile) {
         expect_seen(text("packed streaming %s", name_of(type)));
         expect_tiled(text("packed tiled %s", name_of(type)));
     }
+}
+
+TEST_P(Packed, QuickEachFormatAndTokenTile0) {
+    check_each_token_tile(0);
+}
+TEST_P(Packed, QuickEachFormatAndTokenTile1) {
+    check_each_token_tile(1);
+}
+TEST_P(Packed, QuickEachFormatAndTokenTile2) {
+    check_each_token_tile(2);
+}
+TEST_P(Packed, QuickEachFormatAndTokenTile3) {
+    check_each_token_tile(3);
 }
 
 TEST_P(Packed, EveryStreamingVariantInEachFormat) {

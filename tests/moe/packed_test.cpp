@@ -7,6 +7,8 @@ namespace {
 
 class PackedMoeTest : public MoeTest {
   protected:
+    void check_stacked_or_apart(size_t quarter);
+
     void check_packed(Case recipe, const Mix &mix, bool apart) {
         if (has_failed_enough())
             return;
@@ -36,16 +38,29 @@ FFK_SUITE_ON(PackedMoe, PackedMoeTest, FFK_DEVICE_CUDA);
 
 constexpr Case expert{.inputs = 288, .intermediate = 160, .outputs = 48};
 
-TEST_P(PackedMoe, QuickEachFormatStackedOrApart) {
+void PackedMoeTest::check_stacked_or_apart(size_t quarter) {
     plans = Plans::few;
-    bool apart = false;
-    for (const ffk_type type : quantised_types()) {
+    bool apart = quarter % 2 == 1;
+    for (const ffk_type type : quarter_of_quantised_types(quarter)) {
         for (const int64_t tokens : {1, 9, 70})
             check_packed(with(expert, tokens, type),
                          {.scales = {apart ? Spacing::scattered : Spacing::stacked}}, apart);
         apart = !apart;
         expect_reached(streaming | tiled);
     }
+}
+
+TEST_P(PackedMoe, QuickEachFormatStackedOrApart0) {
+    check_stacked_or_apart(0);
+}
+TEST_P(PackedMoe, QuickEachFormatStackedOrApart1) {
+    check_stacked_or_apart(1);
+}
+TEST_P(PackedMoe, QuickEachFormatStackedOrApart2) {
+    check_stacked_or_apart(2);
+}
+TEST_P(PackedMoe, QuickEachFormatStackedOrApart3) {
+    check_stacked_or_apart(3);
 }
 
 // One expert has no token, one a single one, and others just under and over whole tiles.

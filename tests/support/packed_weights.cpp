@@ -9,6 +9,14 @@ std::vector<ffk_type> quantised_types() {
     return types;
 }
 
+std::vector<ffk_type> quarter_of_quantised_types(size_t quarter) {
+    const std::vector<ffk_type> all = quantised_types();
+    std::vector<ffk_type> types;
+    for (size_t i = quarter; i < all.size(); i += 4)
+        types.push_back(all[i]);
+    return types;
+}
+
 Case with_packable_scales(Case recipe) {
     if (!is_grouped_type(recipe.type))
         return recipe;

@@ -12,6 +12,9 @@ namespace ffk_test {
 // Every type that has a packed layout.
 std::vector<ffk_type> quantised_types();
 
+// Every fourth, so that shards can share out a test that is slow under racecheck.
+std::vector<ffk_type> quarter_of_quantised_types(size_t quarter);
+
 // A grouped type gets scales that the packed kernels take. The number of tokens picks among them.
 Case with_packable_scales(Case recipe);
 

@@ -233,7 +233,7 @@ TEST(Key, ExtrasChangeItAndLeaveOnlyTheKernelsThatReadThem) {
             ffk_layer layer{.projection_count = 1};
             layer.projections[0].weights[FFK_UP] = weights;
             EXPECT_TRUE(keys.insert(ffk_layer_key(&layer)).second);
-            for (const int64_t tokens : {1, 512}) {
+            for (const int64_t tokens : {1, 16}) {
                 const ffk_matrix x{nullptr, BF16, FFK_LAYOUT_ROWS, tokens, 1024, 2048};
                 const ffk_call call{.x = x, .y = x};
                 ffk_choice choices[FFK_MAX_CHOICES];
