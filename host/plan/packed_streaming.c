@@ -22,8 +22,11 @@ static int64_t best_tokens(const ffk_facts *facts, const ffk_projection *product
     /* The other kernel takes too long over a step of bytes to win on the smallest layers. */
     if (weight_count(product) <= 1 << 22 && ffk_code_bits(product->weights[FFK_UP].type) == 8)
         return 64;
-    /* Few, long rows need the split-K of the other kernel's clusters. */
-    return weight_count(product) <= 1 << 25 && product->weights[FFK_UP].cols <= 8192 ? 16 : 8;
+    /* Few, long rows need the split-K of the other kernel's clusters, and a layer's two products
+     * hand over faster on one kernel. */
+    const ffk_matrix *weights = &product->weights[FFK_UP];
+    return weight_count(product) <= 1 << 25 && ffk_max(weights->rows, weights->cols) <= 8192 ? 16
+                                                                                             : 8;
 }
 
 static int64_t block_count(const ffk_projection *product, const ffk_config *config) {
@@ -65,10 +68,11 @@ static int64_t resident_warps(const ffk_facts *facts, const ffk_projection *prod
 static void guess_launch(const ffk_facts *facts, const ffk_projection *product,
                          ffk_config *config) {
     const int64_t tokens = ffk_tokens_each(product), steps = ffk_packed_steps(product);
-    /* The smallest layers have too few blocks as it is. */
-    const int64_t narrow_tokens = product->experts > 0               ? 6
-                                  : weight_count(product) <= 1 << 22 ? 16
-                                                                     : 8;
+    /* The smallest layers have too few blocks as it is, but float codes are slow to decode twice.
+     */
+    const bool doubles = weight_count(product) <= 1 << 22 &&
+                         ffk_info_of(product->weights[FFK_UP].type)->code == FFK_CODE_INTEGER;
+    const int64_t narrow_tokens = product->experts > 0 ? 6 : doubles ? 16 : 8;
     config->token_tile = tokens > narrow_tokens && steps > 1 ? 16 : 8;
     config->row_tile = 16;
     const int64_t narrow_blocks = block_count(product, config);

@@ -98,7 +98,7 @@ TEST_P(Packed, QuickEachFormatAndTokenTile3) {
 TEST_P(Packed, EveryStreamingVariantInEachFormat) {
     for (const ffk_type type : quantised_types()) {
         plans_run.clear();
-        for (const int64_t tokens : {7, 13})
+        for (const int64_t tokens : {7, 29})
             for (const bool gated : {false, true})
                 check_packed({.tokens = tokens,
                               .inputs = ragged(type, 4400),

@@ -134,8 +134,8 @@ TEST_P(Packing, BadCallsAreRefusedAndWriteNothing) {
         refused(pack(changed([](ffk_weights &w) { w.memory = FFK_MEMORY_HOST; }), out.data()),
                 FFK_ERROR_INVALID, "memory"));
     EXPECT_TRUE(refused(
-        pack(changed([](ffk_weights &w) { w.layout = out_of_range<ffk_layout>(2); }), out.data()),
-        FFK_ERROR_INVALID, "layout 2"));
+        pack(changed([](ffk_weights &w) { w.layout = out_of_range<ffk_layout>(4); }), out.data()),
+        FFK_ERROR_INVALID, "layout 4"));
     const auto unpack = [&](ffk_weights weights, int32_t experts = 0) {
         return ffk_unpack(device.stream(), &weights, experts, out.data(), 2304);
     };
@@ -160,7 +160,8 @@ TEST_P(Packing, CopiesArePackedUnlessThatCostsMemoryOrEightBitProducts) {
         return contains(op.explain(Call(device, problem).args).kernels, "packed");
     };
     for (const ffk_type type : quantised_types())
-        EXPECT_TRUE(is_packed({.inputs = 1024, .outputs = 256, .type = type})) << name_of(type);
+        EXPECT_TRUE(is_packed(with_packable_scales({.inputs = 1024, .outputs = 256, .type = type})))
+            << name_of(type);
     EXPECT_TRUE(is_packed({.inputs = 2880, .outputs = 250, .type = MXFP4}));
     EXPECT_TRUE(
         is_packed({.inputs = 1024, .outputs = 256, .type = Q4_0, .quantize_input = int8_groups}));
