@@ -36,6 +36,8 @@
   <elf-symbol name="ffk_op_prepare" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_op_tune" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_op_workspace_bytes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+  <elf-symbol name="ffk_pack" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+  <elf-symbol name="ffk_packed_bytes" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_quantize" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_run" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_set_last_error" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
@@ -53,6 +55,7 @@
   <elf-symbol name="ffk_tuning_load" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_tuning_save" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_type_describe" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+  <elf-symbol name="ffk_unpack" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_version" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
  </elf-function-symbols>
  <abi-instr address-size="64" path="api">
@@ -147,7 +150,7 @@
     <var-decl name="isa_limit" type-id="dca64555" visibility="default" />
    </data-member>
   </class-decl>
-  <class-decl name="ffk_context_info" size-in-bits="512" is-struct="yes" visibility="default" id="de145cdf">
+  <class-decl name="ffk_context_info" size-in-bits="576" is-struct="yes" visibility="default" id="de145cdf">
    <data-member access="public" layout-offset-in-bits="0">
     <var-decl name="struct_size" type-id="b59d7dce" visibility="default" />
    </data-member>
@@ -180,6 +183,9 @@
    </data-member>
    <data-member access="public" layout-offset-in-bits="448">
     <var-decl name="cache_bytes" type-id="9da381c4" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="512">
+    <var-decl name="fallback_reason" type-id="80f4b756" visibility="default" />
    </data-member>
   </class-decl>
   <class-decl name="ffk_event" is-struct="yes" visibility="default" id="2616ab9d" is-declaration-only="yes">
@@ -537,7 +543,7 @@
     <var-decl name="damaged" type-id="9da381c4" visibility="default" />
    </data-member>
   </class-decl>
-  <class-decl name="ffk_type_info" size-in-bits="256" is-struct="yes" visibility="default" id="2a00b0b4">
+  <class-decl name="ffk_type_info" size-in-bits="512" is-struct="yes" visibility="default" id="2a00b0b4">
    <data-member access="public" layout-offset-in-bits="0">
     <var-decl name="struct_size" type-id="b59d7dce" visibility="default" />
    </data-member>
@@ -561,6 +567,27 @@
    </data-member>
    <data-member access="public" layout-offset-in-bits="240">
     <var-decl name="needs_scales" type-id="c894953d" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="256">
+    <var-decl name="safetensors_name" type-id="80f4b756" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="320">
+    <var-decl name="gguf_id" type-id="3ff5601b" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="352">
+    <var-decl name="code" type-id="478dda7f" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="384">
+    <var-decl name="code_bits" type-id="3ff5601b" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="416">
+    <var-decl name="group_values" type-id="3ff5601b" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="448">
+    <var-decl name="is_block" type-id="c894953d" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="456">
+    <var-decl name="has_offset" type-id="c894953d" visibility="default" />
    </data-member>
   </class-decl>
   <class-decl name="ffk_view" size-in-bits="448" is-struct="yes" visibility="default" id="3adec80a">
@@ -589,7 +616,7 @@
     <var-decl name="scales" type-id="ff1f6121" visibility="default" />
    </data-member>
   </class-decl>
-  <class-decl name="ffk_weights" size-in-bits="704" is-struct="yes" visibility="default" id="26f87698">
+  <class-decl name="ffk_weights" size-in-bits="1024" is-struct="yes" visibility="default" id="26f87698">
    <data-member access="public" layout-offset-in-bits="0">
     <var-decl name="struct_size" type-id="b59d7dce" visibility="default" />
    </data-member>
@@ -626,6 +653,47 @@
    <data-member access="public" layout-offset-in-bits="640">
     <var-decl name="expert_data" type-id="7acd98a2" visibility="default" />
    </data-member>
+   <data-member access="public" layout-offset-in-bits="704">
+    <var-decl name="layout" type-id="c458b68c" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="768">
+    <var-decl name="zero_points" type-id="c72e52ec" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="832">
+    <var-decl name="global_scale" type-id="a137de53" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="896">
+    <var-decl name="global_scale_divides" type-id="c894953d" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="960">
+    <var-decl name="group_index" type-id="a137de53" visibility="default" />
+   </data-member>
+  </class-decl>
+  <class-decl name="ffk_zero_points" size-in-bits="512" is-struct="yes" visibility="default" id="b6fbe88d">
+   <data-member access="public" layout-offset-in-bits="0">
+    <var-decl name="struct_size" type-id="b59d7dce" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="64">
+    <var-decl name="data" type-id="eaa32e2f" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="128">
+    <var-decl name="form" type-id="b029c54f" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="192">
+    <var-decl name="row_stride" type-id="9da381c4" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="256">
+    <var-decl name="col_stride" type-id="9da381c4" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="320">
+    <var-decl name="expert_stride" type-id="9da381c4" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="384">
+    <var-decl name="expert_data" type-id="7acd98a2" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="448">
+    <var-decl name="row_offset" type-id="9da381c4" visibility="default" />
+   </data-member>
   </class-decl>
   <enum-decl name="ffk_activation" id="00a69a76">
    <underlying-type type-id="9cac1fee" />
@@ -637,6 +705,13 @@
    <enumerator name="FFK_ACTIVATION_RELU" value="5" />
    <enumerator name="FFK_ACTIVATION_RELU_SQUARED" value="6" />
    <enumerator name="FFK_ACTIVATION_SWIGLU_CLAMPED" value="7" />
+   <enumerator name="FFK_ACTIVATION_SILU_CLAMPED" value="8" />
+  </enum-decl>
+  <enum-decl name="ffk_code" id="c3756ca3">
+   <underlying-type type-id="9cac1fee" />
+   <enumerator name="FFK_CODE_FLOAT" value="0" />
+   <enumerator name="FFK_CODE_INTEGER" value="1" />
+   <enumerator name="FFK_CODE_TABLE" value="2" />
   </enum-decl>
   <enum-decl name="ffk_device" id="28416580">
    <underlying-type type-id="9cac1fee" />
@@ -655,6 +730,13 @@
    <enumerator name="FFK_ISA_NEON" value="6" />
    <enumerator name="FFK_ISA_NEON_DOT" value="7" />
   </enum-decl>
+  <enum-decl name="ffk_layout" id="bb39d708">
+   <underlying-type type-id="9cac1fee" />
+   <enumerator name="FFK_LAYOUT_ROWS" value="0" />
+   <enumerator name="FFK_LAYOUT_PACKED" value="1" />
+   <enumerator name="FFK_LAYOUT_GPTQ" value="2" />
+   <enumerator name="FFK_LAYOUT_AWQ" value="3" />
+  </enum-decl>
   <enum-decl name="ffk_memory" id="bb9e5079">
    <underlying-type type-id="9cac1fee" />
    <enumerator name="FFK_MEMORY_DEVICE" value="0" />
@@ -665,6 +747,7 @@
    <underlying-type type-id="9cac1fee" />
    <enumerator name="FFK_SCORING_SOFTMAX" value="0" />
    <enumerator name="FFK_SCORING_SIGMOID" value="1" />
+   <enumerator name="FFK_SCORING_SQRT_SOFTPLUS" value="2" />
   </enum-decl>
   <enum-decl name="ffk_status" id="2a77b0c0">
    <underlying-type type-id="9cac1fee" />
@@ -716,6 +799,21 @@
    <enumerator name="FFK_TYPE_Q6_K" value="15" />
    <enumerator name="FFK_TYPE_MXFP4" value="16" />
    <enumerator name="FFK_TYPE_I64" value="17" />
+   <enumerator name="FFK_TYPE_Q2_K" value="18" />
+   <enumerator name="FFK_TYPE_Q3_K" value="19" />
+   <enumerator name="FFK_TYPE_IQ4_NL" value="20" />
+   <enumerator name="FFK_TYPE_IQ4_XS" value="21" />
+   <enumerator name="FFK_TYPE_NVFP4" value="22" />
+   <enumerator name="FFK_TYPE_U4" value="23" />
+   <enumerator name="FFK_TYPE_U8" value="24" />
+   <enumerator name="FFK_TYPE_E2M1" value="25" />
+  </enum-decl>
+  <enum-decl name="ffk_zero_form" id="27152fa3">
+   <underlying-type type-id="9cac1fee" />
+   <enumerator name="FFK_ZEROS_BYTES" value="0" />
+   <enumerator name="FFK_ZEROS_WORDS" value="1" />
+   <enumerator name="FFK_ZEROS_GPTQ_V1" value="2" />
+   <enumerator name="FFK_ZEROS_AWQ" value="3" />
   </enum-decl>
   <function-decl name="ffk_activation_name" mangled-name="ffk_activation_name" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_activation_name">
    <parameter type-id="a5094b22" />
@@ -904,6 +1002,21 @@
    <parameter type-id="78c01427" />
    <return type-id="8b310cdc" />
   </function-decl>
+  <function-decl name="ffk_pack" mangled-name="ffk_pack" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_pack">
+   <parameter type-id="fe80c6b7" />
+   <parameter type-id="02cc1c23" />
+   <parameter type-id="3ff5601b" />
+   <parameter type-id="eaa32e2f" />
+   <parameter type-id="b59d7dce" />
+   <return type-id="8b310cdc" />
+  </function-decl>
+  <function-decl name="ffk_packed_bytes" mangled-name="ffk_packed_bytes" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_packed_bytes">
+   <parameter type-id="cfd3f1e5" />
+   <parameter type-id="02cc1c23" />
+   <parameter type-id="3ff5601b" />
+   <parameter type-id="78c01427" />
+   <return type-id="8b310cdc" />
+  </function-decl>
   <function-decl name="ffk_quantize" mangled-name="ffk_quantize" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_quantize">
    <parameter type-id="fe80c6b7" />
    <parameter type-id="73bbbb33" />
@@ -993,6 +1106,14 @@
    <parameter type-id="4a24a842" />
    <return type-id="1e4fe53b" />
   </function-decl>
+  <function-decl name="ffk_unpack" mangled-name="ffk_unpack" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_unpack">
+   <parameter type-id="fe80c6b7" />
+   <parameter type-id="02cc1c23" />
+   <parameter type-id="3ff5601b" />
+   <parameter type-id="eaa32e2f" />
+   <parameter type-id="b59d7dce" />
+   <return type-id="8b310cdc" />
+  </function-decl>
   <function-decl name="ffk_version" mangled-name="ffk_version" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_version">
    <return type-id="80f4b756" />
   </function-decl>
@@ -1063,6 +1184,7 @@
   <pointer-type-def type-id="185946ae" size-in-bits="64" id="b8db85ed" />
   <pointer-type-def type-id="2b88121d" size-in-bits="64" id="ba3f0c1c" />
   <pointer-type-def type-id="754aa035" size-in-bits="64" id="c37a10cd" />
+  <pointer-type-def type-id="4ae2e4ce" size-in-bits="64" id="c72e52ec" />
   <pointer-type-def type-id="b8db85ed" size-in-bits="64" id="c8939845" />
   <pointer-type-def type-id="f220498d" size-in-bits="64" id="cfd3f1e5" />
   <pointer-type-def type-id="b219e1f1" size-in-bits="64" id="d3b57948" />
@@ -1082,6 +1204,7 @@
   <qualified-type-def type-id="4f6642ca" const="yes" id="2aab229a" />
   <qualified-type-def type-id="9bce2808" const="yes" id="3a1cddb8" />
   <qualified-type-def type-id="f2613430" const="yes" id="498e8cc0" />
+  <qualified-type-def type-id="6c68ecbe" const="yes" id="4ae2e4ce" />
   <qualified-type-def type-id="8107066b" const="yes" id="4d62551b" />
   <qualified-type-def type-id="4d8b0067" const="yes" id="57fa6df7" />
   <qualified-type-def type-id="c967fa85" const="yes" id="754aa035" />
@@ -1111,6 +1234,7 @@
   <typedef-decl name="ffk_allocator" type-id="7f072688" id="50a8960b" />
   <typedef-decl name="ffk_args" type-id="b11b353a" id="4c5c1953" />
   <typedef-decl name="ffk_buffer" type-id="a71245b5" id="536f6e1c" />
+  <typedef-decl name="ffk_code" type-id="c3756ca3" id="478dda7f" />
   <typedef-decl name="ffk_context" type-id="2f6f3f86" id="2b88121d" />
   <typedef-decl name="ffk_context_desc" type-id="6d12d1d6" id="4d8b0067" />
   <typedef-decl name="ffk_context_info" type-id="de145cdf" id="f737e996" />
@@ -1121,6 +1245,7 @@
   <typedef-decl name="ffk_host_function" type-id="c5c76c9c" id="5e14c07d" />
   <typedef-decl name="ffk_int8_gemv_args" type-id="11972926" id="f69824bf" />
   <typedef-decl name="ffk_isa" type-id="deb89889" id="dca64555" />
+  <typedef-decl name="ffk_layout" type-id="bb39d708" id="c458b68c" />
   <typedef-decl name="ffk_linear_desc" type-id="c5a83b82" id="c967fa85" />
   <typedef-decl name="ffk_memory" type-id="bb9e5079" id="4460f3dd" />
   <typedef-decl name="ffk_moe_desc" type-id="d36bbf6a" id="3c69c013" />
@@ -1145,6 +1270,8 @@
   <typedef-decl name="ffk_type_info" type-id="2a00b0b4" id="253fc443" />
   <typedef-decl name="ffk_view" type-id="3adec80a" id="277ed1bb" />
   <typedef-decl name="ffk_weights" type-id="26f87698" id="8107066b" />
+  <typedef-decl name="ffk_zero_form" type-id="27152fa3" id="b029c54f" />
+  <typedef-decl name="ffk_zero_points" type-id="b6fbe88d" id="6c68ecbe" />
   <typedef-decl name="int32_t" type-id="33f57a65" id="3ff5601b" />
   <typedef-decl name="int64_t" type-id="0c9942d2" id="9da381c4" />
   <typedef-decl name="size_t" type-id="f0981eeb" id="b59d7dce" />

@@ -11,24 +11,33 @@
   <elf-symbol name="ffk_checkpoint_get_text" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_checkpoint_get_view" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_checkpoint_get_weights" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+  <elf-symbol name="ffk_checkpoint_has_layer" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_checkpoint_load_layer" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_checkpoint_open" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+  <elf-symbol name="ffk_checkpoint_open_file" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_checkpoint_open_memory" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+  <elf-symbol name="ffk_checkpoint_query_layer" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_checkpoint_release_layer_desc" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+  <elf-symbol name="ffk_family_find" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+  <elf-symbol name="ffk_family_get" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_writer_add_tensor" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_writer_create" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_writer_create_gguf" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_writer_destroy" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_writer_finish" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+  <elf-symbol name="ffk_writer_pause" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_writer_set_float" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_writer_set_metadata" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_writer_set_uint32" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_writer_write" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
  </elf-function-symbols>
  <abi-instr address-size="64" path="api">
+  <array-type-def dimensions="1" type-id="80f4b756" size-in-bits="192" id="31dfc183">
+   <subrange length="3" type-id="f0981eeb" id="56f209d2" />
+  </array-type-def>
   <class-decl name="ffk_checkpoint" is-struct="yes" visibility="default" id="1fd2aded" is-declaration-only="yes">
       </class-decl>
-  <class-decl name="ffk_checkpoint_info" size-in-bits="640" is-struct="yes" visibility="default" id="d81ab3e6">
+  <class-decl name="ffk_checkpoint_info" size-in-bits="704" is-struct="yes" visibility="default" id="d81ab3e6">
    <data-member access="public" layout-offset-in-bits="0">
     <var-decl name="struct_size" type-id="b59d7dce" visibility="default" />
    </data-member>
@@ -58,6 +67,45 @@
    </data-member>
    <data-member access="public" layout-offset-in-bits="576">
     <var-decl name="tensor_bytes" type-id="9da381c4" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="640">
+    <var-decl name="config_source" type-id="80f4b756" visibility="default" />
+   </data-member>
+  </class-decl>
+  <class-decl name="ffk_context" is-struct="yes" visibility="default" is-declaration-only="yes" id="2f6f3f86" />
+  <class-decl name="ffk_family_info" size-in-bits="768" is-struct="yes" visibility="default" id="4fe87e64">
+   <data-member access="public" layout-offset-in-bits="0">
+    <var-decl name="struct_size" type-id="b59d7dce" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="64">
+    <var-decl name="model_type" type-id="80f4b756" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="128">
+    <var-decl name="gguf_architecture" type-id="80f4b756" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="192">
+    <var-decl name="activation" type-id="a5094b22" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="224">
+    <var-decl name="traits" type-id="8f92235e" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="256">
+    <var-decl name="norm" type-id="80f4b756" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="320">
+    <var-decl name="obstacle" type-id="80f4b756" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="384">
+    <var-decl name="routing_obstacle" type-id="80f4b756" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="448">
+    <var-decl name="expert_block" type-id="80f4b756" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="512">
+    <var-decl name="expert_modules" type-id="31dfc183" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="704">
+    <var-decl name="defaults" type-id="80f4b756" visibility="default" />
    </data-member>
   </class-decl>
   <class-decl name="ffk_ffn_desc" size-in-bits="320" is-struct="yes" visibility="default" id="c0ec9c1d">
@@ -430,7 +478,7 @@
     <var-decl name="scales" type-id="ff1f6121" visibility="default" />
    </data-member>
   </class-decl>
-  <class-decl name="ffk_weights" size-in-bits="704" is-struct="yes" visibility="default" id="26f87698">
+  <class-decl name="ffk_weights" size-in-bits="1024" is-struct="yes" visibility="default" id="26f87698">
    <data-member access="public" layout-offset-in-bits="0">
     <var-decl name="struct_size" type-id="b59d7dce" visibility="default" />
    </data-member>
@@ -467,9 +515,50 @@
    <data-member access="public" layout-offset-in-bits="640">
     <var-decl name="expert_data" type-id="7acd98a2" visibility="default" />
    </data-member>
+   <data-member access="public" layout-offset-in-bits="704">
+    <var-decl name="layout" type-id="c458b68c" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="768">
+    <var-decl name="zero_points" type-id="c72e52ec" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="832">
+    <var-decl name="global_scale" type-id="a137de53" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="896">
+    <var-decl name="global_scale_divides" type-id="c894953d" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="960">
+    <var-decl name="group_index" type-id="a137de53" visibility="default" />
+   </data-member>
   </class-decl>
   <class-decl name="ffk_writer" is-struct="yes" visibility="default" id="56097f70" is-declaration-only="yes">
       </class-decl>
+  <class-decl name="ffk_zero_points" size-in-bits="512" is-struct="yes" visibility="default" id="b6fbe88d">
+   <data-member access="public" layout-offset-in-bits="0">
+    <var-decl name="struct_size" type-id="b59d7dce" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="64">
+    <var-decl name="data" type-id="eaa32e2f" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="128">
+    <var-decl name="form" type-id="b029c54f" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="192">
+    <var-decl name="row_stride" type-id="9da381c4" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="256">
+    <var-decl name="col_stride" type-id="9da381c4" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="320">
+    <var-decl name="expert_stride" type-id="9da381c4" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="384">
+    <var-decl name="expert_data" type-id="7acd98a2" visibility="default" />
+   </data-member>
+   <data-member access="public" layout-offset-in-bits="448">
+    <var-decl name="row_offset" type-id="9da381c4" visibility="default" />
+   </data-member>
+  </class-decl>
   <enum-decl name="ffk_activation" id="00a69a76">
    <underlying-type type-id="9cac1fee" />
    <enumerator name="FFK_ACTIVATION_DEFAULT" value="0" />
@@ -480,6 +569,7 @@
    <enumerator name="FFK_ACTIVATION_RELU" value="5" />
    <enumerator name="FFK_ACTIVATION_RELU_SQUARED" value="6" />
    <enumerator name="FFK_ACTIVATION_SWIGLU_CLAMPED" value="7" />
+   <enumerator name="FFK_ACTIVATION_SILU_CLAMPED" value="8" />
   </enum-decl>
   <enum-decl name="ffk_layer_part" id="d131ce81">
    <underlying-type type-id="9cac1fee" />
@@ -487,6 +577,13 @@
    <enumerator name="FFK_PART_ROUTED_EXPERTS" value="1" />
    <enumerator name="FFK_PART_ONE_EXPERT" value="2" />
    <enumerator name="FFK_PART_SHARED_EXPERT" value="3" />
+  </enum-decl>
+  <enum-decl name="ffk_layout" id="bb39d708">
+   <underlying-type type-id="9cac1fee" />
+   <enumerator name="FFK_LAYOUT_ROWS" value="0" />
+   <enumerator name="FFK_LAYOUT_PACKED" value="1" />
+   <enumerator name="FFK_LAYOUT_GPTQ" value="2" />
+   <enumerator name="FFK_LAYOUT_AWQ" value="3" />
   </enum-decl>
   <enum-decl name="ffk_memory" id="bb9e5079">
    <underlying-type type-id="9cac1fee" />
@@ -498,6 +595,7 @@
    <underlying-type type-id="9cac1fee" />
    <enumerator name="FFK_SCORING_SOFTMAX" value="0" />
    <enumerator name="FFK_SCORING_SIGMOID" value="1" />
+   <enumerator name="FFK_SCORING_SQRT_SOFTPLUS" value="2" />
   </enum-decl>
   <enum-decl name="ffk_status" id="2a77b0c0">
    <underlying-type type-id="9cac1fee" />
@@ -516,6 +614,12 @@
    <enumerator name="FFK_STORAGE_COPY" value="0" />
    <enumerator name="FFK_STORAGE_BORROW" value="1" />
    <enumerator name="FFK_STORAGE_BORROW_CONSTANT" value="2" />
+  </enum-decl>
+  <enum-decl name="ffk_support" id="625769ad">
+   <underlying-type type-id="9cac1fee" />
+   <enumerator name="FFK_SUPPORT_NONE" value="0" />
+   <enumerator name="FFK_SUPPORT_GENERIC" value="1" />
+   <enumerator name="FFK_SUPPORT_FAST" value="2" />
   </enum-decl>
   <enum-decl name="ffk_type" id="b0a9a91e">
    <underlying-type type-id="9cac1fee" />
@@ -537,6 +641,21 @@
    <enumerator name="FFK_TYPE_Q6_K" value="15" />
    <enumerator name="FFK_TYPE_MXFP4" value="16" />
    <enumerator name="FFK_TYPE_I64" value="17" />
+   <enumerator name="FFK_TYPE_Q2_K" value="18" />
+   <enumerator name="FFK_TYPE_Q3_K" value="19" />
+   <enumerator name="FFK_TYPE_IQ4_NL" value="20" />
+   <enumerator name="FFK_TYPE_IQ4_XS" value="21" />
+   <enumerator name="FFK_TYPE_NVFP4" value="22" />
+   <enumerator name="FFK_TYPE_U4" value="23" />
+   <enumerator name="FFK_TYPE_U8" value="24" />
+   <enumerator name="FFK_TYPE_E2M1" value="25" />
+  </enum-decl>
+  <enum-decl name="ffk_zero_form" id="27152fa3">
+   <underlying-type type-id="9cac1fee" />
+   <enumerator name="FFK_ZEROS_BYTES" value="0" />
+   <enumerator name="FFK_ZEROS_WORDS" value="1" />
+   <enumerator name="FFK_ZEROS_GPTQ_V1" value="2" />
+   <enumerator name="FFK_ZEROS_AWQ" value="3" />
   </enum-decl>
   <function-decl name="ffk_checkpoint_close" mangled-name="ffk_checkpoint_close" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_checkpoint_close">
    <parameter type-id="29964e0d" />
@@ -605,6 +724,11 @@
    <parameter type-id="839a52f2" />
    <return type-id="8b310cdc" />
   </function-decl>
+  <function-decl name="ffk_checkpoint_has_layer" mangled-name="ffk_checkpoint_has_layer" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_checkpoint_has_layer">
+   <parameter type-id="2ff6a27a" />
+   <parameter type-id="9da381c4" />
+   <return type-id="c894953d" />
+  </function-decl>
   <function-decl name="ffk_checkpoint_load_layer" mangled-name="ffk_checkpoint_load_layer" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_checkpoint_load_layer">
    <parameter type-id="2ff6a27a" />
    <parameter type-id="fe80c6b7" />
@@ -618,6 +742,11 @@
    <parameter type-id="9e9d0765" />
    <return type-id="8b310cdc" />
   </function-decl>
+  <function-decl name="ffk_checkpoint_open_file" mangled-name="ffk_checkpoint_open_file" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_checkpoint_open_file">
+   <parameter type-id="80f4b756" />
+   <parameter type-id="9e9d0765" />
+   <return type-id="8b310cdc" />
+  </function-decl>
   <function-decl name="ffk_checkpoint_open_memory" mangled-name="ffk_checkpoint_open_memory" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_checkpoint_open_memory">
    <parameter type-id="eaa32e2f" />
    <parameter type-id="b59d7dce" />
@@ -625,9 +754,27 @@
    <parameter type-id="9e9d0765" />
    <return type-id="8b310cdc" />
   </function-decl>
+  <function-decl name="ffk_checkpoint_query_layer" mangled-name="ffk_checkpoint_query_layer" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_checkpoint_query_layer">
+   <parameter type-id="2ff6a27a" />
+   <parameter type-id="cfd3f1e5" />
+   <parameter type-id="9da381c4" />
+   <parameter type-id="a9486883" />
+   <parameter type-id="d3b57948" />
+   <return type-id="8b310cdc" />
+  </function-decl>
   <function-decl name="ffk_checkpoint_release_layer_desc" mangled-name="ffk_checkpoint_release_layer_desc" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_checkpoint_release_layer_desc">
    <parameter type-id="3f4665f1" />
    <return type-id="48b5725f" />
+  </function-decl>
+  <function-decl name="ffk_family_find" mangled-name="ffk_family_find" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_family_find">
+   <parameter type-id="80f4b756" />
+   <parameter type-id="1eaf15b2" />
+   <return type-id="8b310cdc" />
+  </function-decl>
+  <function-decl name="ffk_family_get" mangled-name="ffk_family_get" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_family_get">
+   <parameter type-id="3ff5601b" />
+   <parameter type-id="1eaf15b2" />
+   <return type-id="8b310cdc" />
   </function-decl>
   <function-decl name="ffk_writer_add_tensor" mangled-name="ffk_writer_add_tensor" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_writer_add_tensor">
    <parameter type-id="c5eb7216" />
@@ -653,6 +800,10 @@
    <parameter type-id="c5eb7216" />
    <parameter type-id="63e171df" />
    <parameter type-id="78c01427" />
+   <return type-id="8b310cdc" />
+  </function-decl>
+  <function-decl name="ffk_writer_pause" mangled-name="ffk_writer_pause" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_writer_pause">
+   <parameter type-id="c5eb7216" />
    <return type-id="8b310cdc" />
   </function-decl>
   <function-decl name="ffk_writer_set_float" mangled-name="ffk_writer_set_float" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_writer_set_float">
@@ -684,6 +835,7 @@
   <pointer-type-def type-id="3a1cddb8" size-in-bits="64" id="0d70ccd6" />
   <pointer-type-def type-id="8107066b" size-in-bits="64" id="13dceafe" />
   <pointer-type-def type-id="05369ec3" size-in-bits="64" id="1dfc28cb" />
+  <pointer-type-def type-id="b30e867f" size-in-bits="64" id="1eaf15b2" />
   <pointer-type-def type-id="2cecf004" size-in-bits="64" id="29964e0d" />
   <pointer-type-def type-id="277ed1bb" size-in-bits="64" id="2a36cfe8" />
   <pointer-type-def type-id="d1d4c7f4" size-in-bits="64" id="2ff6a27a" />
@@ -707,8 +859,11 @@
   <pointer-type-def type-id="896e137b" size-in-bits="64" id="a9486883" />
   <pointer-type-def type-id="498e8cc0" size-in-bits="64" id="b567d45e" />
   <pointer-type-def type-id="5545579d" size-in-bits="64" id="c5eb7216" />
+  <pointer-type-def type-id="4ae2e4ce" size-in-bits="64" id="c72e52ec" />
   <pointer-type-def type-id="3fc091eb" size-in-bits="64" id="cb30709c" />
   <pointer-type-def type-id="c5eb7216" size-in-bits="64" id="cda4d474" />
+  <pointer-type-def type-id="f220498d" size-in-bits="64" id="cfd3f1e5" />
+  <pointer-type-def type-id="b219e1f1" size-in-bits="64" id="d3b57948" />
   <pointer-type-def type-id="acce8fe4" size-in-bits="64" id="d72c614a" />
   <pointer-type-def type-id="d156547b" size-in-bits="64" id="dbe6bb83" />
   <pointer-type-def type-id="48b5725f" size-in-bits="64" id="eaa32e2f" />
@@ -720,6 +875,7 @@
   <qualified-type-def type-id="277ed1bb" const="yes" id="1d75a86b" />
   <qualified-type-def type-id="9bce2808" const="yes" id="3a1cddb8" />
   <qualified-type-def type-id="f2613430" const="yes" id="498e8cc0" />
+  <qualified-type-def type-id="6c68ecbe" const="yes" id="4ae2e4ce" />
   <qualified-type-def type-id="8107066b" const="yes" id="4d62551b" />
   <qualified-type-def type-id="eaa32e2f" const="yes" id="83be723c" />
   <qualified-type-def type-id="141ac50b" const="yes" id="896e137b" />
@@ -731,6 +887,7 @@
   <qualified-type-def type-id="2cecf004" const="yes" id="d1d4c7f4" />
   <qualified-type-def type-id="8a9245e1" const="yes" id="d2e892d1" />
   <qualified-type-def type-id="9da381c4" const="yes" id="f07b7694" />
+  <qualified-type-def type-id="2b88121d" const="yes" id="f220498d" />
   <type-decl name="bool" size-in-bits="8" id="c894953d" />
   <type-decl name="char" size-in-bits="8" id="a84c031d" />
   <type-decl name="double" size-in-bits="64" id="a0eb0f08" />
@@ -747,10 +904,13 @@
   <typedef-decl name="ffk_activation" type-id="00a69a76" id="a5094b22" />
   <typedef-decl name="ffk_checkpoint" type-id="1fd2aded" id="2cecf004" />
   <typedef-decl name="ffk_checkpoint_info" type-id="d81ab3e6" id="173351d9" />
+  <typedef-decl name="ffk_context" type-id="2f6f3f86" id="2b88121d" />
+  <typedef-decl name="ffk_family_info" type-id="4fe87e64" id="b30e867f" />
   <typedef-decl name="ffk_ffn_desc" type-id="c0ec9c1d" id="9bce2808" />
   <typedef-decl name="ffk_layer_desc" type-id="6301fc78" id="bff96f11" />
   <typedef-decl name="ffk_layer_info" type-id="199fc76d" id="8aecf2bc" />
   <typedef-decl name="ffk_layer_part" type-id="d131ce81" id="87a34df5" />
+  <typedef-decl name="ffk_layout" type-id="bb39d708" id="c458b68c" />
   <typedef-decl name="ffk_load_options" type-id="a8b65946" id="141ac50b" />
   <typedef-decl name="ffk_memory" type-id="bb9e5079" id="4460f3dd" />
   <typedef-decl name="ffk_moe_desc" type-id="d36bbf6a" id="3c69c013" />
@@ -765,11 +925,14 @@
   <typedef-decl name="ffk_status" type-id="2a77b0c0" id="8b310cdc" />
   <typedef-decl name="ffk_storage" type-id="f51d1f0b" id="ca2cf657" />
   <typedef-decl name="ffk_stream" type-id="c9bfe53f" id="4f6642ca" />
+  <typedef-decl name="ffk_support" type-id="625769ad" id="b219e1f1" />
   <typedef-decl name="ffk_tensor" type-id="5abfce46" id="3fc091eb" />
   <typedef-decl name="ffk_type" type-id="b0a9a91e" id="4a24a842" />
   <typedef-decl name="ffk_view" type-id="3adec80a" id="277ed1bb" />
   <typedef-decl name="ffk_weights" type-id="26f87698" id="8107066b" />
   <typedef-decl name="ffk_writer" type-id="56097f70" id="5545579d" />
+  <typedef-decl name="ffk_zero_form" type-id="27152fa3" id="b029c54f" />
+  <typedef-decl name="ffk_zero_points" type-id="b6fbe88d" id="6c68ecbe" />
   <typedef-decl name="int32_t" type-id="33f57a65" id="3ff5601b" />
   <typedef-decl name="int64_t" type-id="0c9942d2" id="9da381c4" />
   <typedef-decl name="size_t" type-id="f0981eeb" id="b59d7dce" />
