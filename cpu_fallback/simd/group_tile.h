@@ -116,6 +116,7 @@ FFK_INLINE int scaled_words(ffk_type type) {
 /* The words whose products a partial sum can hold. 16 bits hold 16 products of a nibble and a byte,
  * and half as many for each bit more. */
 FFK_INLINE int partial_words(ffk_type type) {
+    /* NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): only some instruction sets read it. */
     const int extra_bits = splits_bytes(type) || code_bits(type) < 4 ? 0 : code_bits(type) - 4;
     const int most = DOT_HOLDS_32_BITS ? 4 : 8 >> extra_bits;
     return most < scaled_words(type) ? most : scaled_words(type);

@@ -26,6 +26,7 @@ Args::Scales scales_of(const ffk_grid &upper, const ffk_grid &lower) {
 uint32_t whole_cols(const ffk_matrix &upper, const ffk_matrix &lower, int step_cols) {
     const bool ragged =
         (ffk_bytes_of(upper.type, upper.cols) | upper.row_bytes | lower.row_bytes) % 16 != 0;
+    // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): no block has more than 128 bytes a value.
     return static_cast<uint32_t>((upper.cols - ragged) / step_cols * step_cols);
 }
 

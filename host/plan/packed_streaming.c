@@ -48,7 +48,7 @@ static int64_t most_warps(const ffk_facts *facts, const ffk_projection *product,
 static bool set_split(const ffk_facts *facts, const ffk_projection *product, int64_t wanted,
                       ffk_config *config) {
     const int64_t steps = ffk_packed_steps(product), most = most_warps(facts, product, config);
-    const int64_t least = config->token_tile / 8 * (config->row_tile / 16);
+    const int64_t least = (int64_t)config->token_tile / 8 * (config->row_tile / 16);
     const int64_t even =
         ffk_ceil_div(steps, ffk_ceil_div(steps, ffk_max(ffk_min(wanted, most), 1)));
     config->split = (int32_t)ffk_max(even, least);

@@ -113,7 +113,8 @@ static void enter_tile(ffk_ranking *best, const ffk_facts *facts, const workload
         const double blocks = tiles * config.split,
                      slots = (double)work->processors * most_resident;
         if (only_split ? config.split != only_split
-                       : config.split > 1 && (blocks > 2 * slots || work->steps < 2 * config.split))
+                       : config.split > 1 &&
+                             (blocks > 2 * slots || work->steps < INT64_C(2) * config.split))
             continue;
         config.one_tile = config.split > 1;
         for (config.resident = 1; config.resident <= most_resident; config.resident++) {

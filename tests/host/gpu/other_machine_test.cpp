@@ -114,7 +114,7 @@ class QuickOtherMachine : public testing::Test {
 TEST_F(QuickOtherMachine, NothingOnTheSecondCardTouchesTheFirst) {
     for (const bool has_pools : {true, false}) {
         stand_in.has_pools = has_pools;
-        for (const CUcontext current : {CUcontext{}, primary_context(0), primary_context(1)}) {
+        for (CUcontext current : {CUcontext{}, primary_context(0), primary_context(1)}) {
             caller.context = current;
             use_second_card();
         }
