@@ -88,7 +88,7 @@ static FFK_CONSTEXPR bool ffk_streaming_has(ffk_streaming_variant variant) {
     return variant.depth <= (deep ? 2 : 1);
 }
 
-/* The columns that a warp takes at once: 128 bytes of a row, or 136 to 210 of a block format. */
+/* The columns that a warp takes at once: 128 bytes of a row, or 84 to 210 of a block format. */
 static FFK_CONSTEXPR int ffk_streaming_step_cols(ffk_type weights) {
     if (!ffk_is_block(weights))
         return 128 / ffk_block_bytes(weights);

@@ -230,11 +230,6 @@ FFK_DEVICE Piece load_piece(const void *row, ffk_type type, int64_t col, int64_t
 }
 
 // A whole piece of a float type, without the code for 8-bit ones.
-FFK_DEVICE RawPiece load_raw_floats(const void *row, ffk_type type, int64_t col) {
-    return type == FFK_TYPE_F32 ? load_raw<true>(row, FFK_TYPE_F32, col, 0)
-                                : load_raw<true>(row, FFK_TYPE_BF16, col, 0);
-}
-
 FFK_DEVICE Piece unpack_floats(const RawPiece &raw, ffk_type type) {
     return type == FFK_TYPE_F32    ? unpack(raw, FFK_TYPE_F32)
            : type == FFK_TYPE_BF16 ? unpack(raw, FFK_TYPE_BF16)

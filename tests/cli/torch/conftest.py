@@ -28,30 +28,23 @@ def library(build, device):
     opened.close()
 
 
+def run_program(build, device, arguments, status):
+    command = [build / "ffk", *map(str, arguments), "--device", device]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert result.returncode == status, result.stdout + result.stderr
+    return result
+
+
 @pytest.fixture(scope="session")
 def ffk(build, device):
     """Runs the program, which must succeed, and returns what it printed."""
-
-    def run(*arguments):
-        command = [build / "ffk", *map(str, arguments), "--device", device]
-        result = subprocess.run(command, capture_output=True, text=True, check=False)
-        assert result.returncode == 0, result.stdout + result.stderr
-        return result.stdout
-
-    return run
+    return lambda *arguments: run_program(build, device, arguments, 0).stdout
 
 
 @pytest.fixture(scope="session")
 def refusal(build, device):
     """Runs the program, which must refuse, and returns its message."""
-
-    def run(*arguments):
-        command = [build / "ffk", *map(str, arguments), "--device", device]
-        result = subprocess.run(command, capture_output=True, text=True, check=False)
-        assert result.returncode == 2, result.stdout + result.stderr
-        return result.stderr
-
-    return run
+    return lambda *arguments: run_program(build, device, arguments, 2).stderr
 
 
 @pytest.fixture(scope="session")
