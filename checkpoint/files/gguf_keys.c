@@ -156,7 +156,7 @@ ffk_status ffk_gguf_start(const ffk_file *file, ffk_gguf_cursor *cursor) {
 /* ---- Values ---------------------------------------------------------------------------------- */
 
 enum {
-    LISTED_FLOATS = 128
+    LISTED_VALUES = 128
 };
 
 typedef struct short_text {
@@ -185,7 +185,8 @@ static json_t *decode_integer(const ffk_gguf_value *value, short_text *spelled) 
     return negative || bits <= INT64_MAX ? json_integer((json_int_t)bits) : json_real((double)bits);
 }
 
-/* Short lists of floats are settings for each layer, such as clamps. Other arrays stay empty. */
+/* Short lists of numbers are settings for each layer, such as clamps and the experts that a token
+ * takes. Other arrays stay empty. */
 static json_t *decode_array(const ffk_gguf_value *value, short_text *spelled) {
     uint32_t kind = 0;
     uint64_t count = 0;
@@ -194,12 +195,15 @@ static json_t *decode_array(const ffk_gguf_value *value, short_text *spelled) {
     (void)snprintf(spelled->text, sizeof spelled->text, "[%" PRIu64 " x %s]", count,
                    kinds[kind].name);
     json_t *items = json_array();
-    for (uint64_t i = 0; items && kind == FFK_GGUF_F32 && count <= LISTED_FLOATS && i < count;
-         i++) {
-        const char *data = value->data + sizeof kind + sizeof count + i * sizeof(float);
+    const size_t size = kinds[kind].bytes;
+    const bool listed = size == sizeof(int32_t) && count <= LISTED_VALUES; /* u32, i32 and f32. */
+    for (uint64_t i = 0; items && listed && i < count; i++) {
+        const char *data = value->data + sizeof kind + sizeof count + i * size;
         short_text unused;
-        const ffk_gguf_value item = {kind, data, sizeof(float)};
-        if (json_array_append_new(items, decode_real(&item, &unused)) != 0) {
+        const ffk_gguf_value item = {kind, data, size};
+        json_t *number =
+            kind == FFK_GGUF_F32 ? decode_real(&item, &unused) : decode_integer(&item, &unused);
+        if (json_array_append_new(items, number) != 0) {
             json_decref(items);
             items = NULL;
         }

@@ -156,6 +156,8 @@ ffk_activation ffk_model_config_activation(const ffk_model_config *config, bool 
     *assumed = false;
     if ((config->model_type || config->gguf) && !config->family)
         return FFK_ACTIVATION_DEFAULT;
+    if (config->gguf && config->family->gguf.activation != FFK_ACTIVATION_DEFAULT)
+        return config->family->gguf.activation;
     const char *name = activation_name(config);
     if (!name) {
         *assumed = !config->family;
@@ -216,7 +218,9 @@ ffk_status ffk_model_config_silu_limit(const ffk_model_config *config, int64_t l
 
 ffk_status ffk_model_config_norm(const ffk_model_config *config, ffk_rms_norm *norm) {
     const ffk_family *family = config->family;
-    const char *key = config->gguf ? "attention.layer_norm_rms_epsilon"
+    const char *const gguf_keys[] = {"attention.layer_norm_rms_epsilon", family->gguf.epsilon_key,
+                                     NULL};
+    const char *key = config->gguf ? ffk_model_config_key(config, gguf_keys)
                                    : ffk_or(family->epsilon_key, "rms_norm_eps");
     norm->weight_offset = !config->gguf && family->norm_kind == FFK_NORM_RMS_PLUS_ONE ? 1.0F : 0.0F;
     return ffk_model_config_number(config, key, family->epsilon > 0 ? family->epsilon : 1e-6,

@@ -69,6 +69,7 @@ static const ffk_moe_style
     renormalized = {.renormalize = true},
     gguf_qwen2 = {GATED_SHARED},
     gguf_keyed = {.heeds = HEEDS_ALL | FFK_HEEDS_SCORING},
+    gguf_deepseek2 = {.heeds = HEEDS_ALL | FFK_HEEDS_SCORING | FFK_RANKS_AS_DEEPSEEK_V2},
     gguf_keyed_sigmoid = {SIGMOID, .heeds = HEEDS_ALL | FFK_HEEDS_SCORING},
     gguf_kimi = {SIGMOID, .renormalize = true,
                  .heeds = (HEEDS_ALL & ~FFK_HEEDS_RENORMALIZE) | FFK_HEEDS_SCORING},
@@ -94,8 +95,9 @@ static const ffk_moe_style
 
 #define GGUF(...) .gguf = {.architecture = __VA_ARGS__}
 #define GGUF_LLAMA GGUF("llama", .moe = &renormalized)
-#define GGUF_DEEPSEEK GGUF("deepseek2", .moe = &gguf_keyed)
+#define GGUF_DEEPSEEK GGUF("deepseek2", .moe = &gguf_deepseek2)
 #define AFTER_ATTENTION .norm = "post_attention_norm"
+#define TANH_FORM .activation = FFK_ACTIVATION_GELU_TANH
 #define PLUS_ONE .norm_kind = FFK_NORM_RMS_PLUS_ONE
 #define NO_NORM .norm_kind = FFK_NORM_OTHER
 #define GEMMA .activation = FFK_ACTIVATION_GELU_TANH, .activation_keys = {"hidden_activation", "hidden_act"}
@@ -137,6 +139,7 @@ static const ffk_family families[] = {
     {.model_type = "qwen3_5_moe", GGUF("qwen35moe", AFTER_ATTENTION, .moe = &qwen3_5), .moe = &qwen3_5, PLUS_ONE},
     {.model_type = "qwen4", NO_NORM},
     {.model_type = "qwen4_moe", .moe = &qwen3_next, NO_NORM},
+    {.model_type = "qwen4_exp", GGUF("qwen4exp", .moe = &qwen3_5), .moe = &qwen3_next, NO_NORM},
 
     {.model_type = "gemma", GGUF("gemma"), GEMMA, PLUS_ONE,
      .traits = FFK_TRAIT_ALWAYS_TIED, DEFAULTS(16, 16, 8192, 1e4, AND(head_dim, 256))},
@@ -180,8 +183,10 @@ static const ffk_family families[] = {
      .bias_key = "use_bias", .epsilon = 1e-5},
     {.model_type = "hunyuan_v1_moe", GGUF("hunyuan-moe", .moe = &hunyuan), .moe = &hunyuan, .epsilon = 1e-5},
     {.model_type = "seed_oss", GGUF("seed_oss", AFTER_ATTENTION)},
+    /* In GGUF its draft layer holds attention too, and that takes attn_norm. */
     {.model_type = "nemotron_h",
-     GGUF("nemotron_h", .routed_architecture = "nemotron_h_moe", .norm = "attn_norm", .moe = &gguf_nemotron),
+     GGUF("nemotron_h", .routed_architecture = "nemotron_h_moe", .norm = "attn_norm", .moe = &gguf_nemotron,
+          .other_norm = "post_attention_norm.weight", .epsilon_key = "attention.layer_norm_epsilon"),
      .moe = &nemotron, .modules = &up_and_down,
      .activation = FFK_ACTIVATION_RELU_SQUARED, .activation_keys = {"mlp_hidden_act"},
      .norm = "norm", .epsilon_key = "layer_norm_epsilon", .epsilon = 1e-5, .traits = FFK_TRAIT_NO_FP8_EXPERTS},
@@ -200,13 +205,14 @@ static const ffk_family families[] = {
     {.model_type = "cohere2", GGUF("cohere2"), NO_NORM},
     {.model_type = "exaone4", GGUF("exaone4"), NO_NORM},
     {.model_type = "apertus", .obstacle = "has the activation xIELU"},
-    {.model_type = "falcon_h1", GGUF("falcon-h1"), .norm = "pre_ff_layernorm", .epsilon = 1e-5},
+    {.model_type = "falcon_h1", GGUF("falcon-h1", .other_norm = "ffn_norm"), .norm = "pre_ff_layernorm",
+     .epsilon = 1e-5},
 
-    {.model_type = "falcon", GGUF("falcon"), .modules = &megatron_linears, .bias_key = "bias",
+    {.model_type = "falcon", GGUF("falcon", TANH_FORM), .modules = &megatron_linears, .bias_key = "bias",
      .activation = FFK_ACTIVATION_GELU_ERF, .activation_keys = {"activation"}, NO_NORM,
      .width_key = "ffn_hidden_size", .traits = FFK_TRAIT_NO_FP8},
-    {.model_type = "gpt_neox", GGUF("gptneox"), .modules = &megatron_linears, .biased = true, .bias_key = FFK_NO_KEY,
-     .activation = FFK_ACTIVATION_GELU_ERF, NO_NORM},
+    {.model_type = "gpt_neox", GGUF("gptneox", TANH_FORM), .modules = &megatron_linears, .biased = true,
+     .bias_key = FFK_NO_KEY, .activation = FFK_ACTIVATION_GELU_ERF, NO_NORM},
     {.model_type = "gpt2", GGUF("gpt2"), .modules = &gpt2_convolutions, .stored = FFK_STORED_TRANSPOSED, .biased = true,
      .bias_key = FFK_NO_KEY, .activation = FFK_ACTIVATION_GELU_TANH,
      .activation_keys = {"activation_function"}, NO_NORM, .hidden_key = "n_embd",

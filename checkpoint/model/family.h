@@ -20,8 +20,10 @@ typedef enum ffk_heeded {
     FFK_HEEDS_GROUPS = 1 << 2,
     FFK_HEEDS_SHARED_COUNT = 1 << 3,
     FFK_HEEDS_BIAS_SWITCH = 1 << 4,
-    FFK_HEEDS_SCORING = 1 << 5, /* Any but a softmax then implies the choice bias. */
-    FFK_IGNORES_GROUPS = 1 << 6 /* They count only under a topk_method that is refused. */
+    FFK_HEEDS_SCORING = 1 << 5,  /* Any but a softmax then implies the choice bias. */
+    FFK_IGNORES_GROUPS = 1 << 6, /* They count only under a topk_method that is refused. */
+    /* With a softmax, a group ranks by its best expert alone, which ffk_routing cannot say. */
+    FFK_RANKS_AS_DEEPSEEK_V2 = 1 << 7
 } ffk_heeded;
 
 /* How a family chooses experts, and what it adds to their sum. */
@@ -56,7 +58,10 @@ typedef struct ffk_gguf_style {
     const char *architecture;        /* NULL if ffk does not know one. */
     const char *routed_architecture; /* If its models with experts have another. */
     const char *must_state;          /* As in ffk_family. */
-    const char *norm; /* "ffn_norm" by default. It holds 1 + weight where that applies. */
+    const char *norm;          /* "ffn_norm" by default. It holds 1 + weight where that applies. */
+    const char *other_norm;    /* A tensor that takes its place in the layers that have it. */
+    const char *epsilon_key;   /* For files that lack the usual key. */
+    ffk_activation activation; /* If llama.cpp's is not the family's. */
     const ffk_moe_style *moe;
     bool fused_up; /* ffn_up holds the gate too. */
 } ffk_gguf_style;
@@ -87,7 +92,7 @@ typedef struct ffk_family {
     bool biased;          /* Its matrices have biases where the config is silent. */
     const char *bias_key; /* "mlp_bias" by default. */
 
-    ffk_activation activation; /* Where the config is silent, and in GGUF. SiLU by default. */
+    ffk_activation activation; /* Where the config is silent. SiLU by default. */
     /* The first that is stated counts; "hidden_act" by default. */
     const char *activation_keys[2];
 

@@ -71,11 +71,10 @@ ffk_tensor_name ffk_layer_norm_name(const ffk_stored_layer *layer, ffk_layer_par
         module = ffk_or(config->moe->norm, module);
     char usual[64], published[64];
     (void)snprintf(usual, sizeof usual, "%s.weight", module);
-    /* llama.cpp stores Falcon-H1's under the bare name of the module. */
-    (void)snprintf(published, sizeof published, "%s%s",
-                   config->gguf ? module : ffk_or(config->family->published_norm, module),
-                   config->gguf ? "" : ".weight");
-    const ffk_tensor_name other = ffk_layer_name(layer, false, published);
+    (void)snprintf(published, sizeof published, "%s.weight",
+                   ffk_or(config->family->published_norm, module));
+    const ffk_tensor_name other = ffk_layer_name(
+        layer, false, config->gguf ? ffk_or(config->family->gguf.other_norm, usual) : published);
     return ffk_tensor_find(layer->checkpoint, "%s", other.text)
                ? other
                : ffk_layer_name(layer, false, usual);

@@ -92,9 +92,12 @@ static ffk_status read_flag(const ffk_stored_layer *layer, const char *key, bool
 
 static ffk_status read_scale(const ffk_stored_layer *layer, float *value) {
     const char *key = KEY(layer, scale);
+    const json_t *stated = stated_value(layer, key, false);
+    /* To llama.cpp a scale of 0 is none, also where it reads the key. */
+    if (!stated && ffk_json_member(layer->checkpoint->config.model, key))
+        return FFK_OK;
     if (heeds(layer, FFK_HEEDS_SCALE))
         return ffk_model_config_number(&layer->checkpoint->config, key, *value, value);
-    const json_t *stated = stated_value(layer, key, false);
     return stated && json_number_value(stated) != *value ? refuse_setting(layer, key) : FFK_OK;
 }
 
@@ -152,17 +155,19 @@ static ffk_status read_groups(const ffk_stored_layer *layer, ffk_routing *rule) 
     FFK_PASS(read_count(layer, KEY(layer, top_groups), &rule->top_groups));
     if (rule->groups <= 1 || rule->top_groups == rule->groups || heeds(layer, FFK_IGNORES_GROUPS))
         rule->groups = rule->top_groups = 0;
-    /* In GGUF, groups with a softmax are DeepSeek-V2's. It ranks them by their best expert alone,
-     * which ffk_routing cannot say. */
-    const bool version_2 = layer->checkpoint->config.gguf && rule->scoring == FFK_SCORING_SOFTMAX;
+    const bool version_2 =
+        heeds(layer, FFK_RANKS_AS_DEEPSEEK_V2) && rule->scoring == FFK_SCORING_SOFTMAX;
     if (rule->groups > 0 && (version_2 || !heeds(layer, FFK_HEEDS_GROUPS)))
         return refuse_setting(layer, KEY(layer, groups));
     return FFK_OK;
 }
 
 static ffk_status read_shared(const ffk_stored_layer *layer, ffk_stored_routing *routing) {
-    const bool usual = layer->checkpoint->config.moe->has_shared;
-    int32_t count = usual;
+    const ffk_model_config *config = &layer->checkpoint->config;
+    const bool usual = config->moe->has_shared;
+    /* Granite's GGUF files announce their shared expert only by its width. */
+    const json_t *width = json_object_get(config->model, "expert_shared_feed_forward_length");
+    int32_t count = usual || (heeds(layer, FFK_HEEDS_SHARED_COUNT) && ffk_json_count(width) > 0);
     FFK_PASS(read_count(layer, KEY(layer, shared_count), &count));
     routing->allows_shared = usual || heeds(layer, FFK_HEEDS_SHARED_COUNT);
     routing->needs_shared = heeds(layer, FFK_HEEDS_SHARED_COUNT) ? count > 0 : usual;

@@ -139,13 +139,7 @@ ffk_status ffk_search_module(const ffk_search *where, const char *module,
     const bool split = where->stored == FFK_STORED_INTERLEAVED &&
                        (find(where, module, "_blocks") || find(where, module, "_scales"));
     FFK_PASS(split ? find_split_blocks(where, module, weight) : find_matrix(where, module, weight));
-    FFK_PASS(find_bias(where, module, weight));
-    if (where->checkpoint->config.gguf && weight->global && weight->bias)
-        return FFK_REFUSE_TENSOR(
-            FFK_ERROR_UNSUPPORTED, weight->global,
-            "comes with \"%s\", and nothing says whether it multiplies that too",
-            weight->bias->name);
-    return FFK_OK;
+    return find_bias(where, module, weight);
 }
 
 static ffk_status split_fused(const ffk_search *where, ffk_stored_ffn *ffn) {

@@ -220,8 +220,13 @@ static ffk_status refuse_others(const ffk_checkpoint *checkpoint, const ffk_stor
 }
 
 /* For a type that needs none. In GGUF, one beside blocks multiplies the whole matrix. */
-static ffk_status take_spare_scale(ffk_stored_weight *weight) {
+static ffk_status take_spare_scale(const ffk_checkpoint *checkpoint, ffk_stored_weight *weight) {
     const ffk_stored_tensor *scale = weight->scale;
+    if (checkpoint->config.gguf && ffk_type_describe(weight->type)->is_float)
+        return FFK_REFUSE_TENSOR(
+            FFK_ERROR_UNSUPPORTED, weight->tensor,
+            "is %s and has the factors \"%s\", which ffk applies only to a quantised matrix",
+            weight->tensor->dtype.name, scale->name);
     if (!ffk_type_describe(weight->type)->is_block || !ffk_ends_with(scale->name, ".scale"))
         return FFK_REFUSE_TENSOR(FFK_ERROR_UNSUPPORTED, weight->tensor,
                                  "is %s, yet has the scales \"%s\"; nothing says whether they were "
@@ -243,7 +248,7 @@ ffk_status ffk_companions_find(const ffk_checkpoint *checkpoint, ffk_stored_weig
     if (ffk_type_describe(weight->type)->needs_scales)
         FFK_PASS(check_scales(checkpoint, weight));
     else if (weight->scale)
-        FFK_PASS(take_spare_scale(weight));
+        FFK_PASS(take_spare_scale(checkpoint, weight));
     if (scheme->has_zeros)
         FFK_PASS(find_zeros(checkpoint, weight));
     return refuse_others(checkpoint, weight);

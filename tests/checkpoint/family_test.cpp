@@ -24,6 +24,21 @@ std::string row_of(const ffk_family_info &family) {
            (family.traits & FFK_TRAIT_NORM_PLUS_ONE ? " + 1" : "") + " | " + experts + " |";
 }
 
+// The tensors of another model's routed layer, with no keys but the architecture and `keys`.
+Gguf relabelled(const std::string &source, const std::string &architecture,
+                std::map<std::string, std::string> keys = {}) {
+    Gguf gguf(architecture);
+    gguf.model = MoeModel("gguf " + source).gguf.model;
+    keys.emplace("expert_used_count", u32(moe_top_k));
+    for (const auto &[name, value] : keys)
+        gguf.key(architecture + "." + name, value);
+    return gguf;
+}
+
+ffk_routing routing_of(const Gguf &gguf) {
+    return *layer_descriptor(Opened(gguf.file(), ""))->moe->routing;
+}
+
 TEST(CheckpointFamilies, TheManualHasEveryRowAndNoOther) {
     std::ifstream manual(FFK_FAMILIES_PAGE);
     if (!manual)
@@ -63,11 +78,7 @@ TEST(CheckpointFamilies, GlmFlashIsKnownByItsSizesInGguf) {
 
 TEST(CheckpointFamilies, GgufClampsExpertsAndTheRestAtLimitsOfTheirOwn) {
     for (const std::string architecture : {"deepseek4", "glm5-next"}) {
-        MoeModel layer("gguf deepseek2");
-        Gguf gguf(architecture);
-        gguf.model = layer.gguf.model;
-        gguf.key(architecture + ".expert_used_count", u32(2));
-        gguf.key(architecture + ".expert_gating_func", u32(4));
+        Gguf gguf = relabelled("deepseek2", architecture, {{"expert_gating_func", u32(4)}});
         const auto limits = [&] {
             const Opened opened(gguf.file(), "");
             const LayerDescriptor desc = layer_descriptor(opened);
@@ -94,7 +105,7 @@ TEST(CheckpointFamilies, GgufWithoutAGateOrWithItsOwnNameForTheNorm) {
         {"nemotron_h", "", FFK_ACTIVATION_RELU_SQUARED, "blk.0.attn_norm.weight"},
         {"nemotron_h_moe", "", FFK_ACTIVATION_RELU_SQUARED, "blk.0.attn_norm.weight"},
         {"falcon-h1", "gate", FFK_ACTIVATION_SILU, "blk.0.ffn_norm"},
-        {"falcon", "", FFK_ACTIVATION_GELU_ERF, nullptr}};
+        {"falcon", "", FFK_ACTIVATION_GELU_TANH, nullptr}};
     for (const auto &[architecture, gate, activation, norm] : cases) {
         Gguf gguf(architecture);
         ExpectedFfn expected = add_ffn(gguf.model, {"blk.0.ffn_", gate, "up", "down"});
@@ -105,6 +116,93 @@ TEST(CheckpointFamilies, GgufWithoutAGateOrWithItsOwnNameForTheNorm) {
         EXPECT_STREQ(opened.describe().norm_name, norm);
         EXPECT_EQ(try_layer(opened, 0, {.norm = true}), norm ? FFK_OK : FFK_ERROR_UNSUPPORTED);
     }
+}
+
+TEST(CheckpointFamilies, GptNeoxHasLlamaCppsGeluOnlyInGguf) {
+    Gguf gguf("gptneox");
+    add_ffn(gguf.model, {"blk.0.ffn_", "", "up", "down"});
+    gguf.model.set(tensor("blk.0.ffn_up.bias", F32, {12}))
+        .set(tensor("blk.0.ffn_down.bias", F32, {8}));
+    EXPECT_EQ(descriptor(Opened(gguf.file(), ""))->options->activation, FFK_ACTIVATION_GELU_TANH);
+    ffk_family_info family{FFK_SIZED(ffk_family_info)};
+    require(ffk_family_find("gpt_neox", &family));
+    EXPECT_EQ(family.activation, FFK_ACTIVATION_GELU_ERF);
+}
+
+TEST(CheckpointFamilies, NemotronsNormInGgufHasAnotherKeyAndInTheDraftLayerAnotherName) {
+    Gguf gguf("nemotron_h_moe");
+    add_ffn(gguf.model, {"blk.0.ffn_", "", "up", "down"});
+    gguf.model.set(tensor("blk.0.attn_norm.weight", F32, {8}));
+    const auto epsilon = [&] {
+        return descriptor(Opened(gguf.file(), ""), 0, {.norm = true})->options->norm->epsilon;
+    };
+    gguf.key("nemotron_h_moe.attention.layer_norm_epsilon", f32(0.25));
+    EXPECT_EQ(epsilon(), 0.25);
+    gguf.key("nemotron_h_moe.attention.layer_norm_rms_epsilon", f32(0.5));
+    EXPECT_EQ(epsilon(), 0.5);
+    gguf.model.set(tensor("blk.0.post_attention_norm.weight", F32, {8}));
+    const Opened draft(gguf.file(), "");
+    EXPECT_STREQ(draft.describe().norm_name, "blk.0.post_attention_norm.weight");
+}
+
+TEST(CheckpointFamilies, GgufMayGiveEachLayerItsOwnTopK) {
+    for (const uint32_t integers : {4, 5}) {
+        Gguf gguf = relabelled("llama", "llama",
+                               {{"expert_used_count", array_of(integers, 2, raw(3U) + raw(5U))}});
+        for (Tensor item : std::vector(gguf.model.tensors)) {
+            item.name.replace(0, 5, "blk.1");
+            gguf.model.set(item);
+        }
+        const Opened opened(gguf.file(), "");
+        EXPECT_EQ(layer_descriptor(opened, 0)->moe->top_k, 3);
+        EXPECT_EQ(layer_descriptor(opened, 1)->moe->top_k, 5);
+    }
+}
+
+TEST(CheckpointFamilies, AScaleOfZeroInGgufIsNone) {
+    Gguf gguf = relabelled("deepseek2", "glm4moe", {{"expert_weights_scale", f32(0)}});
+    EXPECT_EQ(routing_of(gguf).scale, 1);
+    gguf.keys.back().second = f32(-1);
+    EXPECT_TRUE(
+        refused(try_layer(Opened(gguf.file(), "")), FFK_ERROR_CORRUPT, {"expert_weights_scale"}));
+}
+
+TEST(CheckpointFamilies, GroupsWithASoftmaxAreRefusedInGgufOnlyAsDeepSeekV2s) {
+    const std::map<std::string, std::string> groups{{"expert_group_count", u32(4)},
+                                                    {"expert_group_used_count", u32(2)}};
+    const ffk_routing routing = routing_of(relabelled("llama", "mistral4", groups));
+    EXPECT_EQ(std::tuple(routing.scoring, routing.groups, routing.top_groups),
+              std::tuple(FFK_SCORING_SOFTMAX, 4, 2));
+    EXPECT_TRUE(refused(try_layer(Opened(relabelled("llama", "deepseek2", groups).file(), "")),
+                        FFK_ERROR_UNSUPPORTED, {"expert_group_count"}));
+}
+
+TEST(CheckpointFamilies, GranitesSharedExpertIsMissedInGgufIfItsWidthIsStated) {
+    Gguf gguf = relabelled("llama", "granitemoe");
+    EXPECT_EQ(try_layer(Opened(gguf.file(), "")), FFK_OK);
+    gguf.key("granitemoe.expert_shared_feed_forward_length", u32(96));
+    EXPECT_TRUE(refused(try_layer(Opened(gguf.file(), "")), FFK_ERROR_NOT_FOUND, {"gate_shexp"}));
+}
+
+TEST(CheckpointFamilies, Qwen4ExpRoutesInGguf) {
+    MoeModel layer("gguf qwen2moe");
+    layer.gguf = relabelled("qwen2moe", "qwen4exp");
+    layer.gguf.model.set(tensor("blk.0.hc_ffn_norm.weight", F32, {moe_hidden}));
+    layer.renormalize = true;
+    const Device cpu({.device = FFK_DEVICE_CPU, .threads = 1});
+    EXPECT_TRUE(tokens_close(run_layer(cpu, layer.open()), layer.answer()));
+}
+
+TEST(CheckpointFamilies, Gemma4sExpertsTakeTheirScalesInGgufOnlyIfQuantised) {
+    Gguf gguf = relabelled("llama", "gemma4");
+    gguf.model.set(filled("blk.0.ffn_down_exps.scale", F32, {moe_experts}, 3));
+    const ffk_load_options expert{.part = FFK_PART_ONE_EXPERT};
+    const Opened quantised(gguf.file(), "");
+    EXPECT_EQ(
+        *static_cast<const float *>(descriptor(quantised, 0, expert)->down->global_scale->data), 3);
+    gguf.model.set(tensor("blk.0.ffn_down_exps.weight", F16, {moe_experts, moe_hidden, 256}));
+    EXPECT_TRUE(refused(try_layer(Opened(gguf.file(), ""), 0, expert), FFK_ERROR_UNSUPPORTED,
+                        {"ffn_down_exps.scale", "only to a quantised matrix"}));
 }
 
 TEST(CheckpointFamilies, OnlyTheSparseLayersOfGemma3nAreRefusedInGguf) {

@@ -303,9 +303,10 @@ TEST_P(CheckpointGroupedLayer, AGgufScaleMultipliesItsMatrix) {
         layer_descriptor(opened, 0, {.experts = {.first = 5, .count = 2}});
     EXPECT_EQ(static_cast<const float *>(later->moe->up->global_scale->data)[1], each.values[6]);
 
-    layer.gguf.model.set(tensor("blk.0.ffn_gate_shexp.bias", F32, {96}));
-    EXPECT_TRUE(
-        refused(try_layer(layer.open()), unsupported, {"gate_shexp.scale", "gate_shexp.bias"}));
+    const Tensor unscaled = tensor("blk.0.ffn_gate_shexp.bias", F32, {96});
+    layer.gguf.model.set(unscaled);
+    layer.shared.gate.bias = unscaled.values;
+    EXPECT_TRUE(tokens_close(run_layer(device, layer.open()), layer.answer()));
     layer.gguf.model.set(tensor("blk.0.ffn_up_exps.scale", F32, {3}));
     EXPECT_TRUE(refused(try_layer(layer.open()), corrupt, {"up_exps.scale", "each expert"}));
 }

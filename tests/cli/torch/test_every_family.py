@@ -28,6 +28,8 @@ RUNS = {name: {} for name in PLAIN.split()} | {
     "qwen2_vl": MROPE,
     "qwen2_5_vl": MROPE,
     "qwen3_next-unnormalised": {"norm_topk_prob": False},
+    "qwen4_exp": {"indexer_n_heads": 2, "indexer_kv_heads": 1, "indexer_head_dim": 256}
+    | {"indexer_budget": 64, "indexer_compress_ratio": 4},
     "gemma3n_text": {"activation_sparsity_pattern": [0.0] * 4},
     "gemma4_text-wide": {"use_double_wide_mlp": True, "num_kv_shared_layers": 2}
     | {"layer_types": ["sliding_attention", "full_attention"] * 2},
