@@ -112,6 +112,8 @@ static ffk_search search_for_expert(const ffk_stored_layer *layer, int64_t exper
     const ffk_family *family = config->family;
     ffk_search where = search_under(layer, ffk_layer_expert_prefix(layer, expert));
     where.needs_bias = family && family->biased; /* A config's key is for the dense FFNs. */
+    /* Also where Quark has made each of gpt-oss's experts a plain module. */
+    where.alternates = family && family->stored == FFK_STORED_INTERLEAVED && !config->gguf;
     if (layer->stacking == FFK_SEPARATE) {
         if (config->moe && config->moe->modules)
             where.expected = *config->moe->modules;

@@ -142,6 +142,15 @@ ffk_status ffk_search_module(const ffk_search *where, const char *module,
     return find_bias(where, module, weight);
 }
 
+/* A stride picks every other row only if no scale, zero point or word serves two. A float matrix
+ * is left out because `ffk quantize` takes a plain one for two halves. */
+static bool can_alternate(const ffk_stored_weight *both) {
+    const ffk_scheme *scheme = &both->scheme;
+    return both->layout != FFK_LAYOUT_PLAIN ||
+           (both->scale && !both->zeros && scheme->layout == FFK_LAYOUT_ROWS &&
+            (scheme->block_rows == 1 || scheme->block_rows == FFK_WHOLE));
+}
+
 static ffk_status split_fused(const ffk_search *where, ffk_stored_ffn *ffn) {
     ffk_stored_weight *up = &ffn->up;
     if (up->rows % (2 * ffk_weight_row_multiple(up)) != 0)
@@ -149,7 +158,13 @@ static ffk_status split_fused(const ffk_search *where, ffk_stored_ffn *ffn) {
                                  "is %s; to hold gate and up it needs an even number of %s",
                                  ffk_tensor_describe(up->tensor).text,
                                  ffk_weight_row_multiple(up) > 1 ? "words in a row" : "outputs");
-    const bool interleaved = where->stored == FFK_STORED_INTERLEAVED;
+    const bool interleaved = where->alternates;
+    if (interleaved && !can_alternate(up))
+        return FFK_REFUSE_TENSOR(
+            FFK_ERROR_UNSUPPORTED, up->tensor,
+            "is %s with gate and up in alternate rows, which ffk reads in a single expert only "
+            "from symmetric codes whose scales serve one row or all",
+            ffk_tensor_describe(up->tensor).text);
     up->rows /= 2;
     up->row_step = interleaved ? 2 : 1;
     ffn->gate = *up;

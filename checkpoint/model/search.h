@@ -16,6 +16,7 @@ typedef struct ffk_search {
     ffk_modules expected; /* In safetensors the other usual names are tried too. */
     int64_t expert;       /* Or FFK_NOT_STACKED. */
     ffk_storage_style stored;
+    bool alternates; /* In a tensor that holds both, the outputs of gate and up take turns. */
     bool needs_bias;
 } ffk_search;
 

@@ -17,6 +17,10 @@ ffk_status ffk_read_fp8(const ffk_scheme_request *request, ffk_scheme *scheme) {
     scheme->type = FFK_TYPE_E4M3;
     if (ffk_json_member(settings, "weight_block_size"))
         FFK_PASS(ffk_read_scale_block(request->weight, settings, "weight_block_size", scheme));
+    /* Quark can write this label too, beside its "export". Null then means no rounding. */
+    const bool from_quark = ffk_json_member(settings, "export") != NULL;
+    if (from_quark && !ffk_json_member(settings, "activation_scheme"))
+        return FFK_OK;
     ffk_input_scheme *input = &scheme->input;
     const char *timing = ffk_json_text(settings, "activation_scheme", "dynamic");
     input->type = FFK_TYPE_E4M3;
@@ -24,6 +28,8 @@ ffk_status ffk_read_fp8(const ffk_scheme_request *request, ffk_scheme *scheme) {
     input->group_size = input->is_static ? 0 : scheme->block_cols;
     if (!input->is_static && strcmp(timing, "dynamic") != 0)
         input->obstacle = "an activation_scheme other than static and dynamic";
+    else if (!input->is_static && from_quark)
+        input->obstacle = "input scales that are dynamic per tensor";
     return FFK_OK;
 }
 

@@ -22,6 +22,9 @@ typedef ffk_status ffk_method_reader(const ffk_scheme_request *request, ffk_sche
 ffk_method_reader ffk_read_awq, ffk_read_compressed, ffk_read_fbgemm, ffk_read_fp8, ffk_read_gptq,
     ffk_read_modelopt, ffk_read_mxfp8, ffk_read_quark;
 
+/* Refuses a weight that Quark stores as floats, and rounds as the model runs. */
+ffk_status ffk_check_quark(const ffk_scheme_request *request);
+
 static inline bool ffk_says(const json_t *object, const char *key, const char *text) {
     return strcmp(ffk_json_text(object, key, ""), text) == 0;
 }

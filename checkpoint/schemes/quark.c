@@ -3,15 +3,25 @@
 
 #include <fnmatch.h>
 
+static bool matches(const ffk_scheme_request *request, const char *pattern) {
+    return pattern && fnmatch(pattern, request->module, FNM_NOESCAPE) == 0;
+}
+
 /* A pattern beats a class, which beats the settings of the whole model. */
 static const json_t *choose_settings(const ffk_scheme_request *request) {
     json_t *by_name = json_object_get(request->settings, "layer_quant_config");
     for (void *at = json_object_iter(by_name); at; at = json_object_iter_next(by_name, at))
-        if (fnmatch(json_object_iter_key(at), request->module, FNM_NOESCAPE) == 0)
+        if (matches(request, json_object_iter_key(at)))
             return json_object_iter_value(at);
     const json_t *by_class =
         ffk_json_member(json_object_get(request->settings, "layer_type_quant_config"), "Linear");
     return by_class ? by_class : json_object_get(request->settings, "global_quant_config");
+}
+
+/* An input is [batch, tokens, features] to Quark. */
+static bool names_features(const json_t *input) {
+    const double axis = json_number_value(json_object_get(input, "ch_axis"));
+    return axis == -1 || axis == 2;
 }
 
 static ffk_input_scheme read_input(const json_t *input) {
@@ -24,7 +34,26 @@ static ffk_input_scheme read_input(const json_t *input) {
     else if (scheme.group_size == 0 &&
              !ffk_says(input, "qscheme", dynamic ? "per_channel" : "per_tensor"))
         scheme.obstacle = "input scales that are dynamic per tensor, or static and finer";
+    else if (dynamic && (scheme.group_size > 0) != names_features(input))
+        scheme.obstacle = "input scales that span tokens (ch_axis)";
+    else if (dynamic && ffk_json_member(input, "scale_format") &&
+             !ffk_says(input, "scale_format", "float32"))
+        scheme.obstacle = "input scales that are rounded (scale_format)";
     return scheme;
+}
+
+ffk_status ffk_check_quark(const ffk_scheme_request *request) {
+    const json_t *excluded = json_object_get(request->settings, "exclude");
+    for (size_t i = 0; i < json_array_size(excluded); i++)
+        if (matches(request, json_string_value(json_array_get(excluded, i))))
+            return FFK_OK;
+    /* A list holds the stages of one rounding. */
+    const json_t *weights = json_object_get(choose_settings(request), "weight");
+    if (json_is_array(weights))
+        weights = json_array_get(weights, 0);
+    if (json_is_true(json_object_get(weights, "is_dynamic")))
+        return ffk_refuse_scheme_key(request->weight, weights, "is_dynamic");
+    return FFK_OK;
 }
 
 ffk_status ffk_read_quark(const ffk_scheme_request *request, ffk_scheme *scheme) {

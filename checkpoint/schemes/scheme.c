@@ -67,25 +67,38 @@ static ffk_status read_unstated(const ffk_stored_tensor *weight, ffk_scheme *sch
                              weight->dtype.name);
 }
 
+typedef struct module_name {
+    char text[FFK_MAX_NAME_BYTES + 1];
+} module_name;
+
+static module_name module_of(const ffk_stored_tensor *weight) {
+    module_name module;
+    (void)snprintf(module.text, sizeof module.text, "%.*s", ffk_tensor_module_bytes(weight),
+                   weight->name);
+    return module;
+}
+
 ffk_status ffk_scheme_read(const ffk_model_config *config, const ffk_stored_tensor *weight,
                            ffk_scheme *scheme) {
     *scheme = (ffk_scheme){0};
     if (!config->quantization)
         return read_unstated(weight, scheme);
-    char module[FFK_MAX_NAME_BYTES + 1];
-    (void)snprintf(module, sizeof module, "%.*s", ffk_tensor_module_bytes(weight), weight->name);
-    const ffk_scheme_request request = {config, config->quantization, weight, module};
+    const module_name module = module_of(weight);
+    const ffk_scheme_request request = {config, config->quantization, weight, module.text};
     for (size_t i = 0; i < FFK_COUNT(methods) && config->method; i++)
         if (strcmp(methods[i].name, config->method) == 0)
             return methods[i].read(&request, scheme);
     return ffk_refuse_scheme(weight, "quant_method", ffk_or(config->method, "(none)"));
 }
 
-/* Quark folds some rotations into the weights. These two act on a block's activations. */
+/* Quark folds some rotations into the weights. These act on a block's activations, and
+ * a list of layers counts whatever the flags say. */
 static bool rotates_as_it_runs(const json_t *algorithm) {
+    const json_t *online = json_object_get(algorithm, "online_config");
     return (ffk_says(algorithm, "name", "rotation") || ffk_says(algorithm, "name", "quarot")) &&
            (!json_is_false(json_object_get(algorithm, "r4")) ||
-            json_is_true(json_object_get(algorithm, "online_r1_rotation")));
+            json_is_true(json_object_get(algorithm, "online_r1_rotation")) ||
+            json_array_size(json_object_get(online, "online_rotation_layers")) > 0);
 }
 
 ffk_status ffk_scheme_check_transforms(const ffk_model_config *config,
@@ -100,5 +113,10 @@ ffk_status ffk_scheme_check_transforms(const ffk_model_config *config,
     bool rotated = rotates_as_it_runs(algorithms);
     for (size_t i = 0; i < json_array_size(algorithms); i++)
         rotated |= rotates_as_it_runs(json_array_get(algorithms, i));
-    return rotated ? ffk_refuse_scheme(weight, "algo_config", "rotation") : FFK_OK;
+    if (rotated)
+        return ffk_refuse_scheme(weight, "algo_config", "rotation");
+    if (!ffk_says(settings, "quant_method", "quark"))
+        return FFK_OK;
+    const module_name module = module_of(weight);
+    return ffk_check_quark(&(ffk_scheme_request){config, settings, weight, module.text});
 }

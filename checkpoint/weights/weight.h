@@ -22,7 +22,7 @@ typedef struct ffk_stored_weight {
     int64_t expert; /* The matrix's place in the stack, or 0. */
     int64_t stored_rows, first_row, rows;
     int64_t stored_cols, first_col, cols;
-    int64_t row_step; /* 2 where gate and up alternate, which they never do in a plain layout. */
+    int64_t row_step; /* 2 where gate and up alternate. */
 } ffk_stored_weight;
 
 enum {

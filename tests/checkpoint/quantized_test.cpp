@@ -309,7 +309,7 @@ TEST(CheckpointQuantized, Fp8UnderOtherLabels) {
                R"("qscheme": "per_channel", "is_dynamic": true)"),
          1, whole, 0.0F},
         {quark(R"("qscheme": "per_block", "block_size": [64, 32])",
-               R"("qscheme": "per_group", "group_size": 32, "is_dynamic": true)"),
+               R"("qscheme": "per_group", "ch_axis": -1, "group_size": 32, "is_dynamic": true)"),
          64, 32, 0.0F}};
     for (const auto &item : cases) {
         SCOPED_TRACE(item.config);
@@ -333,6 +333,85 @@ TEST(CheckpointQuantized, Fp8UnderOtherLabels) {
         refused(try_layer(Opened(file.model,
                                  quark(R"("qscheme": "per_channel", "ch_axis": 1)", R"("a": 0)"))),
                 FFK_ERROR_UNSUPPORTED, {"gate_proj.weight", "ch_axis"}));
+}
+
+TEST(CheckpointQuantized, QuarksInputsAreRoundedOnlyAsQuarkDoes) {
+    const Quantized file(E4M3, "weight_scale", F32, whole, whole);
+    const auto dynamic = [](const char *input) {
+        return config("quark", text(R"("global_quant_config": {
+            "weight": {"dtype": "fp8_e4m3", "qscheme": "per_tensor"},
+            "input_tensors": {"dtype": "fp8_e4m3", "is_dynamic": true, %s}})",
+                                    input));
+    };
+    const std::pair<std::string, const char *> cases[] = {
+        {dynamic(R"("qscheme": "per_channel", "ch_axis": -1)"), "ch_axis"},
+        {dynamic(R"("qscheme": "per_channel", "ch_axis": 2)"), "ch_axis"},
+        {dynamic(R"("qscheme": "per_group", "ch_axis": 1, "group_size": 32)"), "ch_axis"},
+        {dynamic(
+             R"("qscheme": "per_group", "ch_axis": -1, "group_size": 32, "scale_format": "e8m0")"),
+         "scale_format"},
+        {config("fp8", R"("activation_scheme": "dynamic", "export": {})"), "dynamic per tensor"}};
+    for (const auto &[stated, words] : cases) {
+        const Opened opened(file.model, stated);
+        expect_ffn(opened, file.expected);
+        EXPECT_TRUE(refused(try_layer(opened, 0, rounded), FFK_ERROR_UNSUPPORTED, {up, words}));
+    }
+    const Opened by_token(file.model, dynamic(R"("qscheme": "per_channel", "ch_axis": 1)"));
+    EXPECT_EQ(descriptor(by_token, 0, rounded)->options->quantize_input->type, E4M3);
+    const Opened weights_only(file.model,
+                              config("fp8", R"("activation_scheme": null, "export": {})"));
+    expect_ffn(weights_only, file.expected);
+    EXPECT_EQ(weights_only.describe().quantized_input_type, NONE);
+}
+
+TEST(CheckpointQuantized, FloatWeightsThatQuarkChangesAsItRunsAreRefused) {
+    Model model;
+    const ExpectedFfn expected = add_ffn(model);
+    const std::string dynamic = R"("global_quant_config": {"weight": {"is_dynamic": true}})";
+    const std::string rotation = R"("algo_config": [{"name": "rotation", "r4": false,
+        "online_config": {"online_rotation_layers": [)";
+    const std::pair<std::string, const char *> cases[] = {
+        {dynamic, "is_dynamic"},
+        {R"("global_quant_config": {"weight": [{"is_dynamic": true}, {}]})", "is_dynamic"},
+        {rotation + R"("model.layers.0.mlp.down_proj"]}}])", "rotation"}};
+    for (const auto &[stated, words] : cases)
+        EXPECT_TRUE(refused(try_layer(Opened(model, config("quark", stated))),
+                            FFK_ERROR_UNSUPPORTED, {words}));
+    for (const std::string &harmless : {dynamic + R"(, "exclude": ["*.mlp.*"])", rotation + "]}}]"})
+        expect_ffn(Opened(model, config("quark", harmless)), expected);
+}
+
+TEST(CheckpointQuantized, GateAndUpAlternateInQuarksGptOss) {
+    const std::string both = mlp + "experts.0.gate_up_proj.", down = mlp + "experts.0.down_proj.";
+    const ffk_load_options expert{.part = FFK_PART_ONE_EXPERT};
+    const auto stated = [](const char *scheme) {
+        return text(R"({"model_type": "gpt_oss", "quantization_config": {"quant_method": "quark",
+            "global_quant_config": {"weight": {"dtype": "fp8_e4m3", "qscheme": %s}}}})",
+                    scheme);
+    };
+    Model model;
+    const auto add = [&](const std::string &module, int64_t rows, int64_t cols, int64_t block) {
+        const Tensor weight = tensor(module + "weight", E4M3, {rows, cols});
+        const Tensor scales = tensor(module + "weight_scale", F32, {(rows - 1) / block + 1});
+        const Tensor bias = tensor(module + "bias", F32, {rows});
+        model.set(weight).set(scales).set(bias);
+        return linear(weight).scaled(scales, block, whole).with_bias(bias);
+    };
+    for (const int64_t block : {int64_t{1}, whole}) {
+        const Linear fused = add(both, 24, 8, block);
+        const ExpectedFfn expected{fused.take_rows(0, 12, 2), fused.take_rows(1, 12, 2),
+                                   add(down, 8, 12, block), FFK_ACTIVATION_SWIGLU_CLAMPED};
+        const Opened opened(model, stated(block == 1 ? R"("per_channel")" : R"("per_tensor")"));
+        expect_ffn(opened, expected, 0, expert);
+    }
+    add(both, 24, 8, 4);
+    add(down, 8, 12, 4);
+    const std::string blocks = stated(R"("per_block", "block_size": [4, 16])");
+    EXPECT_TRUE(refused(try_layer(Opened(model, blocks), 0, expert), FFK_ERROR_UNSUPPORTED,
+                        {both, "alternate rows"}));
+    model.set(tensor(both + "weight", BF16, {24, 8})).drop(both + "weight_scale");
+    EXPECT_TRUE(refused(try_layer(Opened(model, blocks), 0, expert), FFK_ERROR_UNSUPPORTED,
+                        {both, "alternate rows"}));
 }
 
 TEST(CheckpointQuantized, QuickBytesAreExponentsOnlyBesideFloatCodes) {
