@@ -24,6 +24,7 @@ ALLOWED: dict[str, list[str]] = {
     "cli/": ["cli/", "arguments/", "reference/", "bench/bench.h"],
     "cli/quantize/": ["cli/", "arguments/", "reference/"],
     "examples/": ["examples/", "attention/"],
+    "python/": ["python/"],
     "tests/": [""],
     # The tests' reference must share no arithmetic with what it judges.
     "tests/support/": ["tests/support/"],

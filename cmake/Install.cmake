@@ -35,7 +35,7 @@ install(FILES ${headers} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/ffk)
 # The manual, with all that it links to in the same places as in the source tree.
 install(FILES CHANGELOG.md LICENSE README.md TYPE DOC)
 install(DIRECTORY docs examples include TYPE DOC)
-install(FILES bench/python/ffk.py DESTINATION ${CMAKE_INSTALL_DOCDIR}/bench/python)
+install(FILES python/ffk/binding.py DESTINATION ${CMAKE_INSTALL_DOCDIR}/python/ffk)
 
 if(TARGET ffk_cli)
   file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})

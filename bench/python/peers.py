@@ -10,6 +10,9 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TypeVar
 
+# The package's binding also works without being installed.
+sys.path.append(str(Path(__file__).resolve().parents[2] / "python"))
+
 import ffk
 from results import Writer, printable
 from suites.schemes import schemes
@@ -70,7 +73,9 @@ def parse_options() -> argparse.Namespace:
     add("--repeats", type=count, default=11, help="samples behind each median (11)")
     add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
     add("--threads", type=count, default=0, help="on a CPU, for ffk and its peers alike")
-    add("--library", type=Path, default=ffk.DEFAULT_LIBRARY, help="default: build/libffk.so")
+    built = Path(__file__).resolve().parents[2] / "build/libffk.so"
+    library = built if built.is_file() else ffk.DEFAULT_LIBRARY
+    add("--library", type=Path, default=library, help="build/libffk.so, or else the package's")
     add("--csv", type=Path, metavar="FILE", help="write the rows as `ffk bench` does")
     add("--json", type=Path, metavar="FILE", help="the same in JSON")
     options = parser.parse_intermixed_args()

@@ -1,4 +1,4 @@
-"""Tests of bench/python. FFK_BUILD_DIR names the build, if it is not build/."""
+"""Tests of bench/python and the ctypes binding. FFK_BUILD_DIR names another build than build/."""
 
 import os
 import sys
@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-TOOLS = ROOT / "bench/python"
-sys.path.insert(0, str(TOOLS))
+sys.path[:0] = [str(ROOT / "bench/python"), str(ROOT / "python")]
 
 
 @pytest.fixture(scope="session")

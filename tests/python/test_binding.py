@@ -1,4 +1,4 @@
-"""The ctypes binding against ffk.h, and against the library."""
+"""The ctypes binding against the headers, and against the library."""
 
 import ctypes
 import os
@@ -9,17 +9,22 @@ from enum import IntEnum
 import pytest
 
 import ffk
+from ffk import checkpoint_binding
 
 
 def members(base):
-    found = [each for each in vars(ffk).values() if isinstance(each, type)]
+    names = vars(ffk.binding) | vars(checkpoint_binding)
+    found = [each for each in names.values() if isinstance(each, type)]
     return [each for each in found if issubclass(each, base) and each is not base]
 
 
 STRUCTS, ENUMS = members(ffk.Sized), members(IntEnum)
+SIGNATURES = ffk.SIGNATURES | checkpoint_binding.CheckpointLibrary.signatures
 SCALARS = {
     "bool": ctypes.c_bool,
     "char": ctypes.c_char,
+    "float": ctypes.c_float,
+    "ffk_slice": checkpoint_binding.Slice,
     "int32_t": ctypes.c_int32,
     "int64_t": ctypes.c_int64,
     "size_t": ctypes.c_size_t,
@@ -34,7 +39,8 @@ def c_name(kind):
 
 @pytest.fixture(scope="module")
 def header(root):
-    return re.sub(r"/\*.*?\*/", "", (root / "include/ffk/ffk.h").read_text(), flags=re.DOTALL)
+    text = "".join(each.read_text() for each in (root / "include/ffk").iterdir())
+    return re.sub(r"/\*.*?\*/", "", text, flags=re.DOTALL)
 
 
 def body(header, kind):
@@ -57,7 +63,7 @@ def may_stand_for(header, declaration):
     if base == "char":
         return [ctypes.c_char_p]
     if stars == 2 and base != "void":
-        return [ffk.NewHandle]
+        return [ctypes.POINTER(each) for each in may_stand_for(header, f"{base} *")]
     return [ctypes.c_void_p] + [ctypes.POINTER(each) for each in STRUCTS if c_name(each) == base]
 
 
@@ -80,7 +86,9 @@ def test_the_compiler_agrees_on_sizes_and_offsets(root):
         claims.append(f"sizeof({c_name(struct)}) == {ctypes.sizeof(struct)}")
         for name, _ in struct._fields_:
             claims.append(f"offsetof({c_name(struct)}, {name}) == {getattr(struct, name).offset}")
-    source = "#include <ffk/ffk.h>\n" + "".join(f'_Static_assert({c}, "{c}");\n' for c in claims)
+    source = "#include <ffk/checkpoint.h>\n" + "".join(
+        f'_Static_assert({c}, "{c}");\n' for c in claims
+    )
     command = [os.environ.get("CC", "cc"), "-fsyntax-only", "-I", root / "include", "-xc", "-"]
     result = subprocess.run(command, input=source, text=True, capture_output=True, check=False)
     assert len(claims) > 50
@@ -93,11 +101,11 @@ def test_an_enum_has_the_headers_values(header, enum):
     assert {(each.name, str(each.value)) for each in enum} <= set(declared)
 
 
-@pytest.mark.parametrize("name", ffk.SIGNATURES)
+@pytest.mark.parametrize("name", SIGNATURES)
 def test_a_function_has_the_headers_signature(header, name):
     result, parameters = re.search(rf"FFK_API ([^(]*)\bffk_{name}\((.*?)\)", header, re.S).groups()
     declared = [result] + ([] if parameters == "void" else parameters.split(","))
-    for kind, declaration in zip(ffk.SIGNATURES[name], declared, strict=True):
+    for kind, declaration in zip(SIGNATURES[name], declared, strict=True):
         assert kind in may_stand_for(header, declaration), declaration
 
 

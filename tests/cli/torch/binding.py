@@ -1,17 +1,17 @@
-"""ffk_dequantize() on PyTorch's tensors, through the binding in bench/python."""
+"""ffk_dequantize() on PyTorch's tensors, through the ctypes binding of the package."""
 
-import ctypes
 import os
 import sys
 from pathlib import Path
 
 import torch
 
-sys.path.append(str(Path(__file__).resolve().parents[3] / "bench/python"))
+sys.path += [str(Path(__file__).resolve().parents[3] / each) for each in ("python", "bench/python")]
 import ffk
+from ffk.checkpoint_binding import CheckpointLibrary
 from suites.rig import TYPES
 
-BUILD = Path(os.environ.get("FFK_BUILD_DIR", ffk.DEFAULT_LIBRARY.parent))
+BUILD = Path(os.environ.get("FFK_BUILD_DIR", Path(__file__).resolve().parents[3] / "build"))
 BLOCK_TYPES = {
     info.name.decode().upper(): number
     for number, info in ffk.Library(BUILD / "libffk.so").types().items()
@@ -61,14 +61,12 @@ class Library:
 
 def stored_matrix(build, folder, name, dtype):
     """A checkpoint's matrix, decoded on the CPU."""
-    library, reader = Library(build, "cpu"), ctypes.CDLL(build / "libffk_checkpoint.so")
-    checkpoint, weights, scales = ctypes.c_void_p(), ffk.Weights(), ffk.Scales()
-    assert reader.ffk_checkpoint_open(bytes(folder), ctypes.byref(checkpoint)) == 0
-    structs = map(ctypes.byref, (weights, scales))
-    status = reader.ffk_checkpoint_get_weights(checkpoint, name.encode(), *structs)
-    assert status == 0, library.library.last_error()
+    library, reader = Library(build, "cpu"), CheckpointLibrary(build / "libffk_checkpoint.so")
+    checkpoint, weights, scales = ffk.Handle(), ffk.Weights(), ffk.Scales()
+    reader.checkpoint_open(bytes(folder), checkpoint)
+    reader.checkpoint_get_weights(checkpoint, name.encode(), weights, scales)
     decoded = library.decode(weights, dtype)
-    reader.ffk_checkpoint_close(checkpoint)
+    reader.checkpoint_close(checkpoint)
     library.close()
     return decoded
 

@@ -1,6 +1,6 @@
-"""libffk through ctypes: the part of ffk.h that the benchmarks and tests use.
+"""libffk through ctypes: the part of ffk.h that this package and the benchmarks use.
 
-Names are the header's without the prefix, and the header is the manual.
+Names are the header's without the prefix, and the header is the manual. It needs no PyTorch.
 """
 
 from ctypes import (
@@ -10,6 +10,7 @@ from ctypes import (
     c_bool,
     c_char,
     c_char_p,
+    c_float,
     c_int32,
     c_int64,
     c_size_t,
@@ -19,9 +20,12 @@ from ctypes import (
 )
 from enum import IntEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-DEFAULT_LIBRARY = Path(__file__).resolve().parents[2] / "build" / "libffk.so"
+_PACKAGE = Path(__file__).resolve().parent
+# An installed package holds its libraries. In a checkout they are where `make` leaves them.
+LIBRARIES = _PACKAGE / "lib" if (_PACKAGE / "lib").is_dir() else _PACKAGE.parents[1] / "build"
+DEFAULT_LIBRARY = LIBRARIES / "libffk.so.1"
 
 
 class Error(Exception):
@@ -29,7 +33,7 @@ class Error(Exception):
 
 
 class Type(IntEnum):
-    """Those that PyTorch has too. Library.types() lists them all."""
+    """All but the block formats. Library.types() lists those too."""
 
     NONE = 0
     F32 = 1
@@ -39,6 +43,10 @@ class Type(IntEnum):
     I8 = 5
     UE8M0 = 6
     I32 = 7
+    I64 = 17
+    U4 = 23
+    U8 = 24
+    E2M1 = 25
 
 
 class Code(IntEnum):
@@ -57,6 +65,31 @@ class Device(IntEnum):
     AUTO = 0
     CPU = 1
     CUDA = 2
+
+
+class Layout(IntEnum):
+    ROWS = 0
+    PACKED = 1
+    GPTQ = 2
+    AWQ = 3
+
+
+class Activation(IntEnum):
+    DEFAULT = 0
+    IDENTITY = 1
+    SILU = 2
+    GELU_TANH = 3
+    GELU_ERF = 4
+    RELU = 5
+    RELU_SQUARED = 6
+    SWIGLU_CLAMPED = 7
+    SILU_CLAMPED = 8
+
+
+class Scoring(IntEnum):
+    SOFTMAX = 0
+    SIGMOID = 1
+    SQRT_SOFTPLUS = 2
 
 
 def fields(*runs: tuple[Any, str]) -> list[tuple[str, Any]]:
@@ -155,15 +188,34 @@ class ContextInfo(Sized):
     )
 
 
+class Quantization(Sized):
+    _fields_ = fields(
+        (c_int32, "type"),
+        (c_float, "static_scale"),
+        (c_int64, "group_size"),
+        (POINTER(View), "smoothing"),
+    )
+
+
+class OpOptions(Sized):
+    _fields_ = fields(
+        (c_int32, "storage copy_type activation"),
+        (c_float, "alpha limit"),
+        (c_void_p, "norm"),
+        (POINTER(Quantization), "quantize_input quantize_intermediate"),
+        (c_bool, "batch_invariant"),
+    )
+
+
 class FfnDesc(Sized):
-    _fields_ = fields((POINTER(Weights), "gate up down"), (c_void_p, "options"))
+    _fields_ = fields((POINTER(Weights), "gate up down"), (POINTER(OpOptions), "options"))
 
 
 class MoeDesc(Sized):
     _fields_ = fields(
         (c_int32, "experts top_k"),
         (POINTER(Weights), "gate up down"),
-        (c_void_p, "options"),
+        (POINTER(OpOptions), "options"),
         (POINTER(Weights), "router"),
         (c_void_p, "routing"),
         (POINTER(FfnDesc), "shared"),
@@ -229,6 +281,8 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
 class Library:
     """`library.run(op, stream, args)` is ffk_run(), and raises Error if that fails."""
 
+    signatures: ClassVar[dict[str, tuple[Any, ...]]] = SIGNATURES
+
     def __init__(self, path: Path = DEFAULT_LIBRARY) -> None:
         self.path = path.resolve()
         try:
@@ -237,13 +291,13 @@ class Library:
             raise Error(f"cannot load {error}") from None
 
     def __getattr__(self, name: str) -> Any:
-        if name not in SIGNATURES:
+        if name not in self.signatures:
             raise AttributeError(f"the binding does not describe ffk_{name}()")
         try:
             function = self._loaded[f"ffk_{name}"]
         except AttributeError:
             raise Error(f"{self.path} has no ffk_{name}()") from None
-        result, *function.argtypes = SIGNATURES[name]
+        result, *function.argtypes = self.signatures[name]
         # ctypes hands an int result to a plain callable, which is the cheapest way to check it.
         function.restype = self._check if result is Status else result
         setattr(self, name, function)

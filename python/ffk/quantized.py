@@ -1,0 +1,125 @@
+"""Modules on quantised weights. They pack their weights on a GPU, and unpack them to leave it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .functional import ACTIVATIONS, choose, number_of
+from .matrix import PARTS, Matrix, Operands, join
+from .registration import ops
+
+
+class Stored(nn.Module):
+    """Holds a Matrix as buffers, whose types no cast of the model changes."""
+
+    def __init__(self, matrix: Matrix, device: torch.device | None = None) -> None:
+        super().__init__()
+        self._hold(matrix.to(device or matrix.data.device))
+
+    def _hold(self, matrix: Matrix) -> None:
+        data, extras, self._format = matrix.operands()
+        self._parts = [name for name in PARTS if name in matrix.tensors()]
+        self._settings = {k: v for k, v in vars(matrix).items() if not isinstance(v, Tensor)}
+        self._settings["type"] = matrix.type_name
+        for name, tensor in zip(["data", *self._parts], [data, *extras], strict=True):
+            self.register_buffer(name, tensor.detach(), persistent=False)
+
+    @property
+    def matrix(self) -> Matrix:
+        return Matrix(**self._settings, **self._buffers)
+
+    def operands(self) -> Operands:
+        buffers = self._buffers
+        return buffers["data"], [buffers[name] for name in self._parts], self._format
+
+    def extra_repr(self) -> str:
+        matrix = self.matrix
+        return f"{matrix.type_name}, {'packed' if matrix.packed_shape else 'in rows'}"
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "Stored":
+        device = fn(self.data.new_empty(0)).device
+        if device != self.data.device:
+            self._hold(self.matrix.to(device))
+        return self
+
+    # The packed layout belongs to one build of ffk, so whatever may be stored gets rows.
+
+    def _portable(self) -> Matrix:
+        matrix = self.matrix.to("cpu")
+        return replace(matrix, data=matrix.data.view(torch.uint8))
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return Stored, (self._portable(), self.data.device)
+
+    def _save_to_state_dict(self, destination: dict[str, Tensor], prefix: str, *_: Any) -> None:
+        destination.update({prefix + k: v for k, v in self._portable().tensors().items()})
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
+        *_, missing, _unexpected, errors = rest
+        matrix = self._portable()
+        for name, held in matrix.tensors().items():
+            given = state.get(prefix + name)
+            if given is None:
+                missing.append(prefix + name)
+            elif (given.shape, given.dtype) != (held.shape, held.dtype):
+                errors.append(f"{prefix}{name} must be {held.dtype} {list(held.shape)}")
+            else:
+                matrix = replace(matrix, **{name: given.to("cpu", copy=True)})
+        self._hold(matrix.to(self.data.device))
+
+
+class Linear(nn.Module):
+    """x[..., order] @ matrix.T. The matrix holds the bias, if there is one."""
+
+    def __init__(
+        self, matrix: Matrix, dtype: torch.dtype = torch.bfloat16, order: Tensor | None = None
+    ) -> None:
+        super().__init__()
+        self.out_features, self.in_features = matrix.shape
+        self.stored = Stored(matrix)
+        self.register_buffer("order", order)
+        # Models ask a layer's weight for the type and the device of its input.
+        self.register_buffer("weight", matrix.data.new_empty(0, dtype=dtype), persistent=False)
+
+    def extra_repr(self) -> str:
+        return f"in_features={self.in_features}, out_features={self.out_features}"
+
+    def forward(self, x: Tensor) -> Tensor:
+        if (order := self._buffers["order"]) is not None:
+            if x.shape[-1] != self.in_features:
+                raise RuntimeError(f"ffk: x has {x.shape[-1]} columns, not {self.in_features}")
+            x = x.index_select(-1, order)
+        data, extras, formats = self._modules["stored"].operands()
+        run = choose(ops.linear, ops.linear_no_grad)
+        return run(x, data, None, 0, 0.0, 0.0, extras or None, formats, True)
+
+
+class Experts(nn.Module):
+    """ffk.moe() on matrices of its own, called as transformers calls a block's experts."""
+
+    def __init__(
+        self,
+        gate: Matrix | None,
+        up: Matrix,
+        down: Matrix,
+        activation: str = "silu",
+        alpha: float = 0.0,
+        limit: float = 0.0,
+    ) -> None:
+        super().__init__()
+        self.num_experts = up.experts
+        self._activation = (number_of(activation, ACTIVATIONS), alpha, limit)
+        for name, matrix in {"gate": gate, "up": up, "down": down}.items():
+            if matrix is not None:
+                self.add_module(name, Stored(matrix))
+
+    def forward(self, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor) -> Tensor:
+        tensors, extras, formats = join([each.operands() for each in self._modules.values()])
+        if len(tensors) == 2:
+            tensors.insert(0, None)
+        run = choose(ops.moe, ops.moe_no_grad)
+        routed = (hidden_states, top_k_index, top_k_weights)
+        return run(*routed, *tensors, *self._activation, extras, formats, True)
