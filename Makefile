@@ -12,6 +12,7 @@
 #     make test-arm        the quick tests of the NEON kernels, under qemu
 #     make test-python     the tests of the Python tools
 #     make test-torch      comparisons with PyTorch, transformers and llama.cpp; needs micromamba
+#     make test-package    the Python package, installed from a wheel; needs micromamba
 #     make test-install    programs outside the checkout, built against ffk in every way
 #     make test-abi        compare the libraries with the record in abi/
 #     make abi             replace that record
@@ -33,8 +34,8 @@ MAKEFLAGS += --no-print-directory
 CHECKS := test-sanitize test-threads test-arm
 ABI_LIBRARIES := build-abi/libffk.so build-abi/libffk_checkpoint.so
 
-.PHONY: all run install package test test-large $(CHECKS) test-python test-torch test-install \
-        test-abi abi lint clean
+.PHONY: all run install package test test-large $(CHECKS) test-python test-torch test-package \
+        test-install test-abi abi lint clean
 .NOTPARALLEL:
 
 # $(call build,PACKAGES,PRESET)
@@ -68,6 +69,9 @@ test-python: all
 test-torch: all
 	.ci/setup torch && PATH="$$PATH:$(CURDIR)/.venv/torch/bin" \
 	    .venv/torch/bin/pytest --quiet -rs tests/cli/torch
+
+test-package: all
+	.ci/setup torch && tests/package/run.sh build
 
 test-install: all
 	.ci/setup install && tests/install/run build
