@@ -25,6 +25,7 @@ class Replays:
     """Times a CUDA graph of many calls, which leaves the host's costs out."""
 
     def __init__(self, work: Work, copies: int) -> None:
+        self._work = work  # It holds the tensors that the graph reads.
         work.call(0)  # Compiles, loads and allocates outside the capture.
         self._capture(work, copies, 1)
         rotations = math.ceil(LEAST_REPLAY_US / (self.sample(1)[0] * copies))
