@@ -37,6 +37,7 @@ _ROLES = (
     ("linear_fc1", "linear_fc2"),
     ("wi", "wo"),
 )
+_FFN_NO_GRAD = ops.ffn_no_grad.default
 
 
 def roles_of(module: nn.Module) -> tuple[str, ...] | None:
@@ -102,6 +103,7 @@ class MlpPlan(Plan):
         if self._stacked and first.quantized:
             raise Mismatch(f"{first.name} holds gate and up, so its layers run on ffk one by one")
         self._quantized = any(layer.quantized for layer in self._layers)
+        self._simple = () if self._quantized or any(e.transposed for e in self._layers) else roles
         self._max_tokens = None if self._quantized else max_tokens
         self._found = find_activation(
             lambda x: _probe(module, roles, self._stacked, x), self._stacked or len(roles) == 3
@@ -123,6 +125,20 @@ class MlpPlan(Plan):
         return [getattr(module, each.name).weight for each in self._layers if each.transposed]
 
     def run(self, module: nn.Module, x: Tensor, *_: Tensor) -> Tensor | None:
+        """Python takes longer than a small layer, so Llama's form has a short way."""
+        children, dtype, weights = module._modules, x.dtype, []
+        for name in self._simple:
+            parameters = children[name]._parameters
+            weight = parameters.get("weight")
+            if type(weight) is not nn.Parameter or parameters["bias"] is not None:
+                break
+            if weight.dtype == dtype and weight.is_contiguous():
+                weights.append(weight)
+        if len(weights) == 3 and not torch.is_grad_enabled():
+            return _FFN_NO_GRAD(x, *weights, *self._activation, None, None, True)
+        return self._run_any(module, x)
+
+    def _run_any(self, module: nn.Module, x: Tensor) -> Tensor | None:
         children, dtype = module._modules, x.dtype
         matrices: list[Operands] = []
         for name, _outputs, _inputs, transposed, quantized in self._layers:
