@@ -23,7 +23,7 @@ SUITES = ("ffn", "moe", "roundtrip", "dequant")
 FLOAT_FORMATS = ("bf16", "f16", "f32")
 ROUTINGS = ("uniform", "zipf")
 FLOAT_PEERS = ("torch", "torch+triton", "onnxruntime", "grouped_mm", "triton")
-IMPLS = ("ffk", *FLOAT_PEERS, "humming", "marlin", "machete")
+IMPLS = ("ffk", *FLOAT_PEERS, "humming", "marlin", "machete", "cutlass", "deepgemm")
 EXIT_FAILED, EXIT_BAD_INPUT, EXIT_INTERRUPTED = 1, 2, 130
 LARGEST_COUNT = 1 << 30
 
@@ -63,7 +63,7 @@ def parse_options() -> argparse.Namespace:
     add(
         "--formats",
         type=list_of(str),
-        help="bf16, f16, f32, or quantised: int4_g128, fp8, FP4 blocks",
+        help="bf16, f16, f32, or quantised: int4_g128, nvfp4, FP4 blocks, fp8, fp8_a8, w8a8",
     )
     add("--experts", type=count, default=128, help="of the moe suite (128)")
     add("--top-k", type=count, default=8, help="experts for each token (8)")

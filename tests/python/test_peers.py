@@ -8,6 +8,7 @@ import subprocess
 import sys
 from functools import partial
 from importlib.util import find_spec
+from itertools import product
 
 import pytest
 
@@ -77,10 +78,16 @@ def test_both_sides_are_timed_and_right(peers, flags, peer):
 QUANTIZED = "ffn moe --experts 6 --top-k 2 --routing uniform --formats"
 
 
-@pytest.mark.parametrize("format", ["fp8", "int4_g128", "mxfp4"])
-@pytest.mark.parametrize("impl", ["ffk", "humming", "marlin"])
+@pytest.mark.parametrize(
+    ("impl", "format"),
+    [
+        *product(["ffk", "humming", "marlin"], ["fp8", "int4_g128", "mxfp4", "nvfp4"]),
+        *product(["ffk", "triton"], ["fp8_a8", "w8a8"]),
+        ("deepgemm", "fp8_a8"),
+    ],
+)
 def test_a_quantised_layer_is_right(peers, impl, format):
-    if impl != "ffk" and (DEVICE == "cpu" or not find_spec({"marlin": "vllm"}.get(impl, impl))):
+    if impl != "ffk" and (DEVICE == "cpu" or not find_spec(impl if impl == "humming" else "vllm")):
         pytest.skip(f"{impl} needs its package and a GPU")
     status, rows = peers(f"{QUANTIZED} {format} --shapes 512x256 --impl {impl}")
     assert (status, [row["suite"] for row in rows]) == (0, ["ffn", "ffn", "moe", "moe"])
@@ -88,8 +95,11 @@ def test_a_quantised_layer_is_right(peers, impl, format):
 
 
 @pytest.mark.skipif(DEVICE == "cpu" or not find_spec("vllm"), reason="needs vLLM and a GPU")
-def test_machete_is_right(peers):
-    _, rows = peers("ffn --formats int4_g128 --shapes 512x256 --impl machete")
+@pytest.mark.parametrize(
+    ("impl", "format"), [("machete", "int4_g128"), ("cutlass", "fp8_a8"), ("cutlass", "w8a8")]
+)
+def test_a_dense_peer_is_right(peers, impl, format):
+    _, rows = peers(f"ffn --formats {format} --shapes 512x256 --impl {impl}")
     assert [row["verdict"] for row in rows] == ["ok", "ok"], rows
 
 
@@ -124,7 +134,10 @@ def test_a_shape_that_does_not_fit_costs_only_its_own_rows(peers, capsys):
     [
         ("fnn", "'fnn' is not one of ffn, moe"),
         ("--shapes 2048", "not a shape"),
-        ("--formats q5_k", "'q5_k' is not one of bf16, f16, f32, fp8, int4_g128, mxfp4"),
+        (
+            "--formats q5_k",
+            "'q5_k' is not one of bf16, f16, f32, fp8, fp8_a8, w8a8, int4_g128, nvfp4",
+        ),
         ("roundtrip --formats fp8", "nothing to measure"),
         ("--tokens 1,0", "'0' is not a whole number"),
         ("moe --experts 4", "only 4 experts"),

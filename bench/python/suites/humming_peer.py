@@ -19,16 +19,19 @@ from .case import Work
 from .fused import VERSION, combine, silu_mul, sort_by_expert
 from .quantized import Matrix, QuantizedLayer
 from .rig import Copies
-from .schemes import Code
+from .schemes import Scale
 
 
 def load(matrix: Matrix) -> HummingLayer:
     """humming's loader turns FP8's block scales into a scale for each row and group, as here."""
     *experts, rows, cols = matrix.codes.shape
     config = {"dtype": matrix.scheme.code.value, "group_size": matrix.scheme.block[1]}
-    scales = matrix.group_scales()
-    if matrix.scheme.code is Code.FP4:
+    scales, tensors = matrix.group_scales(), {"weight": matrix.words()}
+    if matrix.scheme.scale is Scale.POWER:
         config["scale_dtype"], scales = "float8e8m0", scales.view(torch.float8_e8m0fnu)
+    elif matrix.scheme.scale is Scale.E4M3:
+        config |= {"scale_dtype": "float8e4m3", "weight_scale_2_type": "tensor"}
+        tensors["weight_scale_2"] = matrix.global_scale()
     linear = HummingLayer(
         shape_n=rows,
         shape_k=cols,
@@ -38,7 +41,7 @@ def load(matrix: Matrix) -> HummingLayer:
         num_experts=experts[0] if experts else None,
         torch_dtype=torch.bfloat16,
     ).to(scales.device)
-    linear.load_from_tensors({"weight": matrix.words(), "weight_scale": scales})
+    linear.load_from_tensors(tensors | {"weight_scale": scales})
     linear.transform()
     return linear
 

@@ -45,7 +45,7 @@ class Layer:
         gate_up, down = self.weights.gate_up, self.weights.down
         self.torch_copies = Copies(lambda: Matrices.of(gate_up.clone(), down.clone()))
 
-        parts: dict[str, Any] = dict(zip(("gate", "up", "down"), self._describe(), strict=True))
+        parts = self._describe()
         if experts:
             moe = ffk.MoeDesc(experts=experts[0], top_k=problem.top_k, **parts)
             self._ops = Copies(lambda: rig.create_op("moe", moe))
@@ -53,8 +53,10 @@ class Layer:
             self._ops = Copies(lambda: rig.create_op("ffn", ffk.FfnDesc(**parts)))
 
         # As in `ffk bench`. Short rows cancel by chance, which a relative error magnifies.
-        self.tolerance = 1e-5 if self.dtype == torch.float32 else 1e-2
-        self.tolerance *= 1 if min(problem.shape) >= 768 else 3
+        self.tolerance = self._wide_tolerance() * (1 if min(problem.shape) >= 768 else 3)
+
+    def _wide_tolerance(self) -> float:
+        return 1e-5 if self.dtype == torch.float32 else 1e-2
 
     def _seed(self, problem: Problem, experts: tuple[int, ...]) -> None:
         """Sets the activations' `dtype`, the `weights` and their `bytes`."""
@@ -66,10 +68,10 @@ class Layer:
         self.weights = Matrices.of(gate_up, down)
         self.bytes = gate_up.nbytes + down.nbytes
 
-    def _describe(self) -> list[ffk.Weights]:
-        """Gate, up and down."""
-        weights = self.weights
-        return [describe(each, ffk.Weights) for each in (weights.gate, weights.up, weights.down)]
+    def _describe(self) -> dict[str, Any]:
+        """The fields of ffk_ffn_desc."""
+        names = ("gate", "up", "down")
+        return {name: describe(getattr(self.weights, name), ffk.Weights) for name in names}
 
     def input(self, tokens: int) -> torch.Tensor:
         return self.rig.random((tokens, self.hidden), self.dtype, 3)

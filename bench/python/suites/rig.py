@@ -17,6 +17,7 @@ TYPES = {
     torch.float16: ffk.Type.F16,
     torch.bfloat16: ffk.Type.BF16,
     torch.float8_e4m3fn: ffk.Type.E4M3,
+    torch.int8: ffk.Type.I8,
     torch.int32: ffk.Type.I32,
 }
 MOST_COPIES = 256

@@ -17,7 +17,7 @@ from vllm.scalar_type import scalar_types
 from .case import Work
 from .quantized import Matrix, QuantizedLayer
 from .rig import Copies
-from .schemes import Code
+from .schemes import Code, Scale
 
 VERSION = f"vllm {vllm.__version__}"
 TYPES = {
@@ -31,9 +31,16 @@ MARLIN_BLOCKS_PER_SM = 4  # That its workspace has room for. Experts need as man
 class Packed(NamedTuple):
     codes: torch.Tensor
     scales: torch.Tensor
+    global_scale: torch.Tensor | None = None
 
     def clone(self) -> "Packed":
-        return Packed(self.codes.clone(), self.scales.clone())
+        return Packed(self.codes.clone(), self.scales.clone(), self.global_scale)
+
+
+def silu_mul(sums: torch.Tensor) -> torch.Tensor:
+    product = sums.new_empty(len(sums), sums.shape[1] // 2)
+    torch.ops._C.silu_and_mul(product, sums)
+    return product
 
 
 class Peer(ABC):
@@ -53,10 +60,7 @@ class Peer(ABC):
 
         def call(copy: int) -> torch.Tensor:
             gate_up, down = weights[copy]
-            sums = self._multiply(x, gate_up)
-            product = sums.new_empty(len(sums), sums.shape[1] // 2)
-            torch.ops._C.silu_and_mul(product, sums)
-            return self._multiply(product, down)
+            return self._multiply(silu_mul(self._multiply(x, gate_up)), down)
 
         return Work(call, VERSION)
 
@@ -82,15 +86,20 @@ class Marlin(Peer):
 
     def _pack(self, matrix: Matrix) -> Packed:
         if matrix.codes.dim() == 3:
-            return Packed(*map(torch.stack, zip(*map(self._pack, matrix.experts()), strict=True)))
+            codes, scales, factors = zip(*map(self._pack, matrix.experts()), strict=True)
+            factor = None if factors[0] is None else torch.cat(factors)
+            return Packed(torch.stack(codes), torch.stack(scales), factor)
         rows, cols = matrix.codes.shape
         if matrix.scheme.code is Code.FP4:
             linear = torch.nn.Module()
             linear.weight = matrix.words().view(torch.uint8)
             linear.weight_scale, linear.params_dtype = matrix.group_scales(), torch.bfloat16
             linear.output_size_per_partition, linear.input_size_per_partition = rows, cols
+            if matrix.scheme.scale is Scale.E4M3:
+                linear.weight_global_scale = matrix.global_scale()
             marlin_utils_fp4.prepare_fp4_layer_for_marlin(linear)
-            return Packed(linear.weight.data, linear.weight_scale.data)
+            factor = getattr(linear, "weight_global_scale", None)
+            return Packed(linear.weight.data, linear.weight_scale.data, factor)
         words = matrix.words().T.contiguous()
         codes = ops.gptq_marlin_repack(words, words.new_empty(0), cols, rows, self._type.size_bits)
         scales = marlin_utils.marlin_permute_scales(
@@ -101,11 +110,12 @@ class Marlin(Peer):
         return Packed(codes, scales)
 
     def _multiply(self, x: torch.Tensor, weights: Packed) -> torch.Tensor:
-        unused = ("c", "b_bias", "a_scales", "global_scale", "b_zeros", "g_idx", "perm")
+        unused = ("c", "b_bias", "a_scales", "b_zeros", "g_idx", "perm")
         return ops.marlin_gemm(
             a=x,
             b_q_weight=weights.codes,
             b_scales=weights.scales,
+            global_scale=weights.global_scale,
             workspace=self._workspace,
             b_q_type=self._type,
             size_m=len(x),
@@ -128,6 +138,8 @@ class Marlin(Peer):
                 bias2=None,
                 w1_scale=gate_up.scales,
                 w2_scale=down.scales,
+                global_scale1=gate_up.global_scale,
+                global_scale2=down.global_scale,
                 topk_weights=shares,
                 topk_ids=ids,
                 quant_type_id=self._type.id,
