@@ -13,6 +13,7 @@
 #     make test-python     the tests of the Python tools
 #     make test-torch      comparisons with PyTorch, transformers and llama.cpp; needs micromamba
 #     make test-package    the Python package, installed from a wheel; needs micromamba
+#     make test-llama      the llama.cpp integration, against the pinned sources; needs CUDA
 #     make test-install    programs outside the checkout, built against ffk in every way
 #     make test-abi        compare the libraries with the record in abi/
 #     make abi             replace that record
@@ -35,7 +36,7 @@ CHECKS := test-sanitize test-threads test-arm
 ABI_LIBRARIES := build-abi/libffk.so build-abi/libffk_checkpoint.so
 
 .PHONY: all run install package test test-large $(CHECKS) test-python test-torch test-package \
-        test-install test-abi abi lint clean
+        test-llama test-install test-abi abi lint clean
 .NOTPARALLEL:
 
 # $(call build,PACKAGES,PRESET)
@@ -72,6 +73,11 @@ test-torch: all
 
 test-package: all
 	.ci/setup torch && tests/package/run.sh build
+
+test-llama: all
+	.ci/setup test llama && cmake --install build --prefix build/llama/prefix >/dev/null
+	CPATH=$(CURDIR)/.venv/llama/nvml tests/integrations/llama.cpp/run .venv/llama/source \
+	    build/llama/prefix build/llama
 
 test-install: all
 	.ci/setup install && tests/install/run build

@@ -25,6 +25,7 @@ ALLOWED: dict[str, list[str]] = {
     "cli/quantize/": ["cli/", "arguments/", "reference/"],
     "examples/": ["examples/", "attention/"],
     "python/": ["python/"],
+    "integrations/llama.cpp/": ["integrations/llama.cpp/"],
     "tests/": [""],
     # The tests' reference must share no arithmetic with what it judges.
     "tests/support/": ["tests/support/"],
