@@ -31,6 +31,8 @@ NAMES = {
     "grouped_mm": "PyTorch grouped GEMM",
     "marlin": "Marlin",
     "machete": "Machete",
+    "cutlass": "CUTLASS",
+    "deepgemm": "DeepGEMM",
 }
 STYLE = {
     "font.size": 10,

@@ -3,8 +3,6 @@
 Each has the rounding, the activation and the sorting that vLLM runs around it.
 """
 
-from abc import ABC, abstractmethod
-
 import torch
 from vllm import _custom_ops as ops
 from vllm.model_executor.layers.fused_moe import deep_gemm_utils
@@ -18,17 +16,19 @@ from vllm.utils import deep_gemm
 
 from .case import Work
 from .quantized import BYTE_DTYPES, Matrix, QuantizedLayer
-from .rig import Copies
 from .schemes import Code
-from .vllm_peers import VERSION, silu_mul
+from .vllm_peers import VERSION, Packed, Peer
 
 Rounded = tuple[torch.Tensor, torch.Tensor]  # Codes and scales.
 
 
-class Peer(ABC):
+class Rounding(Peer):
     def __init__(self, layer: QuantizedLayer) -> None:
         self._scheme, self._fp8 = layer.scheme, layer.scheme.code is Code.FP8
-        self._copies = Copies(lambda: (layer.gate_up.clone(), layer.down.clone()))
+        super().__init__(layer)
+
+    def _pack(self, matrix: Matrix) -> Packed:
+        return Packed(matrix.typed_codes(), matrix.scales)
 
     def _round(self, x: torch.Tensor, **layout: bool) -> Rounded:
         """`layout` is that of FP8's scales. They stay in f32, as ffk's do."""
@@ -38,33 +38,21 @@ class Peer(ABC):
         group = self._scheme.block[1]
         return fp8_utils.per_token_group_quant_fp8(x, group, use_ue8m0=False, **layout)
 
-    @abstractmethod
-    def _multiply(self, x: torch.Tensor, weights: Matrix) -> torch.Tensor: ...
 
-    def dense(self, copies: int, x: torch.Tensor) -> Work:
-        weights = self._copies.take(copies)
-
-        def call(copy: int) -> torch.Tensor:
-            gate_up, down = weights[copy]
-            return self._multiply(silu_mul(self._multiply(x, gate_up)), down)
-
-        return Work(call, VERSION)
-
-
-class Cutlass(Peer):
-    def _multiply(self, x: torch.Tensor, weights: Matrix) -> torch.Tensor:
+class Cutlass(Rounding):
+    def _multiply(self, x: torch.Tensor, weights: Packed) -> torch.Tensor:
         codes, scales = self._round(x, column_major_scales=True)
         own = weights.scales.T if self._fp8 else weights.scales
-        return ops.cutlass_scaled_mm(codes, weights.typed_codes().T, scales, own, x.dtype)
+        return ops.cutlass_scaled_mm(codes, weights.codes.T, scales, own, x.dtype)
 
 
-class Triton(Peer):
-    def _multiply(self, x: torch.Tensor, weights: Matrix) -> torch.Tensor:
+class Triton(Rounding):
+    def _multiply(self, x: torch.Tensor, weights: Packed) -> torch.Tensor:
         codes, scales = self._round(x)
         if not self._fp8:
-            return triton_scaled_mm(codes, weights.typed_codes().T, scales, weights.scales, x.dtype)
+            return triton_scaled_mm(codes, weights.codes.T, scales, weights.scales, x.dtype)
         return fp8_utils.w8a8_triton_block_scaled_mm(
-            codes, weights.typed_codes(), scales, weights.scales, list(self._scheme.block), x.dtype
+            codes, weights.codes, scales, weights.scales, list(self._scheme.block), x.dtype
         )
 
     def routed(self, copies: int, x: torch.Tensor, ids: torch.Tensor, shares: torch.Tensor) -> Work:
@@ -81,28 +69,28 @@ class Triton(Peer):
         ]
 
         def call(copy: int) -> torch.Tensor:
-            gate_up, down = (each.typed_codes() for each in weights[copy])
+            gate_up, down = (each.codes for each in weights[copy])
             return fused_experts(x, gate_up, down, shares, ids, quant_config=configs[copy])
 
         return Work(call, VERSION)
 
 
-class DeepGemm(Peer):
+class DeepGemm(Rounding):
     """The installed package, or else vLLM's copy. On Hopper it takes the scales as they are."""
 
-    def _multiply(self, x: torch.Tensor, weights: Matrix) -> torch.Tensor:
+    def _multiply(self, x: torch.Tensor, weights: Packed) -> torch.Tensor:
         rounded = self._round(x, column_major_scales=True, tma_aligned_scales=True)
         y = x.new_empty(len(x), len(weights.codes))
-        own = (weights.typed_codes(), weights.scales)
+        own = (weights.codes, weights.scales)
         deep_gemm.fp8_gemm_nt(rounded, own, y, is_deep_gemm_e8m0_used=False)
         return y
 
     def routed(self, copies: int, x: torch.Tensor, ids: torch.Tensor, shares: torch.Tensor) -> Work:
         weights = self._copies.take(copies)
 
-        def grouped(rounded: Rounded, matrix: Matrix, experts: torch.Tensor) -> torch.Tensor:
+        def grouped(rounded: Rounded, matrix: Packed, experts: torch.Tensor) -> torch.Tensor:
             y = x.new_empty(len(rounded[0]), matrix.codes.shape[1])
-            own = (matrix.typed_codes(), matrix.scales)
+            own = (matrix.codes, matrix.scales)
             deep_gemm.m_grouped_fp8_gemm_nt_contiguous(rounded, own, y, experts)
             return y
 

@@ -1,6 +1,6 @@
 """A layer of seeded codes and scales, which ffk and its peers each lay out in their own way."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -63,9 +63,6 @@ class Matrix:
         scale_bytes = {Scale.F32: 4, Scale.BF16: 2}.get(self.scheme.scale, 1)
         per_byte = 1 if self.scheme.code in BYTE_DTYPES else 2
         return self.codes.numel() // per_byte + self.scales.numel() * scale_bytes
-
-    def clone(self) -> "Matrix":
-        return replace(self, codes=self.codes.clone(), scales=self.scales.clone())
 
     def experts(self) -> list["Matrix"]:
         return [Matrix(self.scheme, *each) for each in zip(self.codes, self.scales, strict=True)]

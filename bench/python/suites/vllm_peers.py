@@ -24,6 +24,7 @@ TYPES = {
     Code.INT4: scalar_types.uint4b8,
     Code.FP4: scalar_types.float4_e2m1f,
     Code.FP8: scalar_types.float8_e4m3fn,
+    Code.INT8: scalar_types.int8,
 }
 MARLIN_BLOCKS_PER_SM = 4  # That its workspace has room for. Experts need as many.
 
