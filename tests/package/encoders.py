@@ -50,6 +50,13 @@ def fp8(matrix):
     return {"weight": codes, "weight_scale_inv": scales / 64}, codes.float() * whole
 
 
+def fp8_rows(matrix):
+    scales = matrix.abs().amax(-1, keepdim=True) / 448
+    codes = (matrix / scales).to(torch.float8_e4m3fn)
+    return {"weight": codes, "weight_scale": scales}, codes.float() * scales
+
+
+ANY_SHAPE = Format({"quant_method": "fbgemm_fp8"}, fp8_rows)
 GPTQ = {"quant_method": "gptq", "bits": 4, "group_size": 64, "sym": True}
 ENCODERS = {
     "awq": Format({"quant_method": "awq", "bits": 4, "group_size": 128, "version": "gemm"}, awq),

@@ -11,6 +11,7 @@ import torch
 import transformers
 from checks import BOUNDS, calls_of, worst_error
 from torch import nn
+from torch._inductor.utils import run_and_get_code
 from torch.nn import functional as F
 
 import ffk
@@ -222,6 +223,35 @@ def test_a_deleted_module_frees_its_weights_at_once(device):
         gc.enable()
 
 
+def test_an_activation_from_the_kernel_hub_is_no_hook(device):
+    class Silu(nn.SiLU):
+        kernel_layer_name = "SiLU"
+
+    def kernel(x):
+        assert x.dtype == torch.float32
+        return F.silu(x)
+
+    model = small("qwen3_moe", device, mlp_only_layers=[0])
+    for block in (model.model.layers[0].mlp, model.model.layers[1].mlp.experts):
+        block.act_fn = Silu()
+        block.act_fn.forward = kernel
+    assert not ffk.accelerate(model).left
+    assert set(calls_of(lambda: logits(model))[1]) >= {"ffn", "moe"}
+
+
+def test_it_works_in_inference_mode_and_under_autocast(device):
+    model = small("gpt_oss", device)
+    wanted = logits(model)
+    with torch.inference_mode():
+        with torch.autocast(device.type, torch.bfloat16):
+            assert not ffk.accelerate(model).left
+        assert worst_error(logits(model), wanted) < 1e-4
+    ffk.restore(model)
+    with torch.enable_grad():
+        logits(model).sum().backward()
+    assert model.model.layers[0].mlp.experts.down_proj.grad.any()
+
+
 def test_router_logits_are_still_recorded(device):
     model, ids = small("qwen3_moe", device), tiny.TOKENS.to(device)
     wanted = model(input_ids=ids, output_router_logits=True).router_logits
@@ -246,6 +276,17 @@ def test_a_model_compiles_to_one_graph(device, name):
     ffk.accelerate(model)
     assert worst_error(compiled(model), wanted) < 1e-4
     assert ("ffk.ffn" if name == "phi3" else "ffk.moe") in graphs[-1]
+
+
+@pytest.mark.parametrize("name", ["phi3", "gpt2", "qwen3_moe"])
+def test_compiled_code_copies_no_view_of_a_weight(device, name):
+    block = tiny.layers_of(small(name, device))[0].mlp
+    ffk.accelerate(block)
+    x = torch.randn(1, 2, 128, device=device)
+    y, (code,) = run_and_get_code(torch.compile(block, fullgraph=True), x)
+    assert torch.equal(y, block(x))
+    assert "torch.ops.ffk." in code
+    assert "_fused_" not in code  # The name of every kernel that the compiler writes.
 
 
 @pytest.mark.parametrize("name", ["qwen3_moe", "gpt_oss", "nemotron_h"])

@@ -9,12 +9,12 @@ from functools import partial
 import pytest
 import torch
 from checks import BOUNDS, worst_error
+from encoders import E2M1
 from torch.nn import functional as F
 
 import ffk
 
 HIDDEN, WIDTH, EXPERTS = 256, 384, 5
-E2M1 = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
 
 
 @pytest.fixture

@@ -10,9 +10,10 @@ import tiny
 import torch
 import transformers
 from checks import calls_of, worst_error
-from encoders import E2M1, ENCODERS, fields
+from encoders import ANY_SHAPE, E2M1, ENCODERS, fields
 from makers import FORMATS, words
 from safetensors.torch import load_file, save_file
+from test_every_family import RUNS
 
 import ffk
 
@@ -94,22 +95,34 @@ def test_the_makers_formats(name, device, tmp_path):
     assert_matches(model, stock, exact=name != "nvfp4")
 
 
-@pytest.mark.parametrize(
-    ("family", "changes"),
-    [
-        ("mixtral", SIZES),
-        ("phi3", SIZES),
-        ("qwen2", SIZES | {"tie_word_embeddings": True}),
-        ("gemma3", SIZES),
-        ("qwen2_moe", MOE | {"shared_expert_intermediate_size": 128}),
-    ],
-)
-def test_names_and_biases_of_other_families(family, changes, device, tmp_path):
-    chosen = re.compile(r"^(?!.*vision).*" + PROJECTION.pattern)
-    stock = save(tmp_path, ENCODERS["awq"], family, changes, chosen)
+FAMILIES = """mixtral phi3 qwen2 qwen2_moe qwen3_5_moe gemma3 gemma4 deepseek_v3 deepseek_v4
+    ernie4_5_moe-biases nemotron_h"""
+
+
+@pytest.mark.parametrize("case", FAMILIES.split())
+def test_names_and_biases_of_other_families(case, device, tmp_path):
+    chosen = re.compile(r"layers\..*(proj\w*|\.w[123]|\.w[qo]_[ab])\.weight$")
+    stock = save(tmp_path, ANY_SHAPE, case.split("-")[0], RUNS[case], chosen)
     model = ffk.from_pretrained(tmp_path, device_map=device)
     assert type(model) is type(stock)
+    assert any(isinstance(each, ffk.Linear) for each in model.modules())
     assert_matches(model, stock)
+
+
+def test_stacked_experts_whose_up_starts_within_a_block(device, tmp_path):
+    stock = tiny.make("qwen3_moe", MOE | {"moe_intermediate_size": 192})
+    stored = {}
+    for name, weight in stock.named_parameters():
+        if name.endswith("_proj"):
+            codes = (weight * 64).to(torch.float8_e4m3fn)
+            scales = (torch.rand(4, *(-(-size // 128) for size in weight.shape[1:])) + 0.5) / 64
+            whole = scales.repeat_interleave(128, 1).repeat_interleave(128, 2)
+            weight.copy_(codes.float() * whole[:, :, : weight.shape[2]])
+            stored |= {name: codes, f"{name}_scale_inv": scales}
+    stock.save_pretrained(tmp_path, save_original_format=False)
+    rewrite(tmp_path, lambda tensors: tensors.update(stored))
+    configure(tmp_path, quantization_config=ENCODERS["fp8"].config)
+    assert_matches(ffk.from_pretrained(tmp_path, device_map=device), stock)
 
 
 def test_gpt_oss(device, tmp_path):

@@ -1,6 +1,7 @@
 """ffk.from_pretrained(): a transformers model whose quantised weights stay quantised."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,15 @@ _SIDE_FILES = ("hf_quant_config.json", "quantize_config.json", "quant_config.jso
 def _folder_of(name: str, options: dict[str, Any]) -> Path:
     """ffk's reader looks at the JSON files beside the weights, which transformers leaves behind."""
     from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import LocalEntryNotFoundError
+    from transformers.utils import cached_file
 
+    hub = {key: options[key] for key in _HUB_OPTIONS if key in options}
     if not os.path.isdir(name):
-        hub = {key: options[key] for key in _HUB_OPTIONS if key in options}
-        name = snapshot_download(name, allow_patterns="*.json", **hub)
-    return Path(name, options.get("subfolder", ""))
+        with suppress(LocalEntryNotFoundError):  # Offline, what the cache has must do.
+            snapshot_download(name, allow_patterns="*.json", **hub)
+    config = cached_file(name, "config.json", subfolder=options.get("subfolder", ""), **hub)
+    return Path(config).parent
 
 
 def _is_quantized(config: Any, folder: Path) -> bool:

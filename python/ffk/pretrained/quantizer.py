@@ -124,9 +124,10 @@ class Quantizer(HfQuantizer):
             module = model.get_submodule(name)
             module._is_hf_initialized = True
             for own in target.shapes:
-                # The loader puts an empty buffer on the right device, and reads nothing into it.
-                empty = module._parameters.pop(own).detach().new_empty(0)
-                module.register_buffer(own, empty, persistent=False)
+                # The loader puts this on the right device, and reads nothing into it. A parent's
+                # initialiser may still ask for its dimensions.
+                weight = module._parameters.pop(own).detach()
+                module.register_buffer(own, weight.new_empty([1] * weight.dim()), persistent=False)
             ignored.add(re.escape(name.removeprefix(f"{model.base_model_prefix}.") + "."))
         model._keys_to_ignore_on_load_unexpected = ignored
 

@@ -21,6 +21,7 @@ from .plan import (
     require_close,
     require_usable,
     seeded,
+    stand_in_for,
     tensors_of,
 )
 
@@ -54,7 +55,7 @@ def activation_of(module: nn.Module) -> Found:
     known = [name + suffix for name in _names(module) for suffix in ("", "_bias")]
     if others := [name for name in tensors_of(module) if name not in known]:
         raise Mismatch(f"it also has {others[0]}")
-    return find_activation(partial(_between, module), module.has_gate)
+    return find_activation(partial(_between, stand_in_for(module)), module.has_gate)
 
 
 def _halves(tensor: Tensor, concatenated: bool) -> tuple[Tensor, ...]:

@@ -1,6 +1,5 @@
 """A dense MLP as one ffk.ffn()."""
 
-import copy
 from typing import NamedTuple
 
 import torch
@@ -19,6 +18,7 @@ from .plan import (
     require_close,
     require_usable,
     seeded,
+    stand_in_for,
     tensors_of,
 )
 
@@ -81,8 +81,7 @@ def _probe(module: nn.Module, roles: tuple[str, ...], stacked: bool, x: Tensor) 
     """The module's own code, with layers that only hand values on."""
     first, second = selectors(torch.float64)
     weights = [torch.cat([first, second])] if stacked else [first, second][: len(roles) - 1]
-    stand_in = copy.copy(module)
-    stand_in._modules = dict(module._modules)
+    stand_in = stand_in_for(module)
     for name, weight in zip(roles, [*weights, first[:, :WIDTH]], strict=True):
         stand_in._modules[name] = layer = nn.Linear(1, 1, bias=False, device="meta")
         layer.weight = nn.Parameter(weight, requires_grad=False)

@@ -1,5 +1,6 @@
 """What MLPs, experts and routers share: when ffk may stand in for a module, and the proof."""
 
+import copy
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -86,13 +87,27 @@ def lay_out_transposed(weight: Tensor, for_ffk: bool) -> None:
         weight.data = weight.data.mT.contiguous().mT if for_ffk else weight.data.contiguous()
 
 
+def _may_have_a_kernel(module: nn.Module) -> bool:
+    """transformers may give an activation a forward() from its hub, for the same function."""
+    return hasattr(module, "kernel_layer_name") and not tensors_of(module)
+
+
+def stand_in_for(module: nn.Module) -> nn.Module:
+    """A copy on the same tensors, whose children can be changed and run their classes' code."""
+    stand_in = copy.copy(module)
+    vars(stand_in).pop("forward", None)
+    children = module._modules.items()
+    stand_in._modules = {k: stand_in_for(v) if _may_have_a_kernel(v) else v for k, v in children}
+    return stand_in
+
+
 def _require_no_hooks(module: nn.Module) -> None:
     for name, each in module.named_modules():
         hooks = [*each._forward_hooks.values(), *each._forward_pre_hooks.values()]
         if each is module:  # transformers' own only record the result, and still will.
             own = "transformers.utils.output_capturing"
             hooks = [hook for hook in hooks if getattr(hook, "__module__", None) != own]
-        if hooks or "forward" in vars(each):
+        if hooks or ("forward" in vars(each) and (each is module or not _may_have_a_kernel(each))):
             raise Mismatch(f"{name or 'it'} has a hook")
 
 
@@ -103,7 +118,10 @@ class Plan(ABC):
 
     def __init__(self, module: nn.Module) -> None:
         _require_no_hooks(module)
-        self._children = tuple((name, type(child)) for name, child in module.named_children())
+        self._children = tuple(
+            (name, type(child), _may_have_a_kernel(child))
+            for name, child in module.named_children()
+        )
         self._most_values: int | None = None  # Of x. -1 where ffk cannot run.
 
     @abstractmethod
@@ -153,13 +171,13 @@ class Plan(ABC):
         ):
             return None
         children = module._modules
-        for name, kind in self._children:
+        for name, kind, exempt in self._children:
             child = children[name]
             if (
                 type(child) is not kind
                 or child._forward_hooks
                 or child._forward_pre_hooks
-                or "forward" in child.__dict__
+                or ("forward" in child.__dict__ and not exempt)
             ):
                 return None
         if torch.is_grad_enabled() and _needs_gradients(module, x, *more):
