@@ -88,7 +88,10 @@ def moe(
     alpha: float = 0.0,
     limit: float = 0.0,
 ) -> Tensor:
-    """Each token's weighted sum of ffn() over its experts. An id that names none adds nothing."""
+    """Each token's weighted sum of ffn() over its experts. An id that names none adds nothing.
+
+    ids and weights are [..., slots]. x has a row for each token, or one for each of its slots.
+    """
     tensors, options = _arguments(gate, [up, down], activation, alpha, limit)
     return choose(ops.moe, ops.moe_no_grad)(x, ids, weights, *tensors, *options)
 

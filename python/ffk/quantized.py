@@ -98,7 +98,10 @@ class Linear(nn.Module):
 
 
 class Experts(nn.Module):
-    """ffk.moe() on matrices of its own, called as transformers calls a block's experts."""
+    """ffk.moe() on matrices of its own, called as transformers calls a block's experts.
+
+    With `order`, of [experts, inputs], each expert takes the inputs in an order of its own.
+    """
 
     def __init__(
         self,
@@ -108,8 +111,10 @@ class Experts(nn.Module):
         activation: str = "silu",
         alpha: float = 0.0,
         limit: float = 0.0,
+        order: Tensor | None = None,
     ) -> None:
         super().__init__()
+        self.register_buffer("order", order)
         self.num_experts = up.experts
         self._activation = (number_of(activation, ACTIVATIONS), alpha, limit)
         for name, matrix in {"gate": gate, "up": up, "down": down}.items():
@@ -121,5 +126,8 @@ class Experts(nn.Module):
         if len(tensors) == 2:
             tensors.insert(0, None)
         run = choose(ops.moe, ops.moe_no_grad)
+        if (order := self._buffers["order"]) is not None:
+            columns = order[top_k_index.clamp(0, self.num_experts - 1)]
+            hidden_states = hidden_states.unsqueeze(-2).expand(columns.shape).gather(-1, columns)
         routed = (hidden_states, top_k_index, top_k_weights)
         return run(*routed, *tensors, *self._activation, extras, formats, True)

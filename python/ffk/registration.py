@@ -61,8 +61,12 @@ def _linear(x: Tensor, up: Tensor, gate: Tensor | None, formats: Formats, **rest
     return _rows_like(x, matrix_shape(up, formats, gate is not None)[0], rest["dtype"])
 
 
-def _layer(x: Tensor, gate: Tensor | None, down: Tensor, formats: Formats, **_: Any) -> Tensor:
+def _ffn(x: Tensor, gate: Tensor | None, down: Tensor, formats: Formats, **_: Any) -> Tensor:
     return _rows_like(x, matrix_shape(down, formats, 1 + (gate is not None))[0])
+
+
+def _moe(x: Tensor, ids: Tensor, **rest: Any) -> Tensor:
+    return _ffn(_rows_like(ids, 1, x.dtype), **rest)
 
 
 def _route(logits: Tensor, top_k: int, dtype: torch.dtype | None, **_: Any) -> tuple[Tensor, ...]:
@@ -97,8 +101,8 @@ def _int8_gemv(x: Tensor, weights: Tensor, dtype: torch.dtype, **_: Any) -> Tens
 
 _SHAPES: dict[str, Any] = {
     "linear": _linear,
-    "ffn": _layer,
-    "moe": _layer,
+    "ffn": _ffn,
+    "moe": _moe,
     "route": _route,
     "pack": _pack,
     "unpack": _unpack,

@@ -45,9 +45,9 @@ struct Options {
     std::optional<ScalarType> dtype;
 };
 
-// `args` has the routing, if there is any.
-Tensor run(const Device &device, const Tensor &x, const Sources &sources, const Options &options,
-           ffk_args args) {
+// `args` has the routing, if there is any. y takes its leading dimensions from `tokens`.
+Tensor run(const Device &device, const Tensor &x, const Tensor &tokens, const Sources &sources,
+           const Options &options, ffk_args args) {
     Layer layer;
     read_layer(device, sources, args.expert_ids ? static_cast<int32_t>(args.expert_ids->cols) : 0,
                layer);
@@ -58,7 +58,7 @@ Tensor run(const Device &device, const Tensor &x, const Sources &sources, const 
     const Rows input(device, x, "x");
     const int64_t outputs = (sources.down ? layer.down : layer.up).weights.rows;
     const Tensor y =
-        allocate(device, sizes_with(x, outputs), options.dtype.value_or(x.scalar_type()));
+        allocate(device, sizes_with(tokens, outputs), options.dtype.value_or(x.scalar_type()));
     const Rows output(device, y, "y");
     args.x = &input.view;
     args.y = &output.view;
@@ -69,14 +69,14 @@ Tensor run(const Device &device, const Tensor &x, const Sources &sources, const 
 Tensor linear(const Tensor &x, const Tensor &up, const std::optional<Tensor> &gate,
               int64_t activation, double alpha, double limit, const Extras &extras,
               const Formats &formats, bool constant, std::optional<ScalarType> dtype) {
-    return run(Device::of(x), x, {gate, up, nullptr, extras, formats},
+    return run(Device::of(x), x, x, {gate, up, nullptr, extras, formats},
                {activation, alpha, limit, constant, dtype}, {FFK_SIZED(ffk_args)});
 }
 
 Tensor ffn(const Tensor &x, const std::optional<Tensor> &gate, const Tensor &up, const Tensor &down,
            int64_t activation, double alpha, double limit, const Extras &extras,
            const Formats &formats, bool constant) {
-    return run(Device::of(x), x, {gate, up, &down, extras, formats},
+    return run(Device::of(x), x, x, {gate, up, &down, extras, formats},
                {activation, alpha, limit, constant}, {FFK_SIZED(ffk_args)});
 }
 
@@ -92,7 +92,8 @@ Tensor moe(const Tensor &x, const Tensor &ids, const Tensor &weights,
     const Device device = Device::of(x);
     const Rows chosen(device, ids, "ids"), shares(device, weights, "weights");
     require_top_k(chosen.view.cols);
-    return run(device, x, {gate, up, &down, extras, formats}, {activation, alpha, limit, constant},
+    return run(device, x, ids, {gate, up, &down, extras, formats},
+               {activation, alpha, limit, constant},
                {FFK_SIZED(ffk_args), .expert_ids = &chosen.view, .expert_weights = &shares.view});
 }
 

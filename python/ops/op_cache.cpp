@@ -78,7 +78,7 @@ Layer::Layer() {
 
 void run_layer(const Device &device, const Layer &layer, bool constant, ffk_args args) {
     Entry &entry = find_entry(device, layer);
-    const int64_t tokens = args.x->rows;
+    const int64_t tokens = args.y->rows;
     const bool capturing = device.is_capturing();
     if (tokens > entry.prepared_tokens && !capturing) {
         check(ffk_op_prepare(entry.borrowed.get(), nullptr, tokens));

@@ -10,6 +10,8 @@ import torch
 # The tiny models and the makers' formats are shared with the program's tests.
 sys.path.append(str(Path(__file__).resolve().parents[1] / "cli/torch"))
 
+torch.backends.cudnn.allow_tf32 = False  # It would magnify the last bits of an f32 input.
+
 
 @pytest.fixture(scope="session")
 def device():

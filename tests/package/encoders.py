@@ -23,7 +23,8 @@ def awq(matrix):
 
 def gptq(matrix, desc_act):
     rows, cols = matrix.shape
-    group = (torch.randperm(cols) if desc_act else torch.arange(cols)) // 64
+    shared = torch.Generator().manual_seed(torch.initial_seed() // 2)  # By a gate and its up.
+    group = (torch.randperm(cols, generator=shared) if desc_act else torch.arange(cols)) // 64
     stored = {"qweight": words(cols // 8, rows), "scales": small_scales(cols // 64, rows, 4)}
     stored |= {
         "qzeros": torch.full((cols // 64, rows // 8), 0x77777777).int(),

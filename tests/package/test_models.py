@@ -35,7 +35,7 @@ def make(case, device):
 def test_logits(case, device):
     model, ids = make(case, device), tiny.TOKENS.to(device)
     wanted = model(input_ids=ids, use_cache=False).logits
-    report = ffk.accelerate(model)
+    report = ffk.accelerate(model, max_tokens=None)
     got, calls = calls_of(lambda: model(input_ids=ids, use_cache=False).logits)
     assert worst_error(got, wanted) < LIMIT
 

@@ -4,6 +4,8 @@ import copy
 import io
 import json
 import re
+import statistics
+import zlib
 
 import pytest
 import tiny
@@ -41,6 +43,8 @@ def save(folder, kind, family="qwen3_moe", changes=MOE, chosen=PROJECTION):
 
     def decode(tensors):
         for name in filter(chosen.search, list(tensors)):
+            pair = zlib.crc32(name.replace("up_proj", "gate_proj").encode()) // 2
+            torch.manual_seed(2 * pair + ("up_proj" in name))
             stored[name], decoded = kind.encode(tensors[name])
             tensors[name] = decoded.float()
 
@@ -61,13 +65,18 @@ def logits(model):
 
 
 def assert_matches(model, stock, exact=True):
-    """A GPU multiplies quantised weights in bf16, and some decoders round to it. Then a token whose
-    experts nearly tie may get others, so the median token is judged."""
-    errors = sorted(map(worst_error, logits(model), logits(stock)))
+    """A GPU multiplies quantised weights in bf16, and one decoder rounds to it. Models magnify that
+    differently, so the measure is what bf16 costs the stock model. A token whose experts nearly tie
+    may then get others, so the median token is judged."""
+    wanted = logits(stock)
     if exact and model.device.type == "cpu":
-        assert errors[-1] < 1e-4
-    else:
-        assert errors[len(errors) // 2] < 3e-2
+        assert worst_error(logits(model), wanted) < 1e-4
+        return
+    ours, in_bf16 = (
+        statistics.median(map(worst_error, logits(each), wanted))
+        for each in (model, copy.deepcopy(stock).bfloat16())
+    )
+    assert ours < 2 * in_bf16
 
 
 @pytest.mark.parametrize("name", ENCODERS)
@@ -78,6 +87,7 @@ def test_every_projection_stays_quantised(name, device, tmp_path, capfd):
     fused = name != "gptq-desc_act"
     dense = {"linear": 9, "ffn": 1} if fused else {"linear": 12}
     assert calls_of(lambda: logits(model))[1] == dense | {"route": 1, "moe": 1}
+    assert not any(name.endswith("group_index") for name in model.state_dict())
     held = model.get_memory_footprint()
     assert held < 1.05 * (tmp_path / "model.safetensors").stat().st_size
     printed = capfd.readouterr()
@@ -85,7 +95,7 @@ def test_every_projection_stays_quantised(name, device, tmp_path, capfd):
     assert "UNEXPECTED" not in printed.out + printed.err
     if device.type == "cuda":
         assert re.search(r"q_proj: \w+, packed", printed.out)
-        assert ("slow kernels" in printed.out) != fused
+        assert "slow kernels" not in printed.out
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -189,7 +199,7 @@ def test_it_moves_and_is_copied_without_loss(name, device, tmp_path):
 
 
 def test_it_generates_compiles_and_refuses_gradients(device, tmp_path):
-    save(tmp_path, ENCODERS["gptq"])
+    save(tmp_path, ENCODERS["gptq-desc_act"])
     model = ffk.from_pretrained(tmp_path, device_map=device, attn_implementation="eager")
     assert model.config._attn_implementation == "eager"
     ids = tiny.TOKENS.to(device)

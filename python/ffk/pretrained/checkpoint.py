@@ -70,8 +70,8 @@ class Checkpoint:
         self._library.checkpoint_get_layer_info(self._handle, layer, options, info)
         return info.down_name.decode()
 
-    def experts(self, layer: int, activation: int, device: torch.device) -> list[Matrix | None]:
-        """Gate, up and down, each stacked, and packed before the next takes memory."""
+    def experts(self, layer: int, activation: int, device: torch.device) -> list[Matrix]:
+        """The stacks of the gate, if there is one, of up and of down."""
         desc = POINTER(LayerDesc)()
         options = LoadOptions(part=PART_ROUTED_EXPERTS, activation=activation)
         self._library.checkpoint_get_layer_desc(self._handle, layer, options, desc)
@@ -81,7 +81,6 @@ class Checkpoint:
             def stack(weights: Weights) -> Matrix:
                 return Matrix.stack([read_matrix(weights, device, e) for e in range(moe.experts)])
 
-            sides = (moe.gate, moe.up, moe.down)
-            return [stack(each.contents).to(device) if each else None for each in sides]
+            return [stack(each.contents) for each in (moe.gate, moe.up, moe.down) if each]
         finally:
             self._library.checkpoint_release_layer_desc(desc)

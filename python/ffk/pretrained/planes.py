@@ -1,14 +1,13 @@
 """Turns weights as libffk_checkpoint describes them into a Matrix of plain rows on a device."""
 
 import ctypes
-from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..binding import Layout, Type, View, Weights, ZeroPoints
-from ..matrix import WHOLE, Matrix
+from ..matrix import Matrix
 from ..registration import BLOCKS, TYPE_NAMES
 
 _DTYPES = {
@@ -37,12 +36,12 @@ def _address(plane: Any, expert: int, stride_bytes: int) -> int:
     return plane.data + expert * stride_bytes
 
 
-def _split(data: Tensor) -> Tensor:
+def split_nibbles(data: Tensor) -> Tensor:
     """A byte for each half of a byte, the low one first."""
     return torch.stack([data & 15, data >> 4], dim=-1).flatten(-2)
 
 
-def _merge(codes: Tensor) -> Tensor:
+def merge_nibbles(codes: Tensor) -> Tensor:
     return (codes[:, ::2] | codes[:, 1::2] << 4).contiguous()
 
 
@@ -58,7 +57,7 @@ def _codes(weights: Weights, expert: int, device: torch.device) -> Tensor:
     data = torch.empty(0, dtype=torch.uint8, device=device)
     if weights.layout == Layout.AWQ:
         by_input = _copy(address, (cols, rows // 2), (stride, 1), data)
-        return _merge(_in_awq_order(_split(by_input)).T)
+        return merge_nibbles(_in_awq_order(split_nibbles(by_input)).T)
     if weights.layout == Layout.GPTQ:  # A word already holds its inputs as a row would.
         words = _copy(address, (rows, cols // values // 4), (1, stride // 4), data.int())
         return words.flatten().view(torch.uint8).view(rows, -1)
@@ -76,7 +75,7 @@ def _zero_points(weights: Weights, expert: int, device: torch.device) -> Tensor:
     if zeros.form == _ZEROS_GPTQ_V1:
         words += 0x11111111 if nibbles else 0x01010101
     points = words.flatten().view(torch.uint8).view(grid.cols, -1)
-    points = _split(points) if nibbles else points
+    points = split_nibbles(points) if nibbles else points
     points = _in_awq_order(points) if zeros.form == _ZEROS_AWQ else points
     return points[:, : grid.rows].T.contiguous()
 
@@ -105,16 +104,3 @@ def read_matrix(weights: Weights, device: torch.device, expert: int = 0) -> Matr
         if view := getattr(weights, name):
             parts[name] = _vector(view.contents, expert, device)
     return Matrix(_codes(weights, expert, device), TYPE_NAMES[weights.type], **parts)
-
-
-def sort_groups(matrix: Matrix) -> tuple[Matrix, Tensor | None]:
-    """No packed kernel takes scattered groups. This gathers each, and gives the order in which the
-    inputs must then come. Groups of other sizes than the config states stay as they are."""
-    if matrix.group_index is None or matrix.block[1] == WHOLE:
-        return matrix, None
-    groups, order = matrix.group_index.sort(stable=True)
-    regular = torch.arange(len(order), device=order.device) // matrix.block[1]
-    if not torch.equal(groups.long(), regular):
-        return matrix, None
-    data = _merge(_split(matrix.data)[:, order]) if matrix.type == "u4" else matrix.data[:, order]
-    return replace(matrix, data=data.contiguous(), group_index=None), order.int()

@@ -16,7 +16,6 @@ from transformers.utils.quantization_config import QuantizationConfigMixin
 
 from ..binding import Error
 from ..functional import dequantize
-from ..matrix import Matrix
 from ..quantized import Experts, Linear, Stored
 from ..registration import obstacle
 from ..replace.activation import Found
@@ -24,7 +23,7 @@ from ..replace.experts import activation_of, is_experts
 from ..replace.mlp import is_linear
 from ..replace.plan import Mismatch, proving
 from .checkpoint import Checkpoint, Codes
-from .planes import sort_groups
+from .group_order import sort_experts, sort_groups
 
 METHOD = "ffk"
 
@@ -170,8 +169,10 @@ def _load_experts(
     layer, kind = int(numbers[0]) if numbers else 0, activation.arguments()[0]
     if checkpoint.experts_tensor(layer, kind) not in (each.name for each in target.sources):
         raise Error(f"the experts of layer {layer} in the files are not those of {name}")
-    gate, up, down = checkpoint.experts(layer, kind, device)
-    assert isinstance(up, Matrix) and isinstance(down, Matrix)
+    stacks, order = sort_experts(checkpoint.experts(layer, kind, device))
+    for side in range(len(stacks)):  # Each is freed before the next is packed.
+        stacks[side] = stacks[side].to(device)
+    gate, up, down = stacks[0] if len(stacks) == 3 else None, stacks[-2], stacks[-1]
     experts, *sides = target.shapes["down_proj"]  # Which some families transpose.
     _require_shape(
         f"{name}.down_proj", (down.experts, *sorted(down.shape)), (experts, *sorted(sides))
@@ -179,4 +180,4 @@ def _load_experts(
     for own, matrix in (("gate_up_proj", gate), ("down_proj_bias", down.bias)):
         if (own in target.shapes) != (matrix is not None):
             raise Error(f"only one of the model and the files has {name}.{own}")
-    return Experts(gate, up, down, *activation)
+    return Experts(gate, up, down, *activation, order)
