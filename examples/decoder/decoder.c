@@ -21,7 +21,7 @@ struct decoder {
     model model;
     ffk_context *context;
     ffk_stream *stream;
-    bool gpu;
+    bool gpu, quantize_activations;
     ffk_graph *graph; /* All layers and the head. */
 
     ffk_weights embedding; /* In the checkpoint. */
@@ -137,7 +137,11 @@ static ffk_status load_linear(const decoder *self, int index, const char *part,
     }
     const ffk_rms_norm norm = {FFK_SIZED(ffk_rms_norm), .weight = &norm_weight,
                                .epsilon = (float)self->model.norm_epsilon};
-    const ffk_op_options options = {FFK_SIZED(ffk_op_options), .norm = norm_part ? &norm : NULL};
+    const ffk_quantization groups = {FFK_SIZED(ffk_quantization), .type = FFK_TYPE_I8,
+                                     .group_size = 32};
+    const bool rounds = self->quantize_activations && ffk_type_describe(weights.type)->is_block;
+    const ffk_op_options options = {FFK_SIZED(ffk_op_options), .norm = norm_part ? &norm : NULL,
+                                    .quantize_input = rounds ? &groups : NULL};
     const ffk_linear_desc desc = {FFK_SIZED(ffk_linear_desc), .up = &weights, .options = &options};
     TRY(ffk_linear_create(self->stream, &desc, op));
     return ffk_op_prepare(*op, self->stream, 1);
@@ -150,7 +154,8 @@ static ffk_status load_layer(const decoder *self, int index, layer *ops) {
                         &self->qkv[part], &ops->qkv[part]));
     TRY(load_linear(self, index, names->attention_output, NULL, &self->attended, &self->x,
                     &ops->attention_output));
-    const ffk_load_options options = {FFK_SIZED(ffk_load_options), .norm = true};
+    const ffk_load_options options = {FFK_SIZED(ffk_load_options), .norm = true,
+                                      .quantize_activations = self->quantize_activations};
     TRY(ffk_checkpoint_load_layer(self->model.checkpoint, self->stream, index, &options,
                                   &ops->ffn));
     return ffk_op_prepare(ops->ffn, self->stream, 1);
@@ -260,7 +265,7 @@ static ffk_status record(decoder *self) {
     return recorded ? recorded : ended;
 }
 
-ffk_status decoder_create(ffk_context *context, const model *described, ffk_type activations,
+ffk_status decoder_create(ffk_context *context, const model *described, decoder_options options,
                           decoder **created) {
     decoder *self = *created = calloc(1, sizeof *self);
     REQUIRE(self, FFK_ERROR_OUT_OF_MEMORY, "no memory for a decoder");
@@ -269,13 +274,14 @@ ffk_status decoder_create(ffk_context *context, const model *described, ffk_type
     self->model = *described;
     self->context = context;
     self->gpu = info.device == FFK_DEVICE_CUDA;
+    self->quantize_activations = options.quantize_activations;
     if (self->gpu)
         TRY(attention_open_gpu(info.ordinal));
-    if (activations == FFK_TYPE_NONE)
-        TRY(fastest_activations(self, &activations));
+    if (options.activations == FFK_TYPE_NONE)
+        TRY(fastest_activations(self, &options.activations));
     TRY(ffk_stream_create(context, &self->stream));
     TRY(find_embedding(self));
-    TRY(allocate_activations(self, activations));
+    TRY(allocate_activations(self, options.activations));
     TRY(load_ops(self));
     TRY(set_up_attention(self));
     return record(self);

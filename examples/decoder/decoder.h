@@ -6,10 +6,14 @@
 
 typedef struct decoder decoder;
 
-/* `activations` is f32, bf16, or FFK_TYPE_NONE for the fastest on this device. The checkpoint must
- * stay open, because embeddings are read from it as they are needed. Destroy the decoder even if
- * creation failed. */
-ffk_status decoder_create(ffk_context *context, const model *described, ffk_type activations,
+typedef struct decoder_options {
+    ffk_type activations;      /* f32, bf16, or FFK_TYPE_NONE for the fastest on this device. */
+    bool quantize_activations; /* As in ffk_load_options. */
+} decoder_options;
+
+/* The checkpoint must stay open, because embeddings are read from it as they are needed. Destroy
+ * the decoder even if creation failed. */
+ffk_status decoder_create(ffk_context *context, const model *described, decoder_options options,
                           decoder **created);
 void decoder_destroy(decoder *self);
 

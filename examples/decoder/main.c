@@ -17,18 +17,22 @@ static const char usage[] =
     "  --generate N            how many tokens (default: 32)\n"
     "  --device auto|cpu|cuda\n"
     "  --activations f32|bf16  default: bf16 on a GPU unless the weights are f32; else f32\n"
+    "  --quantize-activations  round the inputs of GGUF's block formats, and of FFNs whose\n"
+    "                          checkpoint asks for it, to 8 bits: faster on a CPU, less exact\n"
+    "  --threads N             on a CPU (default: all that may run)\n"
     "  --logits FILE           write the logits at every position, as safetensors\n";
 
 /* Keeps the size of the cache inside 64 bits. */
 static const int most_positions = 1 << 20;
+static const int most_threads = 1024;
 
 typedef struct request {
     bool help;
     const char *model_path, *logits_path;
     char **prompt;
-    int prompt_length, generate;
+    int prompt_length, generate, threads;
     ffk_device device;
-    ffk_type activations;
+    decoder_options options;
 } request;
 
 static ffk_status parse_number(const char *what, const char *text, int least, int most,
@@ -47,7 +51,7 @@ static ffk_status parse_flag(int flag, const char *text, request *asked) {
     case 'a':
         REQUIRE(!strcmp(text, "f32") || !strcmp(text, "bf16"), FFK_ERROR_INVALID,
                 "--activations is '%.40s'; it must be f32 or bf16", text);
-        asked->activations = strcmp(text, "f32") ? FFK_TYPE_BF16 : FFK_TYPE_F32;
+        asked->options.activations = strcmp(text, "f32") ? FFK_TYPE_BF16 : FFK_TYPE_F32;
         return FFK_OK;
     case 'd':
         asked->device = !strcmp(text, "cpu")    ? FFK_DEVICE_CPU
@@ -64,6 +68,11 @@ static ffk_status parse_flag(int flag, const char *text, request *asked) {
     case 'l':
         asked->logits_path = text;
         return FFK_OK;
+    case 'q':
+        asked->options.quantize_activations = true;
+        return FFK_OK;
+    case 't':
+        return parse_number("--threads", text, 1, most_threads, &asked->threads);
     default: /* getopt_long() has said what is wrong. */
         return ffk_set_last_error(FFK_ERROR_INVALID, "see 'ffk_decoder --help'");
     }
@@ -71,9 +80,14 @@ static ffk_status parse_flag(int flag, const char *text, request *asked) {
 
 static ffk_status parse(int argc, char **argv, request *asked) {
     static const struct option flags[] = {
-        {"activations", required_argument, NULL, 'a'}, {"device", required_argument, NULL, 'd'},
-        {"generate", required_argument, NULL, 'g'},    {"help", no_argument, NULL, 'h'},
-        {"logits", required_argument, NULL, 'l'},      {0},
+        {"activations", required_argument, NULL, 'a'},
+        {"device", required_argument, NULL, 'd'},
+        {"generate", required_argument, NULL, 'g'},
+        {"help", no_argument, NULL, 'h'},
+        {"logits", required_argument, NULL, 'l'},
+        {"quantize-activations", no_argument, NULL, 'q'},
+        {"threads", required_argument, NULL, 't'},
+        {0},
     };
     *asked = (request){.generate = 32};
     /* NOLINTNEXTLINE(concurrency-mt-unsafe): there is one thread so far. */
@@ -135,9 +149,10 @@ static ffk_status serve(const request *asked, resources *held) {
     model described;
     TRY(ffk_checkpoint_open(asked->model_path, &held->checkpoint));
     TRY(model_describe(held->checkpoint, positions_of(asked), &described));
-    TRY(ffk_context_create(
-        &(ffk_context_desc){FFK_SIZED(ffk_context_desc), .device = asked->device}, &held->context));
-    TRY(decoder_create(held->context, &described, asked->activations, &held->runtime));
+    const ffk_context_desc desc = {FFK_SIZED(ffk_context_desc), .device = asked->device,
+                                   .threads = asked->threads};
+    TRY(ffk_context_create(&desc, &held->context));
+    TRY(decoder_create(held->context, &described, asked->options, &held->runtime));
     if (!asked->logits_path)
         return generate(asked, held->runtime, NULL);
 

@@ -144,6 +144,22 @@ TEST_P(Decoder, TakesQuantizedGgufWithTiedEmbeddings) {
     }
 }
 
+// Rounding costs each of the nine operations about 1e-2, as bf16 may.
+TEST_P(Decoder, RoundsTheActivationsOfBlockFormatsOnRequest) {
+    const TinyLlama model({.type = FFK_TYPE_Q8_0});
+    model.save_gguf(folder / "model.gguf");
+    const std::string plain = "model.gguf --activations f32";
+    expect_right(model, plain + " --quantize-activations", bf16_tolerance);
+    EXPECT_FALSE(are_close(generate(plain + " --quantize-activations", {1, 2}, 1).logits,
+                           generate(plain, {1, 2}, 1).logits, 1e-3));
+}
+
+TEST_P(DecoderInput, GivesTheSameLogitsOnAnyNumberOfThreads) {
+    save(TinyLlama({}));
+    EXPECT_EQ(generate("model --threads 1", {1, 2}, 4).logits,
+              generate("model --threads 3", {1, 2}, 4).logits);
+}
+
 TEST_P(DecoderOnGpu, GivesTheLogitsOfTheCpu) {
     Tokens prompt;
     for (int i = 0; i < 70; i++)
@@ -218,6 +234,7 @@ TEST_P(DecoderInput, NamesBadArguments) {
         {"model 1 --generate 0", "--generate is '0'"},
         {"model 1 --device tpu", "--device is 'tpu'"},
         {"model 1 --activations f8", "--activations is 'f8'"},
+        {"model 1 --threads 0", "--threads is '0'"},
         {"model 1 --logits no/such/file", "no/such/file"},
         {"model 1 --bogus", "--bogus"},
     };
