@@ -39,11 +39,10 @@ typedef struct float_product {
 /* Multiplies the tile's rows, of which the first is `row`, by the block of x from `col` on. */
 static void run_tile(float_product *self, int64_t row, int64_t col) {
     const ffk_cpu_kernels *kernels = self->p->share->kernels;
-    const bool in_blocks = ffk_info_of(self->tile.type)->is_block;
     ffk_cpu_tokens tokens = ffk_cpu_tokens_at(self->p, row, col);
     for (int64_t left = tokens.count; left > 0; left -= tokens.count) {
         tokens.count = ffk_min(self->pass_tokens, left);
-        (in_blocks ? kernels->block_tile : kernels->float_tile)(&self->tile, &tokens);
+        kernels->float_tile(&self->tile, &tokens);
         tokens.x = ffk_advance(tokens.x, tokens.count * tokens.steps * STEP_BYTES);
         tokens.totals += left > tokens.count ? tokens.count * FFK_CPU_STRIP : 0;
     }
@@ -122,14 +121,13 @@ static void multiply_rows(float_product *self, int64_t row, int64_t rows, bool s
 /* Each pass over the tokens decodes again, which only the float types can afford. */
 static bool streams(const ffk_cpu_product *p, int64_t passes, int64_t run_cols) {
     const ffk_type type = p->weights->type;
-    if (ffk_cpu_in_blocks(p->weights)) {
-        return passes == 1 && p->share->kernels->block_tile && ffk_cpu_has_block_tile(type);
+    if (ffk_cpu_format_of(type)->groups > 0) {
+        return false;
     }
     if (type == FFK_TYPE_BF16 && p->share->kernels->pairs_bf16) {
         return p->x->type == FFK_TYPE_BF16; /* These tiles multiply bf16 by nothing else. */
     }
-    const int64_t least_run = ffk_cpu_scales_half_steps(type) ? FFK_HALF_GROUP : FFK_CPU_STEP_WORDS;
-    return ffk_info_of(type)->is_float || (passes == 1 && run_cols >= least_run);
+    return ffk_info_of(type)->is_float || (passes == 1 && run_cols >= FFK_CPU_STEP_WORDS);
 }
 
 /* Spreads the prefetch of one tile's rows evenly over the work on the tile before it. */

@@ -41,7 +41,8 @@ typedef enum ffk_scale_form {
     FFK_SCALES_SPLIT,
     /* No d, but twice the scale of each 16 weights as an e4m3 byte. As in ggml, its sign is
      * ignored, 0x7F is 0 and 0xFF is a number. */
-    FFK_SCALES_E4M3
+    FFK_SCALES_E4M3,
+    FFK_SCALES_APART /* In a plane of their own, as any zero points are. */
 } ffk_scale_form;
 
 /* clang-format off */
@@ -67,13 +68,22 @@ typedef enum ffk_scale_form {
                              .scales = FFK_SCALES_SPLIT,                                           \
                              .low_multiples = {4, 4, 1}, .high_multiples = {2, 2, 1}
 #define FFK_CPU_FORMAT_NVFP4 .low = {4, 4, 8},   .codes = FFK_CODES_E2M1, .scales = FFK_SCALES_E4M3
+/* One for each row of FFK_CPU_NIBBLE_FORMATS. Neighbouring weights share a byte. A group tile takes
+ * them as runs all the same, and the inputs are reordered to match. */
+#define FFK_CPU_FORMAT_U4    .low = {0, 4, 16}, .scales = FFK_SCALES_APART
+#define FFK_CPU_FORMAT_E2M1  .low = {0, 4, 8},  .scales = FFK_SCALES_APART,                        \
+                             .codes = FFK_CODES_E2M1, .scales_halves = true
 /* clang-format on */
+
+/* The formats with separate scales that a group tile takes, and all that it does. */
+#define FFK_CPU_NIBBLE_FORMATS(X) X(U4, u4, ) X(E2M1, e2m1, )
+#define FFK_CPU_GROUP_FORMATS(X) FFK_BLOCK_FORMATS(X) FFK_CPU_NIBBLE_FORMATS(X)
 
 typedef struct ffk_cpu_format {
     /* From the table of formats. */
-    int bytes;  /* Of a block, or of one value if there are no blocks. */
-    int groups; /* Runs of FFK_GROUP weights in a block. */
-    bool needs_scales, has_offset;
+    int bytes;  /* Of a block, or of a group if its scales are apart. */
+    int groups; /* Runs of FFK_GROUP weights in those bytes. 0 if no group tile takes the type. */
+    bool has_offset;
     bool scales_halves; /* Each half of a group has a scale of its own. */
 
     ffk_bit_plane low, high; /* The bits of a code. `high` is absent if it has no bits. */
@@ -93,20 +103,22 @@ FFK_BLOCK_FORMATS(FFK_CHECK_ROW)
 #undef FFK_CHECK_ROW
 
 FFK_INLINE const ffk_cpu_format *ffk_cpu_format_of(ffk_type type) {
-#define FLOAT_ROW(ID, name, values, size, ...) [FFK_TYPE_##ID] = {.bytes = (size)},
-#define SCALED_ROW(ID, name, values, size, ...)                                                    \
-    [FFK_TYPE_##ID] = {.bytes = (size), .needs_scales = true},
+#define NIBBLE_ROW(ID, ...)                                                                        \
+    [FFK_TYPE_##ID] = {.bytes = FFK_GROUP / 2, .groups = 1, FFK_CPU_FORMAT_##ID},
 #define BLOCK_ROW(ID, name, values, size, align, code, bits, group, offset, ...)                   \
     [FFK_TYPE_##ID] = {.bytes = (size),                                                            \
                        .groups = (values) / FFK_GROUP,                                             \
                        .has_offset = (offset),                                                     \
                        .scales_halves = (group) == FFK_HALF_GROUP,                                 \
                        FFK_CPU_FORMAT_##ID},
-    static const ffk_cpu_format formats[] = {FFK_FLOAT_FORMATS(FLOAT_ROW) FFK_SCALED_FORMATS(
-        SCALED_ROW) FFK_GROUPED_FORMATS(SCALED_ROW) FFK_BLOCK_FORMATS(BLOCK_ROW)};
-#undef FLOAT_ROW
-#undef SCALED_ROW
+    static const ffk_cpu_format formats[] = {FFK_CPU_NIBBLE_FORMATS(NIBBLE_ROW)
+                                                 FFK_BLOCK_FORMATS(BLOCK_ROW)};
+#undef NIBBLE_ROW
 #undef BLOCK_ROW
+/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
+#define HAS_ROOM(ID, ...) (FFK_TYPE_##ID < sizeof formats / sizeof *formats) &&
+    _Static_assert(FFK_WEIGHT_FORMATS(HAS_ROOM) true, "other weights have a row of zeros");
+#undef HAS_ROOM
     return &formats[type];
 }
 
@@ -127,24 +139,8 @@ FFK_INLINE const int8_t *ffk_cpu_code_table(ffk_type type) {
     return form == FFK_CODES_E2M1 ? e2m1 : form == FFK_CODES_TABLE ? table : NULL;
 }
 
-/* Whether a float tile takes a separate scale for each half of a step, as FP4 usually needs. */
-FFK_INLINE bool ffk_cpu_scales_half_steps(ffk_type type) {
-    return type == FFK_TYPE_E2M1;
-}
-
-/* Whether a float tile can decode the format in registers. It has code for whole bytes and plain
- * nibbles, under a lone f16 scale or six-bit multiples. The rest go through a panel in memory. */
-FFK_INLINE bool ffk_cpu_has_block_tile(ffk_type type) {
-    const ffk_cpu_format *format = ffk_cpu_format_of(type);
-    const bool nibbles = format->codes == FFK_CODES_UNSIGNED && format->low.bits == 4;
-    if (format->high.bits > 0) {
-        return false;
-    }
-    if (format->scales == FFK_SCALES_SIX_BIT) {
-        return nibbles && format->low.run == FFK_GROUP;
-    }
-    return format->scales == FFK_SCALES_F16 && !format->has_offset &&
-           (nibbles || format->codes == FFK_CODES_INT8);
+FFK_INLINE bool ffk_cpu_scales_apart(ffk_type type) {
+    return ffk_cpu_format_of(type)->scales == FFK_SCALES_APART;
 }
 
 #endif

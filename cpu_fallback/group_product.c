@@ -1,6 +1,37 @@
-/* Block formats times int8 that has a scale for every 32 inputs. Each token sums its groups in
- * order, a block of columns at a time, however the rows and the tokens are tiled. */
+/* Quantised weights times groups of integers. Each token sums its groups in order, a block of
+ * columns at a time, however the rows and the tokens are tiled. */
+#include "cpu_fallback/formats.h"
 #include "cpu_fallback/product.h"
+#include "cpu_fallback/rows.h"
+
+bool ffk_cpu_takes_groups(const ffk_matrix *weights) {
+    const ffk_cpu_format *format = ffk_cpu_format_of(weights->type);
+    if (!ffk_cpu_scales_apart(weights->type)) {
+        return format->groups > 0;
+    }
+    return weights->cols % FFK_GROUP == 0 &&
+           ffk_cpu_run_cols(weights) >= (format->scales_halves ? FFK_HALF_GROUP : FFK_GROUP);
+}
+
+/* For `band` rows from `first` on. Those past the end of the matrix repeat its last. */
+static void locate_grid_rows(const ffk_matrix *weights, int64_t first, int64_t band,
+                             ffk_cpu_grid_rows *located) {
+    const ffk_grid *grid = &weights->scales;
+    const ffk_extras *extras = &weights->extras;
+    const int64_t row_bytes = ffk_bytes_of(grid->type, grid->row_stride);
+    const int shift = extras->has_zeros ? ffk_zero_shift(weights) : 0;
+    for (int64_t r = 0; r < band; r++) {
+        const int64_t row = ffk_cpu_grid_row(weights, ffk_min(first + r, weights->rows - 1));
+        located->scales[r] = row * row_bytes;
+        if (extras->has_zeros) {
+            const int64_t own = row + extras->zero_row_offset;
+            const int field = extras->zero_form == FFK_ZEROS_AWQ ? ffk_awq_field(own)
+                                                                 : (int)(own & ((1 << shift) - 1));
+            located->zeros[r] = (own >> shift) * extras->zero_row_bytes;
+            located->zero_shifts[r] = 4 * (uint32_t)field;
+        }
+    }
+}
 
 void ffk_cpu_group_product(const ffk_cpu_product *product) {
     const ffk_cpu_share *share = product->share;
@@ -8,21 +39,30 @@ void ffk_cpu_group_product(const ffk_cpu_product *product) {
     const int64_t band = share->kernels->lanes * (share->tokens == 1 ? 1 : 2);
     const int64_t block_bytes = ffk_bytes_of(weights->type, FFK_CPU_BLOCK_COLS);
     const int64_t bytes = ffk_bytes_of(weights->type, weights->cols);
+    ffk_cpu_grid_rows grid_rows;
+    ffk_cpu_group_tile tile = {
+        .type = weights->type,
+        .wide = product->x->wide,
+        .row_bytes = weights->row_bytes,
+        .matrix = weights,
+        .grid_rows = &grid_rows,
+        .run_shift = ffk_cpu_log2(ffk_cpu_run_cols(weights)),
+    };
     for (int64_t row = 0; row < share->rows; row += band) {
         /* Prefetches go in the order of memory, and a band needs all its rows from the start. So
          * they run more than a band ahead. */
         const void *next = ffk_cpu_share_row(product, row + band);
         const int64_t lead = share->kernels->lanes / 2 * weights->row_bytes;
-        ffk_cpu_group_tile tile = {
-            .type = weights->type,
-            .weights = ffk_cpu_share_row(product, row),
-            .rows = ffk_min(band, share->rows - row),
-            .row_bytes = weights->row_bytes,
-            .bytes_left = bytes,
-            .ahead = next ? (uintptr_t)ffk_advance(next, lead) : 0,
-        };
-        for (int64_t col = 0; col < weights->cols; col += FFK_CPU_BLOCK_COLS) {
-            const ffk_cpu_tokens tokens = ffk_cpu_tokens_at(product, row, col);
+        tile.weights = ffk_cpu_share_row(product, row);
+        tile.rows = ffk_min(band, share->rows - row);
+        tile.bytes_left = bytes;
+        tile.ahead = next ? (uintptr_t)ffk_advance(next, lead) : 0;
+        if (ffk_cpu_scales_apart(weights->type)) {
+            locate_grid_rows(weights, share->first_row + row, band, &grid_rows);
+        }
+        for (tile.col = 0; tile.col < weights->cols; tile.col += FFK_CPU_BLOCK_COLS) {
+            ffk_cpu_tokens tokens = ffk_cpu_tokens_at(product, row, tile.col);
+            tokens.outliers = ffk_cpu_outliers_at(product->x, share->first_token, tile.col);
             share->kernels->group_tile(&tile, &tokens);
             tile.weights = ffk_advance(tile.weights, block_bytes);
             tile.bytes_left -= block_bytes;

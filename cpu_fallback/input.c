@@ -130,6 +130,12 @@ static void scale_piece(input_token *token, int64_t col, int64_t count, float *v
 
 static void pack_values(const input_token *token, int64_t col, int64_t count, float *values) {
     const ffk_cpu_packed *packed = token->job->packed;
+    if (packed->type == FFK_TYPE_NONE) {
+        token->job->kernels->round_groups(packed->weights_type, values, count / FFK_GROUP,
+                                          ffk_cpu_packed_at(packed, token->row, col),
+                                          ffk_cpu_outliers_at(packed, token->row, col));
+        return;
+    }
     const int64_t padded = ffk_round_up(count, ffk_cpu_step_cols(packed));
     const int64_t within = col % ffk_cpu_block_cols(packed);
     memset(values + count, 0, (size_t)(padded - count) * sizeof *values);
@@ -137,13 +143,11 @@ static void pack_values(const input_token *token, int64_t col, int64_t count, fl
                                 within, padded, values);
 }
 
-/* Returns the groups, whose scales are still to be set. */
-static ffk_cpu_group *pack_codes(const input_token *token, int64_t col, int64_t count,
-                                 const int8_t *codes) {
+static void pack_codes(const input_token *token, int64_t col, int64_t count, const int8_t *codes,
+                       const float *scales) {
     const ffk_cpu_packed *packed = token->job->packed;
-    ffk_cpu_group *groups = ffk_cpu_packed_at(packed, token->row, col);
-    token->job->kernels->fill_groups(packed->weights_type, codes, count / FFK_GROUP, groups);
-    return groups;
+    token->job->kernels->fill_groups(packed->weights_type, codes, scales, count / FFK_GROUP,
+                                     ffk_cpu_packed_at(packed, token->row, col));
 }
 
 static void round_piece(input_token *token, int64_t col, int64_t count, float *values) {
@@ -157,13 +161,14 @@ static void round_piece(input_token *token, int64_t col, int64_t count, float *v
     }
     int8_t codes[FFK_CPU_BLOCK_COLS];
     job->kernels->encode(type, codes, 0, count, values);
-    if (job->packed->type == FFK_TYPE_I8) {
-        ffk_cpu_group *groups = pack_codes(token, col, count, codes);
+    if (job->packed->keeps_codes) {
+        float scales[FFK_CPU_BLOCK_STEPS];
         for (int run = 0, group = 0; run < runs.count; run++) {
             for (; group < runs.ends[run] / FFK_GROUP; group++) {
-                groups[group].scale = runs.scales[run];
+                scales[group] = runs.scales[run];
             }
         }
+        pack_codes(token, col, count, codes, scales);
         return;
     }
     for (int run = 0, start = 0; run < runs.count; start = runs.ends[run++]) {
@@ -177,11 +182,12 @@ static void regroup_piece(const input_token *token, int64_t col, int64_t count) 
     const ffk_matrix *x = &token->job->input->x;
     const int8_t *codes = ffk_cpu_row(x, token->row);
     const int64_t scale_row = ffk_cpu_scale_row(&x->scales, token->row);
-    ffk_cpu_group *group = pack_codes(token, col, count, codes + col);
-    for (int64_t at = col; at < col + count; at += FFK_GROUP, group++) {
-        group->scale = ffk_value_at(x->scales.type, x->scales.data,
-                                    scale_row + ffk_cpu_scale_col(&x->scales, at));
+    float scales[FFK_CPU_BLOCK_STEPS];
+    for (int64_t at = 0; at < count; at += FFK_GROUP) {
+        scales[at / FFK_GROUP] = ffk_value_at(x->scales.type, x->scales.data,
+                                              scale_row + ffk_cpu_scale_col(&x->scales, col + at));
     }
+    pack_codes(token, col, count, codes + col, scales);
 }
 
 static void process_token(const void *argument, int64_t row, int32_t slot) {
@@ -196,7 +202,7 @@ static void process_token(const void *argument, int64_t row, int32_t slot) {
         if (job->input->quant_type != FFK_TYPE_NONE) {
             read_piece(&token, col, count, values);
             round_piece(&token, col, count, values);
-        } else if (job->packed->type == FFK_TYPE_I8) {
+        } else if (job->packed->keeps_codes) {
             regroup_piece(&token, col, count);
         } else {
             read_piece(&token, col, count, values);

@@ -9,10 +9,17 @@
  * over the tokens reads memory in order. The last step is padded with zeros. */
 typedef struct ffk_cpu_packed {
     void *data;
-    ffk_type type;         /* FFK_TYPE_F32, FFK_TYPE_BF16, or FFK_TYPE_I8 for ffk_cpu_group. */
-    ffk_type weights_type; /* The format that the groups will be multiplied by. */
+    ffk_type type; /* FFK_TYPE_F32 or FFK_TYPE_BF16, or FFK_TYPE_NONE for ffk_cpu_group. */
+    /* These three are for groups. They keep the codes of an int8 input, or else round floats. */
+    ffk_type weights_type;
+    bool keeps_codes, wide;
     int64_t tokens, cols;
 } ffk_cpu_packed;
+
+_Static_assert(sizeof(ffk_cpu_group) + FFK_GROUP * sizeof(int16_t) +
+                       FFK_CPU_STEP_OUTLIERS * sizeof(ffk_cpu_outlier) <=
+                   FFK_CPU_STEP_WORDS * sizeof(float),
+               "no step is larger than one of f32");
 
 /* Enough for any type. */
 static inline int64_t ffk_cpu_packed_bytes(int64_t tokens, int64_t cols) {
@@ -38,17 +45,30 @@ static inline int64_t ffk_cpu_block_steps(const ffk_cpu_packed *packed, int64_t 
     return ffk_min(FFK_CPU_BLOCK_STEPS, ffk_cpu_steps_in(packed, packed->cols - col));
 }
 
-/* A token's part of the block that starts at `col`. */
-static inline void *ffk_cpu_packed_at(const ffk_cpu_packed *packed, int64_t token, int64_t col) {
-    const size_t step_bytes =
-        packed->type == FFK_TYPE_I8 ? sizeof(ffk_cpu_group) : FFK_CPU_STEP_WORDS * sizeof(float);
-    const int64_t steps =
-        ffk_cpu_steps_in(packed, col) * packed->tokens + token * ffk_cpu_block_steps(packed, col);
-    return ffk_advance(packed->data, steps * (int64_t)step_bytes);
+/* The steps before a token's part of the block that starts at `col`. */
+static inline int64_t ffk_cpu_steps_before(const ffk_cpu_packed *packed, int64_t token,
+                                           int64_t col) {
+    return ffk_cpu_steps_in(packed, col) * packed->tokens +
+           token * ffk_cpu_block_steps(packed, col);
 }
 
-/* Groups need an input that is int8, or is rounded to it, with scales that change only between
- * them. The other types hold values that are rounded to 8 bits as code * scale. */
+static inline void *ffk_cpu_packed_at(const ffk_cpu_packed *packed, int64_t token, int64_t col) {
+    const int64_t step_bytes = packed->type == FFK_TYPE_NONE
+                                   ? ffk_cpu_group_bytes(packed->wide)
+                                   : FFK_CPU_STEP_WORDS * (int64_t)sizeof(float);
+    return ffk_advance(packed->data, ffk_cpu_steps_before(packed, token, col) * step_bytes);
+}
+
+/* Outliers are rare, so they lie after all the groups, where a pass over those does not read. */
+static inline ffk_cpu_outlier *ffk_cpu_outliers_at(const ffk_cpu_packed *packed, int64_t token,
+                                                   int64_t col) {
+    const int64_t steps = ffk_cpu_steps_in(packed, packed->cols) * packed->tokens;
+    ffk_cpu_outlier *first = ffk_advance(packed->data, steps * ffk_cpu_group_bytes(true));
+    return first + ffk_cpu_steps_before(packed, token, col) * FFK_CPU_STEP_OUTLIERS;
+}
+
+/* Groups that keep codes need an input that is int8, or is rounded to it, with scales that change
+ * only between them. Otherwise an input that is rounded to 8 bits counts as code * scale. */
 void ffk_cpu_pack(const ffk_cpu *cpu, const ffk_input *input, const ffk_cpu_packed *packed);
 
 #endif

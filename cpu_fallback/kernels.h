@@ -1,7 +1,7 @@
 /* The inner loops. simd/body.h defines them once, and is built for each instruction set.
  *
  *     word     four bytes of an operand: one f32, two bf16 or four int8
- *     group    32 weights of a block format, or 32 int8 inputs, that share a scale
+ *     group    32 weights, or 32 inputs as int8 or int16, that share a scale
  *     step     what one iteration of a kernel's main loop consumes along k
  *     block    FFK_CPU_BLOCK_STEPS steps, unless it is a block of a format
  *     run      columns that share a separate scale: a power of two of them, from half a step on
@@ -23,8 +23,8 @@ enum {
     FFK_HALF_GROUP = FFK_GROUP / 2,
     FFK_CPU_MAX_GROUP_BYTES = FFK_GROUP + 2, /* In any format, with its share of the scales. */
     FFK_GROUP_WORDS = FFK_GROUP / 4,
-    /* A tile takes whole steps along the inputs. A step is a group of int8, or this many words that
-     * each hold an f32 or a pair of bf16: two vectors of the widest instruction set. */
+    /* A tile takes whole steps along the inputs. A step is a group of inputs, or this many words
+     * that each hold an f32 or a pair of bf16: two vectors of the widest instruction set. */
     FFK_CPU_STEP_WORDS = 32,
     /* Steps that are summed in f32 before they join a total in f64. */
     FFK_CPU_BLOCK_STEPS = 16,
@@ -33,7 +33,8 @@ enum {
     FFK_CPU_CACHE_LINE = 64,
     /* The words of a block with a cache line more, so that rows of them use different sets. */
     FFK_CPU_PADDED_BLOCK = FFK_CPU_BLOCK_COLS + FFK_CPU_CACHE_LINE / 4,
-    FFK_CPU_MAX_LANES = 16
+    FFK_CPU_MAX_LANES = 16,
+    FFK_CPU_STEP_OUTLIERS = 2 /* A block has room for this many for each of its steps. */
 };
 
 /* A float tile folds the power of two of e4m3's decoder into its scales, so they must stay below
@@ -45,12 +46,19 @@ typedef struct ffk_cpu_ahead {
     uintptr_t at, stride;
 } ffk_cpu_ahead;
 
+/* An input that is too large for the others of its block, and so is multiplied in f32. */
+typedef struct ffk_cpu_outlier {
+    int32_t place; /* In the block, in the order in which the weights' codes are decoded. */
+    float value;
+} ffk_cpu_outlier;
+
 /* The activations of a tile: one block of some tokens, contiguous. Its products with the rows of
  * the weights are added to totals[token][row], whose tokens are FFK_CPU_STRIP apart. */
 typedef struct ffk_cpu_tokens {
     const void *x;
     int64_t count, steps;
     double *totals;
+    const ffk_cpu_outlier *outliers; /* Only for groups of int16. */
 } ffk_cpu_tokens;
 
 /* For each run of a row from some column on. Only the formats that have zero points read those. */
@@ -63,7 +71,7 @@ typedef struct ffk_cpu_factors {
 typedef struct ffk_cpu_float_tile {
     ffk_type type;
     const void *rows[FFK_CPU_TILE_ROWS]; /* From the start of the block. */
-    /* For the types that need scales. Runs are whole steps unless ffk_cpu_scales_half_steps(). */
+    /* For the types that need scales. Runs are whole steps. */
     ffk_cpu_factors factors[FFK_CPU_TILE_ROWS];
     int64_t run_cols;
     ffk_cpu_ahead ahead;
@@ -91,27 +99,47 @@ typedef struct ffk_cpu_int8_tile {
     int32_t sums[FFK_CPU_MAX_TILE_TOKENS][FFK_CPU_TILE_ROWS];
 } ffk_cpu_int8_tile;
 
-/* A group of int8 inputs, with the terms that one block format needs of it. */
+/* A group of inputs, with the terms that one format of weights needs of it. */
 typedef struct ffk_cpu_group {
-    int8_t codes[FFK_GROUP];
     float scale;
     /* The second of each is for formats with two scales in a group. */
     union {
-        float sums[2]; /* If the weights have offsets: of the codes, which those multiply. */
-        /* Otherwise the initial value of each dot product, which cancels the weights' zero point.
-         */
-        int32_t starts[2];
+        float sums[2];     /* If the weights have offsets: of the codes, which those multiply. */
+        int32_t starts[2]; /* Otherwise what cancels the weights' zero in each dot product. */
     };
+    /* The first group of a block has these two for all of it. */
+    uint16_t outliers;
+    bool lowered;                     /* The scales fall short by FFK_CPU_LOWERING. */
+    _Alignas(int32_t) int8_t codes[]; /* FFK_GROUP of int8, or if it is wide of int16. */
 } ffk_cpu_group;
 
-/* Any number of tokens of int8 groups by rows of a block format, as they are stored. It writes the
- * totals of whole vectors, however few `rows` are. */
+/* A dot product times its group's scale must stay finite until the weights' scale is applied. */
+#define FFK_CPU_LOWERING 0x1p32F
+
+static inline int64_t ffk_cpu_group_bytes(bool wide) {
+    return (int64_t)sizeof(ffk_cpu_group) + (wide ? 2 * FFK_GROUP : FFK_GROUP);
+}
+
+/* Where the separate scales and zero points of a tile's rows start, in bytes. */
+typedef struct ffk_cpu_grid_rows {
+    int64_t scales[2 * FFK_CPU_MAX_LANES], zeros[2 * FFK_CPU_MAX_LANES];
+    uint32_t zero_shifts[2 * FFK_CPU_MAX_LANES]; /* Of each one's field in its word. */
+} ffk_cpu_grid_rows;
+
+/* Any number of tokens of groups by rows as they are stored. It writes the totals of whole vectors,
+ * however few `rows` are. */
 typedef struct ffk_cpu_group_tile {
     ffk_type type;
+    bool wide;
     const uint8_t *weights; /* From the start of the block. */
     int64_t rows, row_bytes;
     int64_t bytes_left; /* To the end of a row. */
     uintptr_t ahead;    /* From here on it prefetches as many bytes as it reads. 0: nothing. */
+    /* The rest is for separate scales. */
+    const ffk_matrix *matrix;
+    const ffk_cpu_grid_rows *grid_rows;
+    int64_t col;
+    int run_shift; /* A run is 2 to this power. */
 } ffk_cpu_group_tile;
 
 typedef struct ffk_cpu_strip {
@@ -144,15 +172,19 @@ typedef struct ffk_cpu_kernels {
 
     /* The rest are absent from the portable build. */
     int64_t lanes, wide_rows;
-    /* A float tile of a format for which ffk_cpu_has_block_tile() holds. */
-    void (*block_tile)(ffk_cpu_float_tile *tile, const ffk_cpu_tokens *tokens);
     /* Moves `lanes` rows of words to rows `first` on of a panel, which has room for `wide_rows`
      * times FFK_CPU_PADDED_BLOCK words. */
     void (*transpose)(const void *rows, int64_t row_bytes, int64_t steps, int64_t first,
                       float *panel);
     void (*wide_tile)(const ffk_cpu_wide_tile *tile, const ffk_cpu_tokens *tokens);
-    /* Sets all but the scales of `count` groups, for weights of that type. */
-    void (*fill_groups)(ffk_type type, const int8_t *codes, int64_t count, ffk_cpu_group *groups);
+    /* Whether weights of that type need wide groups even for int8 inputs. */
+    bool (*needs_wide)(ffk_type type);
+    /* These two write a block of groups for weights of that type. One takes int8 inputs with a
+     * scale for each step. The other rounds floats, which it overwrites, to wide groups. */
+    void (*fill_groups)(ffk_type type, const int8_t *codes, const float *scales, int64_t steps,
+                        void *groups);
+    void (*round_groups)(ffk_type type, float *values, int64_t steps, void *groups,
+                         ffk_cpu_outlier *outliers);
     /* It takes up to `lanes` rows for one token, and twice as many for more. */
     void (*group_tile)(const ffk_cpu_group_tile *tile, const ffk_cpu_tokens *tokens);
 } ffk_cpu_kernels;

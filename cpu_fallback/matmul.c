@@ -11,8 +11,8 @@ enum {
     LEAST_WIDE_TOKENS = 48,
     /* Tokens are shared out too if rows are few, but in parts that are still worth a panel. */
     LEAST_PART_TOKENS = 64,
-    /* Shorter sums gain little from a bf16 operand, and cancel enough to magnify its rounding. */
-    LEAST_PAIRED_COLS = 256
+    /* Shorter sums gain little from a 16-bit operand, and cancel enough to magnify its rounding. */
+    LEAST_ROUNDED_COLS = 256
 };
 
 /* An item is a run of rows for one part of the tokens. */
@@ -208,15 +208,25 @@ static bool sums_whole_rows_in_int32(const ffk_projection *projection) {
 }
 
 /* It does not depend on the tokens, or their bits would depend on the batch. */
-static ffk_type operand_type(const ffk_cpu_kernels *kernels, const ffk_projection *projection) {
+static ffk_cpu_packed choose_operand(const ffk_cpu_kernels *kernels,
+                                     const ffk_projection *projection, void *scratch) {
     const ffk_matrix *weights = &projection->weights[FFK_UP];
-    const int64_t span = int8_span(&projection->input);
-    if (kernels->group_tile && ffk_cpu_in_blocks(weights) && span > 0 && span % FFK_GROUP == 0) {
-        return FFK_TYPE_I8;
+    ffk_cpu_packed packed = {scratch, FFK_TYPE_F32, weights->type,
+                             .tokens = projection->input.x.rows, .cols = weights->cols};
+    bool takes_groups = kernels->group_tile != NULL;
+    for (int m = 0; m < ffk_cpu_matrix_count(&projection->epilogue); m++) {
+        takes_groups &= ffk_cpu_takes_groups(&projection->weights[m]);
     }
-    const bool pairs =
-        kernels->pairs_bf16 && weights->type == FFK_TYPE_BF16 && weights->cols >= LEAST_PAIRED_COLS;
-    return pairs ? FFK_TYPE_BF16 : FFK_TYPE_F32;
+    const int64_t span = int8_span(&projection->input);
+    const bool may_round = weights->cols >= LEAST_ROUNDED_COLS;
+    packed.keeps_codes = takes_groups && span > 0 && span % FFK_GROUP == 0;
+    if (packed.keeps_codes || (takes_groups && may_round)) {
+        packed.type = FFK_TYPE_NONE;
+        packed.wide = !packed.keeps_codes || kernels->needs_wide(weights->type);
+    } else if (kernels->pairs_bf16 && weights->type == FFK_TYPE_BF16 && may_round) {
+        packed.type = FFK_TYPE_BF16;
+    }
+    return packed;
 }
 
 void ffk_cpu_matmul(const ffk_cpu *cpu, const ffk_matmul_step *step) {
@@ -228,14 +238,13 @@ void ffk_cpu_matmul(const ffk_cpu *cpu, const ffk_matmul_step *step) {
         run_job(cpu, projection->weights, &projection->epilogue, (matmul_job){.codes = &codes});
         return;
     }
-    const ffk_cpu_packed packed = {step->scratch, operand_type(kernels, projection),
-                                   projection->weights[FFK_UP].type, x->rows, x->cols};
+    const ffk_cpu_packed packed = choose_operand(kernels, projection, step->scratch);
     matmul_job job = {
         .multiply = ffk_cpu_float_product,
         .packed = &packed,
         .scratch = ffk_advance(step->scratch, ffk_cpu_packed_bytes(x->rows, x->cols)),
     };
-    if (packed.type == FFK_TYPE_I8) {
+    if (packed.type == FFK_TYPE_NONE) {
         job.multiply = ffk_cpu_group_product;
         job.unit_rows = 2 * kernels->lanes;
     } else if (kernels->wide_tile && x->rows >= LEAST_WIDE_TOKENS) {

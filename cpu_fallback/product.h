@@ -35,7 +35,8 @@ enum {
 void ffk_cpu_float_product(const ffk_cpu_product *product);
 void ffk_cpu_wide_product(const ffk_cpu_product *product);
 
-/* A block format times int8 groups. */
+/* Whether these weights can be multiplied by groups of integers, and that product. */
+bool ffk_cpu_takes_groups(const ffk_matrix *weights);
 void ffk_cpu_group_product(const ffk_cpu_product *product);
 
 /* All the share's tokens in the block from `col` on, for tiles that start at `row` of the share. */
@@ -43,7 +44,7 @@ static inline ffk_cpu_tokens ffk_cpu_tokens_at(const ffk_cpu_product *product, i
                                                int64_t col) {
     return (ffk_cpu_tokens){ffk_cpu_packed_at(product->x, product->share->first_token, col),
                             product->share->tokens, ffk_cpu_block_steps(product->x, col),
-                            product->totals + row};
+                            product->totals + row, NULL};
 }
 
 /* Where `row` of the share starts. Past its last row that is what is read next. */

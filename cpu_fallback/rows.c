@@ -7,10 +7,6 @@ enum {
     MOST_RUNS = FFK_CPU_BLOCK_COLS / FFK_HALF_GROUP + 1
 };
 
-static int64_t grid_row_of(const ffk_matrix *matrix, int64_t row) {
-    return ffk_cpu_block_of(row + matrix->scales.row_offset, matrix->scales.block_rows);
-}
-
 static void apply_global_scale(const ffk_matrix *matrix, int64_t count, float *restrict values) {
     for (int64_t i = 0; matrix->extras.global_power != 0 && i < count; i++) {
         values[i] = ffk_apply_global_scale(matrix, values[i]);
@@ -22,7 +18,7 @@ FFK_INLINE void read_grid(const ffk_cpu_kernels *kernels, const ffk_matrix *matr
                           int64_t first, int64_t count, float *restrict scales,
                           float *restrict zeros) {
     const ffk_grid *grid = &matrix->scales;
-    const int64_t grid_row = grid_row_of(matrix, row);
+    const int64_t grid_row = ffk_cpu_grid_row(matrix, row);
     const int64_t start = grid_row * grid->row_stride + first * grid->col_stride;
     if (grid->col_stride != 1 || count == 1) {
         for (int64_t i = 0; i < count; i++) {

@@ -22,6 +22,10 @@ static inline int64_t ffk_cpu_block_of(int64_t index, int64_t block) {
     return block == 1 ? index : index / block;
 }
 
+static inline int64_t ffk_cpu_grid_row(const ffk_matrix *matrix, int64_t row) {
+    return ffk_cpu_block_of(row + matrix->scales.row_offset, matrix->scales.block_rows);
+}
+
 /* The scale of (row, col) is at the sum of these two indices. */
 static inline int64_t ffk_cpu_scale_row(const ffk_grid *scales, int64_t row) {
     return ffk_cpu_block_of(row + scales->row_offset, scales->block_rows) * scales->row_stride;

@@ -4,6 +4,7 @@
 #define KERNELS ffk_cpu_avx2
 #define FEATURES "avx2 fma f16c"
 #define TILE_TOKENS 3
+#define GROUP_TOKENS 4
 #define WIDE_VECTORS 2
 
 enum {
@@ -33,11 +34,16 @@ FFK_INLINE vec vec_from_i8(const int8_t *values, int64_t half) {
     return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(bytes));
 }
 
-FFK_INLINE vec vec_from_e4m3(const uint8_t *values, int64_t half) {
+FFK_INLINE __m256i f16_from_e4m3(const uint8_t *values) {
     const __m256i shifted = _mm256_slli_epi16(_mm256_cvtepi8_epi16(load_16_bytes(values)), 7);
     const __m256i carried = _mm256_add_epi16(shifted, _mm256_set1_epi16(E4M3_LOWEST_BIT));
-    const __m256i f16 =
-        _mm256_xor_si256(shifted, _mm256_and_si256(carried, _mm256_set1_epi16(E4M3_NAN_BIT)));
+    return _mm256_xor_si256(shifted, _mm256_and_si256(carried, _mm256_set1_epi16(E4M3_NAN_BIT)));
+}
+
+#define stage_e4m3(values, f16) _mm256_store_si256((__m256i *)(f16), f16_from_e4m3(values))
+
+FFK_INLINE vec vec_from_e4m3(const uint8_t *values, int64_t half) {
+    const __m256i f16 = f16_from_e4m3(values);
     const __m128i part = half ? _mm256_extracti128_si256(f16, 1) : _mm256_castsi256_si128(f16);
     return _mm256_cvtph_ps(part);
 }
@@ -84,16 +90,6 @@ FFK_INLINE void words_load_rows(const uint8_t *rows, int64_t row_bytes, words ou
 FFK_INLINE words words_look_up(const uint8_t table[16], words indices) {
     const ints tables = _mm256_broadcastsi128_si256(load_16_bytes(table));
     return (words)_mm256_shuffle_epi8(tables, (ints)indices);
-}
-
-FFK_INLINE vec vec_splat_f16(const void *bytes) {
-    return _mm256_cvtph_ps(_mm_set1_epi16(load_2_bytes(bytes)));
-}
-
-FFK_INLINE vec vec_from_nibbles(const uint8_t *bytes, int high, float zero, vec scale, vec offset) {
-    const words wide = (words)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)bytes));
-    const vec values = _mm256_cvtepi32_ps((ints)(high ? wide >> 4 : wide & 15));
-    return vec_mul_add(values - zero, scale, offset);
 }
 
 /* Each lane has its nibble in its lowest bits, and other bits above. */

@@ -5,6 +5,7 @@
 #include "cpu_fallback/simd/x86.h"
 
 #define TILE_TOKENS 6
+#define GROUP_TOKENS 6
 #define WIDE_VECTORS 4
 
 enum {
@@ -105,17 +106,6 @@ FFK_INLINE void words_load_rows(const uint8_t *rows, int64_t row_bytes, words ou
 
 FFK_INLINE words words_look_up(const uint8_t table[16], words indices) {
     return (words)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(load_16_bytes(table)), (ints)indices);
-}
-
-FFK_INLINE vec vec_splat_f16(const void *bytes) {
-    return _mm512_cvtph_ps(_mm256_set1_epi16(load_2_bytes(bytes)));
-}
-
-/* A table of all sixteen results fits one vector, and vpermps reads only four bits of an index. */
-FFK_INLINE vec vec_from_nibbles(const uint8_t *bytes, int high, float zero, vec scale, vec offset) {
-    const vec every_code = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    const words indices = (words)_mm512_cvtepu8_epi32(load_16_bytes(bytes)) >> 4 * high;
-    return _mm512_permutexvar_ps((ints)indices, vec_mul_add(every_code - zero, scale, offset));
 }
 
 /* The entries of `table` that the nibbles of eight bytes name. */

@@ -141,6 +141,7 @@ FFK_INLINE group_factors factors_of(ffk_type type, const uint8_t *block, int ind
         d = e4m3_scale(multiples[index]);
         break;
     case FFK_SCALES_F16:
+    case FFK_SCALES_APART:
     case FFK_SCALES_EXPONENT:
         break;
     }

@@ -9,6 +9,7 @@
  *     vec_scaled_NAME       for each grouped format: (value - zero) * scale, for LANES values
  *     float_from_f16        one value
  *     E4M3_UNIT             the power of two by which vec_from_e4m3 falls short
+ *     stage_e4m3            optional, and a macro: stores 2 * LANES of those values as f16
  *     codes, CODE_LANES     a vector of int8 operands, and how many it holds
  *     dots                  a vector of int32 sums
  *     codes_load, dots_zero, dots_add, dots_store_totals
@@ -24,6 +25,8 @@
 #include "cpu_fallback/formats.h"
 #include "cpu_fallback/kernels.h"
 #include "cpu_fallback/simd/specialise.h"
+
+#include <float.h>
 
 enum {
     ROWS = FFK_CPU_TILE_ROWS,
@@ -74,9 +77,11 @@ FFK_INLINE void prefetch_twice(ffk_cpu_ahead *ahead, int count) {
 #include "cpu_fallback/simd/float_tile.h"
 #include "cpu_fallback/simd/int8_tile.h"
 #ifdef HAS_WORDS
-#include "cpu_fallback/simd/block_tile.h"
 #include "cpu_fallback/simd/wide_tile.h"
+#include "cpu_fallback/simd/group_rows.h"
 #include "cpu_fallback/simd/group_decode.h"
+#include "cpu_fallback/simd/group_input.h"
+#include "cpu_fallback/simd/group_dots.h"
 #include "cpu_fallback/simd/group_tile.h"
 #endif
 /* clang-format on */
@@ -98,10 +103,11 @@ const ffk_cpu_kernels KERNELS = {
 #ifdef HAS_WORDS
     .lanes = LANES,
     .wide_rows = WIDE_ROWS,
-    .block_tile = block_tile,
     .transpose = transpose,
     .wide_tile = wide_tile,
+    .needs_wide = needs_wide,
     .fill_groups = fill_groups,
+    .round_groups = round_groups,
     .group_tile = group_tile,
 #endif
 };

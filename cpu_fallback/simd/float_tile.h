@@ -31,6 +31,31 @@ FFK_INLINE void add_weights(int tokens, ffk_type type, tile_walk *walk, int r, i
     }
 }
 
+#ifdef stage_e4m3
+#define STAGES_E4M3 true
+#else
+#define STAGES_E4M3 false
+#define stage_e4m3(values, f16) ((void)(values), (void)(f16))
+#endif
+
+FFK_INLINE bool is_staged(ffk_type type) {
+    return STAGES_E4M3 && type == FFK_TYPE_E4M3;
+}
+
+/* Turns the rows into f16 in a pass of their own. On Zen 3, widening those to f32 is twice as fast
+ * from memory as from a register. */
+FFK_INLINE void stage_rows(int64_t steps, tile_walk *walk,
+                           uint16_t staged[ROWS][FFK_CPU_BLOCK_COLS]) {
+    for (int64_t col = 0; col < steps * FFK_CPU_STEP_WORDS; col += STEP) {
+        FFK_UNROLL for (int r = 0; r < ROWS; r++) {
+            stage_e4m3(walk->rows[r] + col, staged[r] + col);
+        }
+    }
+    FFK_UNROLL for (int r = 0; r < ROWS; r++) {
+        walk->rows[r] = (const uint8_t *)staged[r];
+    }
+}
+
 /* A step of narrow weights is fewer cache lines, so it takes fewer and longer prefetches. */
 FFK_INLINE void end_step(tile_walk *walk, int lines) {
     ffk_cpu_ahead ahead = walk->ahead;
@@ -48,15 +73,20 @@ FFK_INLINE void end_walk(int count, ffk_cpu_float_tile *tile, const ffk_cpu_toke
     }
 }
 
-/* `factors` are those of each half of the step. */
 FFK_INLINE void add_step(int tokens, ffk_type type, tile_walk *walk, int64_t step,
-                         run_factors factors[2][ROWS]) {
+                         const run_factors factors[ROWS]) {
     const ffk_type stored = is_paired(type) ? FFK_TYPE_F32 : type;
     FFK_UNROLL for (int at = 0; at < FFK_CPU_STEP_WORDS; at += LANES) {
         const int64_t col = step * FFK_CPU_STEP_WORDS + at - at % STEP;
         const int half = at % STEP / LANES;
         FFK_UNROLL for (int r = 0; r < ROWS; r++) {
-            const run_factors *own = &factors[at / FFK_HALF_GROUP][r];
+            const run_factors *own = &factors[r];
+            if (is_staged(type)) {
+                add_weights(
+                    tokens, type, walk, r, at,
+                    vec_mul(decode_vector(FFK_TYPE_F16, walk->rows[r], col, half), own->scale));
+                continue;
+            }
             add_weights(tokens, type, walk, r, at,
                         has_scales(type)
                             ? scaled_vector(type, walk->rows[r], col, half, own->zero, own->scale)
@@ -79,15 +109,16 @@ FFK_INLINE void float_tile_of(int count, ffk_type type, ffk_cpu_float_tile *tile
     tile_walk walk;
     begin_walk(count, tile, tokens, &walk);
     const int64_t steps = tokens->steps;
+    _Alignas(FFK_CPU_CACHE_LINE) uint16_t staged[ROWS][FFK_CPU_BLOCK_COLS];
+    if (is_staged(type)) {
+        stage_rows(steps, &walk, staged);
+    }
     const int64_t run_steps =
         has_scales(type) ? ffk_max(tile->run_cols / FFK_CPU_STEP_WORDS, 1) : steps;
-    /* From the run of the first half of a step to that of the second. */
-    const int64_t second = ffk_cpu_scales_half_steps(type) && tile->run_cols == FFK_HALF_GROUP;
-    for (int64_t step = 0, run = 0; step < steps; run += 1 + second) {
-        run_factors factors[2][ROWS];
+    for (int64_t step = 0, run = 0; step < steps; run++) {
+        run_factors factors[ROWS];
         FFK_UNROLL for (int r = 0; r < ROWS; r++) {
-            factors[0][r] = factors_at(type, tile->factors[r], run);
-            factors[1][r] = factors_at(type, tile->factors[r], run + second);
+            factors[r] = factors_at(type, tile->factors[r], run);
         }
         for (const int64_t end = ffk_min(step + run_steps, steps); step < end; step++) {
             add_step(count, type, &walk, step, factors);
@@ -96,10 +127,13 @@ FFK_INLINE void float_tile_of(int count, ffk_type type, ffk_cpu_float_tile *tile
     end_walk(count, tile, tokens, &walk);
 }
 
-/* A full tile needs every register. Within one function for all types, GCC spills some of them. */
+/* A full tile needs every register. Within one function for all types, GCC spills some of them.
+ * The formats of group tiles have none, and take a panel where those cannot run. */
 #define DEFINE_TILE(ID, name, ...)                                                                 \
     static void float_tile_##name(ffk_cpu_float_tile *tile, const ffk_cpu_tokens *tokens) {        \
-        WITH_TOKENS(tokens->count, float_tile_of, FFK_TYPE_##ID, tile, tokens);                    \
+        if (!ffk_cpu_scales_apart(FFK_TYPE_##ID)) {                                                \
+            WITH_TOKENS(tokens->count, float_tile_of, FFK_TYPE_##ID, tile, tokens);                \
+        }                                                                                          \
     }
 UNBLOCKED_FORMATS(DEFINE_TILE)
 #undef DEFINE_TILE

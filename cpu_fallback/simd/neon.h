@@ -10,6 +10,7 @@
 #include <string.h>
 
 #define TILE_TOKENS 6
+#define GROUP_TOKENS 6
 #define WIDE_VECTORS 4
 
 enum {
@@ -75,6 +76,7 @@ FFK_INLINE void dots_store_totals(const dots sums[4], int32_t totals[4]) {
 typedef uint32_t words __attribute__((vector_size(16)));
 
 #define words_hold(values) (values)
+#define words_in_order(values) (values)
 
 FFK_INLINE void words_transpose(words rows[4]) {
     const uint32x4x2_t even = vzipq_u32(rows[0], rows[2]);
@@ -106,18 +108,21 @@ FFK_INLINE vec vec_from_low_f16(words values) {
     return vcvt_f32_f16(vreinterpret_f16_u16(vmovn_u32(values)));
 }
 
-FFK_INLINE vec vec_splat_f16(const void *bytes) {
-    uint16_t bits;
-    memcpy(&bits, bytes, sizeof bits);
-    return vec_splat(float_from_f16(bits));
+/* The first vector has the two sums of each of two rows, and the second those of the others. */
+typedef int32x4x2_t pair_sums;
+
+#define pair_sums_begin(sum) ((pair_sums){{vdupq_n_s32(0), vdupq_n_s32(0)}})
+
+FFK_INLINE pair_sums pair_sums_add(pair_sums sum, words weights, const int8_t *x, int64_t index) {
+    const words four = (words)vld1q_s8(x + index / 4 * 16);
+    const int16x8_t inputs = (int16x8_t)vdupq_n_u32(four[index % 4]);
+    const int16x8_t pairs = (int16x8_t)weights;
+    return (pair_sums){{vmlal_s16(sum.val[0], vget_low_s16(pairs), vget_low_s16(inputs)),
+                        vmlal_high_s16(sum.val[1], pairs, inputs)}};
 }
 
-FFK_INLINE vec vec_from_nibbles(const uint8_t *bytes, int high, float zero, vec scale, vec offset) {
-    uint32_t four;
-    memcpy(&four, bytes, sizeof four);
-    const words values =
-        (words)vdupq_n_u32(four) >> ((words){0, 8, 16, 24} + 4U * (uint32_t)high) & 15;
-    return vec_mul_add(vcvtq_f32_u32(values) - zero, scale, offset);
+FFK_INLINE words pair_sums_end(pair_sums products, words sum) {
+    return sum + (words)vpaddq_s32(products.val[0], products.val[1]);
 }
 
 FFK_INLINE words spread_nibbles(const uint8_t *bytes) {

@@ -1,7 +1,7 @@
 /* The part of body.h that converts rows of single values. */
 
 FFK_INLINE bool has_scales(ffk_type type) {
-    return ffk_cpu_format_of(type)->needs_scales;
+    return !ffk_is_float(type);
 }
 
 /* The power of two by which the results of decode_vector() are too small. Multiplying by it is

@@ -4,17 +4,17 @@
  *     words_transpose       four vectors, within each quad of lanes
  *     words_load_rows       CHUNK_WORDS words from each of LANES rows, as that many vectors
  *     words_hold            its argument, which must not be loaded again for each use
+ *     words_in_order        its argument, which is computed before that of any later call
  *     words_look_up         each byte, from 0 to 15, in a table of 16
  *     vec_from_low_f16      the low half of each word
- *     vec_splat_f16         one f16 from memory, which need not be aligned
- *     vec_from_nibbles      (code - zero) * scale + offset, for the low or the high nibbles of
- *                           LANES bytes
+ *     GROUP_TOKENS          the tokens of a full tile of int16 groups, at least TILE_TOKENS
  *     WIDE_VECTORS          the vectors of a wide tile
  *     partial               sums of products of bytes, before they are added to `words`
  *     partial_begin, partial_add, partial_end
- *     DOT_BYTE_ZERO         only if they hold any sum in 32 bits: what stands for 0 in a byte of
- *                           weights. The others take unsigned weights, and hold 16 bits for each
- *                           two bytes of a word.
+ *     pair_sums             the same for words that hold two int16
+ *     pair_sums_begin, pair_sums_add, pair_sums_end
+ *     DOT_BYTE_ZERO         only if partials hold any sum in 32 bits: what stands for 0 in a byte
+ * of weights. The others take unsigned weights, and hold 16 bits for each two bytes of a word.
  */
 enum {
     CHUNK_WORDS = 8,
@@ -25,6 +25,11 @@ enum {
 _Static_assert((int)LANES <= (int)FFK_CPU_MAX_LANES, "callers have room for a vector of rows");
 
 typedef int32_t signed_words __attribute__((vector_size(sizeof(words))));
+typedef uint16_t word_halves __attribute__((vector_size(sizeof(words))));
+
+FFK_INLINE words words_splat(uint32_t word) {
+    return (words){0} + word;
+}
 
 FFK_INLINE vec vec_from_words(words values) {
     return __builtin_convertvector((signed_words)values, vec);

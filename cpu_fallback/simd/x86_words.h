@@ -29,19 +29,30 @@ FFK_INLINE ints splat_word(const int8_t *x, int64_t index) {
     return X86(set1_epi32)(word);
 }
 
-FFK_INLINE int16_t load_2_bytes(const void *bytes) {
-    int16_t bits;
-    memcpy(&bits, bytes, sizeof bits);
-    return bits;
-}
-
 /* Makes the compiler keep the vector in a register. */
 FFK_INLINE words words_hold(words values) {
     __asm__("" : "+v"(values));
     return values;
 }
 
+FFK_INLINE words words_in_order(words values) {
+    __asm__ volatile("" : "+v"(values));
+    return values;
+}
+
 typedef ints partial;
+typedef words pair_sums;
+
+#define pair_sums_begin(sum) (sum)
+#define pair_sums_end(products, sum) (products)
+
+FFK_INLINE pair_sums pair_sums_add(pair_sums sum, words weights, const int8_t *x, int index) {
+#ifdef X86_VNNI
+    return (words)X86(dpwssd_epi32)((ints)sum, (ints)weights, splat_word(x, index));
+#else
+    return words_hold(sum + (words)X86(madd_epi16)((ints)weights, splat_word(x, index)));
+#endif
+}
 
 #ifdef X86_VNNI
 

@@ -99,17 +99,22 @@ class Isa : public testing::TestWithParam<Build> {
         ASSERT_STREQ(info_of(device).features, GetParam().features);
     }
 
-    // A CPU rounds no operand to 16 bits but that of bf16 weights, which here is bf16 already. So
-    // every weight type is held to the accuracy of f32.
+    // The operand of bf16 weights is bf16 already here. So every product is held to the accuracy of
+    // f32, unless it rounds floats to int16.
     void check(Case c) {
         c.y_type = F32;
         c.placement.storage = FFK_STORAGE_BORROW;
         c.make_exact();
         const Problem problem = make_problem(c);
-        const Expected expected = reference(problem, Pipeline::fused);
+        const bool in_groups =
+            c.x_type == I8 &&
+            (c.x_blocks.cols == FFK_WHOLE || (c.x_blocks.cols | c.x_blocks.col_offset) % 32 == 0);
+        const bool rounds = GetParam().isa != FFK_ISA_PORTABLE && !in_groups &&
+                            cpu_may_round(problem.layer.up.matrix);
+        const Expected expected = reference(problem, rounds ? Pipeline::cpu : Pipeline::fused);
         const Matrix y = run(device, problem, c);
         EXPECT_TRUE(within_bounds(y, expected)) << describe(c);
-        EXPECT_TRUE(rows_within(y, expected, 1e-5)) << describe(c);
+        EXPECT_TRUE(rows_within(y, expected, rounds ? 1e-4 : 1e-5)) << describe(c);
     }
 
     Matrix dequantize(const Matrix &weights, ffk_type type) {
@@ -206,7 +211,7 @@ TEST_P(Isa, QuickEveryGroupedFormat) {
             << name_of(type);
         for (const int64_t tokens : {1, 2, 3, 4, 5, 6, 7, 51})
             check({.tokens = tokens,
-                   .inputs = 550,
+                   .inputs = tokens % 3 == 1 ? 544 : 550,
                    .outputs = 11,
                    .type = type,
                    .blocks = blocks,
@@ -230,8 +235,34 @@ TEST_P(Isa, GroupsOfAnySize) {
                        .extras = {FFK_ZEROS_GPTQ_V1}});
 }
 
+// Scales are transposed where their rows allow it and gathered elsewhere, as zero points always
+// are.
+TEST_P(Isa, NibblesWithEveryFormOfScalesAndZeroPoints) {
+    Random random(1);
+    for (const ffk_type type : {U4, E2M1})
+        for (const ffk_type scale_type : {F32, F16, BF16, UE8M0, E4M3})
+            for (const Blocks blocks : {Blocks{1, 16}, Blocks{1, 32}, Blocks{1, 128},
+                                        Blocks{1, 64, 0, 32}, Blocks{2, 1024}})
+                for (const int64_t tokens : {1, 2}) {
+                    if (type == U4 && scale_type == E4M3)
+                        continue;
+                    const ffk_zero_form form = random.pick(
+                        {FFK_ZEROS_BYTES, FFK_ZEROS_WORDS, FFK_ZEROS_GPTQ_V1, FFK_ZEROS_AWQ});
+                    check({.tokens = tokens,
+                           .inputs = random.pick({256, 1056, 2208}),
+                           .outputs = 43,
+                           .gated = false,
+                           .type = type,
+                           .blocks = blocks,
+                           .scale_type = scale_type,
+                           .extras = random.one_in(4) ? Extras{} : Extras{form},
+                           .x_type = random.pick({F32, I8}),
+                           .x_blocks = {1, 32}});
+                }
+}
+
 TEST_P(Isa, BlockFormatsTimesFloatsAtEveryTileHeight) {
-    for (const ffk_type type : {Q4_0, Q8_0, Q4_K})
+    for (const ffk_type type : {Q4_0, Q4_K, Q6_K, Q2_K})
         for (const int64_t tokens : {2, 3, 4, 5, 6})
             check({.tokens = tokens, .inputs = 768, .outputs = 7, .type = type});
 }
@@ -333,15 +364,126 @@ TEST_P(Isa, ATokenHasTheSameBitsInAnyBatch) {
                 same_bits(run(device, some_tokens(problem, 7, count)), whole.slice(7, count)))
                 << describe(c) << ", " << count << " tokens";
     };
-    for (const ffk_type type : {F32, F16, BF16, E4M3, I8, Q4_0, Q8_0, Q4_K, Q6_K})
+    for (const ffk_type type : {F32, F16, BF16, E4M3, I8})
         check_batches({.type = type});
-    for (const ffk_type type : block_types)
+    for (const ffk_type type : block_types) {
+        check_batches({.type = type});
         check_batches({.type = type, .quantize_input = int8_groups});
+    }
     for (const ffk_type type : grouped_types)
         check_batches(
             {.type = type, .blocks = {1, type == E2M1 ? 16 : 32}, .extras = {FFK_ZEROS_BYTES, 1}});
     check_batches({.type = I8, .blocks = per_row, .quantize_input = {I8}});
 }
+
+// ---- Floats that are rounded to int16 ----
+
+std::vector<Case> int16_cases(Case c) {
+    c.x_type = c.y_type = F32;
+    std::vector<Case> cases;
+    for (const ffk_type type : block_types)
+        cases.emplace_back(c).type = type;
+    c.extras = {FFK_ZEROS_WORDS};
+    for (const ffk_type type : {U4, E2M1}) {
+        c.type = type;
+        c.blocks = {1, type == U4 ? 128 : 16};
+        cases.push_back(c);
+    }
+    return cases;
+}
+
+AssertionResult same_bits_alone(const Device &device, const Problem &problem, const Matrix &whole) {
+    for (int64_t token = 0; token < whole.rows; token++)
+        if (AssertionResult same =
+                same_bits(run(device, some_tokens(problem, token, 1)), whole.slice(token, 1));
+            !same)
+            return same << ", token " << token;
+    return testing::AssertionSuccess();
+}
+
+TEST_P(Isa, QuantisedLayersKeepTheirStatedError) {
+    for (const Case &c : int16_cases({.inputs = 768, .intermediate = 768, .outputs = 768})) {
+        const Problem problem = make_problem(c);
+        EXPECT_TRUE(rows_within(run(device, problem), reference(problem, Pipeline::cpu), 1e-4))
+            << describe(c);
+    }
+}
+
+// Each token has more outliers than the last, at any place in their groups.
+TEST_P(Isa, QuickOutliersCountAndKeepTheirBitsInAnyBatch) {
+    for (const Case &c : int16_cases({.tokens = 7, .inputs = 768, .outputs = 21, .gated = false})) {
+        Problem problem = make_problem(c);
+        Random random(c.type);
+        for (int64_t token = 0; token < c.tokens; token++)
+            for (int64_t i = 0; i < token * token * 2; i++)
+                problem.x.set(token, random.between(0, c.inputs - 1), 300 * random.gaussian());
+        const Matrix y = run(device, problem);
+        EXPECT_TRUE(rows_within(y, reference(problem, Pipeline::cpu), 1e-4)) << describe(c);
+        EXPECT_TRUE(same_bits_alone(device, problem, y)) << describe(c);
+    }
+}
+
+// The worst case for a shared scale: the inputs that would set it meet weights of zero.
+TEST_P(Isa, OutliersOnZeroWeightsCostTheOthersNothing) {
+    for (const ffk_type type : {Q8_0, U4})
+        for (const int64_t spacing : {16, 33, 500}) {
+            const std::vector<double> sizes = {3, 4.5, 6, 12, 100, 1e4, 1e9, 3e38};
+            Problem problem = make_problem({.tokens = std::ssize(sizes),
+                                            .inputs = 1280,
+                                            .outputs = 256,
+                                            .gated = false,
+                                            .type = type,
+                                            .blocks = {1, 128},
+                                            .x_type = F32,
+                                            .y_type = F32});
+            Matrix &weights = problem.layer.up.matrix;
+            for (int64_t col = 5; col < weights.cols; col += spacing) {
+                for (int64_t row = 0; row < weights.rows; row++)
+                    if (type == U4)
+                        weights.set_bits(row, col, 8);
+                    else
+                        weights.block(row, col - col % 32)[2 + col % 32] = 0;
+                for (int64_t token = 0; token < problem.x.rows; token++)
+                    problem.x.set(token, col, col % 3 ? sizes[token] : -sizes[token]);
+            }
+            EXPECT_TRUE(rows_within(run(device, problem), reference(problem, Pipeline::cpu), 1e-4))
+                << name_of(type) << ", every " << spacing;
+        }
+}
+
+TEST_P(Isa, InfinityAndNanReachTheirOwnTokenAsInFloats) {
+    for (const Case &c : int16_cases({.tokens = 6, .inputs = 768, .outputs = 21, .gated = false})) {
+        Problem problem = make_problem(c);
+        Matrix want = run(device, problem);
+        problem.x.set(1, 77, INFINITY);
+        problem.x.set(2, 700, -INFINITY);
+        problem.x.set(3, 300, NAN);
+        problem.x.fill_row(4, NAN);
+        for (int64_t row = 0; row < c.outputs; row++) {
+            const std::vector<double> weights = problem.layer.up.matrix.scaled_row(row);
+            want.set(1, row, weights[77] * INFINITY);
+            want.set(2, row, weights[700] * -INFINITY);
+        }
+        want.fill_row(3, NAN);
+        want.fill_row(4, NAN);
+        EXPECT_TRUE(same_bits(run(device, problem), want)) << describe(c);
+        EXPECT_TRUE(same_bits_alone(device, problem, want)) << describe(c);
+    }
+}
+
+TEST_P(Isa, InputsAndScalesMayTakeTheWholeRangeOfF32) {
+    for (const ffk_type type : {U4, E2M1})
+        for (const int exponent : {-124, -100, 100, 124}) {
+            Problem problem{.x = Random(1).gaussian(F32, 2, 512, std::ldexp(1, exponent)),
+                            .y_type = F32};
+            problem.layer.up.matrix = Random(2).bytes(type, 40, 512);
+            problem.layer.up.matrix.add_scales(UE8M0, {1, 32}, std::ldexp(1, -exponent));
+            EXPECT_TRUE(rows_within(run(device, problem), reference(problem, Pipeline::cpu), 1e-4))
+                << name_of(type) << ", inputs near 2^" << exponent;
+        }
+}
+
+// ---- Single values ----
 
 // y is the activation of x. The exponential, a sum, a quotient and a product each round once, and
 // a subnormal factor is off by up to a step before x multiplies it.

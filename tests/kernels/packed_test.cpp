@@ -31,7 +31,7 @@ class PackedTest : public DeviceTest {
     }
 
     void check_packed(const Case &recipe, const Problem &problem) {
-        std::optional<Expected> by_pipeline[4];
+        std::optional<Expected> by_pipeline[5];
         walk_packed(recipe, problem, [&](const Matrix &y, const ffk_plan_info &plan) {
             std::optional<Expected> &expected = by_pipeline[int(pipeline_of(plan))];
             if (!expected)

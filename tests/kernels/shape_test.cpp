@@ -239,7 +239,7 @@ class AccuracyTest : public DeviceTest {
         const Expected fused = reference(problem, Pipeline::fused);
         const Expected other = device.is_gpu() ? reference(problem, Pipeline::cublaslt) : fused;
         walk(recipe, problem, [&](const Matrix &y, const ffk_plan_info &plan) {
-            const bool is_fused = pipeline_of(plan) == Pipeline::fused;
+            const bool is_fused = !device.is_gpu() || pipeline_of(plan) == Pipeline::fused;
             const AssertionResult rows = rows_within(y, fused, is_fused ? fused_limit : limit);
             return rows ? within_bounds(y, is_fused ? fused : other) : rows;
         });

@@ -29,7 +29,7 @@ void MoeTest::walk(const Case &recipe, const Mix &mix, const MoeProblem &problem
 }
 
 void MoeTest::check(const Case &recipe, const Mix &mix, const MoeProblem &problem) {
-    std::optional<Expected> by_pipeline[4];
+    std::optional<Expected> by_pipeline[5];
     walk(recipe, mix, problem, [&](const Matrix &y, const ffk_plan_info &plan) {
         std::optional<Expected> &expected = by_pipeline[int(pipeline_of(plan))];
         if (!expected)

@@ -65,6 +65,8 @@ unsigned kernels_of(const ffk_plan_info &plan) {
 }
 
 Pipeline pipeline_of(const ffk_plan_info &plan) {
+    if (contains(plan.kernels, "cpu"))
+        return Pipeline::cpu;
     return Pipeline((kernels_of(plan) & cublaslt ? int(Pipeline::cublaslt) : 0) |
                     (contains(plan.kernels, "packed") ? int(Pipeline::packed) : 0));
 }
@@ -161,7 +163,7 @@ void DeviceTest::in_each_layout(Case recipe, const std::function<void(const Case
 }
 
 void DeviceTest::check(const Case &recipe, const Problem &problem) {
-    std::optional<Expected> by_pipeline[4];
+    std::optional<Expected> by_pipeline[5];
     walk(recipe, problem, [&](const Matrix &y, const ffk_plan_info &plan) {
         std::optional<Expected> &expected = by_pipeline[int(pipeline_of(plan))];
         if (!expected)

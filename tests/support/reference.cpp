@@ -85,6 +85,18 @@ void round_operand(Token &token, ffk_type type) {
     }
 }
 
+// Half a step of each group's int16.
+void round_to_groups(Token &token) {
+    for (int64_t begin = 0; begin < token.size(); begin += 32) {
+        const int64_t end = std::min(begin + 32, token.size());
+        double largest = 0;
+        for (int64_t i = begin; i < end; i++)
+            largest = std::max(largest, std::fabs(token.values[i]));
+        for (int64_t i = begin; i < end; i++)
+            token.noise[i] += square(largest / 65534);
+    }
+}
+
 struct Dot {
     double sum, sum_of_squares, noise;
 };
@@ -139,6 +151,8 @@ Batch project(Batch input, const Weights &weights, Pipeline pipeline, bool round
     const double store_roundoff = rounds_sums ? unit_roundoff(operand) : 0;
     const double sum_roundoff = summation_roundoff(matrix);
     for_each_token(input, [&](Token &token, int64_t) { round_operand(token, operand); });
+    if (includes(pipeline, Pipeline::cpu) && cpu_may_round(matrix))
+        for_each_token(input, [](Token &token, int64_t) { round_to_groups(token); });
 
     Batch output(input.size(), Token(matrix.rows));
     parallel_for(matrix.rows, matrix.cols * (1 + std::ssize(input) / 8), [&](int64_t row) {
@@ -247,6 +261,11 @@ Layer as_stored(Layer layer) {
 }
 
 } // namespace
+
+bool cpu_may_round(const Matrix &weights) {
+    return weights.cols >= 256 &&
+           (is_block_type(weights.type) || weights.type == U4 || weights.type == E2M1);
+}
 
 Batch load_tokens(const Matrix &x) {
     Batch batch(x.rows, Token(x.cols));
