@@ -7,7 +7,7 @@
 
 /* Raise it when the fields of ffk_config, their meaning or a kernel's speed change. Tuning results
  * of other versions are then misses. */
-#define FFK_KERNEL_VERSION 3
+#define FFK_KERNEL_VERSION 4
 
 enum {
     FFK_MAX_TIMINGS = 15,

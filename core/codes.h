@@ -91,6 +91,52 @@ static FFK_ANYWHERE uint32_t ffk_zero_point_at(const ffk_matrix *matrix, int64_t
     return ffk_field_of(matrix->type, word, field);
 }
 
+/* The columns that share a slot once the matrix is packed, or 0 if its scales do not go into the
+ * windows. A wider group is repeated. A grouped format cannot be packed without slots. */
+static FFK_ANYWHERE int ffk_slot_cols(const ffk_matrix *matrix) {
+    const ffk_grid *grid = &matrix->scales;
+    const int64_t edges = grid->block_cols | grid->col_offset | FFK_PACKED_COLS;
+    const int widest = (int)(edges & -edges);
+    if (ffk_has_zero_point(matrix->type))
+        return (grid->type == FFK_TYPE_F16 || grid->type == FFK_TYPE_BF16) && widest >= 32 &&
+                       matrix->extras.groups == 0
+                   ? widest
+                   : 0;
+    if (matrix->type == FFK_TYPE_E2M1 && grid->type == FFK_TYPE_E4M3)
+        return widest >= 16 ? 16 : 0;
+    const bool microscaled =
+        matrix->type == FFK_TYPE_E2M1 || (matrix->type == FFK_TYPE_E4M3 && grid->block_cols == 32);
+    return microscaled && grid->type == FFK_TYPE_UE8M0 && widest >= 32 ? 32 : 0;
+}
+
+static FFK_ANYWHERE bool ffk_holds_scales(const ffk_matrix *matrix) {
+    return matrix->layout == FFK_LAYOUT_PACKED && ffk_slot_cols(matrix) > 0;
+}
+
+/* The slots of one window. */
+typedef struct ffk_slots {
+    int cols, per_row, scale_bytes;
+    int zeros_at, bytes; /* From the end of the codes. */
+} ffk_slots;
+
+static FFK_ANYWHERE ffk_slots ffk_slots_of(const ffk_matrix *matrix) {
+    const int cols = ffk_slot_cols(matrix), per_row = cols > 0 ? FFK_PACKED_COLS / cols : 0;
+    const int count = FFK_PACKED_ROWS * per_row, each = ffk_has_zero_point(matrix->type) ? 2 : 1;
+    const ffk_slots slots = {cols, per_row, each, count * each,
+                             count * (each + matrix->extras.has_zeros)};
+    return slots;
+}
+
+/* Of the matrix once it is packed. A header that serves two steps is in the windows of both. */
+static FFK_ANYWHERE int ffk_window_bytes(const ffk_matrix *matrix) {
+    const ffk_type type = matrix->type;
+    const int values = ffk_block_values(type);
+    const int header = ffk_block_bytes(type) - values * ffk_code_bits(type) / 8;
+    return ffk_packed_code_bytes(type) +
+           (ffk_is_block(type) ? FFK_PACKED_ROWS * ffk_packed_unit_cols(type) / values * header
+                               : ffk_slots_of(matrix).bytes);
+}
+
 /* To a separate scale, or to a value of a block format. */
 static FFK_ANYWHERE float ffk_apply_global_scale(const ffk_matrix *matrix, float value) {
     if (matrix->extras.global_power == 0)

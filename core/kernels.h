@@ -175,7 +175,7 @@ static FFK_CONSTEXPR int ffk_packed_streaming_warp_bytes(int token_tile, bool co
 
 /* Whether a strip's step is only four words and a small header. */
 static FFK_CONSTEXPR bool ffk_packed_is_lean(ffk_type weights) {
-    return ffk_code_bits(weights) == 4 && ffk_block_values(weights) == 32;
+    return ffk_code_bits(weights) == 4 && ffk_block_values(weights) <= 64;
 }
 
 static FFK_CONSTEXPR int ffk_packed_streaming_registers(ffk_type weights, int token_tile,
@@ -238,15 +238,16 @@ static inline int32_t ffk_packed_tiled_x_stage_bytes(int32_t token_tile) {
     return token_tile * ffk_packed_tiled_variant_for(token_tile).x_cols * 2;
 }
 
-static inline int32_t ffk_packed_tiled_weight_stage_bytes(ffk_type type, int32_t row_tile) {
-    return row_tile / FFK_PACKED_ROWS * ffk_packed_window_bytes(type);
+static inline int32_t ffk_packed_tiled_weight_stage_bytes(int32_t window_bytes, int32_t row_tile) {
+    return row_tile / FFK_PACKED_ROWS * window_bytes;
 }
 
 /* The two rings, which under split-K hold the sums in the end; room to align them; the barriers. */
-static inline int32_t ffk_packed_tiled_shared_bytes(ffk_type type, const ffk_config *config) {
+static inline int32_t ffk_packed_tiled_shared_bytes(int32_t window_bytes,
+                                                    const ffk_config *config) {
     const int32_t rings =
         config->x_depth * ffk_packed_tiled_x_stage_bytes(config->token_tile) +
-        config->depth * ffk_packed_tiled_weight_stage_bytes(type, config->row_tile);
+        config->depth * ffk_packed_tiled_weight_stage_bytes(window_bytes, config->row_tile);
     const int32_t sums = config->split > 1 ? config->token_tile * config->row_tile * 4 : 0;
     return (rings > sums ? rings : sums) + FFK_SWIZZLE_BYTES + 2 * FFK_RING_BARRIER_BYTES;
 }

@@ -44,13 +44,23 @@ static inline bool ffk_has_extras(const ffk_matrix *matrix) {
     return extras->has_zeros || extras->global_power != 0 || extras->groups > 0;
 }
 
-/* The same matrix once it is packed at `data`. */
+/* The same matrix once it is packed at `data`. Of scales that it holds, the grid keeps its shape.
+ */
 static inline ffk_matrix ffk_as_packed(const ffk_matrix *matrix, void *data) {
     ffk_matrix packed = *matrix;
     packed.data = data;
     packed.layout = FFK_LAYOUT_PACKED;
     packed.row_bytes =
-        ffk_bytes_of(matrix->type, ffk_round_up(matrix->cols, ffk_packed_unit_cols(matrix->type)));
+        ffk_bytes_of(matrix->type, ffk_round_up(matrix->cols, ffk_packed_unit_cols(matrix->type))) +
+        ffk_ceil_div(matrix->cols, FFK_PACKED_COLS) * ffk_slots_of(matrix).bytes / FFK_PACKED_ROWS;
+    if (ffk_holds_scales(&packed)) {
+        ffk_extras *extras = &packed.extras;
+        packed.scales.data = extras->zeros = NULL;
+        packed.scales.row_stride = packed.scales.col_stride = 0;
+        extras->zero_row_bytes = extras->zero_col_bytes = 0;
+        extras->zero_form = FFK_ZEROS_BYTES;
+        extras->zero_row_offset = 0;
+    }
     return packed;
 }
 
@@ -73,7 +83,7 @@ static inline int64_t ffk_packed_size(const ffk_matrix *matrix) {
 }
 
 /* Through integers, because queries plan with NULL pointers, to which C forbids adding. */
-static inline void *ffk_advance(const void *pointer, int64_t bytes) {
+static FFK_ANYWHERE void *ffk_advance(const void *pointer, int64_t bytes) {
     return (void *)((uintptr_t)pointer + (uintptr_t)bytes); /* NOLINT(performance-no-int-to-ptr) */
 }
 
@@ -107,7 +117,7 @@ static inline ffk_matrix ffk_slice_rows(const ffk_matrix *matrix, int64_t first,
 }
 
 /* The matrix that lies `offsets` further on. */
-static inline ffk_matrix ffk_shift_matrix(const ffk_matrix *matrix, ffk_offsets offsets) {
+static FFK_ANYWHERE ffk_matrix ffk_shift_matrix(const ffk_matrix *matrix, ffk_offsets offsets) {
     ffk_matrix shifted = *matrix;
     shifted.data = ffk_advance(shifted.data, offsets.weights);
     shifted.scales.data = ffk_advance(shifted.scales.data, offsets.scales);
@@ -117,13 +127,15 @@ static inline ffk_matrix ffk_shift_matrix(const ffk_matrix *matrix, ffk_offsets 
     return shifted;
 }
 
-/* For a bank whose table, if it has one, is in host memory. */
-static inline ffk_offsets ffk_expert_offsets(const ffk_bank *bank, int64_t expert) {
+/* The bank's table, if it has one, must be in memory that the caller can read. */
+static FFK_ANYWHERE ffk_offsets ffk_expert_offsets(const ffk_bank *bank, int64_t expert) {
     if (bank->scattered)
         return bank->table[expert];
     const ffk_offsets *stride = &bank->stride;
-    return (ffk_offsets){expert * stride->weights, expert * stride->scales, expert * stride->zeros,
-                         expert * stride->global_scale, expert * stride->group_index};
+    const ffk_offsets offsets = {expert * stride->weights, expert * stride->scales,
+                                 expert * stride->zeros, expert * stride->global_scale,
+                                 expert * stride->group_index};
+    return offsets;
 }
 
 /* `cols` columns from `first` on, of a matrix without scales. */

@@ -8,7 +8,13 @@
  *     blocks of up to 128 values    codes, headers | codes, headers | ...
  *     blocks of 256 values          codes, headers, codes | codes, headers, codes | ...
  *
- * Either way a step's codes and headers are one run of bytes, its window, and nothing is added. */
+ * Either way a step's codes and headers are one run of bytes, its window, and nothing is added.
+ *
+ * Small groups of separate scales move into the window too, since a kernel that read them from a
+ * plane would wait for memory in every step. Each row has a slot for every group of the step:
+ *
+ *     codes, the scales of all slots row by row, a byte for the zero point of each if there are any
+ */
 #ifndef FFK_CORE_PACKED_H
 #define FFK_CORE_PACKED_H
 
@@ -25,18 +31,8 @@ static FFK_CONSTEXPR int ffk_packed_unit_cols(ffk_type type) {
     return ffk_block_values(type) > FFK_PACKED_COLS ? ffk_block_values(type) : FFK_PACKED_COLS;
 }
 
-static FFK_CONSTEXPR int ffk_packed_unit_bytes(ffk_type type) {
-    return FFK_PACKED_ROWS * ffk_packed_unit_cols(type) / ffk_block_values(type) *
-           ffk_block_bytes(type);
-}
-
 static FFK_CONSTEXPR int ffk_packed_code_bytes(ffk_type type) {
     return FFK_PACKED_ROWS * FFK_PACKED_COLS / 8 * ffk_code_bits(type);
-}
-
-static FFK_CONSTEXPR int ffk_packed_window_bytes(ffk_type type) {
-    const int other_steps = ffk_packed_unit_cols(type) / FFK_PACKED_COLS - 1;
-    return ffk_packed_unit_bytes(type) - other_steps * ffk_packed_code_bytes(type);
 }
 
 #endif

@@ -150,6 +150,9 @@ typedef struct ffk_projection {
     ffk_epilogue epilogue;
     int32_t experts; /* 0 if dense. Otherwise `weights` are expert 0's, and there is no residual. */
     ffk_bank banks[2];
+    /* Of i32, for weights whose columns were sorted by their group index: column j of expert e
+     * multiplies input orders[e * cols + j]. A permute step applies it, and no matmul kernel. */
+    ffk_vector orders[2];
 } ffk_projection;
 
 enum {
@@ -191,15 +194,26 @@ typedef struct ffk_reorder_step {
     ffk_matrix from, to;
 } ffk_reorder_step;
 
-/* Copies `count` matrices from any layout of a file to the packed one, or from that to rows. Scales
- * and extras stay behind. */
+/* Copies `count` matrices from any layout of a file to the packed one, or from that to rows.
+ * Packing takes along the scales and zero points that have slots. */
 typedef struct ffk_pack_step {
     ffk_matrix from, to;
     int32_t count;
     ffk_bank from_bank; /* The sources are its experts from `first` on. */
     int32_t first;
-    int64_t to_stride;
+    ffk_offsets to_stride;
+    const int32_t *order; /* Optional, for packing: the column that goes to each place. */
+    bool scales_only;     /* Unpacks those into the planes of `to`, and not the codes. */
 } ffk_pack_step;
+
+/* y = the columns of x in the order of ffk_projection.orders. Both have one float type. With
+ * experts, y has a row for each pair. GPU plans alone have it. */
+typedef struct ffk_permute_step {
+    ffk_matrix x, y;
+    const int32_t *order;
+    bool listed;
+    ffk_work_list work;
+} ffk_permute_step;
 
 /* The epilogue alone, on sums of a float type. GPU plans may also have int32 sums, which they
  * multiply by the scales of the weights' rows, if any, then by the sums' own, which are one for
@@ -278,7 +292,8 @@ typedef enum ffk_step_kind {
     FFK_STEP_COMBINE,
     FFK_STEP_MOVE,
     FFK_STEP_PACK,
-    FFK_STEP_REORDER
+    FFK_STEP_REORDER,
+    FFK_STEP_PERMUTE
 } ffk_step_kind;
 
 /* No step is empty: every matrix that is present has at least one row and one column. */
@@ -296,6 +311,7 @@ typedef struct ffk_step {
         ffk_move_step move;
         ffk_pack_step pack;
         ffk_reorder_step reorder;
+        ffk_permute_step permute;
     };
 } ffk_step;
 

@@ -111,6 +111,7 @@ static ffk_status cpu_run(void *device, void *queue, const ffk_step *steps, int 
             break;
         case FFK_STEP_MOVE:
         case FFK_STEP_PACK:
+        case FFK_STEP_PERMUTE:
             break;
         }
     }

@@ -103,7 +103,7 @@ template <ffk_type kFrom> auto aligned_kernel(ffk_type to) {
 
 // One of the kernels that take kRows rows at once, or null.
 auto fast_kernel(const ffk_decode_step &step) -> void (*)(ffk_decode_step) {
-    if (!has_whole_pieces(step.y) || ffk_has_extras(&step.source))
+    if (!has_whole_pieces(step.y) || ffk_has_extras(&step.source) || ffk_holds_scales(&step.source))
         return nullptr;
     const ffk_type type = step.source.type;
 #define FFK_PACKED(ID, ...)                                                                        \

@@ -96,14 +96,6 @@ FFK_DEVICE unsigned x_row_at(const ffk_work_list &work, const ffk_tile &tile, in
     return work.x_by_token ? pair.token : pair.row;
 }
 
-FFK_DEVICE ffk_offsets offsets_of(const ffk_bank &bank, int expert) {
-    if (bank.scattered)
-        return bank.table[expert];
-    const ffk_offsets &stride = bank.stride;
-    return {expert * stride.weights, expert * stride.scales, expert * stride.zeros,
-            expert * stride.global_scale, expert * stride.group_index};
-}
-
 // What the first `threads` threads of a block do with a tile that has no expert, after the wait.
 FFK_DEVICE void clear_tile(const ffk_work_list &work, const ffk_matrix &y, const ffk_tile &tile,
                            unsigned first_col, unsigned cols, unsigned threads) {

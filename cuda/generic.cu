@@ -19,17 +19,8 @@ FFK_DEVICE float dot(const Piece &a, const Piece &b) {
 }
 
 FFK_DEVICE ffk_matrix matrix_of(const ffk_projection &projection, int side, int expert) {
-    const ffk_offsets offsets = offsets_of(projection.banks[side], expert);
-    ffk_matrix matrix = projection.weights[side];
-    const auto advance = [](void *&plane, int64_t bytes) {
-        plane = static_cast<char *>(plane) + bytes;
-    };
-    advance(matrix.data, offsets.weights);
-    advance(matrix.scales.data, offsets.scales);
-    advance(matrix.extras.zeros, offsets.zeros);
-    advance(matrix.extras.global_scale, offsets.global_scale);
-    advance(matrix.extras.group_index, offsets.group_index);
-    return matrix;
+    return ffk_shift_matrix(&projection.weights[side],
+                            ffk_expert_offsets(&projection.banks[side], expert));
 }
 
 __global__ void __launch_bounds__(kWarps *kWarpSize)

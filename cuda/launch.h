@@ -43,6 +43,7 @@ cudaError_t ffk_launch_generic(const ffk_launch *launch, const ffk_matmul_step *
 cudaError_t ffk_launch_prepare(const ffk_launch *launch, const ffk_prepare_step *step);
 cudaError_t ffk_launch_decode(const ffk_launch *launch, const ffk_decode_step *step);
 cudaError_t ffk_launch_reorder(const ffk_launch *launch, const ffk_reorder_step *step);
+cudaError_t ffk_launch_permute(const ffk_launch *launch, const ffk_permute_step *step);
 cudaError_t ffk_launch_pack(const ffk_launch *launch, const ffk_pack_step *step);
 cudaError_t ffk_launch_activate(const ffk_launch *launch, const ffk_activate_step *step);
 cudaError_t ffk_launch_int8_gemv(const ffk_launch *launch, const ffk_int8_gemv_step *step);

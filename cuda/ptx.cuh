@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
 #define FFK_HOPPER 1
@@ -84,7 +85,8 @@ FFK_DEVICE const char *pinned(const char *pointer) {
     return pointer;
 }
 
-FFK_DEVICE unsigned pinned(unsigned offset) {
+template <class Offset, class = std::enable_if_t<sizeof(Offset) == 4>>
+FFK_DEVICE Offset pinned(Offset offset) {
     asm volatile("" : "+r"(offset));
     return offset;
 }
@@ -112,18 +114,6 @@ template <int kWords> FFK_DEVICE void load_weight_words(uint32_t *words, const v
                      : "l"(address));
     else
         asm volatile("ld.global.L1::no_allocate.u32 %0, [%1];" : "=r"(words[0]) : "l"(address));
-}
-
-// A scale or a zero point. Its neighbours are wanted in later steps, so they come into L2 with it.
-template <int kBytes> FFK_DEVICE uint32_t load_scale_bits(const void *address) {
-    uint32_t bits;
-    if constexpr (kBytes == 1)
-        asm volatile("ld.global.L2::256B.u8 %0, [%1];" : "=r"(bits) : "l"(address));
-    else if constexpr (kBytes == 2)
-        asm volatile("ld.global.L2::256B.u16 %0, [%1];" : "=r"(bits) : "l"(address));
-    else
-        asm volatile("ld.global.L2::256B.u32 %0, [%1];" : "=r"(bits) : "l"(address));
-    return bits;
 }
 
 // 16 bytes that other blocks will want too, or zeros.
@@ -224,6 +214,13 @@ FFK_DEVICE float fast_exp2(float value) {
 FFK_DEVICE float fast_reciprocal(float value) {
     float result;
     asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(value));
+    return result;
+}
+
+// As __byte_perm(), but a selector with its top bit set gives 8 copies of its byte's top bit.
+FFK_DEVICE uint32_t bytes_or_signs(uint32_t low, uint32_t high, uint32_t selectors) {
+    uint32_t result;
+    asm("prmt.b32 %0, %1, %2, %3;" : "=r"(result) : "r"(low), "r"(high), "r"(selectors));
     return result;
 }
 

@@ -56,15 +56,17 @@ template <int kZero> FFK_DEVICE uint2 decode_small(uint32_t word) {
     return {pair(0x4140), pair(0x4342)};
 }
 
-// Four places in the table of FFK_CODE_TABLE, a nibble each, as bytes with 128 added.
-FFK_DEVICE uint32_t look_up(uint32_t nibbles) {
+// Four places in the table of FFK_CODE_TABLE, the nibbles of one half of a word, as bytes with 128
+// added. The table's first half is negative and its second positive, and all sizes are below 128.
+// So a look-up in the sizes of either half gives 0 for a place in the other.
+FFK_DEVICE uint32_t look_up(uint32_t nibbles, int half = 0) {
     constexpr int kTable[] = {FFK_CODE_TABLE_VALUES};
-    uint32_t words[4] = {};
+    uint32_t sizes[4] = {};
 #pragma unroll
     for (int i = 0; i < 16; i++)
-        words[i / 4] |= static_cast<uint32_t>(kTable[i] + 128) << i % 4 * 8;
-    return __byte_perm(__byte_perm(words[0], words[1], nibbles),
-                       __byte_perm(words[2], words[3], nibbles), 0x3210 | (nibbles >> 1 & 0x4444));
+        sizes[i / 4] |= static_cast<uint32_t>(i < 8 ? -kTable[i] : kTable[i]) << i % 4 * 8;
+    return 0x80808080u + bytes_or_signs(sizes[2], sizes[3], (nibbles ^ 0x88888888u) >> 16 * half) -
+           bytes_or_signs(sizes[0], sizes[1], nibbles >> 16 * half);
 }
 
 // The same for places that have a byte each, as bf16.

@@ -314,7 +314,7 @@ using I8 = Bytes<FFK_TYPE_I8>;
 template <ffk_type kType, class Facts = Row<kType>> struct Grouped : Facts {
     static constexpr int kValues = kGroupValues, kBytes = kGroupValues * Facts::kBits / 8,
                          kHeaderAt = 0, kZero = 0;
-    static constexpr int kGroup = Facts::kCode == FFK_CODE_FLOAT ? 16 : 32; // The smallest.
+    static constexpr int kGroup = 32; // The smallest.
     static constexpr bool kSigned = false;
 
     template <class Read> static FFK_DEVICE uint2 codes(const Read &read, int, int t) {
@@ -326,14 +326,55 @@ template <ffk_type kType, class Facts = Row<kType>> struct Grouped : Facts {
     }
     static FFK_DEVICE Place place(int i) { return {i * Facts::kBits}; }
 
-    // From the planes: a group's scale and zero point, or the scales of its halves.
+    // From a slot, for integers. Its size is known only at run time.
     struct Header {
-        uint32_t first, second;
+        uint32_t scale, zero;
     };
 };
 
 using U4 = Grouped<FFK_TYPE_U4>;
 using U8 = Grouped<FFK_TYPE_U8>;
 using E2M1 = Grouped<FFK_TYPE_E2M1>;
+
+// Once float codes are packed with a byte of scale for every kSlotCols columns, the matmul kernels
+// take each 32 of them for a block. e2m1 with ue8m0 needs no such format, since it is then MXFP4.
+template <ffk_type kType, int kSlotCols> struct Slotted : Row<kType> {
+    static constexpr int kValues = kGroupValues, kGroup = kSlotCols, kAlignment = kValues / kGroup;
+    static constexpr int kBytes = kValues * Row<kType>::kBits / 8 + kAlignment, kHeaderAt = 0;
+    static constexpr bool kSigned = false, kIsBlock = true, kIsGrouped = false;
+
+    using Header = uint32_t;
+    template <class Read> static FFK_DEVICE Header header(const Read &read, int) {
+        return kAlignment == 2 ? read.two(0) : read.one(0);
+    }
+};
+
+struct E2M1WithE4m3 : Slotted<FFK_TYPE_E2M1, 16> {
+    static FFK_DEVICE Factors factors(Header halves, int, int t) {
+        const __half2 both = e4m3x2_to_f16x2(halves); // A code stands for twice its value.
+        return {0.5f * (t < 2 ? __low2float(both) : __high2float(both))};
+    }
+};
+
+struct MXFP8 : Slotted<FFK_TYPE_E4M3, 32> {
+    static FFK_DEVICE Factors factors(Header e, int, int) {
+        return {float_of_bits(e, FFK_TYPE_UE8M0)};
+    }
+};
+
+// Returns visit(format) for the format in which the matmul kernels see a packed matrix.
+template <class Visit> auto visit_packed(const ffk_matrix &matrix, Visit visit) {
+    if (matrix.type == FFK_TYPE_E2M1)
+        return matrix.scales.type == FFK_TYPE_E4M3 ? visit(E2M1WithE4m3{}) : visit(MXFP4{});
+    if (matrix.type == FFK_TYPE_E4M3 && ffk_holds_scales(&matrix))
+        return visit(MXFP8{});
+#define FFK_CASE(ID, ...)                                                                          \
+    if constexpr (FFK_TYPE_##ID != FFK_TYPE_E2M1)                                                  \
+        if (matrix.type == FFK_TYPE_##ID)                                                          \
+            return visit(ID{});
+    FFK_QUANTISED_FORMATS(FFK_CASE)
+#undef FFK_CASE
+    return decltype(visit(MXFP4{})){};
+}
 
 } // namespace ffk::formats

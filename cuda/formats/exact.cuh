@@ -76,11 +76,14 @@ __device__ __noinline__ inline Piece decode_packed_piece(const ffk_matrix &matri
     __trap();
 }
 
-// A byte of a grouped format's row, as FFK_LAYOUT_ROWS has it, from any layout of a file.
-FFK_DEVICE uint32_t byte_of_row(const ffk_matrix &matrix, int64_t row, int64_t byte) {
-    if (ffk_code_bits(matrix.type) == 8)
-        return ffk_code_at(&matrix, row, byte);
-    return ffk_code_at(&matrix, row, 2 * byte) | ffk_code_at(&matrix, row, 2 * byte + 1) << 4;
+// A byte of a grouped format's row, as FFK_LAYOUT_ROWS has it, from any layout of a file. `order`
+// is as in ffk_pack_step.
+FFK_DEVICE uint32_t byte_of_row(const ffk_matrix &matrix, int64_t row, int64_t byte,
+                                const int32_t *order = nullptr) {
+    const auto code = [&](int64_t col) {
+        return ffk_code_at(&matrix, row, order != nullptr ? order[col] : col);
+    };
+    return ffk_code_bits(matrix.type) == 8 ? code(byte) : code(2 * byte) | code(2 * byte + 1) << 4;
 }
 
 // Of a format with a plane of scales, a byte each.
@@ -103,21 +106,37 @@ struct Group {
     int zero;
 };
 
-__device__ __noinline__ inline Group group_at(const ffk_matrix &matrix, int64_t grid_row,
-                                              int64_t col) {
+// A scale as it is stored, and its zero point.
+struct StoredGroup {
+    uint32_t scale, zero;
+};
+
+// In any layout. A group index must be in range.
+FFK_DEVICE StoredGroup stored_group_at(const ffk_matrix &matrix, int64_t row, int64_t col) {
     const ffk_grid &grid = matrix.scales;
-    const int64_t group = ffk_group_of(&matrix, col);
-    if (group < 0)
-        return {__uint_as_float(0x7fffffffu), 0};
     const int bytes = value_bytes(grid.type);
-    const uint32_t bits =
-        load_bits(static_cast<const char *>(grid.data) +
-                      (grid_row * grid.row_stride + group * grid.col_stride) * bytes,
-                  bytes);
-    const float scale = grid.type == FFK_TYPE_E4M3 ? __low2float(e4m3x2_to_f16x2(bits))
-                                                   : float_of_bits(bits, grid.type);
-    return {ffk_apply_global_scale(&matrix, scale),
-            static_cast<int>(ffk_zero_point_at(&matrix, grid_row, group))};
+    if (ffk_holds_scales(&matrix)) {
+        const Slot slot = slot_at(matrix, row, col);
+        return {load_bits(slot.scale, bytes), matrix.extras.has_zeros
+                                                  ? load_bits(slot.zero, 1)
+                                                  : ffk_default_zero_point(matrix.type)};
+    }
+    const int64_t grid_row = block_of(row + grid.row_offset, grid.block_rows),
+                  group = ffk_group_of(&matrix, col);
+    return {load_bits(static_cast<const char *>(grid.data) +
+                          (grid_row * grid.row_stride + group * grid.col_stride) * bytes,
+                      bytes),
+            ffk_zero_point_at(&matrix, grid_row, group)};
+}
+
+__device__ __noinline__ inline Group group_at(const ffk_matrix &matrix, int64_t row, int64_t col) {
+    if (matrix.extras.groups > 0 && ffk_group_of(&matrix, col) < 0)
+        return {__uint_as_float(0x7fffffffu), 0};
+    const auto [bits, zero] = stored_group_at(matrix, row, col);
+    const ffk_type type = matrix.scales.type;
+    const float scale =
+        type == FFK_TYPE_E4M3 ? __low2float(e4m3x2_to_f16x2(bits)) : float_of_bits(bits, type);
+    return {ffk_apply_global_scale(&matrix, scale), static_cast<int>(zero)};
 }
 
 // Any such format, with all that it may have beside its scales.
@@ -125,7 +144,6 @@ __device__ __noinline__ inline Piece decode_plane_piece(const ffk_matrix &matrix
                                                         unsigned col) {
     const ffk_grid &grid = matrix.scales;
     const uint64_t codes = plane_codes(matrix, row, col);
-    const int64_t grid_row = block_of(row + grid.row_offset, grid.block_rows);
     const bool one_group = matrix.extras.groups == 0 && scales_whole_pieces(grid);
     Piece piece =
         ffk_is_grouped(matrix.type)
@@ -137,7 +155,7 @@ __device__ __noinline__ inline Piece decode_plane_piece(const ffk_matrix &matrix
     for (int i = 0; i < kPiece; i++) {
         const bool inside = col + i < matrix.cols;
         if (inside && (i == 0 || !one_group))
-            group = group_at(matrix, grid_row, col + i);
+            group = group_at(matrix, row, col + i);
         const uint32_t code = codes >> 8 * i & 255;
         const float value = !ffk_is_grouped(matrix.type) ? piece.v[i]
                             : ffk_has_zero_point(matrix.type)
@@ -151,7 +169,7 @@ __device__ __noinline__ inline Piece decode_plane_piece(const ffk_matrix &matrix
 FFK_DEVICE Piece load_weights(const ffk_matrix &weights, int64_t row, int64_t col) {
     const bool global = weights.extras.global_power != 0, is_block = ffk_is_block(weights.type);
     const auto first = static_cast<unsigned>(col);
-    if (ffk_is_grouped(weights.type) || (global && !is_block))
+    if (ffk_is_grouped(weights.type) || ffk_holds_scales(&weights) || (global && !is_block))
         return decode_plane_piece(weights, row, first);
     Piece piece = weights.layout == FFK_LAYOUT_PACKED ? decode_packed_piece(weights, row, first)
                   : is_block ? decode_block_piece(row_of(weights, row), weights.type, first)

@@ -33,20 +33,26 @@ FFK_DEVICE void scale_rows(GroupOperands &operands, __nv_bfloat162 scales) {
 template <class Format> class Operands {
     using Pairs = typename Packed<Format>::Pairs;
     static constexpr bool kIntegers = Format::kCode != FFK_CODE_FLOAT;
-    static constexpr bool kHasZeros = Format::kIsGrouped && kIntegers,
+    static constexpr bool kHasZeros = Format::kIsGrouped,
                           kHasOffsets = kHasZeros || Format::kHasOffset;
+    static constexpr bool kE4m3Scales = !kIntegers && Format::kGroup == 16;
     static constexpr int kScales = Format::kGroup == 16 ? 2 : 1; // Of a group.
 
     // As a bf16, a bit pattern n below 256 is n * 2^-133. So a masked code is a number already, and
     // one fused multiply-add scales and offsets a pair, with one rounding. The scale is raised as
     // far as the largest one, 2^23, allows, which leaves weights 2^29 too small.
     static constexpr float kRaise = 0x1p104f, kShrink = 0x1p-29f;
+    // An e4m3 scale has room to make up most of the 2^127 that an e2m1 code is short of.
+    static constexpr float kE4m3Raise = 0x1p118f;
 
   public:
     // Without scales of its own for each group, the operands are the bare codes, exactly.
     static constexpr bool kScaled = Format::kIsBlock || Format::kIsGrouped;
     // What the sums are multiplied by in the end.
-    static constexpr float kUndo = !kIntegers ? 1.0f : kScaled ? 1 / kShrink : 0x1p6f;
+    static constexpr float kUndo = kE4m3Scales  ? 0x1p127f / kE4m3Raise
+                                   : !kIntegers ? 1.0f
+                                   : kScaled    ? 1 / kShrink
+                                                : 0x1p6f;
 
     // `source` turns a header into factors, as a decoder does.
     template <class Source>
@@ -93,7 +99,9 @@ template <class Format> class Operands {
 
     FFK_DEVICE void set_factors(int i, Factors upper, Factors lower) {
         const Pair scales = __floats2bfloat162_rn(upper.scale, lower.scale);
-        scales_[i] = kIntegers ? __hmul2(scales, both(kRaise)) : scales;
+        scales_[i] = kIntegers || kE4m3Scales
+                         ? __hmul2(scales, both(kIntegers ? kRaise : kE4m3Raise))
+                         : scales;
         if constexpr (kHasZeros) {
             offsets_[i] =
                 __hmul2(scales_[i], pair_of(0x8000 * kEachHalf | upper.zero | lower.zero << 16));
@@ -113,8 +121,11 @@ template <class Format> class Operands {
     static FFK_DEVICE Pair decode(const Strip<Format> &strip, int row, int pair,
                                   [[maybe_unused]] Pair scales, [[maybe_unused]] Pair offsets) {
         if constexpr (!kIntegers && Format::kBits == 8) {
-            return pair_of(
+            const Pair codes = pair_of(
                 E4m3Codes<FFK_TYPE_BF16>::decode_pair(strip.words[pair / 2] >> pair % 2 * 16));
+            return kScaled ? __hmul2(codes, of_row(scales, row)) : codes;
+        } else if constexpr (kE4m3Scales) {
+            return __hmul2(pair_of(Pairs::tiny_bf16(strip.words, pair)), of_row(scales, row));
         } else if constexpr (!kIntegers) {
             // Two products, because one could not span the range of a ue8m0 scale.
             return __hmul2(__hmul2(pair_of(Pairs::tiny_bf16(strip.words, pair)), both(0x1p127f)),

@@ -103,8 +103,8 @@ struct TablePairs {
 
     // The table's values, with 128 added.
     static FFK_DEVICE uint32_t stored(const uint32_t (&words)[4], int pair) {
-        return __byte_perm(look_up(words[pair / 4] >> pair / 2 % 2 * 16), 0,
-                           pair % 2 == 0 ? 0x4240 : 0x4341);
+        const uint32_t four = look_up(words[pair / 4], pair / 2 % 2);
+        return pair % 2 == 0 ? four & 0xff * kEachHalf : __byte_perm(four, 0, 0x4341);
     }
 };
 
@@ -123,11 +123,12 @@ template <class Format> struct Packed {
     static constexpr int kWords = Format::kBits, kFirstWords = kWords < 4 ? 2 : 4,
                          kRestWords = kWords - kFirstWords;
     static constexpr int kCodeBytes = ffk_packed_code_bytes(Format::kType);
-    static constexpr int kWindowBytes = ffk_packed_window_bytes(Format::kType);
-    static constexpr int kUnitBytes = ffk_packed_unit_bytes(Format::kType);
     static constexpr int kUnitSteps = ffk_packed_unit_cols(Format::kType) / FFK_PACKED_COLS;
     static constexpr int kUnitBlocks = kUnitSteps * FFK_PACKED_COLS / Format::kValues; // Of a row.
     static constexpr int kHeaderBytes = Format::kBytes - Format::kValues * Format::kBits / 8;
+    // Both leave out the slots of a format that is no block.
+    static constexpr int kUnitBytes = FFK_PACKED_ROWS * kUnitBlocks * Format::kBytes;
+    static constexpr int kWindowBytes = kUnitBytes - (kUnitSteps - 1) * kCodeBytes;
     static_assert(kUnitSteps <= 2 && kWindowBytes % FFK_PACKED_ALIGNMENT == 0);
 
     static FFK_DEVICE bool is_second(unsigned step) { return step % kUnitSteps == 1; }
@@ -135,6 +136,10 @@ template <class Format> struct Packed {
     // From the start of the band.
     static FFK_DEVICE uint64_t window_at(unsigned step) {
         return uint64_t{step / kUnitSteps} * kUnitBytes + (is_second(step) ? kCodeBytes : 0);
+    }
+
+    static FFK_DEVICE uint64_t window_at(unsigned step, const ffk_matrix &matrix) {
+        return Format::kIsBlock ? window_at(step) : uint64_t{step} * ffk_window_bytes(&matrix);
     }
 
     // From the start of the window.
@@ -187,6 +192,21 @@ template <class Format> struct Packed {
     };
 };
 
+// The slot of one weight of a matrix that holds its scales.
+struct Slot {
+    char *scale, *zero;
+};
+
+FFK_DEVICE Slot slot_at(const ffk_matrix &matrix, int64_t row, int64_t col) {
+    const ffk_slots slots = ffk_slots_of(&matrix);
+    const int codes = ffk_packed_code_bytes(matrix.type),
+              own = static_cast<int>(row % FFK_PACKED_ROWS);
+    char *const first =
+        row_of(matrix, row - own) + col / FFK_PACKED_COLS * (codes + slots.bytes) + codes;
+    const int64_t index = own * slots.per_row + col % FFK_PACKED_COLS / slots.cols;
+    return {first + index * slots.scale_bytes, first + slots.zeros_at + index};
+}
+
 // One piece of a packed matrix in global memory, for the kernels that take any layout.
 template <class Format> class PackedPiece {
     using Layout = Packed<Format>;
@@ -195,7 +215,7 @@ template <class Format> class PackedPiece {
     FFK_DEVICE PackedPiece(const ffk_matrix &matrix, int64_t row, unsigned col)
         : row_(row % FFK_PACKED_ROWS), step_(col / FFK_PACKED_COLS),
           pair_(col % FFK_PACKED_COLS / kPiece),
-          window_(row_of(matrix, row - row_) + Layout::window_at(step_)) {}
+          window_(row_of(matrix, row - row_) + Layout::window_at(step_, matrix)) {}
 
     FFK_DEVICE uint2 codes() const {
         uint32_t two[4];

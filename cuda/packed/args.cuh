@@ -23,8 +23,13 @@ struct Args {
     ffk_work_list work;
     ffk_bank banks[2];
 
-    // A plane of scales. Its blocks are powers of two, which hold whole steps unless the format is
-    // grouped.
+    // The slots of a grouped format. Group t of a row's step has slot (4 * row + t) >> shift.
+    struct Slots {
+        uint32_t window_bytes, shift, zeros_at;
+        bool has_zeros, is_f16;
+    } slots;
+
+    // A plane of scales. Its blocks are powers of two, which hold whole steps.
     struct Scales {
         const char *data[2];
         uint32_t row_pitch[2], col_pitch; // In bytes.
@@ -34,45 +39,11 @@ struct Args {
         bool whole_rows;
     } scales;
 
-    // A zero point is (word + addend) >> shift & mask, where byte i of `shifts` is that of row i
-    // of 8.
-    struct Zeros {
-        const char *data;
-        uint64_t shifts;
-        uint32_t row_pitch, col_pitch, row_offset, row_shift, addend, mask;
-        bool present;
-    } zeros[2];
-
     struct Global {
         const char *data;
         int power;
     } globals[2];
 };
-
-inline Args::Zeros zeros_of(const ffk_matrix &matrix) {
-    const ffk_extras &extras = matrix.extras;
-    Args::Zeros zeros = {static_cast<const char *>(extras.zeros),
-                         0,
-                         static_cast<uint32_t>(extras.zero_row_bytes),
-                         static_cast<uint32_t>(extras.zero_col_bytes),
-                         extras.zero_row_offset,
-                         0,
-                         0,
-                         255,
-                         extras.has_zeros};
-    if (!extras.has_zeros || extras.zero_form == FFK_ZEROS_BYTES)
-        return zeros;
-    const int bits = ffk_code_bits(matrix.type);
-    zeros.row_shift = ffk_word_shift(matrix.type);
-    zeros.mask = (1 << bits) - 1;
-    zeros.addend = extras.zero_form == FFK_ZEROS_GPTQ_V1 ? UINT32_MAX / zeros.mask : 0;
-    for (int row = 0; row < 8; row++)
-        zeros.shifts |=
-            static_cast<uint64_t>((extras.zero_form == FFK_ZEROS_AWQ ? ffk_awq_field(row) : row) *
-                                  bits % 32)
-            << 8 * row;
-    return zeros;
-}
 
 inline Args args_of(const ffk_matmul_step &step) {
     const ffk_projection &projection = step.projection;
@@ -96,7 +67,12 @@ inline Args args_of(const ffk_matmul_step &step) {
                  epilogue,
                  projection.experts > 0 ? step.work : ffk_work_list{},
                  {projection.banks[FFK_UP], projection.banks[lower_side]}};
-    if (const ffk_grid &grid = upper.scales; grid.type != FFK_TYPE_NONE) {
+    if (const ffk_grid &grid = upper.scales; ffk_holds_scales(&upper)) {
+        const ffk_slots slots = ffk_slots_of(&upper);
+        args.slots = {static_cast<uint32_t>(ffk_window_bytes(&upper)),
+                      shift_of(ffk_max(slots.cols / 32, 1)), static_cast<uint32_t>(slots.zeros_at),
+                      upper.extras.has_zeros, grid.type == FFK_TYPE_F16};
+    } else if (grid.type != FFK_TYPE_NONE) {
         const int bytes = value_bytes(grid.type);
         args.scales = {
             {static_cast<const char *>(grid.data), static_cast<const char *>(lower.scales.data)},
@@ -113,7 +89,6 @@ inline Args args_of(const ffk_matmul_step &step) {
     }
     for (int half = 0; half < 2; half++) {
         const ffk_matrix &matrix = half == 0 ? upper : lower;
-        args.zeros[half] = zeros_of(matrix);
         args.globals[half] = {static_cast<const char *>(matrix.extras.global_scale),
                               matrix.extras.global_power};
     }
@@ -122,7 +97,8 @@ inline Args args_of(const ffk_matmul_step &step) {
 
 // The global scale of the upper or the lower strips, if they have one.
 FFK_DEVICE const float *global_scale_of(const Args &args, int expert, int half) {
-    const int64_t offset = args.listed ? offsets_of(args.banks[half], expert).global_scale : 0;
+    const int64_t offset =
+        args.listed ? ffk_expert_offsets(&args.banks[half], expert).global_scale : 0;
     return reinterpret_cast<const float *>(args.globals[half].data + offset);
 }
 
@@ -166,7 +142,8 @@ class RowScales {
   public:
     FFK_DEVICE RowScales(const Args &args, int expert, bool lower, unsigned row)
         : grid_(args.scales) {
-        const int64_t offset = args.listed ? offsets_of(args.banks[lower], expert).scales : 0;
+        const int64_t offset =
+            args.listed ? ffk_expert_offsets(&args.banks[lower], expert).scales : 0;
         const uint32_t block = (min(row, args.rows - 1) + grid_.row_offset) >> grid_.row_shift;
         row_ = pinned(grid_.data[lower] + offset + uint64_t{block} * grid_.row_pitch[lower]);
     }

@@ -9,13 +9,14 @@ namespace {
 // A block packs two steps of a band. A thread takes the place of one lane of one strip.
 constexpr int kCols = 2 * FFK_PACKED_COLS, kSlots = kStrips * kWarpSize, kThreads = 2 * kSlots;
 
-FFK_DEVICE char *source_of(const ffk_pack_step &step, unsigned index) {
-    return static_cast<char *>(step.from.data) +
-           offsets_of(step.from_bank, step.first + static_cast<int>(index)).weights;
+FFK_DEVICE ffk_matrix source_of(const ffk_pack_step &job) {
+    return ffk_shift_matrix(&job.from,
+                            ffk_expert_offsets(&job.from_bank, int64_t{job.first} + blockIdx.z));
 }
 
-FFK_DEVICE char *target_of(const ffk_pack_step &step, unsigned index) {
-    return static_cast<char *>(step.to.data) + index * step.to_stride;
+FFK_DEVICE ffk_matrix target_of(const ffk_pack_step &job) {
+    const ffk_bank stacked = {job.to_stride};
+    return ffk_shift_matrix(&job.to, ffk_expert_offsets(&stacked, blockIdx.z));
 }
 
 // The file's bytes of a block's rows, in shared memory. Each row keeps its place among 16 bytes, so
@@ -50,14 +51,16 @@ template <class Format> class Rows {
         __syncthreads();
     }
 
-    // The same from GPTQ's or AWQ's layout, whose words run across the rows.
-    FFK_DEVICE Rows(const ffk_matrix &matrix, int64_t first, unsigned across, uint8_t *shared)
+    // The same a code at a time: from GPTQ's or AWQ's layout, whose words run across the rows, or
+    // in another order.
+    FFK_DEVICE Rows(const ffk_matrix &matrix, const int32_t *order, int64_t first, unsigned across,
+                    uint8_t *shared)
         : band_(nullptr), pitch_(0), start_(0), shared_(shared) {
         const int64_t row = first + lane_index(), width = matrix.cols * Format::kBits / 8;
         for (int i = warp_index(); i < kBytes; i += kThreads / kWarpSize) {
             const int64_t at = int64_t{across} * kBytes + i;
             shared[lane_index() * kPitch + i] =
-                row < matrix.rows && at < width ? byte_of_row(matrix, row, at) : 0;
+                row < matrix.rows && at < width ? byte_of_row(matrix, row, at, order) : 0;
         }
         __syncthreads();
     }
@@ -78,16 +81,32 @@ template <class Format> class Rows {
 
 template <class Format>
 FFK_DEVICE Rows<Format> stage_rows(const ffk_pack_step &job, int64_t first, uint8_t *shared) {
-    char *const source = source_of(job, blockIdx.z);
-    if (Format::kIsGrouped && job.from.layout != FFK_LAYOUT_ROWS) {
-        const ffk_matrix &from = job.from;
-        return {{source, Format::kType, from.layout, from.rows, from.cols, from.row_bytes},
-                first,
-                blockIdx.x,
-                shared};
+    const ffk_matrix from = source_of(job);
+    if (Format::kIsGrouped && (from.layout != FFK_LAYOUT_ROWS || job.order != nullptr))
+        return {from, job.order, first, blockIdx.x, shared};
+    return {from, row_of(from, first), from.rows - first, blockIdx.x, shared};
+}
+
+FFK_DEVICE void store_scale_bits(void *address, uint32_t bits, int bytes) {
+    if (bytes == 2)
+        *static_cast<uint16_t *>(address) = static_cast<uint16_t>(bits);
+    else
+        *static_cast<uint8_t *>(address) = static_cast<uint8_t>(bits);
+}
+
+// The lanes of a quad share out the slots of their row and step. Padding gets zeros.
+__device__ __noinline__ void pack_scales(const ffk_pack_step &job, int64_t row, unsigned step) {
+    const ffk_matrix from = source_of(job), to = target_of(job);
+    const ffk_slots slots = ffk_slots_of(&to);
+    for (int i = index_in_quad(); i < slots.per_row; i += 4) {
+        const int64_t col = int64_t{step} * FFK_PACKED_COLS + int64_t{i} * slots.cols;
+        const StoredGroup group =
+            row < from.rows && col < from.cols ? stored_group_at(from, row, col) : StoredGroup{};
+        const Slot slot = slot_at(to, row, col);
+        store_scale_bits(slot.scale, group.scale, slots.scale_bytes);
+        if (to.extras.has_zeros)
+            *slot.zero = static_cast<char>(group.zero);
     }
-    return {job.from, source + first * job.from.row_bytes, job.from.rows - first, blockIdx.x,
-            shared};
 }
 
 // A decoder gives lane t all of piece t, but it is to hold pair t of every piece.
@@ -127,8 +146,7 @@ __global__ void __launch_bounds__(kThreads) pack_band(const __grid_constant__ ff
          first += int64_t{gridDim.y} * FFK_PACKED_ROWS) {
         const Rows<Format> rows = stage_rows<Format>(job, first, shared);
         const uint8_t *row = rows.row(slot / 4);
-        char *window =
-            target_of(job, blockIdx.z) + first * job.to.row_bytes + Layout::window_at(step);
+        char *window = row_of(target_of(job), first) + Layout::window_at(step, job.to);
         if (int64_t{step} * FFK_PACKED_COLS < job.from.cols) {
             uint32_t words[Format::kBits] = {};
             pack_codes<Format>(row, own_step, words);
@@ -149,6 +167,8 @@ __global__ void __launch_bounds__(kThreads) pack_band(const __grid_constant__ ff
                     headers[i] =
                         static_cast<char>(blocks[i / Layout::kHeaderBytes * Format::kBytes +
                                                  Layout::place_in_block(i % Layout::kHeaderBytes)]);
+            else if (ffk_holds_scales(&job.to))
+                pack_scales(job, first + slot / 4, step);
         }
         __syncthreads(); // The next band reuses the shared memory.
     }
@@ -162,8 +182,7 @@ __global__ void __launch_bounds__(kThreads)
     const int64_t first = (int64_t{blockIdx.x} * kThreads + threadIdx.x) * Format::kValues;
     let_next_kernel_start();
     wait_for_previous_kernel();
-    ffk_matrix source = job.from;
-    source.data = source_of(job, blockIdx.z);
+    const ffk_matrix source = source_of(job);
     for (int64_t row = blockIdx.y; row < source.rows && first < source.cols; row += gridDim.y) {
         uint8_t block[Format::kBytes] = {};
 #pragma unroll 1
@@ -185,7 +204,28 @@ __global__ void __launch_bounds__(kThreads)
         // A row of bare codes may end inside a group.
         const int64_t at = first / Format::kValues * Format::kBytes;
         const int64_t bytes = min(int64_t{Format::kBytes}, job.to.row_bytes - at);
-        memcpy(target_of(job, blockIdx.z) + row * job.to.row_bytes + at, block, bytes);
+        memcpy(row_of(target_of(job), row) + at, block, bytes);
+    }
+}
+
+// A thread takes one scale, from the slot of its first weight.
+__global__ void __launch_bounds__(kThreads)
+    unpack_scales(const __grid_constant__ ffk_pack_step job) {
+    const ffk_matrix from = source_of(job), to = target_of(job);
+    const ffk_grid &grid = to.scales;
+    const int64_t group = int64_t{blockIdx.x} * kThreads + threadIdx.x;
+    const int64_t rows = block_of(to.rows - 1 + grid.row_offset, grid.block_rows) + 1;
+    let_next_kernel_start();
+    wait_for_previous_kernel();
+    for (int64_t row = blockIdx.y; row < rows && group < grid.row_stride; row += gridDim.y) {
+        const auto [scale, zero] =
+            stored_group_at(from, max(row * grid.block_rows - grid.row_offset, int64_t{0}),
+                            max(group * grid.block_cols - grid.col_offset, int64_t{0}));
+        const int64_t index = row * grid.row_stride + group;
+        const int bytes = value_bytes(grid.type);
+        store_scale_bits(ffk_advance(grid.data, index * bytes), scale, bytes);
+        if (to.extras.has_zeros)
+            static_cast<uint8_t *>(to.extras.zeros)[index] = static_cast<uint8_t>(zero);
     }
 }
 
@@ -204,9 +244,15 @@ cudaError_t launch_format(const ffk_launch &launch, const ffk_pack_step &step) {
 } // namespace ffk::formats
 
 cudaError_t ffk_launch_pack(const ffk_launch *launch, const ffk_pack_step *step) {
+    using namespace ffk::formats;
+    if (step->scales_only) {
+        const dim3 grid(static_cast<unsigned>(ffk_ceil_div(step->to.scales.row_stride, kThreads)),
+                        ffk::grid_extent(step->to.rows), step->count);
+        return ffk::launch_kernel(unpack_scales, *launch, {grid, kThreads}, *step);
+    }
 #define FFK_CASE(ID, ...)                                                                          \
     if (step->from.type == FFK_TYPE_##ID)                                                          \
-        return ffk::formats::launch_format<ffk::formats::ID>(*launch, *step);
+        return launch_format<ID>(*launch, *step);
     FFK_QUANTISED_FORMATS(FFK_CASE)
 #undef FFK_CASE
     return cudaErrorInvalidDeviceFunction;

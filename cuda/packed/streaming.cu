@@ -4,7 +4,7 @@
 // A block multiplies 16 or 32 rows by up to 16 tokens with mma.sync. Its warps take the steps of k
 // in turn, and load weights straight into registers. Blocks are small and many, for the reasons
 // that cuda/streaming/kernel.cuh gives.
-#include "cuda/packed/group_scales.cuh"
+#include "cuda/packed/windows.cuh"
 #include "cuda/packed/x_convert.cuh"
 
 namespace ffk::packed {
@@ -33,19 +33,19 @@ template <class Format, int kPairs> class Weights {
         : scales_(args, expert, index_in_quad() % 2 == 1,
                   (index_in_quad() % 2 == 1 ? lower_row : upper_row) +
                       index_in_quad() / 2 % kPairs * kStripRows + quad_index()),
-          groups_(args, expert, upper_row + quad_index(), lower_row + quad_index()) {
+          windows_(args) {
 #pragma unroll
         for (int half = 0; half < 2; half++) {
             const unsigned row = half == 0 ? upper_row : lower_row;
             const unsigned own = row % FFK_PACKED_ROWS + quad_index(),
                            slot = 4 * own + index_in_quad();
-            const char *band = args.weights[half] + row / FFK_PACKED_ROWS * args.band_bytes +
-                               (args.listed ? offsets_of(args.banks[half], expert).weights : 0);
+            const char *band =
+                args.weights[half] + row / FFK_PACKED_ROWS * args.band_bytes +
+                (args.listed ? ffk_expert_offsets(&args.banks[half], expert).weights : 0);
             codes_[half] = pinned(band + Layout::word_at(slot, 0));
             rest_[half] =
                 static_cast<int>(Layout::word_at(slot, kFirst) - Layout::word_at(slot, 0));
-            headers_[half] = static_cast<int>(Layout::header_at(own, index_in_quad()) -
-                                              Layout::word_at(slot, 0));
+            headers_[half] = windows_.place(own, -static_cast<int>(Layout::word_at(slot, 0)));
         }
     }
 
@@ -58,11 +58,7 @@ template <class Format, int kPairs> class Weights {
             load_weight_words<kFirst>(strip.words, codes(step, pair, half));
             if constexpr (Layout::kRestWords > 0)
                 load_weight_words<Layout::kRestWords>(strip.words + kFirst, rest(step, pair, half));
-            if constexpr (Format::kIsGrouped)
-                strip.header = groups_.fetch(step, pair, half);
-            else
-                strip.header = Layout::load_header(header(step, pair, half),
-                                                   Layout::group_in_block(step, index_in_quad()));
+            strip.header = windows_.load(headers(step, half), headers_[half], step, pair);
         }
         if constexpr (!kScaled)
             loaded.scale = scales_.fetch(step);
@@ -75,8 +71,8 @@ template <class Format, int kPairs> class Weights {
             prefetch_to_l2(codes(step, i / 2, i % 2));
             if constexpr (Layout::kRestWords > 0)
                 prefetch_to_l2(rest(step, i / 2, i % 2));
-            if constexpr (Format::kIsBlock)
-                prefetch_to_l2(header(step, i / 2, i % 2));
+            if (kScaled && i < 2) // The next strip's are close by.
+                prefetch_to_l2(headers(step, i) + headers_[i].scale);
         }
     }
 
@@ -108,8 +104,8 @@ template <class Format, int kPairs> class Weights {
                                    float (&sums)[kPairs][kGroups][4], Refill refill) const {
         const auto &strips = loaded.strips;
         const auto decoder_of = [&](int pair) {
-            return formats::Operands<Format>(groups_, groups_.settled(strips[pair][0].header, 0),
-                                             groups_.settled(strips[pair][1].header, 1), step);
+            return formats::Operands<Format>(windows_, strips[pair][0].header,
+                                             strips[pair][1].header, step);
         };
         const formats::Operands<Format> decoders[2] = {decoder_of(0), decoder_of(kPairs - 1)};
         x.await();
@@ -134,21 +130,21 @@ template <class Format, int kPairs> class Weights {
     }
 
     FFK_DEVICE const char *codes(unsigned step, int pair, int half) const {
-        return codes_[half] + (Layout::window_at(step) + Layout::codes_at(step)) +
+        return codes_[half] + (windows_.at(step) + Layout::codes_at(step)) +
                pair * kWarpSize * 4 * kFirst;
     }
     FFK_DEVICE const char *rest(unsigned step, int pair, int half) const {
         return codes(step, 0, half) + rest_[half] + pair * kWarpSize * 4 * Layout::kRestWords;
     }
-    FFK_DEVICE const char *header(unsigned step, int pair, int half) const {
-        return codes_[half] + (Layout::window_at(step) + Layout::headers_at(step)) +
-               headers_[half] + Layout::header_at(pair * kStripRows, 0);
+    FFK_DEVICE const char *headers(unsigned step, int half) const {
+        return codes_[half] + (windows_.at(step) + Layout::headers_at(step));
     }
 
-    const char *codes_[2];     // This lane's first word, in step 0.
-    int rest_[2], headers_[2]; // From there, within a plane.
+    const char *codes_[2]; // This lane's first word, in step 0.
+    int rest_[2];          // From there, within a plane.
+    HeaderPlace headers_[2];
     RowScales scales_;
-    GroupScales<Format> groups_;
+    Windows<Format> windows_;
 };
 
 // The warps' sums meet in shared memory, in their order and with no atomics. Each of the first
@@ -285,15 +281,6 @@ template <class Format> auto kernel_for(const ffk_config &config) -> void (*)(St
     return nullptr;
 }
 
-auto kernel_for(ffk_type type, const ffk_config &config) -> void (*)(StreamingArgs) {
-#define FFK_CASE(ID, ...)                                                                          \
-    if (type == FFK_TYPE_##ID)                                                                     \
-        return kernel_for<formats::ID>(config);
-    FFK_QUANTISED_FORMATS(FFK_CASE)
-#undef FFK_CASE
-    return nullptr;
-}
-
 } // namespace
 } // namespace ffk::packed
 
@@ -311,6 +298,9 @@ cudaError_t ffk_launch_packed_streaming(const ffk_launch *launch, const ffk_matm
                               static_cast<size_t>(config.split) *
                                   ffk_packed_streaming_warp_bytes(
                                       config.token_tile, config.loader == FFK_LOADER_CONVERTING)};
-    return launch_with_shared(kernel_for(step->projection.weights[FFK_UP].type, config), *launch,
-                              shape, args);
+    const auto kernel =
+        ffk::formats::visit_packed(step->projection.weights[FFK_UP], [&](auto format) {
+            return kernel_for<decltype(format)>(config);
+        });
+    return launch_with_shared(kernel, *launch, shape, args);
 }

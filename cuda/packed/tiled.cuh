@@ -15,8 +15,8 @@
 #include "cuda/hopper/gather.cuh"
 #include "cuda/hopper/ring.cuh"
 #include "cuda/hopper/wgmma.cuh"
-#include "cuda/packed/group_scales.cuh"
 #include "cuda/packed/tiled_output.cuh"
+#include "cuda/packed/windows.cuh"
 
 namespace ffk::packed {
 
@@ -32,10 +32,10 @@ template <class Format, int kTokens> class Block {
 
   public:
     FFK_DEVICE Block(const TiledArgs &args, uint64_t *barriers, char *memory)
-        : args_(args), product_(args.product),
+        : args_(args), product_(args.product), windows_(args.product),
           x_(barriers, memory, kTokens * kXCols * 2, args.x_depth),
           weights_(barriers + 2 * FFK_RING_MAX_DEPTH, x_.memory(args.x_depth),
-                   2 * args.warpgroups * Layout::kWindowBytes, args.depth),
+                   2 * args.warpgroups * windows_.bytes(), args.depth),
           first_step_(args.first_steps[blockIdx.x]),
           steps_(args.first_steps[blockIdx.x + 1] - first_step_) {
         const int readers = static_cast<int>(4 * args.warpgroups);
@@ -81,7 +81,7 @@ template <class Format, int kTokens> class Block {
     FFK_DEVICE int64_t offset_of(int expert, int side) const {
         if (!product_.listed || args_.staged_bytes != 0)
             return (expert - product_.work.first_expert) * args_.staged_bytes;
-        return offsets_of(product_.banks[side], expert).weights;
+        return ffk_expert_offsets(&product_.banks[side], expert).weights;
     }
 
     // A warpgroup has two windows in a stage: of up and gate, or of two bands. A lane copies one.
@@ -102,12 +102,11 @@ template <class Format, int kTokens> class Block {
                                offset_of(tile.entry.expert, side);
             weights_.fill(cursor, steps_, [&](unsigned i, unsigned stage) {
                 if (lane_index() == 0)
-                    barrier_arrive_expecting(weights_.filled(stage),
-                                             windows * Layout::kWindowBytes);
+                    barrier_arrive_expecting(weights_.filled(stage), windows * windows_.bytes());
                 __syncwarp();
                 if (static_cast<unsigned>(lane_index()) < windows)
-                    copy_bulk(weights_.memory(stage) + window * Layout::kWindowBytes,
-                              from + Layout::window_at(first_step_ + i), Layout::kWindowBytes,
+                    copy_bulk(weights_.memory(stage) + window * windows_.bytes(),
+                              from + windows_.at(first_step_ + i), windows_.bytes(),
                               weights_.filled(stage));
                 __syncwarp();
             });
@@ -170,18 +169,20 @@ template <class Format, int kTokens> class Block {
 
     // Where a lane finds one of its strips, from the start of a stage of weights.
     struct Place {
-        unsigned words, rest, header;
+        unsigned words, rest;
+        HeaderPlace header;
     };
 
     FFK_DEVICE Place own_place(int half) const {
         const unsigned warp = warp_index(), t = index_in_quad();
         const unsigned window =
-            (product_.gated ? warp / 4 * 2 + half : warp / 2) * Layout::kWindowBytes;
+            (product_.gated ? warp / 4 * 2 + half : warp / 2) * windows_.bytes();
         const unsigned row =
             (product_.gated ? warp % 4 : warp % 2 * 2 + half) * formats::kStripRows + quad_index();
+        const HeaderPlace header = windows_.place(row, static_cast<int>(window));
         return {pinned(window + Layout::word_at(4 * row + t, 0)),
                 pinned(window + Layout::word_at(4 * row + t, kFirst)),
-                pinned(window + Layout::header_at(row, t))};
+                {pinned(header.scale), pinned(header.zero)}};
     }
 
     FFK_DEVICE void run_tile(const Tile &tile, Cursor &x_cursor, Cursor &cursor) const {
@@ -197,14 +198,12 @@ template <class Format, int kTokens> class Block {
     }
 
     // Loads the words of a strip that a turn is the first to need.
-    static FFK_DEVICE void load_strip(formats::Strip<Format> &strip, const char *stage,
-                                      const Place &place, unsigned step, int turn) {
+    FFK_DEVICE void load_strip(formats::Strip<Format> &strip, const char *stage, const Place &place,
+                               unsigned step, int turn) const {
         const char *codes = stage + Layout::codes_at(step);
         if (turn == 0) {
             load_words<kFirst>(strip.words, codes + place.words);
-            if constexpr (!Format::kIsGrouped)
-                strip.header = Layout::load_header(stage + Layout::headers_at(step) + place.header,
-                                                   Layout::group_in_block(step, index_in_quad()));
+            strip.header = windows_.load(stage + Layout::headers_at(step), place.header, step);
         } else if constexpr (Layout::kRestWords > 0) {
             // Two planes of one shape need one register.
             const unsigned rest =
@@ -234,15 +233,9 @@ template <class Format, int kTokens> class Block {
         const bool odd = index_in_quad() % 2 == 1;
         const RowScales scales(product_, tile.entry.expert, odd, output.own_col(odd));
         const unsigned end = first_step_ + steps_;
-        const GroupScales<Format> groups(product_, tile.entry.expert, output.own_col(false),
-                                         output.own_col(true));
-        // What lies in planes of its own is read a step ahead.
-        uint32_t scale = 0;
-        typename Format::Header headers[2] = {};
+        uint32_t scale = 0; // From a plane, it is read a step ahead.
         const auto fetch_scales = [&](unsigned step) {
-            if constexpr (Format::kIsGrouped)
-                headers[0] = groups.fetch(step, 0, 0), headers[1] = groups.fetch(step, 0, 1);
-            else if constexpr (!kScaled)
+            if constexpr (!kScaled)
                 scale = scales.fetch(step);
         };
         fetch_scales(first_step_);
@@ -269,13 +262,10 @@ template <class Format, int kTokens> class Block {
                     load_strip(strips[half], weights_.memory(cursor.stage), places[half], step,
                                turn);
             };
-            const auto header_of = [&](int half) {
-                return groups.settled(Format::kIsGrouped ? headers[half] : strips[half].header,
-                                      half);
-            };
             weights_.wait(cursor);
             load(0);
-            const formats::Operands<Format> decoder(groups, header_of(0), header_of(1), step);
+            const formats::Operands<Format> decoder(windows_, strips[0].header, strips[1].header,
+                                                    step);
 #pragma unroll
             for (int turn = 0; turn < kTurns; turn++) {
                 constexpr int kTurnCols = FFK_PACKED_COLS / kTurns;
@@ -329,6 +319,7 @@ template <class Format, int kTokens> class Block {
 
     const TiledArgs &args_;
     const Args &product_;
+    Windows<Format> windows_;
     Ring x_, weights_;
     unsigned first_step_, steps_;
 };
@@ -366,15 +357,13 @@ __global__ void __maxnreg__(ffk_packed_tiled_variant_for(kTokens).registers)
 #endif
 }
 
-template <int kTokens> TiledKernel tiled_kernel_for(ffk_type type) {
-#define FFK_CASE(ID, ...)                                                                          \
-    if (type == FFK_TYPE_##ID)                                                                     \
-        return tiled_kernel<formats::ID, kTokens>;
-    FFK_QUANTISED_FORMATS(FFK_CASE)
-#undef FFK_CASE
-    return nullptr;
+template <int kTokens> TiledKernel tiled_kernel_for(const ffk_matrix &weights) {
+    return formats::visit_packed(weights, [](auto format) -> TiledKernel {
+        return tiled_kernel<decltype(format), kTokens>;
+    });
 }
 
-#define FFK_INSTANTIATE(tokens, ...) template TiledKernel tiled_kernel_for<tokens>(ffk_type);
+#define FFK_INSTANTIATE(tokens, ...)                                                               \
+    template TiledKernel tiled_kernel_for<tokens>(const ffk_matrix &);
 
 } // namespace ffk::packed

@@ -23,6 +23,6 @@ struct TiledArgs {
 using TiledKernel = void (*)(TiledArgs);
 
 // The variants are instantiated in several files, so that they compile in parallel.
-template <int kTokens> TiledKernel tiled_kernel_for(ffk_type type);
+template <int kTokens> TiledKernel tiled_kernel_for(const ffk_matrix &weights);
 
 } // namespace ffk::packed

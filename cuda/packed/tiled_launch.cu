@@ -5,10 +5,10 @@
 namespace ffk::packed {
 namespace {
 
-TiledKernel kernel_for(ffk_type type, int token_tile) {
+TiledKernel kernel_for(const ffk_matrix &weights, int token_tile) {
 #define FFK_CASE(tokens, ...)                                                                      \
     if (token_tile == (tokens))                                                                    \
-        return tiled_kernel_for<tokens>(type);
+        return tiled_kernel_for<tokens>(weights);
     FFK_PACKED_TILED_VARIANTS(FFK_CASE)
 #undef FFK_CASE
     return nullptr;
@@ -22,7 +22,7 @@ cudaError_t ffk_launch_packed_tiled(const ffk_launch *launch, const ffk_matmul_s
     using namespace ffk::packed;
     const ffk_projection &projection = step->projection;
     const ffk_config &config = step->config;
-    const ffk_type type = projection.weights[FFK_UP].type;
+    const ffk_matrix &weights = projection.weights[FFK_UP];
     const int warpgroups = config.row_tile / FFK_WARPGROUP_ROWS;
     TiledArgs args;
     args.product = args_of(*step);
@@ -30,7 +30,7 @@ cudaError_t ffk_launch_packed_tiled(const ffk_launch *launch, const ffk_matmul_s
     args.warpgroups = warpgroups;
     args.depth = config.depth;
     args.x_depth = config.x_depth;
-    args.staged_bytes = config.chunk > 0 ? ffk_packed_size(&projection.weights[FFK_UP]) : 0;
+    args.staged_bytes = config.chunk > 0 ? ffk_packed_size(&weights) : 0;
     args.experts = std::max(projection.experts, 1);
     for (int rank = 0; rank <= FFK_PACKED_TILED_MAX_SPLIT; rank++)
         args.first_steps[rank] = args.product.steps * std::min(rank, config.split) / config.split;
@@ -49,8 +49,8 @@ cudaError_t ffk_launch_packed_tiled(const ffk_launch *launch, const ffk_matmul_s
         static_cast<unsigned>(
             kWarpSize *
             ffk_packed_tiled_warps(ffk_packed_tiled_variant_for(config.token_tile), warpgroups)),
-        static_cast<size_t>(ffk_packed_tiled_shared_bytes(type, &config) -
+        static_cast<size_t>(ffk_packed_tiled_shared_bytes(ffk_window_bytes(&weights), &config) -
                             2 * FFK_RING_BARRIER_BYTES),
         static_cast<unsigned>(config.split)};
-    return launch_with_shared(kernel_for(type, config.token_tile), *launch, shape, args);
+    return launch_with_shared(kernel_for(weights, config.token_tile), *launch, shape, args);
 }

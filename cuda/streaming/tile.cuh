@@ -53,7 +53,7 @@ struct Tile {
     }
 
     FFK_DEVICE ffk_offsets offsets(int half) const {
-        return listed ? offsets_of(args.banks[half], entry.expert) : ffk_offsets{};
+        return listed ? ffk_expert_offsets(&args.banks[half], entry.expert) : ffk_offsets{};
     }
     FFK_DEVICE const char *own_weights(int half) const {
         return args.weights[half] + offsets(half).weights +

@@ -23,7 +23,7 @@ static ffk_status read_zero_grid(const ffk_zero_points *zeros, ffk_access access
     FFK_TRY(ffk_refuse_experts(zeros->expert_stride, zeros->expert_data));
     extras->zero_form = (uint8_t)zeros->form;
     const ffk_type_info *stored = ffk_info_of(ffk_zero_storage(matrix));
-    FFK_TRY(ffk_check_data(zeros->data, stored, access.unread));
+    FFK_TRY(ffk_check_data(zeros->data, stored, access.unread || ffk_is_packed(matrix)));
     FFK_TRY(ffk_check_range(zeros->row_offset, "row_offset", 0, (1 << ffk_zero_shift(matrix)) - 1));
     extras->zero_row_offset = (uint8_t)zeros->row_offset;
 

@@ -5,6 +5,8 @@
 #include "host/api/sized.h"
 #include "host/api/trace.h"
 #include "host/tune/subject.h"
+#include "host/weights/copy_layout.h"
+#include "host/weights/group_order.h"
 #include "host/weights/weight_copy.h"
 
 #include <inttypes.h>
@@ -18,7 +20,8 @@ static int64_t weight_bytes(const ffk_layer *layer) {
             const ffk_matrix *weights = &projection->weights[side];
             bytes += weights->rows * ffk_bytes_of(weights->type, weights->cols) +
                      ffk_scale_bytes(weights) + ffk_zero_bytes(weights) +
-                     ffk_global_scale_bytes(weights) + ffk_group_index_bytes(weights);
+                     ffk_global_scale_bytes(weights) + ffk_group_index_bytes(weights) +
+                     ffk_order_bytes(projection, side);
         }
     }
     return bytes;
@@ -176,8 +179,11 @@ static ffk_status answer_query(const ffk_context *context, ffk_status read,
         if (blueprint->layer.projection_count == 0)
             continue;
         ffk_layer layer = blueprint->layer;
-        if (blueprint->storage == FFK_STORAGE_COPY)
-            ffk_lay_out_copy(&context->facts, blueprint, NULL, &layer);
+        if (blueprint->storage == FFK_STORAGE_COPY) {
+            ffk_blueprint sorted = *blueprint;
+            ffk_assume_even_groups(&context->facts, &sorted.layer);
+            ffk_lay_out_copy(&context->facts, &sorted, NULL, &layer);
+        }
         if (ffk_plan_support(&context->facts, &layer) == FFK_SUPPORT_GENERIC)
             *support = FFK_SUPPORT_GENERIC;
     }

@@ -44,7 +44,7 @@ static ffk_region grid_region(const void *data, int64_t rows, int64_t cols, int6
 
 ffk_region ffk_scales_region(const ffk_matrix *matrix, const char *name) {
     const ffk_grid *grid = &matrix->scales;
-    if (grid->type == FFK_TYPE_NONE || matrix->rows == 0)
+    if (grid->type == FFK_TYPE_NONE || matrix->rows == 0 || ffk_holds_scales(matrix))
         return (ffk_region){.name = name};
     const int64_t size = ffk_bytes_of(grid->type, 1);
     return grid_region(grid->data, ffk_scale_rows(matrix), ffk_scale_cols(matrix),
@@ -59,7 +59,7 @@ ffk_region ffk_plane_region(const ffk_matrix *weights, ffk_plane plane, const ch
     case FFK_PLANE_SCALES:
         return ffk_scales_region(weights, name);
     case FFK_PLANE_ZEROS:
-        if (!extras->has_zeros)
+        if (!extras->has_zeros || ffk_holds_scales(weights))
             break;
         return grid_region(extras->zeros, ffk_zero_rows(weights), ffk_scale_cols(weights),
                            extras->zero_row_bytes, extras->zero_col_bytes,

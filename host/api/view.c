@@ -176,7 +176,9 @@ static ffk_status read_grid(const ffk_scales *scales, bool indexed, ffk_access a
                                                                        : FFK_TYPES_SCALES));
     FFK_TRY(ffk_refuse_experts(scales->expert_stride, scales->expert_data));
     const ffk_type_info *type = ffk_type_describe(scales->type);
-    FFK_TRY(ffk_check_data(scales->data, type, access.unread || matrix->rows == 0));
+    /* Whether packed weights need the data depends on the grid, so read_packed() asks again. */
+    FFK_TRY(ffk_check_data(scales->data, type,
+                           access.unread || matrix->rows == 0 || ffk_is_packed(matrix)));
 
     axis cols = {scales->cols, scales->block_cols, scales->col_offset,
                  scales->col_stride ? scales->col_stride : 1};
@@ -252,7 +254,8 @@ ffk_status ffk_read_vector(const ffk_view *given, const char *name, int64_t leng
     return FFK_OK;
 }
 
-ffk_status ffk_check_packable(ffk_type type, ffk_access access) {
+ffk_status ffk_check_packable(const ffk_matrix *matrix, ffk_access access) {
+    const ffk_type type = matrix->type;
     if (!access.packed)
         return ffk_fail(FFK_ERROR_UNSUPPORTED,
                         "layout cannot be packed on a CPU; only a GPU has that layout");
@@ -260,11 +263,23 @@ ffk_status ffk_check_packable(ffk_type type, ffk_access access) {
         return ffk_fail(FFK_ERROR_UNSUPPORTED,
                         "type is %s; only quantised types have a packed layout",
                         ffk_info_of(type)->name);
+    if (matrix->extras.groups > 0)
+        return ffk_fail(FFK_ERROR_UNSUPPORTED,
+                        "group_index is set; such weights are packed only when they are copied");
+    if (ffk_is_grouped(type) && ffk_slot_cols(matrix) == 0)
+        return ffk_fail(FFK_ERROR_UNSUPPORTED, "scales do not suit the packed layout; %s needs %s",
+                        ffk_info_of(type)->name,
+                        ffk_has_zero_point(type)
+                            ? "f16 or bf16, in groups of a multiple of 32 columns"
+                            : "e4m3 in groups of a multiple of 16 columns, or ue8m0 of 32");
     return FFK_OK;
 }
 
 static ffk_status read_packed(const ffk_weights *weights, ffk_access access, ffk_matrix *matrix) {
-    FFK_TRY(ffk_check_packable(weights->type, access));
+    const ffk_grid *scales = &matrix->scales;
+    FFK_TRY(ffk_check_packable(matrix, access));
+    if (scales->type != FFK_TYPE_NONE && !ffk_holds_scales(matrix) && !access.unread)
+        FFK_TRY(ffk_require(scales->data, "scales.data"));
     if (weights->row_stride != 0)
         return ffk_fail(FFK_ERROR_INVALID, "row_stride is set; packed weights have none");
     if ((uintptr_t)weights->data % FFK_PACKED_ALIGNMENT != 0)

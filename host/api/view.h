@@ -67,8 +67,8 @@ ffk_status ffk_read_weights(const ffk_weights *given, const char *name, ffk_acce
 ffk_status ffk_read_first_weights(const ffk_weights *given, const char *name, int32_t experts,
                                   ffk_access access, ffk_weights *weights, ffk_matrix *matrix);
 
-/* Refuses a type of weights, or a device, that has no packed layout. */
-ffk_status ffk_check_packable(ffk_type type, ffk_access access);
+/* Refuses weights, or a device, that have no packed layout. */
+ffk_status ffk_check_packable(const ffk_matrix *matrix, ffk_access access);
 
 /* Kernels that read weights in place cannot take them transposed. */
 ffk_status ffk_refuse_transposed(const ffk_weights *weights, const char *name);

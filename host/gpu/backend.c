@@ -82,6 +82,9 @@ static ffk_status run_step(ffk_gpu *gpu, const ffk_launch *launch, const ffk_ste
     case FFK_STEP_REORDER:
         return ffk_gpu_check(ffk_launch_reorder(launch, &step->reorder),
                              "to launch the reorder kernel");
+    case FFK_STEP_PERMUTE:
+        return ffk_gpu_check(ffk_launch_permute(launch, &step->permute),
+                             "to launch the permute kernel");
     case FFK_STEP_MATMUL:
         break;
     }

@@ -32,7 +32,7 @@ static ffk_status decode_and_multiply(ffk_gpu *gpu, const ffk_launch *launch,
                                &chunk->projection.epilogue.y, chunk);
 }
 
-/* The scales stay where they are, and so keep their bank. */
+/* Planes of scales stay where they are, and so keep their bank. */
 static ffk_status pack_and_multiply(const ffk_launch *launch, ffk_matmul_step *chunk) {
     ffk_projection *product = &chunk->projection;
     const int32_t count = product->experts > 0 ? product->experts : 1;
@@ -45,7 +45,7 @@ static ffk_status pack_and_multiply(const ffk_launch *launch, ffk_matmul_step *c
             .count = count,
             .from_bank = product->banks[side],
             .first = product->experts > 0 ? chunk->work.first_expert : 0,
-            .to_stride = bytes};
+            .to_stride.weights = bytes};
         FFK_TRY(ffk_gpu_check(ffk_launch_pack(launch, &pack), "to launch the pack kernel"));
         *weights = pack.to;
     }

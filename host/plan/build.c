@@ -47,6 +47,20 @@ static void prepare_input(ffk_builder *builder, ffk_projection *product, const f
     product->input = (ffk_input){.x = step->y};
 }
 
+/* Gives each row of x, or with `work` each pair, the order of its weights' columns. */
+static void permute_input(ffk_builder *builder, ffk_projection *product, ffk_work_list *work) {
+    ffk_permute_step *step = &ffk_add_step(builder, FFK_STEP_PERMUTE)->permute;
+    const ffk_matrix *x = &product->input.x;
+    *step = (ffk_permute_step){
+        *x, ffk_arena_matrix(&builder->arena, x->type, product->epilogue.y.rows, x->cols),
+        product->orders[FFK_UP].data, .listed = work != NULL};
+    if (work) {
+        step->work = *work;
+        work->x_by_token = false;
+    }
+    product->input.x = step->y;
+}
+
 /* A streaming kernel can write the intermediate in the scaled f16 that the next one wants, which
  * saves the prepare step between them. Each row's scales fit behind it in the room meant for f32.
  */
@@ -105,6 +119,8 @@ void ffk_add_layer(ffk_builder *builder, const ffk_facts *facts, const ffk_layer
         arena->used = i + 1 < products.count ? products.early_mark : mark;
         if (config->prepared != FFK_TYPE_NONE)
             prepare_input(builder, product, config);
+        if (product->orders[FFK_UP].type != FFK_TYPE_NONE)
+            permute_input(builder, product, has_experts ? &lists[i] : NULL);
         if (config->kernel == FFK_KERNEL_CUBLASLT) {
             ffk_cublaslt_build(builder, product, config);
         } else {

@@ -145,7 +145,7 @@ static bool up_follows_gate(const ffk_matrix *up, const ffk_matrix *gate) {
         ffk_stored_rows(gate) != gate->rows ||
         up->data != ffk_advance(gate->data, gate->rows * gate->row_bytes))
         return false;
-    return scales->type == FFK_TYPE_NONE ||
+    return scales->type == FFK_TYPE_NONE || ffk_holds_scales(gate) ||
            (scales->type == up->scales.type && scales->row_stride == up->scales.row_stride &&
             scales->col_stride == up->scales.col_stride && gate->rows % scales->block_rows == 0 &&
             ffk_slice_rows(gate, gate->rows, up->rows).scales.data == up->scales.data);

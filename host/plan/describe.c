@@ -20,7 +20,8 @@ void ffk_plan_describe(const ffk_plan *plan, char *text, size_t size) {
         [FFK_STEP_ACTIVATE] = "activate", [FFK_STEP_INT8_GEMV] = "int8_gemv",
         [FFK_STEP_ROUTE] = "route",       [FFK_STEP_SORT] = "sort",
         [FFK_STEP_COMBINE] = "combine",   [FFK_STEP_MOVE] = "move",
-        [FFK_STEP_PACK] = "pack",         [FFK_STEP_REORDER] = "reorder"};
+        [FFK_STEP_PACK] = "pack",         [FFK_STEP_REORDER] = "reorder",
+        [FFK_STEP_PERMUTE] = "permute"};
     size_t used = 0;
     text[0] = '\0';
     for (int i = 0; i < plan->step_count && used < size; i++) {

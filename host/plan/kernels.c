@@ -35,7 +35,11 @@ static int generic_configs(const ffk_facts *facts, const ffk_projection *product
                            ffk_config *configs, int capacity) {
     (void)facts, (void)invariant, (void)capacity;
     const ffk_input *input = &product->input;
-    const bool plain = input->norm.type == FFK_TYPE_NONE && input->quant_type == FFK_TYPE_NONE;
+    /* It reads x's own scales, but a permute step would part them from their columns. */
+    const bool plain =
+        product->orders[FFK_UP].type != FFK_TYPE_NONE
+            ? ffk_input_is_plain(input)
+            : input->norm.type == FFK_TYPE_NONE && input->quant_type == FFK_TYPE_NONE;
     configs[0] = (ffk_config){.kernel = FFK_KERNEL_GENERIC,
                               .prepared = plain ? FFK_TYPE_NONE : FFK_TYPE_F32};
     return 1;

@@ -118,8 +118,8 @@ static bool can_convert(const ffk_projection *product) {
                         input->x.cols % FFK_CONVERTING_GROUP == 0 &&
                         input->norm.type == FFK_TYPE_NONE && input->smoothing.type == FFK_TYPE_NONE;
     return ffk_tokens_each(product) <= (product->experts > 0 ? 2 : FFK_CONVERTING_TOKENS) &&
-           ffk_packed_takes_rows(&input->x) && (uintptr_t)input->norm.data % 16 == 0 &&
-           (input->quant_type == FFK_TYPE_NONE || rounds);
+           product->orders[FFK_UP].type == FFK_TYPE_NONE && ffk_packed_takes_rows(&input->x) &&
+           (uintptr_t)input->norm.data % 16 == 0 && (input->quant_type == FFK_TYPE_NONE || rounds);
 }
 
 /* The ways in which x can come in, best first. Every block converts x again, which beats a prepare

@@ -37,7 +37,7 @@ static int32_t chunk_of(const ffk_projection *product) {
 
 /* What the estimate needs to know of a product. */
 typedef struct workload {
-    ffk_type type;
+    int32_t window_bytes;
     bool listed;
     int64_t processors, rows, steps, tokens, matrices;
     double memory_cycles;
@@ -61,13 +61,15 @@ static bool fit(const workload *work, int64_t shared_bytes, int64_t block_steps,
                 ffk_config *config) {
     const int64_t room = shared_bytes - FFK_SWIZZLE_BYTES - 2 * FFK_RING_BARRIER_BYTES;
     const int64_t x = ffk_packed_tiled_x_stage_bytes(config->token_tile);
-    const int64_t weights = ffk_packed_tiled_weight_stage_bytes(work->type, config->row_tile);
+    const int64_t weights =
+        ffk_packed_tiled_weight_stage_bytes(work->window_bytes, config->row_tile);
     const int64_t x_depth = ffk_min((room - 3 * weights) / x,
                                     config->token_tile <= 16 || config->token_tile > 128 ? 6 : 4);
     const int64_t depth = ffk_min((room - x_depth * x) / weights, FFK_RING_MAX_DEPTH);
     config->x_depth = (int32_t)x_depth;
     config->depth = (int32_t)ffk_min(depth, block_steps);
-    return x_depth >= 3 && ffk_packed_tiled_shared_bytes(work->type, config) <= shared_bytes;
+    return x_depth >= 3 &&
+           ffk_packed_tiled_shared_bytes(work->window_bytes, config) <= shared_bytes;
 }
 
 /* A cluster must fit in one group of multiprocessors, so larger ones leave some idle. These are
@@ -86,7 +88,7 @@ static double estimate(const workload *work, const ffk_config *config, double bl
     const double share = work->listed ? load + 0.5 : ceil(load);
     const double rounds =
         work->listed ? ffk_larger(share / config->resident, 1) : ceil(share / config->resident);
-    const double window = ffk_packed_window_bytes(work->type);
+    const double window = work->window_bytes;
     const double step =
         share * groups * hypot(3.1 * config->token_tile, 0.074 * window) + rounds * 300;
     const double ending = 220 + live * 26 + (config->split > 1 ? 1300 + live * groups * 16 : 0);
@@ -145,7 +147,7 @@ static int32_t invariant_split(const workload *work) {
 static int list_configs(const ffk_facts *facts, const ffk_projection *product, bool invariant,
                         ffk_config *configs, int capacity) {
     const ffk_matrix *weights = &product->weights[FFK_UP];
-    workload work = {.type = weights->type,
+    workload work = {.window_bytes = ffk_window_bytes(weights),
                      .listed = product->experts > 0,
                      .processors = facts->processors,
                      .rows = weights->rows * ffk_matrix_count(product),
@@ -153,7 +155,7 @@ static int list_configs(const ffk_facts *facts, const ffk_projection *product, b
                      .tokens = ffk_tokens_each(product),
                      .matrices = ffk_experts_hit(product)};
     work.memory_cycles = (double)work.matrices * (double)work.rows *
-                         (double)ffk_bytes_of(work.type, weights->cols) / 1750;
+                         (double)ffk_as_packed(weights, NULL).row_bytes / 1750;
     ffk_ranking best = {.configs = configs, .capacity = (int)ffk_min(capacity, MOST_CONFIGS)};
     ffk_config config = {.kernel = FFK_KERNEL_PACKED_TILED,
                          .prepared =

@@ -42,7 +42,8 @@ bool ffk_fusable(const ffk_projection *projection) {
     const ffk_matrix *up = &projection->weights[FFK_UP], *gate = &projection->weights[FFK_GATE];
     if (!projection->epilogue.gated)
         return true;
-    if (up->layout != gate->layout || (ffk_is_packed(up) && !ffk_scales_are_alike(projection)))
+    if (up->layout != gate->layout || !ffk_orders_are_alike(projection) ||
+        (ffk_is_packed(up) && !ffk_scales_are_alike(projection)))
         return false;
     return up->type == gate->type && up->scales.block_rows == gate->scales.block_rows &&
            up->scales.block_cols == gate->scales.block_cols &&
@@ -61,6 +62,8 @@ static void unfuse(ffk_products *products, int64_t rows, ffk_arena *arena) {
             ffk_arena_matrix(arena, FFK_TYPE_F32, rows, product->weights[i].rows);
         product->weights[FFK_UP] = product->weights[i];
         product->banks[FFK_UP] = product->banks[i];
+        product->orders[FFK_UP] = product->orders[i];
+        product->orders[FFK_GATE] = (ffk_vector){0};
         product->weights[FFK_GATE] = (ffk_matrix){0};
         product->banks[FFK_GATE] = (ffk_bank){0};
         product->epilogue = (ffk_epilogue){.bias[FFK_UP] = product->epilogue.bias[i],

@@ -58,9 +58,16 @@ static inline int64_t ffk_tokens_each(const ffk_projection *product) {
 
 /* Whether one walk along a row finds the scales of both gate and up. */
 static inline bool ffk_scales_are_alike(const ffk_projection *projection) {
-    const ffk_grid *up = &projection->weights[FFK_UP].scales,
-                   *gate = &projection->weights[FFK_GATE].scales;
-    return up->type == gate->type && up->col_stride == gate->col_stride;
+    const ffk_matrix *up = &projection->weights[FFK_UP], *gate = &projection->weights[FFK_GATE];
+    return up->scales.type == gate->scales.type &&
+           up->scales.col_stride == gate->scales.col_stride &&
+           up->extras.has_zeros == gate->extras.has_zeros;
+}
+
+static inline bool ffk_orders_are_alike(const ffk_projection *projection) {
+    const ffk_vector *orders = projection->orders;
+    return orders[FFK_UP].type == orders[FFK_GATE].type &&
+           orders[FFK_UP].data == orders[FFK_GATE].data;
 }
 
 static inline int ffk_matrix_count(const ffk_projection *projection) {

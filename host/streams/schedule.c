@@ -50,8 +50,20 @@ static const ffk_choice *find_tuned(const ffk_schedule *schedule, const ffk_subj
     return &entry->choice;
 }
 
-static ffk_status pick(const ffk_subject *subject, int32_t plan, const ffk_choice *tuned,
-                       ffk_choice *choice) {
+static const ffk_choice *best_guess(ffk_stream *stream, const ffk_subject *subject) {
+    const uint64_t key = ffk_subject_key(subject);
+    const int64_t tokens = ffk_call_tokens(subject->call);
+    ffk_guess *guess = &stream->guesses[(key + (uint64_t)tokens) % FFK_GUESSES];
+    if (guess->key != key || guess->tokens != tokens) {
+        ffk_plan_list(&subject->facts, subject->layer, subject->call, &guess->choice, 1);
+        guess->key = key;
+        guess->tokens = tokens;
+    }
+    return &guess->choice;
+}
+
+static ffk_status pick(ffk_stream *stream, const ffk_subject *subject, int32_t plan,
+                       const ffk_choice *tuned, ffk_choice *choice) {
     ffk_choice choices[FFK_MAX_CHOICES];
     const int ahead = tuned != NULL;
     if (tuned && plan == 0) {
@@ -59,6 +71,10 @@ static ffk_status pick(const ffk_subject *subject, int32_t plan, const ffk_choic
         return FFK_OK;
     }
     const int32_t place = plan - ahead;
+    if (stream && place == 0) {
+        *choice = *best_guess(stream, subject);
+        return FFK_OK;
+    }
     const int count = ffk_plan_list(&subject->facts, subject->layer, subject->call, choices,
                                     (int)ffk_min(place, FFK_MAX_CHOICES - 1) + 1);
     if (place >= count)
@@ -69,14 +85,14 @@ static ffk_status pick(const ffk_subject *subject, int32_t plan, const ffk_choic
 }
 
 /* The request's plan is the main part's. The other parts always get their best. */
-static ffk_status pick_part(ffk_schedule *schedule, int part, const ffk_call *call,
-                            bool may_be_tuned) {
+static ffk_status pick_part(ffk_schedule *schedule, ffk_stream *stream, int part,
+                            const ffk_call *call, bool may_be_tuned) {
     const ffk_subject subject = ffk_schedule_subject(schedule, part, call);
     const ffk_choice *tuned = may_be_tuned ? find_tuned(schedule, &subject) : NULL;
     if (part != FFK_MAIN_PART)
-        return pick(&subject, 0, tuned, &schedule->choices[part]);
+        return pick(stream, &subject, 0, tuned, &schedule->choices[part]);
     schedule->tuned = tuned != NULL;
-    return pick(&subject, schedule->request->args.plan, tuned, &schedule->choices[part]);
+    return pick(stream, &subject, schedule->request->args.plan, tuned, &schedule->choices[part]);
 }
 
 bool ffk_open_cublaslt(const ffk_context *context) {
@@ -99,11 +115,11 @@ static ffk_status find_cublaslt_obstacle(const ffk_schedule *schedule, const ffk
     return FFK_OK;
 }
 
-static ffk_status choose_part(ffk_schedule *schedule, const ffk_stream *stream, int part,
+static ffk_status choose_part(ffk_schedule *schedule, ffk_stream *stream, int part,
                               const ffk_call *call, bool may_be_tuned) {
     const int32_t plan = part == FFK_MAIN_PART ? schedule->request->args.plan : 0;
     const char *obstacle = NULL;
-    FFK_TRY(pick_part(schedule, part, call, may_be_tuned));
+    FFK_TRY(pick_part(schedule, stream, part, call, may_be_tuned));
     if (ffk_choice_uses_cublaslt(&schedule->choices[part]))
         FFK_TRY(find_cublaslt_obstacle(schedule, stream, &obstacle));
     if (!obstacle)
@@ -118,9 +134,8 @@ static ffk_status choose_part(ffk_schedule *schedule, const ffk_stream *stream, 
     return FFK_OK;
 }
 
-ffk_status ffk_schedule_choose(const ffk_op *op, const ffk_stream *stream,
-                               const ffk_request *request, bool may_be_tuned,
-                               ffk_schedule *schedule) {
+ffk_status ffk_schedule_choose(const ffk_op *op, ffk_stream *stream, const ffk_request *request,
+                               bool may_be_tuned, ffk_schedule *schedule) {
     ffk_call calls[FFK_MAX_PARTS];
     ffk_schedule_start(op, request, schedule);
     if (ffk_parts_are_one(&request->parts))

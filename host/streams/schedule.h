@@ -24,9 +24,8 @@ void ffk_schedule_calls(const ffk_schedule *schedule, ffk_call calls[FFK_MAX_PAR
 ffk_subject ffk_schedule_subject(const ffk_schedule *schedule, int part, const ffk_call *call);
 
 /* Starts the schedule too. With no stream there is no capture. */
-ffk_status ffk_schedule_choose(const ffk_op *op, const ffk_stream *stream,
-                               const ffk_request *request, bool may_be_tuned,
-                               ffk_schedule *schedule);
+ffk_status ffk_schedule_choose(const ffk_op *op, ffk_stream *stream, const ffk_request *request,
+                               bool may_be_tuned, ffk_schedule *schedule);
 
 /* The plan of the chunk that starts at token `first`. */
 void ffk_schedule_build(const ffk_schedule *schedule, int64_t first, void *workspace,

@@ -1,12 +1,14 @@
 #ifndef FFK_HOST_STREAMS_STREAM_H
 #define FFK_HOST_STREAMS_STREAM_H
 
+#include "host/plan/plan.h"
 #include "host/streams/graph.h"
 #include "host/streams/memory.h"
 
-/* Each block is at least twice the last, so memory runs out before these slots do. */
 enum {
-    FFK_MAX_RETIRED = 64
+    /* Each block is at least twice the last, so memory runs out before these slots do. */
+    FFK_MAX_RETIRED = 64,
+    FFK_GUESSES = 64
 };
 
 /* Memory that a stream grows as calls need it. */
@@ -16,6 +18,14 @@ typedef struct ffk_scratch {
     int retired_count;
     ffk_block retired[FFK_MAX_RETIRED];
 } ffk_scratch;
+
+/* The planner's best guess for a call that came lately. Its search for a tile takes longer than the
+ * launches do, and a model repeats a few kinds of call. */
+typedef struct ffk_guess {
+    uint64_t key;   /* As ffk_subject_key(). */
+    int64_t tokens; /* 0 if there is none. */
+    ffk_choice choice;
+} ffk_guess;
 
 struct ffk_stream {
     const ffk_context *context;
@@ -29,6 +39,7 @@ struct ffk_stream {
     ffk_block bundle;
     void *bundle_queue; /* Where its last work went... */
     bool bundle_busy;   /* ...and whether that may still be running. */
+    ffk_guess guesses[FFK_GUESSES];
 };
 
 /* Refuses a stream that is NULL or of another context than `owner`, which is a name. */

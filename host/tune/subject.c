@@ -1,6 +1,6 @@
 #include "host/tune/subject.h"
 
-#include "core/matrix.h"
+#include "host/plan/products.h"
 
 #include <string.h>
 
@@ -60,11 +60,13 @@ static uint64_t mix_projection(uint64_t hash, const ffk_projection *projection) 
             MIX(mix_bank(mix_bank(hash, &projection->banks[FFK_UP]), &projection->banks[FFK_GATE]),
                 projection->experts);
     return MIX(mix_matrix(mix_matrix(hash, up), gate), up->rows, stacked,
-               alignment(up->data, FFK_SECTOR_BYTES), alignment(gate->data, FFK_SECTOR_BYTES),
-               projection->constant_weights, vector_kind(input->norm), input->norm_offset == 0,
-               input->norm_offset == 1, vector_kind(input->smoothing), input->quant_type,
-               input->quant_scale > 0, input->quant_group, epilogue->activation,
-               vector_kind(epilogue->bias[FFK_UP]), vector_kind(epilogue->bias[FFK_GATE]));
+               projection->orders[FFK_UP].type, projection->orders[FFK_GATE].type,
+               ffk_orders_are_alike(projection), alignment(up->data, FFK_SECTOR_BYTES),
+               alignment(gate->data, FFK_SECTOR_BYTES), projection->constant_weights,
+               vector_kind(input->norm), input->norm_offset == 0, input->norm_offset == 1,
+               vector_kind(input->smoothing), input->quant_type, input->quant_scale > 0,
+               input->quant_group, epilogue->activation, vector_kind(epilogue->bias[FFK_UP]),
+               vector_kind(epilogue->bias[FFK_GATE]));
 }
 
 uint64_t ffk_layer_key(const ffk_layer *layer) {

@@ -121,8 +121,10 @@ static ffk_status check_spacings(const ffk_weights *weights, const ffk_matrix *m
     source->group_index_stride = row_bytes_of(weights->group_index);
 
     const ffk_grid *grid = &matrix->scales;
-    if (grid->type == FFK_TYPE_NONE)
+    if (grid->type == FFK_TYPE_NONE || ffk_holds_scales(matrix)) {
+        source->scales = source->zeros = (ffk_spacing){0};
         return FFK_OK;
+    }
     /* The larger, for a grid that is stored by columns. */
     const int64_t grid_values = ffk_max(ffk_scale_rows(matrix) * grid->row_stride,
                                         ffk_scale_cols(matrix) * grid->col_stride);

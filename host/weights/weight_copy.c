@@ -2,158 +2,19 @@
 
 #include "core/error.h"
 #include "host/api/extras.h"
-#include "host/plan/packed.h"
+#include "host/plan/products.h"
+#include "host/weights/copy_layout.h"
+#include "host/weights/group_order.h"
 
 enum {
-    ROW_ALIGNMENT = 16, /* Of the widest load. */
-    STAGING_BYTES = 16 << 20,
-    MOST_PADDING = 20 /* As a divisor. */
+    STAGING_BYTES = 16 << 20
 };
-
-/* ---- Where things go ------------------------------------------------------------------------- */
-
-typedef struct arena {
-    void *base;
-    int64_t used;
-} arena;
-
-/* Experts may all share their source, so their copies can exceed what any memory holds. */
-static void *take(arena *space, int64_t count, int64_t bytes, int64_t alignment) {
-    const int64_t start = ffk_round_up(space->used, alignment);
-    space->used = start + count * ffk_min(bytes, 2 * FFK_MAX_BYTES / count);
-    return ffk_advance(space->base, start);
-}
-
-static int64_t padded_row_bytes(ffk_type type, int64_t cols) {
-    return ffk_round_up(ffk_bytes_of(type, cols), ROW_ALIGNMENT);
-}
-
-/* Quantised weights are there to save memory, so their short rows go without padding. */
-static int64_t copied_row_bytes(ffk_type type, int64_t cols) {
-    const int64_t dense = ffk_bytes_of(type, cols), padded = padded_row_bytes(type, cols);
-    return ffk_is_float(type) || padded - dense <= dense / MOST_PADDING ? padded : dense;
-}
-
-static int64_t copies_of(const ffk_projection *projection) {
-    return ffk_max(projection->experts, 1);
-}
-
-/* e4m3 and int8 whose input is rounded too are multiplied in 8 bits, which wants the file's layout.
- */
-static bool is_worth_packing(const ffk_facts *facts, const ffk_matrix *matrix,
-                             const ffk_input *input) {
-    ffk_matrix dense = *matrix; /* As the copy has its scales. */
-    dense.scales.row_stride = matrix->scales.type != FFK_TYPE_NONE ? ffk_scale_cols(matrix) : 0;
-    dense.scales.col_stride = 1;
-    const int64_t bytes = matrix->rows * ffk_bytes_of(matrix->type, matrix->cols);
-    return facts->gpu && ffk_suits_packed_kernels(&dense) &&
-           (input->quant_type == FFK_TYPE_NONE || ffk_is_block(matrix->type) ||
-            ffk_is_grouped(matrix->type)) &&
-           ffk_packed_size(matrix) - bytes <= bytes / MOST_PADDING;
-}
-
-/* Its rows directly follow those of `before` if both have one type. */
-static void place_matrix(arena *space, const ffk_facts *facts, ffk_projection *projection, int side,
-                         ffk_type copy_type, ffk_type before) {
-    ffk_matrix *matrix = &projection->weights[side];
-    if (matrix->type == FFK_TYPE_NONE)
-        return;
-    if (copy_type != FFK_TYPE_NONE && ffk_type_describe(matrix->type)->is_float)
-        matrix->type = copy_type;
-    if (ffk_is_packed(matrix) || is_worth_packing(facts, matrix, &projection->input)) {
-        *matrix = ffk_as_packed(matrix, NULL);
-    } else {
-        matrix->layout = FFK_LAYOUT_ROWS;
-        matrix->row_bytes = copied_row_bytes(matrix->type, matrix->cols);
-    }
-    /* The GPU streams blocks only from the start of a sector. */
-    const int64_t close = ffk_info_of(matrix->type)->is_block ? FFK_SECTOR_BYTES : ROW_ALIGNMENT;
-    const int64_t bytes = ffk_stored_rows(matrix) * matrix->row_bytes,
-                  stride = ffk_round_up(bytes, close);
-    matrix->data =
-        take(space, copies_of(projection), stride, matrix->type == before ? close : FFK_ALIGNMENT);
-    projection->banks[side] = (ffk_bank){.stride.weights = projection->experts > 1 ? stride : 0};
-}
-
-/* Room for `bytes` of each expert, which may be none. */
-static void *take_plane(arena *space, const ffk_projection *projection, int64_t bytes,
-                        int64_t *stride) {
-    *stride = projection->experts > 1 ? bytes : 0;
-    return bytes > 0 ? take(space, copies_of(projection), bytes, ROW_ALIGNMENT) : NULL;
-}
-
-/* Up's follow gate's as directly as their rows do. */
-static void place_scales(arena *space, ffk_projection *projection, int side) {
-    ffk_matrix *matrix = &projection->weights[side];
-    if (matrix->scales.type == FFK_TYPE_NONE)
-        return;
-    matrix->scales.data = take_plane(space, projection, ffk_scale_bytes(matrix),
-                                     &projection->banks[side].stride.scales);
-    matrix->scales.row_stride = ffk_scale_cols(matrix);
-    matrix->scales.col_stride = 1;
-}
-
-/* Zero points keep their form, and stay by columns if they are, so that whole runs are copied. */
-static void place_extras(arena *space, ffk_projection *projection, int side) {
-    ffk_matrix *matrix = &projection->weights[side];
-    ffk_extras *extras = &matrix->extras;
-    ffk_offsets *stride = &projection->banks[side].stride;
-    extras->zeros = take_plane(space, projection, ffk_zero_bytes(matrix), &stride->zeros);
-    extras->global_scale =
-        take_plane(space, projection, ffk_global_scale_bytes(matrix), &stride->global_scale);
-    extras->group_index =
-        take_plane(space, projection, ffk_group_index_bytes(matrix), &stride->group_index);
-    if (!extras->has_zeros)
-        return;
-    const int64_t size = ffk_bytes_of(ffk_zero_storage(matrix), 1);
-    const bool by_cols = extras->zero_col_bytes > extras->zero_row_bytes;
-    extras->zero_row_bytes = (int32_t)(by_cols ? size : size * ffk_scale_cols(matrix));
-    extras->zero_col_bytes = (int32_t)(by_cols ? size * ffk_zero_rows(matrix) : size);
-}
-
-static void place_bias(arena *space, ffk_projection *projection, int side) {
-    ffk_epilogue *epilogue = &projection->epilogue;
-    if (epilogue->bias[side].type == FFK_TYPE_NONE)
-        return;
-    epilogue->bias_stride[side] =
-        padded_row_bytes(epilogue->bias[side].type, projection->weights[side].rows);
-    epilogue->bias[side].data =
-        take(space, copies_of(projection), epilogue->bias_stride[side], FFK_ALIGNMENT);
-}
-
-static void place_vector(arena *space, ffk_vector *vector, int64_t length) {
-    if (vector->type != FFK_TYPE_NONE)
-        vector->data = take(space, 1, ffk_bytes_of(vector->type, length), FFK_ALIGNMENT);
-}
-
-size_t ffk_lay_out_copy(const ffk_facts *facts, const ffk_blueprint *blueprint, void *base,
-                        ffk_layer *layer) {
-    arena space = {base, 0};
-    *layer = blueprint->layer;
-    for (int i = 0; i < layer->projection_count; i++) {
-        ffk_projection *projection = &layer->projections[i];
-        const ffk_matrix *up = &projection->weights[FFK_UP];
-        place_matrix(&space, facts, projection, FFK_GATE, blueprint->copy_type, FFK_TYPE_NONE);
-        place_matrix(&space, facts, projection, FFK_UP, blueprint->copy_type,
-                     projection->weights[FFK_GATE].type);
-        place_scales(&space, projection, FFK_GATE);
-        place_scales(&space, projection, FFK_UP);
-        for (int side = 0; side < 2; side++) {
-            place_extras(&space, projection, side);
-            place_bias(&space, projection, side);
-        }
-        place_vector(&space, &projection->input.norm, up->cols);
-        place_vector(&space, &projection->input.smoothing, up->cols);
-    }
-    place_vector(&space, &layer->routing.bias, layer->projections[0].weights[FFK_UP].rows);
-    return (size_t)space.used;
-}
-
-/* ---- Moving them ----------------------------------------------------------------------------- */
 
 typedef struct copier {
     ffk_stream *stream;
-    ffk_block staging; /* The stream's order lets every piece reuse it. */
+    /* The stream's order lets every piece reuse these. The second is for scales on their way into a
+     * packed matrix. */
+    ffk_block staging, planes;
 } copier;
 
 static ffk_status copy_runs(const copier *job, void *to, int64_t to_pitch, const void *from,
@@ -182,7 +43,7 @@ static ffk_status copy_bias(const copier *job, const ffk_projection *to, const f
         return FFK_OK;
     return copy_runs(job, (void *)to->epilogue.bias[side].data, to->epilogue.bias_stride[side],
                      bias.data, from->epilogue.bias_stride[side],
-                     ffk_bytes_of(bias.type, to->weights[side].rows), copies_of(to));
+                     ffk_bytes_of(bias.type, to->weights[side].rows), ffk_copies_of(to));
 }
 
 /* A grid in memory. Its pitches lead to the next row and to the next column, in bytes. */
@@ -226,10 +87,14 @@ static ffk_status copy_bytes(const copier *job, void *to, const void *from, int6
     return bytes > 0 ? copy_runs(job, to, bytes, from, bytes, bytes, 1) : FFK_OK;
 }
 
+static ffk_status copy_zeros(const copier *job, const ffk_matrix *to, const ffk_matrix *from) {
+    if (!from->extras.has_zeros)
+        return FFK_OK;
+    return copy_grid(job, zeros_of(to), zeros_of(from), ffk_zero_rows(from), ffk_scale_cols(from),
+                     ffk_bytes_of(ffk_zero_storage(from), 1));
+}
+
 static ffk_status copy_extras(const copier *job, const ffk_matrix *to, const ffk_matrix *from) {
-    if (from->extras.has_zeros)
-        FFK_TRY(copy_grid(job, zeros_of(to), zeros_of(from), ffk_zero_rows(from),
-                          ffk_scale_cols(from), ffk_bytes_of(ffk_zero_storage(from), 1)));
     FFK_TRY(copy_bytes(job, to->extras.global_scale, from->extras.global_scale,
                        ffk_global_scale_bytes(from)));
     return copy_bytes(job, to->extras.group_index, from->extras.group_index,
@@ -255,7 +120,7 @@ static ffk_status decode_in_pieces(const copier *job, const ffk_matrix *to,
                                    const ffk_matrix *stored, bool transposed) {
     const int64_t room = (int64_t)job->staging.bytes;
     const int64_t cols = ffk_min(stored->cols, room / ffk_bytes_of(stored->type, 1));
-    const int64_t pitch = padded_row_bytes(stored->type, cols);
+    const int64_t pitch = ffk_padded_row_bytes(stored->type, cols);
     const int64_t rows = room / pitch;
     for (int64_t row = 0; row < stored->rows; row += rows) {
         for (int64_t col = 0; col < stored->cols; col += cols) {
@@ -275,18 +140,20 @@ static ffk_status decode_in_pieces(const copier *job, const ffk_matrix *to,
 }
 
 /* Moves the codes to the layout of `to`: the packed one, or rows. */
-static ffk_status rearrange(const copier *job, const ffk_matrix *to, const ffk_matrix *stored) {
+static ffk_status rearrange(const copier *job, const ffk_matrix *to, const ffk_matrix *stored,
+                            const int32_t *order) {
     const ffk_step step =
         ffk_is_packed(to)
-            ? (ffk_step){.kind = FFK_STEP_PACK, .pack = {.from = *stored, .to = *to, .count = 1}}
+            ? (ffk_step){.kind = FFK_STEP_PACK,
+                         .pack = {.from = *stored, .to = *to, .count = 1, .order = order}}
             : (ffk_step){.kind = FFK_STEP_REORDER, .reorder = {*stored, *to}};
     return ffk_stream_run(job->stream, &step, 1);
 }
 
 /* The staging memory holds all the rows, or at least a band of them. */
 static ffk_status rearrange_in_pieces(const copier *job, const ffk_matrix *to,
-                                      const ffk_matrix *stored) {
-    const int64_t pitch = padded_row_bytes(stored->type, stored->cols);
+                                      const ffk_matrix *stored, const int32_t *order) {
+    const int64_t pitch = ffk_padded_row_bytes(stored->type, stored->cols);
     const int64_t fit = (int64_t)job->staging.bytes / pitch;
     const int64_t rows = fit >= stored->rows ? fit : fit / FFK_PACKED_ROWS * FFK_PACKED_ROWS;
     for (int64_t row = 0; row < stored->rows; row += rows) {
@@ -296,7 +163,7 @@ static ffk_status rearrange_in_pieces(const copier *job, const ffk_matrix *to,
         staged.data = job->staging.data;
         staged.row_bytes = ffk_is_in_words(&piece) ? ffk_stored_width(&piece) : pitch;
         FFK_TRY(copy_rows(job, &staged, &piece));
-        FFK_TRY(rearrange(job, &target, &staged));
+        FFK_TRY(rearrange(job, &target, &staged, order));
     }
     return FFK_OK;
 }
@@ -304,6 +171,7 @@ static ffk_status rearrange_in_pieces(const copier *job, const ffk_matrix *to,
 /* One matrix on its way: as it lies in the caller's memory, and where it goes. */
 typedef struct transfer {
     ffk_matrix stored, to;
+    const int32_t *order; /* In the copy, or NULL. */
     bool transposed, decoded, rearranged;
     bool unreachable; /* The device's kernels cannot read it where it is. */
 } transfer;
@@ -322,6 +190,7 @@ static transfer plan_transfer(const ffk_context *context, const ffk_blueprint *b
         move.stored.rows = move.to.cols;
         move.stored.cols = move.to.rows;
     }
+    move.order = ffk_advance(to->orders[side].data, expert * ffk_order_bytes(to, side));
     move.decoded = origin.transposed || move.stored.type != move.to.type;
     move.rearranged = move.stored.layout != move.to.layout;
     return move;
@@ -331,7 +200,8 @@ static transfer plan_transfer(const ffk_context *context, const ffk_blueprint *b
  * at a time. So such scales are transposed as a matrix of floats. Others get an absent matrix. */
 static transfer plan_scale_transfer(const transfer *move) {
     const ffk_grid *grid = &move->stored.scales;
-    if (!ffk_is_in_words(&move->stored) || !ffk_is_float(grid->type) || grid->row_stride != 1 ||
+    if (!ffk_is_in_words(&move->stored) || ffk_holds_scales(&move->to) ||
+        !ffk_is_float(grid->type) || grid->row_stride != 1 ||
         grid->col_stride < ffk_scale_rows(&move->to))
         return (transfer){0};
     const int64_t rows = ffk_scale_rows(&move->to), cols = ffk_scale_cols(&move->to);
@@ -347,31 +217,69 @@ static transfer plan_scale_transfer(const transfer *move) {
 static int64_t staging_bytes_of(const transfer *move) {
     if (!move->unreachable || !(move->decoded || move->rearranged))
         return 0;
-    const int64_t pitch = padded_row_bytes(move->stored.type, move->stored.cols);
+    const int64_t pitch = ffk_padded_row_bytes(move->stored.type, move->stored.cols);
     const int64_t most = ffk_max(STAGING_BYTES, move->rearranged ? FFK_PACKED_ROWS * pitch : 0);
     return ffk_min(move->stored.rows * pitch, most);
 }
 
-static size_t staging_bytes(const ffk_context *context, const ffk_blueprint *blueprint,
-                            const ffk_layer *layer) {
-    int64_t largest = 0;
+/* Whether the pack kernel needs scales that it cannot read where they are. */
+static bool stages_planes(const transfer *move) {
+    return move->unreachable && move->rearranged && ffk_holds_scales(&move->to);
+}
+
+static int64_t staged_scale_bytes(const ffk_matrix *stored) {
+    return ffk_round_up(ffk_scale_bytes(stored), FFK_ALIGNMENT);
+}
+
+static ffk_status allocate_staging(copier *job, const ffk_blueprint *blueprint,
+                                   const ffk_layer *layer) {
+    const ffk_context *context = job->stream->context;
+    const char *purpose = "converting weights";
+    int64_t values = 0, planes = 0;
     for (int i = 0; i < layer->projection_count; i++) {
         for (int side = 0; side < 2; side++) {
             const transfer move = plan_transfer(context, blueprint, layer, i, side, 0);
             const transfer scales = plan_scale_transfer(&move);
-            largest = ffk_max(largest, ffk_max(staging_bytes_of(&move), staging_bytes_of(&scales)));
+            values = ffk_max(values, ffk_max(staging_bytes_of(&move), staging_bytes_of(&scales)));
+            if (stages_planes(&move))
+                planes = ffk_max(planes,
+                                 staged_scale_bytes(&move.stored) + ffk_zero_bytes(&move.stored));
         }
     }
-    return (size_t)largest;
+    FFK_TRY(ffk_block_allocate(context, FFK_MEMORY_DEVICE, (size_t)values, job->stream->queue,
+                               purpose, &job->staging));
+    return ffk_block_allocate(context, FFK_MEMORY_DEVICE, (size_t)planes, job->stream->queue,
+                              purpose, &job->planes);
+}
+
+/* Copies the scales and zero points to the device, by rows or by columns as they are, and points
+ * the matrix there. */
+static ffk_status stage_planes(const copier *job, ffk_matrix *stored) {
+    const ffk_matrix source = *stored;
+    const int64_t rows = ffk_scale_rows(stored), cols = ffk_scale_cols(stored);
+    ffk_grid *grid = &stored->scales;
+    const bool by_cols = grid->col_stride > grid->row_stride;
+    grid->data = job->planes.data;
+    grid->row_stride = by_cols ? 1 : cols;
+    grid->col_stride = by_cols ? rows : 1;
+    stored->extras.zeros = ffk_advance(grid->data, staged_scale_bytes(stored));
+    ffk_close_up_zeros(stored);
+    FFK_TRY(copy_grid(job, scales_of(stored), scales_of(&source), rows, cols,
+                      ffk_bytes_of(grid->type, 1)));
+    return copy_zeros(job, stored, &source);
 }
 
 static ffk_status copy_values(const copier *job, const transfer *move) {
+    ffk_matrix stored = move->stored;
     if (move->decoded)
-        return (move->unreachable ? decode_in_pieces : decode)(job, &move->to, &move->stored,
+        return (move->unreachable ? decode_in_pieces : decode)(job, &move->to, &stored,
                                                                move->transposed);
-    return (!move->rearranged   ? copy_rows
-            : move->unreachable ? rearrange_in_pieces
-                                : rearrange)(job, &move->to, &move->stored);
+    if (!move->rearranged)
+        return copy_rows(job, &move->to, &stored);
+    if (stages_planes(move))
+        FFK_TRY(stage_planes(job, &stored));
+    return (move->unreachable ? rearrange_in_pieces : rearrange)(job, &move->to, &stored,
+                                                                 move->order);
 }
 
 static ffk_status copy_scales(const copier *job, const transfer *move) {
@@ -389,7 +297,10 @@ static ffk_status copy_matrix(const copier *job, const transfer *move) {
     if (move->stored.type == FFK_TYPE_NONE)
         return FFK_OK;
     FFK_TRY(copy_values(job, move));
-    FFK_TRY(copy_scales(job, move));
+    if (!ffk_holds_scales(&move->to)) {
+        FFK_TRY(copy_scales(job, move));
+        FFK_TRY(copy_zeros(job, &move->to, &move->stored));
+    }
     return copy_extras(job, &move->to, &move->stored);
 }
 
@@ -400,7 +311,9 @@ static ffk_status queue_copies(const copier *job, const ffk_blueprint *blueprint
         const ffk_projection *to = &layer->projections[i];
         const ffk_matrix *up = &to->weights[FFK_UP];
         for (int side = 0; side < 2; side++) {
-            for (int64_t expert = 0; expert < copies_of(to); expert++) {
+            FFK_TRY(copy_vector(job, to->orders[side], from->orders[side],
+                                ffk_copies_of(to) * up->cols));
+            for (int64_t expert = 0; expert < ffk_copies_of(to); expert++) {
                 const transfer move =
                     plan_transfer(job->stream->context, blueprint, layer, i, side, expert);
                 FFK_TRY(copy_matrix(job, &move));
@@ -417,19 +330,18 @@ static ffk_status queue_copies(const copier *job, const ffk_blueprint *blueprint
 static ffk_status fill(ffk_stream *stream, const ffk_blueprint *blueprint, const ffk_layer *layer) {
     const ffk_context *context = stream->context;
     copier job = {.stream = stream};
-    FFK_TRY(ffk_block_allocate(context, FFK_MEMORY_DEVICE, staging_bytes(context, blueprint, layer),
-                               stream->queue, "converting weights", &job.staging));
-    const ffk_status queued = queue_copies(&job, blueprint, layer);
+    ffk_status queued = allocate_staging(&job, blueprint, layer);
+    if (queued == FFK_OK)
+        queued = queue_copies(&job, blueprint, layer);
     /* Also after a failure: earlier copies may still be using memory that is about to go. */
     const ffk_status ended = ffk_stream_synchronize(stream);
     ffk_block_release(context, job.staging);
+    ffk_block_release(context, job.planes);
     return ended != FFK_OK ? ended : queued;
 }
 
-ffk_status ffk_copy_layer(ffk_stream *stream, const ffk_blueprint *blueprint, ffk_layer *layer,
-                          ffk_block *block) {
-    FFK_TRY(ffk_stream_refuse_capture(
-        stream, "weights cannot be copied during capture, so borrow them or create the op first"));
+static ffk_status allocate_and_fill(ffk_stream *stream, const ffk_blueprint *blueprint,
+                                    ffk_layer *layer, ffk_block *block) {
     FFK_TRY(ffk_block_allocate(stream->context, FFK_MEMORY_DEVICE,
                                ffk_lay_out_copy(&stream->context->facts, blueprint, NULL, layer),
                                stream->queue, "the copy of the weights", block));
@@ -437,6 +349,19 @@ ffk_status ffk_copy_layer(ffk_stream *stream, const ffk_blueprint *blueprint, ff
     const ffk_status status = fill(stream, blueprint, layer);
     if (status != FFK_OK)
         ffk_block_release(stream->context, *block);
+    return status;
+}
+
+ffk_status ffk_copy_layer(ffk_stream *stream, const ffk_blueprint *blueprint, ffk_layer *layer,
+                          ffk_block *block) {
+    ffk_blueprint sorted = *blueprint;
+    ffk_block orders;
+    FFK_TRY(ffk_stream_refuse_capture(
+        stream, "weights cannot be copied during capture, so borrow them or create the op first"));
+    ffk_status status = ffk_sort_groups(stream, &sorted, &orders);
+    if (status == FFK_OK)
+        status = allocate_and_fill(stream, &sorted, layer, block);
+    ffk_block_release(stream->context, orders);
     return status;
 }
 

@@ -5,13 +5,6 @@
 #include "host/streams/stream.h"
 #include "host/weights/blueprint.h"
 
-/* Writes the layer as it is once copied to `base`, which may be NULL, and returns its size. Every
- * part is aligned to FFK_ALIGNMENT, except that an up of the gate's type directly follows the gate,
- * so that one GEMM can serve both. Experts are stacked, and a GPU's quantised weights are packed.
- */
-size_t ffk_lay_out_copy(const ffk_facts *facts, const ffk_blueprint *blueprint, void *base,
-                        ffk_layer *layer);
-
 /* Allocates `block`, fills it and waits for the stream. After a failure nothing stays allocated. */
 ffk_status ffk_copy_layer(ffk_stream *stream, const ffk_blueprint *blueprint, ffk_layer *layer,
                           ffk_block *block);

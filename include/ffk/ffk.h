@@ -424,7 +424,8 @@ FFK_API void ffk_graph_destroy(ffk_graph *graph);
 
 /* ---- Operations ------------------------------------------------------------------------------ */
 
-/* Weights and what to do with them. It must outlive its queued runs and the graphs they are in. */
+/* Weights and what to do with them. It must outlive its queued runs and the graphs they are in,
+ * unless it is on a GPU, borrows its weights and has no expert_data. */
 typedef struct ffk_op ffk_op;
 
 /* With a gate the result is act(gate) * up. Without one it is act(up). */
@@ -617,27 +618,40 @@ FFK_API ffk_status ffk_op_get_info(const ffk_op *op, ffk_op_info *info);
  * weights are packed without asking. A runtime that owns its memory packs each matrix itself, and
  * borrows the result with `layout` set. Gate and up are still fused if both are packed.
  *
- * Packing loses nothing. Separate scales, zero points and biases are neither read nor moved. The
- * packed layout belongs to one build of ffk and one kind of device: it is no file format, so never
- * store it.
+ * Packing loses nothing. The scales and zero points of U4, U8 and E2M1 move into the packed data,
+ * and so do those of MXFP8, which is e4m3 with ue8m0 scales for every 32 columns. Their structs
+ * still describe them, but their data is no longer read and may be NULL. Other separate scales,
+ * global scales and biases are neither read nor moved. The packed layout belongs to one build of
+ * ffk and one kind of device: it is no file format, so never store it.
  *
- * `experts` is 0 for a single matrix. A CPU and the float types have no packed layout, and get
- * FFK_ERROR_UNSUPPORTED. */
+ * `experts` is 0 for a single matrix. These have no packed layout, and get FFK_ERROR_UNSUPPORTED:
+ * a CPU; the float types; weights with a group_index; U4 and U8 unless their scales are f16 or bf16
+ * in groups of a multiple of 32 columns; and E2M1 unless they are e4m3 in groups of a multiple of
+ * 16, or ue8m0 of 32. */
 
 /* The size of the weights once packed. Rows are padded to a multiple of 32 and columns to one of
- * 128; without padding it is exactly the size of the dense rows. Data pointers may be NULL. */
+ * 128. Without padding it is exactly the size of the dense rows, and of the scales that move with
+ * them if each row has one for every 128 columns or fewer. A zero point takes a byte. Data pointers
+ * may be NULL. */
 FFK_API ffk_status ffk_packed_bytes(const ffk_context *context, const ffk_weights *weights,
                                     int32_t experts, size_t *bytes);
 
 /* Queues the packing of weights that the device can read. `packed` is aligned to 16 bytes, has at
  * least ffk_packed_bytes() and does not overlap them: to replace a matrix in place, pack it into
- * scratch and copy that back. It may be captured. */
+ * scratch and copy that back. Every 32 rows are packed on their own and follow each other, so that
+ * can be done a multiple of 32 rows at a time, as can unpacking. It may be captured. */
 FFK_API ffk_status ffk_pack(ffk_stream *stream, const ffk_weights *weights, int32_t experts,
                             void *packed, size_t bytes);
 
 /* The reverse: writes packed weights as dense FFK_LAYOUT_ROWS, expert after expert. */
 FFK_API ffk_status ffk_unpack(ffk_stream *stream, const ffk_weights *weights, int32_t experts,
                               void *rows, size_t bytes);
+
+/* The same for scales that moved: writes the grid of weights->scales without gaps, row after row
+ * and expert after expert. If the weights have zero points, it writes those likewise, a byte each.
+ */
+FFK_API ffk_status ffk_unpack_scales(ffk_stream *stream, const ffk_weights *weights,
+                                     int32_t experts, void *scales, void *zero_points);
 
 /* ---- Running --------------------------------------------------------------------------------- */
 

@@ -32,6 +32,7 @@ std::vector<Case> formats_of_files() {
     return {in_words(FFK_LAYOUT_AWQ, in_groups(U4, 128, F16, {FFK_ZEROS_AWQ})),
             in_words(FFK_LAYOUT_GPTQ, in_groups(U4, 64, F16, {FFK_ZEROS_GPTQ_V1})),
             in_words(FFK_LAYOUT_GPTQ, in_groups(U4, 32, F16, {FFK_ZEROS_GPTQ_V1, 0, true})),
+            in_words(FFK_LAYOUT_GPTQ, in_groups(U4, 32, F16, {FFK_ZEROS_GPTQ_V1, 0, true, 7})),
             in_words(FFK_LAYOUT_GPTQ, in_groups(U8, FFK_WHOLE, F16, {FFK_ZEROS_WORDS})),
             in_groups(U4, 128, BF16),
             in_groups(U4, 32, BF16, {FFK_ZEROS_WORDS}),
@@ -61,6 +62,56 @@ TEST_P(GroupedFormats, AtEverySizeOfBatchAndFromAnyMemory) {
                 tokens < 70 ? 4 : 0;
             check(recipe);
         }
+}
+
+TEST_P(GroupedFormats, QuickEachFormatOfAFileInWholeTilesIsPacked) {
+    plans = Plans::few;
+    for (Case recipe : formats_of_files()) {
+        const bool uneven = recipe.extras.group_index && recipe.extras.shuffle == 0;
+        if (uneven || recipe.scale_type == F32)
+            continue;
+        recipe.intermediate = 256;
+        recipe.outputs = 64;
+        for (const int64_t tokens : {2, 21}) {
+            recipe.tokens = tokens;
+            recipe.placement.layout.memory = tokens == 2 ? FFK_MEMORY_HOST : FFK_MEMORY_DEVICE;
+            plans_run.clear();
+            check(recipe);
+            if (device.is_gpu())
+                expect_seen(text("packed streaming %s gated", name_of(recipe.type)),
+                            text("packed streaming %s (", name_of(recipe.type)));
+        }
+    }
+}
+
+TEST_P(GroupedFormats, ShuffledGroupsPermuteTheInput) {
+    plans = Plans::few;
+    for (const uint64_t shuffle : {Extras::no_shuffle, Extras::own_shuffle, uint64_t{7}})
+        for (const ffk_type x_type : {BF16, F32, I8})
+            for (const int64_t tokens : {1, 37}) {
+                Case recipe = in_groups(tokens == 1 ? U4 : U8, 64, BF16, {{}, 0, true, shuffle});
+                recipe.tokens = tokens;
+                recipe.intermediate = 256;
+                recipe.outputs = 64;
+                recipe.x_type = x_type;
+                recipe.x_blocks = {1, 32};
+                recipe.norm_type = x_type == F32 ? F32 : NONE;
+                check(recipe);
+                if (!device.is_gpu())
+                    continue;
+                const Problem problem = make_problem(recipe);
+                const std::string plan =
+                    Operation(device, problem.layer).explain(Call(device, problem).args).kernels;
+                EXPECT_FALSE(contains(plan, "generic")) << plan;
+                EXPECT_EQ(contains(plan, "permute"), shuffle != Extras::no_shuffle) << plan;
+                EXPECT_EQ(contains(plan, "gated"), shuffle != Extras::own_shuffle) << plan;
+            }
+    // A row of x that shared memory cannot hold.
+    Case wide = in_groups(U4, 128, F16, {{}, 0, true, 7});
+    wide.inputs = 24704;
+    wide.intermediate = 0;
+    wide.outputs = 32;
+    check(wide);
 }
 
 TEST_P(GroupedFormats, BorrowedInRaggedShapesWithGateAndUpInterleaved) {

@@ -128,6 +128,21 @@ TEST_P(Packed, EveryTiledVariantInEachFormat) {
     }
 }
 
+TEST_P(Packed, QuickMxfp8AtEachTokenTile) {
+    plans = Plans::few;
+    for (const int64_t tokens : {3, 13, 30, 47, 61, 90, 127, 140, 190, 250})
+        check_packed({.tokens = tokens,
+                      .inputs = 672,
+                      .outputs = 75,
+                      .gated = tokens % 3 != 0,
+                      .type = E4M3,
+                      .blocks = {1, 32},
+                      .scale_type = UE8M0,
+                      .placement = borrowed});
+    expect_seen("packed streaming e4m3");
+    expect_tiled("packed tiled e4m3");
+}
+
 TEST_P(Packed, QuickEverySplitAndRowTile) {
     for (const int64_t inputs : {768, 1280, 2304})
         check_packed(
@@ -293,9 +308,13 @@ TEST_P(Packed, ScalesAtTheEndsOfTheirRange) {
                               .gated = false,
                               .type = type,
                               .blocks = {1, 128},
+                              .scale_type = type == E2M1            ? E4M3
+                                            : is_grouped_type(type) ? F16
+                                                                    : F32,
                               .y_type = F32};
-            const bool is_f16 = is_block_type(type) && type != MXFP4;
-            const double largest = is_f16 ? 65504 : 0x1p100, least = is_f16 ? 0x1p-24 : 0x1p-100;
+            const bool is_f16 = (is_block_type(type) && type != MXFP4) || recipe.scale_type == F16;
+            const double largest = type == E2M1 ? 448 : is_f16 ? 65504 : 0x1p100;
+            const double least = type == E2M1 ? 0x1p-9 : is_f16 ? 0x1p-24 : 0x1p-100;
             const double scales[] = {-0.01,   type == MXFP4 ? 1.0 : 0.0, least, -341 * least, 1,
                                      -largest};
             Problem problem = make_problem(recipe);

@@ -100,11 +100,29 @@ TEST_P(PackedMoe, CopiesOfManyExpertsKeepBlocksBusy) {
     }
 }
 
+TEST_P(PackedMoe, QuickEachExpertHasItsOwnOrderOfInputs) {
+    plans = Plans::few;
+    for (const Form form : forms)
+        for (const int64_t tokens : {2, 40}) {
+            plans_run.clear();
+            check({.tokens = tokens,
+                   .inputs = 256,
+                   .intermediate = 128,
+                   .outputs = 64,
+                   .type = U4,
+                   .blocks = {1, 32},
+                   .scale_type = F16,
+                   .extras = {FFK_ZEROS_WORDS, 0, true, tokens == 2 ? 7 : Extras::own_shuffle}},
+                  {.form = form, .all_experts = 7});
+            expect_seen("permute + packed");
+        }
+}
+
 TEST_P(PackedMoe, QuickBorrowedRowsArePackedIntoScratch) {
     plans = Plans::few;
-    for (const ffk_type type : {Q4_K, E4M3})
+    for (const ffk_type type : {Q4_K, E4M3, U4})
         for (const Spacing spacing : {Spacing::stacked, Spacing::scattered}) {
-            Case recipe = with(expert, 150, type);
+            Case recipe = with_packable_scales(with(expert, 150, type));
             recipe.placement.storage = FFK_STORAGE_BORROW;
             plans_run.clear();
             check(recipe, {.form = Form::unsummed,

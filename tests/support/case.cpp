@@ -116,7 +116,7 @@ std::string describe(Blocks blocks) {
 std::string describe(const Extras &extras) {
     return (extras.zeros ? text(", zero points of form %d", *extras.zeros) : "") +
            part("global scale to the power", extras.global_power) +
-           (extras.group_index ? ", group index" : "");
+           (extras.group_index ? ", group index" : "") + part("shuffle", int(extras.shuffle));
 }
 
 std::string describe(const char *name, const Layout &layout) {

@@ -46,6 +46,16 @@ const Buffer *PackedWeights::pack(ffk_weights &weights, int32_t experts, bool ap
     weights.row_stride = weights.expert_stride = 0;
     weights.expert_data = nullptr;
     weights.layout = FFK_LAYOUT_PACKED;
+    if (is_grouped_type(weights.type)) { // Nothing may read the planes any more.
+        ffk_scales &scales = scales_.emplace_back(*weights.scales);
+        scales.data = scales.expert_data = nullptr;
+        weights.scales = &scales;
+    }
+    if (weights.zero_points) {
+        ffk_zero_points &zeros = zeros_.emplace_back(*weights.zero_points);
+        zeros.data = zeros.expert_data = nullptr;
+        weights.zero_points = &zeros;
+    }
     if (apart) {
         std::vector<const void *> &table = tables_.emplace_back(experts);
         const size_t each = bytes / experts;

@@ -29,6 +29,8 @@ class PackedWeights {
   private:
     Device device_;
     std::deque<Buffer> buffers_;
+    std::deque<ffk_scales> scales_;
+    std::deque<ffk_zero_points> zeros_;
     std::deque<std::vector<const void *>> tables_;
 };
 

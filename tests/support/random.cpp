@@ -53,9 +53,16 @@ void add_groups(Random &random, const Extras &extras, Matrix &matrix) {
         for (uint8_t &zero : matrix.zeros->bytes)
             zero %= 2 * middle_code(matrix.type);
     }
-    if (extras.group_index)
-        matrix.group_index =
-            std::make_shared<Matrix>(random.uniform(I32, 1, matrix.cols, 0, double(grid.cols)));
+    if (!extras.group_index)
+        return;
+    matrix.group_index =
+        std::make_shared<Matrix>(random.uniform(I32, 1, matrix.cols, 0, double(grid.cols)));
+    Random shuffler(extras.shuffle == Extras::own_shuffle ? random.next() : extras.shuffle);
+    for (int64_t col = 0; col < matrix.cols && extras.shuffle != 0; col++) {
+        const int64_t other = extras.shuffle == Extras::no_shuffle ? col : shuffler.between(0, col);
+        matrix.group_index->set(0, col, matrix.group_index->at(0, other));
+        matrix.group_index->set(0, other, double(matrix.blocks.grid_col(col)));
+    }
 }
 
 } // namespace

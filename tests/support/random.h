@@ -13,6 +13,11 @@ struct Extras {
     std::optional<ffk_zero_form> zeros;
     int global_power = 0; // 1 for a global scale that multiplies, and -1 for one that divides.
     bool group_index = false;
+    // If not 0, the index shuffles groups of one size, as desc_act does, the same way for one seed.
+    uint64_t shuffle = 0;
+
+    static constexpr uint64_t no_shuffle = 1,
+                              own_shuffle = 2; // Groups in order; each matrix its own.
 };
 
 class Random {

@@ -10,10 +10,12 @@ namespace {
 FFK_GPU_SUITE(Packing);
 FFK_SUITE_ON(PackingOnACpu, DeviceTest, FFK_DEVICE_CPU);
 
-// Any bits at all, so also NaN scales and codes, and negative zeros.
+// Any bits at all, so also NaN scales and codes, and negative zeros. A grouped type gets scales
+// that it can be packed with, in place of `blocks`.
 Matrix any_bytes(ffk_type type, int64_t rows, int64_t cols, Blocks blocks = {}) {
     Random random(rows * cols + type);
-    Matrix matrix = random.scaled(type, rows, cols, 1, blocks);
+    const Case scales = with_packable_scales({.tokens = rows, .type = type, .blocks = blocks});
+    Matrix matrix = random.scaled(type, rows, cols, 1, scales.blocks, scales.scale_type);
     for (uint8_t &byte : matrix.bytes)
         byte = uint8_t(random.next() >> 20);
     return matrix;
@@ -79,6 +81,8 @@ TEST_P(Packing, QuickDequantizeGivesTheSameBits) {
 
 TEST_P(Packing, WholeTilesTakeTheFilesSizeAndCanReplaceIt) {
     for (const ffk_type type : quantised_types()) {
+        if (is_grouped_type(type)) // Its scales move in too.
+            continue;
         const Matrix matrix = any_bytes(type, 96, 768);
         const PlacedMatrix placed(device, matrix);
         ffk_weights weights = placed.weights();
@@ -89,6 +93,86 @@ TEST_P(Packing, WholeTilesTakeTheFilesSizeAndCanReplaceIt) {
         weights.data = placed.view.data;
         EXPECT_EQ(unpacked(device, weights, 0, matrix.bytes.size()), matrix.bytes) << name_of(type);
     }
+}
+
+TEST_P(Packing, SlicesOfBandsFollowEachOther) {
+    const PlacedMatrix placed(device, any_bytes(Q6_K, 96, 512));
+    PackedWeights memory(device);
+    const auto packed_rows = [&](int64_t first, int64_t rows) {
+        ffk_weights weights = placed.weights();
+        weights.data = static_cast<const uint8_t *>(weights.data) + first * bytes_of(Q6_K, 512);
+        weights.rows = rows;
+        const Buffer &packed = *memory.pack(weights);
+        return packed.read(0, packed.size());
+    };
+    std::vector<uint8_t> joined = packed_rows(0, 32);
+    const std::vector<uint8_t> rest = packed_rows(32, 64);
+    joined.insert(joined.end(), rest.begin(), rest.end());
+    EXPECT_EQ(joined, packed_rows(0, 96));
+}
+
+TEST_P(Packing, QuickScalesMoveInAndComeBack) {
+    const struct {
+        ffk_type type, scale_type;
+        Blocks blocks;
+        Extras extras;
+    } kinds[] = {{U4, F16, {1, 128}, {FFK_ZEROS_AWQ}},
+                 {U4, BF16, {1, 32}, {FFK_ZEROS_GPTQ_V1}},
+                 {U4, BF16, {3, 96, 1, 32}, {}},
+                 {U8, F16, per_row, {FFK_ZEROS_WORDS}},
+                 {U8, BF16, {1, 64}, {FFK_ZEROS_BYTES}},
+                 {E2M1, E4M3, {1, 16}, {}},
+                 {E2M1, UE8M0, {1, 32}, {}},
+                 {E4M3, UE8M0, {1, 32}, {}}};
+    for (const auto &[type, scale_type, blocks, extras] : kinds) {
+        SCOPED_TRACE(name_of(type) + describe(blocks) + describe(extras));
+        Random random(type);
+        const Matrix matrix = random.scaled(type, 45, 416, 1, blocks, scale_type, extras);
+        DequantizeCall call(device, matrix, F32);
+        const Matrix want = call.run();
+        PackedWeights memory(device);
+        memory.pack(call.weights);
+        EXPECT_TRUE(same_bits(call.run(), want));
+        const Buffer scales(device, matrix.scales->bytes.size());
+        const Buffer zeros(device, matrix.zeros ? matrix.zeros->bytes.size() : 0);
+        require(ffk_unpack_scales(device.stream(), &call.weights, 0, scales.data(),
+                                  matrix.zeros ? zeros.data() : nullptr));
+        EXPECT_EQ(scales.read(0, scales.size()), matrix.scales->bytes);
+        scales.check_guards(scales.size());
+        if (matrix.zeros) {
+            EXPECT_EQ(zeros.read(0, zeros.size()), matrix.zeros->bytes);
+            EXPECT_TRUE(refused(
+                ffk_unpack_scales(device.stream(), &call.weights, 0, scales.data(), nullptr),
+                FFK_ERROR_INVALID, "zero_points NULL"));
+        }
+    }
+}
+
+TEST_P(Packing, ScalesThatCannotMoveInAreRefusedByName) {
+    const auto size_of_packed = [&](ffk_type type, Blocks blocks, ffk_type scale_type,
+                                    Extras extras = {}) {
+        const PlacedMatrix placed(device,
+                                  Random(1).scaled(type, 32, 128, 1, blocks, scale_type, extras));
+        const ffk_weights weights = placed.weights();
+        size_t bytes = 0;
+        return ffk_packed_bytes(device.context(), &weights, 0, &bytes);
+    };
+    EXPECT_TRUE(refused(size_of_packed(U4, {1, 32}, F32), FFK_ERROR_UNSUPPORTED, "scales bf16"));
+    EXPECT_TRUE(refused(size_of_packed(U8, {1, 16}, F16), FFK_ERROR_UNSUPPORTED, "scales 32"));
+    EXPECT_TRUE(refused(size_of_packed(E2M1, {1, 16}, UE8M0), FFK_ERROR_UNSUPPORTED, "ue8m0 32"));
+    EXPECT_TRUE(refused(size_of_packed(U4, {1, 32}, F16, {.group_index = true}),
+                        FFK_ERROR_UNSUPPORTED, "group_index"));
+
+    DequantizeCall call(device, any_bytes(E4M3, 32, 128), F32);
+    PackedWeights memory(device);
+    memory.pack(call.weights);
+    EXPECT_TRUE(
+        refused(ffk_unpack_scales(device.stream(), &call.weights, 0, call.y.view.data, nullptr),
+                FFK_ERROR_INVALID, "no scales"));
+    ffk_scales absent = *call.weights.scales;
+    absent.data = nullptr;
+    call.weights.scales = &absent;
+    EXPECT_TRUE(refused(call.queue(), FFK_ERROR_INVALID, "scales.data NULL"));
 }
 
 TEST_P(Packing, ExpertsStackedOrApart) {
