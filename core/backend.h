@@ -22,8 +22,9 @@ typedef struct ffk_facts {
     bool hopper;                /* The loaded code has Hopper's instructions. */
     bool tiled;                 /* It has the tiled kernel too. */
     bool dependent_launch;
-    bool cublaslt;              /* Allowed; it may still turn out to be missing. */
-    int32_t compute_capability; /* Of the card, whatever code is loaded: 90 for 9.0. */
+    bool cublaslt;                      /* Allowed; it may still turn out to be missing. */
+    int32_t compute_capability;         /* Of the card, whatever code is loaded: 90 for 9.0. */
+    int32_t clock_khz, memory_mb_per_s; /* A GPU's peaks, or 0 if it does not tell. */
 } ffk_facts;
 
 /* `device` is what open() made. `queue` is a cudaStream_t, or NULL on the CPU. */

@@ -15,6 +15,7 @@ typedef enum ffk_kernel {
     FFK_KERNEL_CUBLASLT,
     FFK_KERNEL_PACKED_STREAMING,
     FFK_KERNEL_PACKED_TILED,
+    FFK_KERNEL_PIPELINED,
     FFK_KERNEL_COUNT
 } ffk_kernel;
 
@@ -34,10 +35,12 @@ typedef struct ffk_config {
     ffk_loader loader;
     ffk_type prepared;  /* The type in which a prepare step leaves x, if one comes first. */
     int32_t token_tile; /* Tokens that a block multiplies at once. */
-    int32_t split;      /* Split-K: over a streaming block's warps, or a tiled cluster's blocks. */
+    int32_t split;      /* Split-K: over a streaming block's warps, and otherwise over blocks. */
     int32_t depth;      /* Steps or stages whose loads are kept in flight. */
-    int32_t cluster;    /* Streaming kernel: blocks of `split` warps that share out k, if not 0. */
-    int32_t ahead;      /* Streaming kernels: further steps that each warp prefetches into L2. */
+    /* If not 0, blocks that work together. A streaming kernel's share out k, with `split` warps
+     * each. The tiled kernel's take the same weights for other tokens, by multicast. */
+    int32_t cluster;
+    int32_t ahead; /* Streaming kernels: further steps that each warp prefetches into L2. */
     /* If not 0, the weights are staged in scratch first, this many rows or experts at a time:
      * decoded for cuBLASLt, or packed for the packed tiled kernel. */
     int32_t chunk;
@@ -53,7 +56,7 @@ enum {
     FFK_F16_GROUP = 8,
     FFK_SECTOR_BYTES = 32,
     FFK_CUBLASLT_ALGORITHMS = 8,
-    FFK_FP8_BLOCK = 128, /* The one size of block that cuBLASLt scales FP8 in. */
+    FFK_FP8_BLOCK = 128, /* The one size of block that 8-bit products are scaled in. */
 
     FFK_RING_MAX_DEPTH = 16,
     FFK_RING_BARRIER_BYTES = 2 * FFK_RING_MAX_DEPTH * 8,
@@ -128,7 +131,7 @@ static FFK_CONSTEXPR int ffk_streaming_registers(ffk_streaming_variant variant) 
                                         : 128;
 }
 
-/* ---- Tiled: bf16 and f16 on Hopper ----------------------------------------------------------- */
+/* ---- Tiled: bf16, f16, and e4m3 and int8 times their like, on Hopper ------------------------- */
 
 /* X(token tile, row tile) */
 /* clang-format off */
@@ -145,12 +148,34 @@ static FFK_CONSTEXPR int ffk_tiled_spill_pitch(int row_tile) {
     return row_tile + 8;
 }
 
+/* e4m3 has scales for each stage: one for each token, and one for each half of the rows. */
+static FFK_CONSTEXPR int ffk_tiled_scale_bytes(ffk_type type, int token_tile) {
+    return type == FFK_TYPE_E4M3 ? (token_tile + 2) * 4 : 0;
+}
+
+/* Scaling 8-bit products takes up to half as many registers again. The widest tile gets them from a
+ * whole warpgroup of feeders. */
+static FFK_CONSTEXPR bool ffk_tiled_trades_registers(ffk_type type, int token_tile, int row_tile) {
+    return ffk_code_bits(type) == 8 && token_tile == 128 && row_tile == 256;
+}
+
+/* Whether the registers leave room for a second block on a multiprocessor. */
+static FFK_CONSTEXPR bool ffk_tiled_fits_twice(ffk_type type, int token_tile, int row_tile) {
+    return row_tile < (ffk_code_bits(type) == 8 && token_tile == 128 ? 128 : 256);
+}
+
+/* Whether a tile of so many outputs can be written as codes, under a static scale or in groups. */
+static FFK_CONSTEXPR bool ffk_tiled_can_round(int outputs, bool is_static) {
+    return is_static ? outputs >= 32 : outputs == FFK_FP8_BLOCK;
+}
+
 /* The ring, which at the end of a tile may hold its sums; room to align it; and the barriers. */
-static inline int32_t ffk_tiled_shared_bytes(const ffk_config *config) {
+static inline int32_t ffk_tiled_shared_bytes(ffk_type type, const ffk_config *config) {
     const int32_t ring =
-        config->depth * ffk_tiled_stage_bytes(config->token_tile, config->row_tile);
+        config->depth * (ffk_tiled_stage_bytes(config->token_tile, config->row_tile) +
+                         ffk_tiled_scale_bytes(type, config->token_tile));
     const int32_t sums = config->token_tile * ffk_tiled_spill_pitch(config->row_tile) * 4;
-    return (ring > sums ? ring : sums) + FFK_SWIZZLE_BYTES + FFK_RING_BARRIER_BYTES;
+    return (ring > sums ? ring : sums) + FFK_SWIZZLE_BYTES + 2 * FFK_RING_BARRIER_BYTES;
 }
 
 /* ---- Packed streaming: a few tokens, on packed weights --------------------------------------- */
@@ -250,6 +275,28 @@ static inline int32_t ffk_packed_tiled_shared_bytes(int32_t window_bytes,
         config->depth * ffk_packed_tiled_weight_stage_bytes(window_bytes, config->row_tile);
     const int32_t sums = config->split > 1 ? config->token_tile * config->row_tile * 4 : 0;
     return (rings > sums ? rings : sums) + FFK_SWIZZLE_BYTES + 2 * FFK_RING_BARRIER_BYTES;
+}
+
+/* ---- Pipelined: middle and large batches, on cards without wgmma ------------------------------
+ */
+
+/* X(token tile) */
+#define FFK_PIPELINED_VARIANTS(X) X(32) X(64)
+
+enum {
+    FFK_PIPELINED_WARP_ROWS = 32,
+    FFK_PIPELINED_MAX_WARPS = 8,
+    FFK_PIPELINED_STAGES = 3,
+    FFK_PIPELINED_PARTS_BYTES = 32 << 20 /* The most sums that split-K may leave in scratch. */
+};
+
+static FFK_CONSTEXPR int ffk_pipelined_registers(int token_tile) {
+    return token_tile == 32 ? 128 : 168;
+}
+
+/* The stages of x, and the row of each token. */
+static FFK_CONSTEXPR int ffk_pipelined_shared_bytes(int token_tile) {
+    return token_tile * (FFK_PIPELINED_STAGES * FFK_PACKED_COLS * 2 + 4);
 }
 
 #endif

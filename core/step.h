@@ -77,7 +77,12 @@ typedef struct ffk_epilogue {
     ffk_activation activation; /* Never FFK_ACTIVATION_DEFAULT. */
     float alpha, limit;  /* Of the clamped ones; alpha is 1 for FFK_ACTIVATION_SILU_CLAMPED. */
     ffk_matrix residual; /* May be y itself. */
-    ffk_matrix y; /* The streaming kernel can also write f16 in the form of FFK_LOADER_SCALED. */
+    /* The streaming kernel can also write f16 in the form of FFK_LOADER_SCALED, and the tiled one
+     * codes and their scales, as a prepare step would make them from bf16. */
+    ffk_matrix y;
+    /* What the next product rounds y to, if under a static scale or in groups of FFK_FP8_BLOCK. */
+    ffk_type rounding;
+    float rounding_scale; /* As quant_scale. */
 } ffk_epilogue;
 
 /* ---- Experts. A pair is one slot of one token, and is row token * slots + slot. -------------- */
@@ -165,7 +170,10 @@ enum {
 typedef struct ffk_matmul_step {
     ffk_projection projection;
     ffk_config config;
-    void *scratch; /* Aligned to 256 bytes, for the CPU and cuBLASLt. */
+    /* Aligned to 256 bytes, for the CPU and cuBLASLt. Under split-K the pipelined kernel writes no
+     * y, but leaves here the f32 parts of an activate step: up's and then gate's, in aligned rows.
+     */
+    void *scratch;
     size_t scratch_bytes;
     /* Room for config.chunk: dense rows in the type of x, or packed matrices, up's before gate's.
      */
@@ -221,6 +229,7 @@ typedef struct ffk_permute_step {
 typedef struct ffk_activate_step {
     ffk_matrix sums[2];
     ffk_grid channel_scales[2];
+    int32_t more_parts; /* GPU: split-K left so many more f32 sums, each below the last's rows. */
     ffk_epilogue epilogue;
 } ffk_activate_step;
 

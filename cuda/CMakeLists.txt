@@ -1,6 +1,7 @@
 # The slowest to compile come first.
 target_sources(ffk_objects PRIVATE
   packed/streaming.cu packed/tiled_wide.cu packed/tiled_middle.cu packed/tiled_narrow.cu
+  tiled/bytes.cu tiled/floats.cu pipelined/kernel.cu
   packed/tiled_launch.cu packed/pack.cu
   streaming/blocks.cu streaming/bytes.cu streaming/floats.cu streaming/launch.cu
   hopper/launch.cu tiled/launch.cu

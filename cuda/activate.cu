@@ -1,4 +1,4 @@
-// The epilogue as a kernel of its own, after cuBLASLt or after gate and up ran apart.
+// The epilogue as a kernel of its own, after cuBLASLt, split-K, or gate and up that ran apart.
 #include "cuda/epilogue.cuh"
 #include "cuda/launch.cuh"
 
@@ -19,6 +19,14 @@ FFK_DEVICE Piece scale_sums(const RawPiece &raw, const ffk_activate_step &step, 
     const ffk_matrix &sums = step.sums[matrix];
     const ffk_grid &channels = step.channel_scales[matrix];
     Piece piece = unpack(raw, sums.type == FFK_TYPE_I32 ? FFK_TYPE_F32 : sums.type);
+#pragma unroll 4
+    for (int part = 1; sums.type == FFK_TYPE_F32 && part <= step.more_parts; part++) {
+        const Piece next = load_piece<kWhole>(row_of(sums, part * sums.rows + token), FFK_TYPE_F32,
+                                              col, sums.cols);
+#pragma unroll
+        for (int i = 0; i < kPiece; i++)
+            piece.v[i] += next.v[i];
+    }
     if (sums.type == FFK_TYPE_I32) {
 #pragma unroll
         for (float &value : piece.v)

@@ -52,8 +52,8 @@ FFK_DEVICE float load_optional(const void *values, ffk_type type, int64_t index)
 inline bool is_simple(const ffk_epilogue &epilogue, bool ignore_residual = false) {
     return epilogue.activation ==
                (epilogue.gated ? FFK_ACTIVATION_SILU : FFK_ACTIVATION_IDENTITY) &&
-           (epilogue.bias[FFK_UP].type | epilogue.bias[FFK_GATE].type | epilogue.y.scales.type) ==
-               FFK_TYPE_NONE &&
+           (epilogue.bias[FFK_UP].type | epilogue.bias[FFK_GATE].type) == FFK_TYPE_NONE &&
+           (epilogue.y.type != FFK_TYPE_F16 || epilogue.y.scales.type == FFK_TYPE_NONE) &&
            (ignore_residual || epilogue.residual.type == FFK_TYPE_NONE);
 }
 

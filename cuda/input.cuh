@@ -64,6 +64,18 @@ FFK_DEVICE float quantization_scale(const ffk_input &input, float largest) {
     return input.quant_scale > 0.0f ? input.quant_scale : dynamic_scale(input.quant_type, largest);
 }
 
+FFK_DEVICE float clamped_to_int8(float value) {
+    return isnan(value) ? 0.0f : fminf(fmaxf(value, -128.0f), 127.0f);
+}
+
+// The codes of two values that are divided by their scale, in the low half of a word. For int8 they
+// must be in range.
+FFK_DEVICE uint32_t code_pair(ffk_type type, float low, float high) {
+    if (type == FFK_TYPE_E4M3)
+        return __nv_cvt_float2_to_fp8x2({low, high}, __NV_SATFINITE, __NV_E4M3);
+    return __byte_perm(__float_as_uint(low + kRounder), __float_as_uint(high + kRounder), 0x0040);
+}
+
 // Replaces each value by that of its code. The caller deals with a NaN scale.
 FFK_DEVICE void round_to_codes(Piece &piece, const ffk_input &input, float inverse_scale) {
     multiply(piece, inverse_scale);
@@ -80,7 +92,7 @@ FFK_DEVICE void round_to_codes(Piece &piece, const ffk_input &input, float inver
     if (input.quant_scale > 0.0f) { // A dynamic scale keeps every value in range by itself.
 #pragma unroll
         for (float &value : piece.v)
-            value = isnan(value) ? 0.0f : fminf(fmaxf(value, -128.0f), 127.0f);
+            value = clamped_to_int8(value);
     }
 #pragma unroll
     for (float &value : piece.v)

@@ -63,4 +63,20 @@ cudaError_t launch_kernel(void (*kernel)(Args), const ffk_launch &launch, const 
     return cudaLaunchKernelExC(&config, reinterpret_cast<const void *>(kernel), arguments);
 }
 
+// There are too many kernels to load them all when a context opens, so each is given its
+// shared memory when it first needs it. The value is always the same, so threads cannot race.
+template <class KernelArgs>
+cudaError_t launch_with_shared(void (*kernel)(KernelArgs), const ffk_launch &launch,
+                               const Shape &shape, const KernelArgs &args) {
+    constexpr int kStaticBytes = 2 * FFK_RING_BARRIER_BYTES, kWithoutAsking = 48 << 10;
+    if (kernel == nullptr)
+        return cudaErrorInvalidDeviceFunction;
+    if (shape.shared_bytes + kStaticBytes > kWithoutAsking)
+        if (const cudaError_t error =
+                cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                     launch.shared_bytes - kStaticBytes))
+            return error;
+    return launch_kernel(kernel, launch, shape, args);
+}
+
 } // namespace ffk

@@ -31,14 +31,15 @@ typedef struct ffk_launch {
  * does have was compiled with Hopper's instructions, dependent launch among them. */
 cudaError_t ffk_cuda_probe(bool *hopper);
 
-/* Lets the tiled kernel use `shared_bytes` of shared memory on the current device, and finds the
- * driver's function that it needs. That is NULL if the loaded code has no tiled kernel. */
-cudaError_t ffk_cuda_load_tiled(int shared_bytes, void **encode_map);
+/* Finds the driver's function that the tiled kernels need. That is NULL if the code that the
+ * current device has loaded lacks them. */
+cudaError_t ffk_cuda_load_tiled(void **encode_map);
 
 cudaError_t ffk_launch_tiled(const ffk_launch *launch, const ffk_matmul_step *step);
 cudaError_t ffk_launch_streaming(const ffk_launch *launch, const ffk_matmul_step *step);
 cudaError_t ffk_launch_packed_tiled(const ffk_launch *launch, const ffk_matmul_step *step);
 cudaError_t ffk_launch_packed_streaming(const ffk_launch *launch, const ffk_matmul_step *step);
+cudaError_t ffk_launch_pipelined(const ffk_launch *launch, const ffk_matmul_step *step);
 cudaError_t ffk_launch_generic(const ffk_launch *launch, const ffk_matmul_step *step);
 cudaError_t ffk_launch_prepare(const ffk_launch *launch, const ffk_prepare_step *step);
 cudaError_t ffk_launch_decode(const ffk_launch *launch, const ffk_decode_step *step);

@@ -99,17 +99,10 @@ template <bool kWhole> class Token {
         static_cast<float *>(grid.data)[token_ * grid.row_stride + block * grid.col_stride] = scale;
     }
 
-    FFK_DEVICE uint32_t code_pair(float low, float high) const {
-        if (y_.type == FFK_TYPE_E4M3)
-            return __nv_cvt_float2_to_fp8x2({low, high}, __NV_SATFINITE, __NV_E4M3);
-        return __byte_perm(__float_as_uint(low + kRounder), __float_as_uint(high + kRounder),
-                           0x0040);
-    }
-
     FFK_DEVICE void store_codes(const Piece &codes, int64_t col, int64_t end) const {
         const auto word = [&](int i) {
-            return __byte_perm(code_pair(codes.v[i], codes.v[i + 1]),
-                               code_pair(codes.v[i + 2], codes.v[i + 3]), 0x5410);
+            return __byte_perm(code_pair(y_.type, codes.v[i], codes.v[i + 1]),
+                               code_pair(y_.type, codes.v[i + 2], codes.v[i + 3]), 0x5410);
         };
         const uint64_t bytes = isnan(scale_) ? 0 : bit_cast<uint64_t>(uint2{word(0), word(4)});
         char *address = row_of(y_, token_) + col;
@@ -263,8 +256,8 @@ auto held_kernel(const ffk_prepare_step &step) {
                        kE4m3 = FFK_TYPE_E4M3;
     return first_match<Kind<kBf16, kNone, kBf16, true>, Kind<kBf16, kI8, kI8, false>,
                        Kind<kBf16, kI8, kI8, true>, Kind<kBf16, kE4m3, kE4m3, false>,
-                       Kind<kBf16, kI8, kBf16, false>, Kind<kBf16, kI8, kBf16, true>,
-                       Kind<FFK_TYPE_F32, kNone, kBf16, false>,
+                       Kind<kBf16, kE4m3, kE4m3, true>, Kind<kBf16, kI8, kBf16, false>,
+                       Kind<kBf16, kI8, kBf16, true>, Kind<FFK_TYPE_F32, kNone, kBf16, false>,
                        Kind<FFK_TYPE_F32, kNone, kBf16, true>,
                        Kind<FFK_TYPE_F32, kNone, FFK_TYPE_F16, false>, AnyKind>(step);
 }

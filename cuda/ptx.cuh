@@ -162,6 +162,23 @@ FFK_DEVICE void copy_async_cached(void *shared, const void *global) {
                  : "memory");
 }
 
+// As copy_async(), of 16 zeros. `global` is any valid address.
+FFK_DEVICE void copy_zeros_async(void *shared, const void *global) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, 0;" ::"r"(shared_address(shared)),
+                 "l"(global)
+                 : "memory");
+}
+
+// Ends a group of this thread's copies.
+FFK_DEVICE void commit_copies() {
+    asm volatile("cp.async.commit_group;" ::: "memory");
+}
+
+// Until no more than its kPending latest groups are on their way.
+template <int kPending> FFK_DEVICE void wait_for_groups_of_copies() {
+    asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+}
+
 FFK_DEVICE void wait_for_own_copies() {
     asm volatile("cp.async.wait_all;" ::: "memory");
 }

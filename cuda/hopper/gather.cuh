@@ -24,8 +24,8 @@ template <int kTokens> class Gather {
         }
     }
 
-    // 64 columns from `col` on, with zeros past the end of a row. `shared` is for the first token.
-    FFK_DEVICE void copy(char *shared, unsigned col) const {
+    // 128 bytes from `byte` on, with zeros past the end of a row. `shared` is for the first token.
+    FFK_DEVICE void copy(char *shared, unsigned byte) const {
         const unsigned piece = lane_index() % 8, first = lane_index() / 8;
         char *const row = shared + first * kRowBytes;
         char *const slots[2] = {row + (piece ^ first) * 16, row + (piece ^ (first + 4)) * 16};
@@ -37,8 +37,8 @@ template <int kTokens> class Gather {
                 copy_piece(slots[i % 2] + 4 * i * kRowBytes, rows_[i]);
             }
         };
-        const char *from = pinned(source_.data + col * 2 + piece * 16);
-        if (col * 2 + piece * 16 < source_.row_bytes)
+        const char *from = pinned(source_.data + byte + piece * 16);
+        if (byte + piece * 16 < source_.row_bytes)
             each_turn(
                 [&](char *to, unsigned i) { copy_async(to, from + uint64_t{i} * source_.pitch); });
         else

@@ -11,6 +11,8 @@ struct TileOrder {
     // A dense batch is shared out evenly, because TMA is slow to fill a box with zeros. The rest of
     // a stage holds leftovers, whose sums are dropped.
     uint32_t tokens, tile_tokens;
+    // The blocks of a cluster that take the same weights, 1 or 2. Their tiles count as one above.
+    uint32_t sharers;
 };
 
 // The rows of x that a work list picks from.
@@ -37,7 +39,8 @@ FFK_DEVICE Tile dense_tile_at(const TileOrder &order, unsigned index) {
     const unsigned patch = index / (kPatch * order.row_tiles),
                    inside = index % (kPatch * order.row_tiles);
     const unsigned height = min(kPatch, order.token_tiles - patch * kPatch);
-    const unsigned first = (patch * kPatch + inside % height) * order.tile_tokens;
+    const unsigned place = (patch * kPatch + inside % height) * order.sharers;
+    const unsigned first = (place + (blockIdx.x & (order.sharers - 1))) * order.tile_tokens;
     const unsigned tokens = min(order.tile_tokens, order.tokens - first);
     return {{0, static_cast<int>(first), static_cast<int>(tokens), 0},
             inside / height * order.tile_outputs};

@@ -23,6 +23,14 @@ FFK_DEVICE void barrier_arrive(uint64_t *barrier) {
     asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(shared_address(barrier)) : "memory");
 }
 
+// At the same barrier of block `rank` of this cluster.
+FFK_DEVICE void barrier_arrive_in_block(uint64_t *barrier, unsigned rank) {
+    asm volatile("{ .reg .b32 there; mapa.shared::cluster.u32 there, %0, %1; "
+                 "mbarrier.arrive.shared::cluster.b64 _, [there]; }" ::"r"(shared_address(barrier)),
+                 "r"(rank)
+                 : "memory");
+}
+
 FFK_DEVICE void barrier_arrive_expecting(uint64_t *barrier, uint32_t bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(shared_address(barrier)),
                  "r"(bytes)
@@ -67,6 +75,21 @@ FFK_DEVICE void copy_box(void *shared, const CUtensorMap *map, [[maybe_unused]] 
                      : "memory");
 }
 
+// The same for both blocks of a cluster, each of which gets it at these places in its own memory.
+FFK_DEVICE void multicast_box(void *shared, const CUtensorMap *map, unsigned row, unsigned col,
+                              uint64_t *barrier) {
+    asm volatile(
+        "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
+        ".multicast::cluster [%0], [%1, {%2, %3}], [%4], %5;" ::"r"(shared_address(shared)),
+        "l"(map), "r"(col), "r"(row), "r"(shared_address(barrier)), "h"(uint16_t{3})
+        : "memory");
+}
+
+// The address and the size are multiples of 16.
+FFK_DEVICE void prefetch_bulk(const void *global, uint32_t bytes) {
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(global), "r"(bytes));
+}
+
 // A plain run of bytes. Both addresses and the size are multiples of 16.
 FFK_DEVICE void copy_bulk(void *shared, const void *global, uint32_t bytes, uint64_t *barrier) {
     asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes "
@@ -77,9 +100,8 @@ FFK_DEVICE void copy_bulk(void *shared, const void *global, uint32_t bytes, uint
 
 // ---- cp.async, for the gathers that TMA cannot do -----------------------------------------------
 
-// As copy_async(), of 16 zeros. `global` is any valid address.
-FFK_DEVICE void copy_zeros_async(void *shared, const void *global) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, 0;" ::"r"(shared_address(shared)),
+FFK_DEVICE void copy_word_async(void *shared, const void *global) {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(shared_address(shared)),
                  "l"(global)
                  : "memory");
 }

@@ -68,6 +68,14 @@ class Ring {
             barrier_arrive(drained(stage));
     }
 
+    // The same where the first `blocks` blocks of a cluster fill each other's rings.
+    FFK_DEVICE void release_in_blocks(unsigned stage, unsigned blocks) const {
+        if (blocks == 1)
+            release(stage);
+        else if (static_cast<unsigned>(lane_index()) < blocks)
+            barrier_arrive_in_block(drained(stage), lane_index());
+    }
+
     // For a stage that each thread has read itself.
     FFK_DEVICE void release_own(unsigned stage) const { barrier_arrive(drained(stage)); }
 

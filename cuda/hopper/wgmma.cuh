@@ -3,6 +3,8 @@
 
 #include "cuda/ptx.cuh"
 
+#include <ffk/ffk.h>
+
 namespace ffk::hopper {
 
 // Rows of 128 bytes in TMA's swizzle, with 1024 bytes from one 8 rows to the next.
@@ -29,6 +31,12 @@ template <int kCount> FFK_DEVICE void pin_sums(float (&sums)[kCount]) {
         asm volatile("" : "+f"(sum)::"memory");
 }
 
+template <int kCount> FFK_DEVICE void pin_sums(int32_t (&sums)[kCount]) {
+#pragma unroll
+    for (int32_t &sum : sums)
+        asm volatile("" : "+r"(sum)::"memory");
+}
+
 // Keeps it from decoding operands after wgmma_begin(), which must come after they are written.
 template <int kCount> FFK_DEVICE void pin_operands(uint32_t (&words)[kCount]) {
 #pragma unroll
@@ -52,36 +60,46 @@ template <int kCount> FFK_DEVICE void pin_operands(uint32_t (&words)[kCount]) {
 #define FFK_NAMES_96  FFK_NINETY "%90, %91, %92, %93, %94, %95"
 #define FFK_NAMES_128 FFK_NINETY FFK_TEN(9) FFK_TEN(10) FFK_TEN(11) \
                       "%120, %121, %122, %123, %124, %125, %126, %127"
-#define FFK_SUMS_4(i)   "+f"(sums[i]), "+f"(sums[(i) + 1]), "+f"(sums[(i) + 2]), "+f"(sums[(i) + 3])
-#define FFK_SUMS_8(i)   FFK_SUMS_4(i), FFK_SUMS_4((i) + 4)
-#define FFK_SUMS_16(i)  FFK_SUMS_8(i), FFK_SUMS_8((i) + 8)
-#define FFK_SUMS_24(i)  FFK_SUMS_16(i), FFK_SUMS_8((i) + 16)
-#define FFK_SUMS_32(i)  FFK_SUMS_16(i), FFK_SUMS_16((i) + 16)
-#define FFK_SUMS_48(i)  FFK_SUMS_32(i), FFK_SUMS_16((i) + 32)
-#define FFK_SUMS_64(i)  FFK_SUMS_32(i), FFK_SUMS_32((i) + 32)
-#define FFK_SUMS_72(i)  FFK_SUMS_64(i), FFK_SUMS_8((i) + 64)
-#define FFK_SUMS_96(i)  FFK_SUMS_64(i), FFK_SUMS_32((i) + 64)
-#define FFK_SUMS_128(i) FFK_SUMS_64(i), FFK_SUMS_64((i) + 64)
-#define FFK_WGMMA(n, count, type, operands, ...)                                                   \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type                   \
-                 " {" FFK_NAMES_##count "}, " operands ";" : FFK_SUMS_##count(0) : __VA_ARGS__)
+#define FFK_SUMS_4(c, i)   c(sums[i]), c(sums[(i) + 1]), c(sums[(i) + 2]), c(sums[(i) + 3])
+#define FFK_SUMS_8(c, i)   FFK_SUMS_4(c, i), FFK_SUMS_4(c, (i) + 4)
+#define FFK_SUMS_16(c, i)  FFK_SUMS_8(c, i), FFK_SUMS_8(c, (i) + 8)
+#define FFK_SUMS_24(c, i)  FFK_SUMS_16(c, i), FFK_SUMS_8(c, (i) + 16)
+#define FFK_SUMS_32(c, i)  FFK_SUMS_16(c, i), FFK_SUMS_16(c, (i) + 16)
+#define FFK_SUMS_48(c, i)  FFK_SUMS_32(c, i), FFK_SUMS_16(c, (i) + 32)
+#define FFK_SUMS_64(c, i)  FFK_SUMS_32(c, i), FFK_SUMS_32(c, (i) + 32)
+#define FFK_SUMS_72(c, i)  FFK_SUMS_64(c, i), FFK_SUMS_8(c, (i) + 64)
+#define FFK_SUMS_96(c, i)  FFK_SUMS_64(c, i), FFK_SUMS_32(c, (i) + 64)
+#define FFK_SUMS_128(c, i) FFK_SUMS_64(c, i), FFK_SUMS_64(c, (i) + 64)
+#define FFK_WGMMA(n, count, c, types, operands, ...)                                               \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #n types " {" FFK_NAMES_##count "}, "         \
+                 operands ";" : FFK_SUMS_##count(c, 0) : __VA_ARGS__)
 
-// sums[64 x n] += a[64 x 16] * b[n x 16]^T, by a warpgroup. Both operands are in shared memory.
+// sums[64 x n] += a[64 x k] * b[n x k]^T, by a warpgroup, where k is 32 bytes. Both operands are in
+// shared memory. Unless kAdds, the product replaces the sums. Those of int8 are int32.
+#define FFK_SHARED_WGMMA(n, count, c, types, operands)                                             \
+    FFK_WGMMA(n, count, c, types, operands, "l"(a), "l"(b), "n"(int{kAdds}))
 #define FFK_DEFINE_WGMMA(n, count, a_b)                                                            \
-    template <bool kBf16> FFK_DEVICE void wgmma(float (&sums)[count], uint64_t a, uint64_t b) {    \
-        if constexpr (kBf16) FFK_WGMMA(n, count, "bf16", a_b ", 1, 1, 1, 0, 0", "l"(a), "l"(b));   \
-        else                 FFK_WGMMA(n, count, "f16", a_b ", 1, 1, 1, 0, 0", "l"(a), "l"(b));    \
+    template <ffk_type kType, bool kAdds = true, class Sum>                                        \
+    FFK_DEVICE void wgmma(Sum (&sums)[count], uint64_t a, uint64_t b) {                            \
+        if constexpr (kType == FFK_TYPE_BF16)                                                      \
+            FFK_SHARED_WGMMA(n, count, "+f", "k16.f32.bf16.bf16", a_b ", 1, 1, 0, 0");             \
+        else if constexpr (kType == FFK_TYPE_F16)                                                  \
+            FFK_SHARED_WGMMA(n, count, "+f", "k16.f32.f16.f16", a_b ", 1, 1, 0, 0");               \
+        else if constexpr (kType == FFK_TYPE_E4M3)                                                 \
+            FFK_SHARED_WGMMA(n, count, "+f", "k32.f32.e4m3.e4m3", a_b ", 1, 1");                   \
+        else                                                                                       \
+            FFK_SHARED_WGMMA(n, count, "+r", "k32.s32.s8.s8", a_b);                                \
     }
-FFK_DEFINE_WGMMA(32, 16, "%16, %17")
-FFK_DEFINE_WGMMA(64, 32, "%32, %33")
-FFK_DEFINE_WGMMA(128, 64, "%64, %65")
-FFK_DEFINE_WGMMA(256, 128, "%128, %129")
+FFK_DEFINE_WGMMA(32, 16, "%16, %17, %18")
+FFK_DEFINE_WGMMA(64, 32, "%32, %33, %34")
+FFK_DEFINE_WGMMA(128, 64, "%64, %65, %66")
+FFK_DEFINE_WGMMA(256, 128, "%128, %129, %130")
 
 // The same in bf16, on the first kN / 2 of the sums, with a in four registers as mma has it.
 template <int kN> FFK_DEVICE void wgmma_from_registers(float *sums, const uint32_t *a, uint64_t b);
 #define FFK_DEFINE_FROM_REGISTERS(n, count, a_b)                                                   \
     template <> FFK_DEVICE void wgmma_from_registers<n>(float *sums, const uint32_t *a, uint64_t b) { \
-        FFK_WGMMA(n, count, "bf16", a_b ", 1, 1, 1, 0",                                            \
+        FFK_WGMMA(n, count, "+f", "k16.f32.bf16.bf16", a_b ", 1, 1, 1, 0",                         \
                   "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b));                             \
     }
 FFK_DEFINE_FROM_REGISTERS(16, 8, "{%8, %9, %10, %11}, %12")

@@ -95,6 +95,33 @@ inline Args args_of(const ffk_matmul_step &step) {
     return args;
 }
 
+// From the weights of `args` to an expert's, for the upper or the lower strips.
+FFK_DEVICE int64_t weights_offset(const Args &args, int expert, int half) {
+    return args.listed ? ffk_expert_offsets(&args.banks[half], expert).weights : 0;
+}
+
+// Which weights a launch has, if they may be a chunk that was packed into scratch.
+struct Chunk {
+    uint64_t staged_bytes; // Of an expert, if they are such a chunk; or 0.
+    uint32_t experts;      // From work.first_expert on; 1 if dense.
+
+    FFK_DEVICE bool has(const Args &args, int expert) const {
+        return static_cast<unsigned>(expert - args.work.first_expert) < experts;
+    }
+    FFK_DEVICE int64_t offset(const Args &args, int expert, int half) const {
+        return staged_bytes != 0
+                   ? static_cast<int64_t>((expert - args.work.first_expert) * staged_bytes)
+                   : weights_offset(args, expert, half);
+    }
+};
+
+inline Chunk chunk_of(const ffk_matmul_step &step) {
+    const ffk_projection &projection = step.projection;
+    return {static_cast<uint64_t>(
+                step.config.chunk > 0 ? ffk_packed_size(&projection.weights[FFK_UP]) : 0),
+            static_cast<uint32_t>(std::max(projection.experts, 1))};
+}
+
 // The global scale of the upper or the lower strips, if they have one.
 FFK_DEVICE const float *global_scale_of(const Args &args, int expert, int half) {
     const int64_t offset =
@@ -118,22 +145,6 @@ FFK_DEVICE float2 with_global_scales(const Args &args, int expert, float2 factor
         return factor * (power < 0 ? fast_reciprocal(global) : global);
     };
     return args.has_global ? float2{apply(0, factors.x), apply(1, factors.y)} : factors;
-}
-
-// There are too many of these kernels to load them all when a context opens, so each is given its
-// shared memory when it first needs it. The value is always the same, so threads cannot race.
-template <class KernelArgs>
-cudaError_t launch_with_shared(void (*kernel)(KernelArgs), const ffk_launch &launch,
-                               const Shape &shape, const KernelArgs &args) {
-    constexpr int kStaticBytes = 2 * FFK_RING_BARRIER_BYTES, kWithoutAsking = 48 << 10;
-    if (kernel == nullptr)
-        return cudaErrorInvalidDeviceFunction;
-    if (shape.shared_bytes + kStaticBytes > kWithoutAsking)
-        if (const cudaError_t error =
-                cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                     launch.shared_bytes - kStaticBytes))
-            return error;
-    return launch_kernel(kernel, launch, shape, args);
 }
 
 // The scales of one row, a step at a time. The lanes of a quad have the same rows, so each reads

@@ -4,148 +4,70 @@
 // A block multiplies 16 or 32 rows by up to 16 tokens with mma.sync. Its warps take the steps of k
 // in turn, and load weights straight into registers. Blocks are small and many, for the reasons
 // that cuda/streaming/kernel.cuh gives.
-#include "cuda/packed/windows.cuh"
+#include "cuda/packed/strips.cuh"
 #include "cuda/packed/x_convert.cuh"
 
 namespace ffk::packed {
 namespace {
-
-using formats::kStripRows;
 
 struct StreamingArgs {
     uint32_t ahead;
     Args product;
 };
 
-// One warp's weights: kPairs upper strips that follow each other, and as many lower ones.
-template <class Format, int kPairs> class Weights {
-    using Layout = formats::Packed<Format>;
-    static constexpr int kFirst = Layout::kFirstWords;
-    static constexpr bool kScaled = formats::Operands<Format>::kScaled;
-
-  public:
-    struct Step {
-        formats::Strip<Format> strips[kPairs][2];
-        uint32_t scale; // From a plane of scales: that of strip t, counted as in `strips`.
-    };
-
-    FFK_DEVICE Weights(const Args &args, int expert, unsigned upper_row, unsigned lower_row)
-        : scales_(args, expert, index_in_quad() % 2 == 1,
-                  (index_in_quad() % 2 == 1 ? lower_row : upper_row) +
-                      index_in_quad() / 2 % kPairs * kStripRows + quad_index()),
-          windows_(args) {
+// Adds a step's bare products to the sums, and calls refill() once the last of it is decoded.
+template <class Format, int kPairs, int kGroups, class Refill>
+FFK_DEVICE void multiply_codes(const Strips<Format, kPairs> &weights,
+                               const typename Strips<Format, kPairs>::Step &loaded, unsigned step,
+                               const XStage<kGroups> &x, float (&sums)[kPairs][kGroups][4],
+                               Refill refill) {
+    const auto &strips = loaded.strips;
+    const formats::Operands<Format> decoders[2] = {weights.decoder(loaded, 0, step),
+                                                   weights.decoder(loaded, kPairs - 1, step)};
+    x.await();
 #pragma unroll
-        for (int half = 0; half < 2; half++) {
-            const unsigned row = half == 0 ? upper_row : lower_row;
-            const unsigned own = row % FFK_PACKED_ROWS + quad_index(),
-                           slot = 4 * own + index_in_quad();
-            const char *band =
-                args.weights[half] + row / FFK_PACKED_ROWS * args.band_bytes +
-                (args.listed ? ffk_expert_offsets(&args.banks[half], expert).weights : 0);
-            codes_[half] = pinned(band + Layout::word_at(slot, 0));
-            rest_[half] =
-                static_cast<int>(Layout::word_at(slot, kFirst) - Layout::word_at(slot, 0));
-            headers_[half] = windows_.place(own, -static_cast<int>(Layout::word_at(slot, 0)));
-        }
-    }
-
-    FFK_DEVICE Step fetch(unsigned step) const {
-        Step loaded;
+    for (int index = 0; index < formats::kStepGroups; index++) {
+        uint4 b[kGroups];
 #pragma unroll
-        for (int i = 0; i < 2 * kPairs; i++) {
-            const int pair = i / 2, half = i % 2;
-            formats::Strip<Format> &strip = loaded.strips[pair][half];
-            load_weight_words<kFirst>(strip.words, codes(step, pair, half));
-            if constexpr (Layout::kRestWords > 0)
-                load_weight_words<Layout::kRestWords>(strip.words + kFirst, rest(step, pair, half));
-            strip.header = windows_.load(headers(step, half), headers_[half], step, pair);
-        }
-        if constexpr (!kScaled)
-            loaded.scale = scales_.fetch(step);
-        return loaded;
-    }
-
-    FFK_DEVICE void prefetch(unsigned step) const {
+        for (int group = 0; group < kGroups; group++)
+            b[group] = x.operands(group, index * formats::kGroupValues);
 #pragma unroll
-        for (int i = 0; i < 2 * kPairs; i++) {
-            prefetch_to_l2(codes(step, i / 2, i % 2));
-            if constexpr (Layout::kRestWords > 0)
-                prefetch_to_l2(rest(step, i / 2, i % 2));
-            if (kScaled && i < 2) // The next strip's are close by.
-                prefetch_to_l2(headers(step, i) + headers_[i].scale);
-        }
-    }
-
-    // Adds a step's products to the sums, and calls refill() once the last of it is decoded.
-    template <int kGroups, class Refill>
-    FFK_DEVICE void multiply(const Step &loaded, unsigned step, const XStage<kGroups> &x,
-                             float (&sums)[kPairs][kGroups][4], Refill refill) const {
-        if constexpr (kScaled) {
-            multiply_codes(loaded, step, x, sums, refill);
-        } else { // One scale serves the whole step, so it can multiply the products, in f32.
-            float products[kPairs][kGroups][4] = {};
-            multiply_codes(loaded, step, x, products, refill);
-            const float own = scales_.value(loaded.scale);
+        for (int pair = 0; pair < kPairs; pair++) {
+            const auto [a] = decoders[pair].group(strips[pair][0], strips[pair][1], index);
+            if (index == formats::kStepGroups - 1 && pair == kPairs - 1)
+                refill();
 #pragma unroll
-            for (int i = 0; i < 2 * kPairs; i++) {
-                const float scale = __shfl_sync(kAllLanes, own, i, 4);
-#pragma unroll
-                for (int j = 0; j < 2 * kGroups; j++) {
-                    float &sum = sums[i / 2][j / 2][i % 2 * 2 + j % 2];
-                    sum = fmaf(products[i / 2][j / 2][i % 2 * 2 + j % 2], scale, sum);
-                }
+            for (int group = 0; group < kGroups; group++) {
+                mma_bf16(sums[pair][group], {a[0], a[1], a[2], a[3]}, b[group].x, b[group].y);
+                mma_bf16(sums[pair][group], {a[4], a[5], a[6], a[7]}, b[group].z, b[group].w);
             }
         }
     }
+}
 
-  private:
-    template <int kGroups, class Refill>
-    FFK_DEVICE void multiply_codes(const Step &loaded, unsigned step, const XStage<kGroups> &x,
-                                   float (&sums)[kPairs][kGroups][4], Refill refill) const {
-        const auto &strips = loaded.strips;
-        const auto decoder_of = [&](int pair) {
-            return formats::Operands<Format>(windows_, strips[pair][0].header,
-                                             strips[pair][1].header, step);
-        };
-        const formats::Operands<Format> decoders[2] = {decoder_of(0), decoder_of(kPairs - 1)};
-        x.await();
+// The same with the scales of a plane.
+template <class Format, int kPairs, int kGroups, class Refill>
+FFK_DEVICE void multiply(const Strips<Format, kPairs> &weights,
+                         const typename Strips<Format, kPairs>::Step &loaded, unsigned step,
+                         const XStage<kGroups> &x, float (&sums)[kPairs][kGroups][4],
+                         Refill refill) {
+    if constexpr (formats::Operands<Format>::kScaled) {
+        multiply_codes(weights, loaded, step, x, sums, refill);
+    } else { // One scale serves the whole step, so it can multiply the products, in f32.
+        float products[kPairs][kGroups][4] = {};
+        multiply_codes(weights, loaded, step, x, products, refill);
+        const float own = weights.scale(loaded);
 #pragma unroll
-        for (int index = 0; index < formats::kStepGroups; index++) {
-            uint4 b[kGroups];
+        for (int i = 0; i < 2 * kPairs; i++) {
+            const float scale = __shfl_sync(kAllLanes, own, i, 4);
 #pragma unroll
-            for (int group = 0; group < kGroups; group++)
-                b[group] = x.operands(group, index * formats::kGroupValues);
-#pragma unroll
-            for (int pair = 0; pair < kPairs; pair++) {
-                const auto [a] = decoders[pair].group(strips[pair][0], strips[pair][1], index);
-                if (index == formats::kStepGroups - 1 && pair == kPairs - 1)
-                    refill();
-#pragma unroll
-                for (int group = 0; group < kGroups; group++) {
-                    mma_bf16(sums[pair][group], {a[0], a[1], a[2], a[3]}, b[group].x, b[group].y);
-                    mma_bf16(sums[pair][group], {a[4], a[5], a[6], a[7]}, b[group].z, b[group].w);
-                }
+            for (int j = 0; j < 2 * kGroups; j++) {
+                float &sum = sums[i / 2][j / 2][i % 2 * 2 + j % 2];
+                sum = fmaf(products[i / 2][j / 2][i % 2 * 2 + j % 2], scale, sum);
             }
         }
     }
-
-    FFK_DEVICE const char *codes(unsigned step, int pair, int half) const {
-        return codes_[half] + (windows_.at(step) + Layout::codes_at(step)) +
-               pair * kWarpSize * 4 * kFirst;
-    }
-    FFK_DEVICE const char *rest(unsigned step, int pair, int half) const {
-        return codes(step, 0, half) + rest_[half] + pair * kWarpSize * 4 * Layout::kRestWords;
-    }
-    FFK_DEVICE const char *headers(unsigned step, int half) const {
-        return codes_[half] + (windows_.at(step) + Layout::headers_at(step));
-    }
-
-    const char *codes_[2]; // This lane's first word, in step 0.
-    int rest_[2];          // From there, within a plane.
-    HeaderPlace headers_[2];
-    RowScales scales_;
-    Windows<Format> windows_;
-};
+}
 
 // The warps' sums meet in shared memory, in their order and with no atomics. Each of the first
 // warps finishes one pair of strips for one group of tokens; the planner gives a block enough of
@@ -216,7 +138,10 @@ __global__ void __maxnreg__(ffk_packed_streaming_registers(Format::kType, Stage:
         return;
     }
 
-    const Weights<Format, kPairs> weights(args, entry.expert, upper_row, lower_row);
+    const Strips<Format, kPairs> weights(
+        args, entry.expert,
+        {weights_offset(args, entry.expert, 0), weights_offset(args, entry.expert, 1)}, upper_row,
+        lower_row);
     const unsigned first = uniform(warp_index()),
                    stride = warp_count(); // Never more than the steps.
     if (!args.constant_weights) {
@@ -248,7 +173,7 @@ __global__ void __maxnreg__(ffk_packed_streaming_registers(Format::kType, Stage:
         constexpr bool kEarly = ffk_packed_is_lean(Format::kType);
         const auto current = loaded;
         x.fetch(step);
-        weights.multiply(current, step, x, sums, [&] {
+        multiply(weights, current, step, x, sums, [&] {
             if (kEarly && step + stride < args.steps)
                 loaded = weights.fetch(step + stride);
         });

@@ -72,17 +72,10 @@ template <class Format, int kTokens> class Block {
 
     // Whether this launch has the weights of the tile's expert.
     FFK_DEVICE bool is_here(const Tile &tile) const {
-        return static_cast<unsigned>(uniform(tile.entry.expert) - product_.work.first_expert) <
-               args_.experts;
+        return args_.chunk.has(product_, uniform(tile.entry.expert));
     }
 
     // ---- Feeding ----
-
-    FFK_DEVICE int64_t offset_of(int expert, int side) const {
-        if (!product_.listed || args_.staged_bytes != 0)
-            return (expert - product_.work.first_expert) * args_.staged_bytes;
-        return ffk_expert_offsets(&product_.banks[side], expert).weights;
-    }
 
     // A warpgroup has two windows in a stage: of up and gate, or of two bands. A lane copies one.
     FFK_DEVICE void feed_weights() const {
@@ -99,7 +92,7 @@ template <class Format, int kTokens> class Block {
                 min(tile.first_output / FFK_PACKED_ROWS + (product_.gated ? window / 2 : window),
                     (product_.rows - 1) / FFK_PACKED_ROWS);
             const char *from = product_.weights[side] + band * product_.band_bytes +
-                               offset_of(tile.entry.expert, side);
+                               args_.chunk.offset(product_, tile.entry.expert, side);
             weights_.fill(cursor, steps_, [&](unsigned i, unsigned stage) {
                 if (lane_index() == 0)
                     barrier_arrive_expecting(weights_.filled(stage), windows * windows_.bytes());
@@ -158,7 +151,7 @@ template <class Format, int kTokens> class Block {
             fill_x(
                 cursor,
                 [&](char *to, unsigned col, unsigned) {
-                    rows.copy(to + first * FFK_SWIZZLE_COLS * 2, col);
+                    rows.copy(to + first * FFK_SWIZZLE_COLS * 2, col * 2);
                 },
                 [&](unsigned stage) { barrier_arrive_after_copies(x_.filled(stage)); });
         });

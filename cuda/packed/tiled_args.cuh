@@ -12,8 +12,7 @@ struct TiledArgs {
     CUtensorMap x_map; // Of a dense layer; a work list gathers x_rows.
     hopper::TileOrder order;
     uint32_t warpgroups, depth, x_depth;
-    uint64_t staged_bytes; // Of an expert, if the weights are a staged chunk; or 0.
-    uint32_t experts;      // From work.first_expert on; 1 if dense.
+    Chunk chunk;
     uint32_t first_steps[FFK_PACKED_TILED_MAX_SPLIT + 1]; // Of each rank of the cluster; the end.
     bool transposes;                                      // See can_write_transposed().
     hopper::GatherSource x_rows;

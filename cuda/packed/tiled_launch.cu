@@ -30,8 +30,7 @@ cudaError_t ffk_launch_packed_tiled(const ffk_launch *launch, const ffk_matmul_s
     args.warpgroups = warpgroups;
     args.depth = config.depth;
     args.x_depth = config.x_depth;
-    args.staged_bytes = config.chunk > 0 ? ffk_packed_size(&weights) : 0;
-    args.experts = std::max(projection.experts, 1);
+    args.chunk = chunk_of(*step);
     for (int rank = 0; rank <= FFK_PACKED_TILED_MAX_SPLIT; rank++)
         args.first_steps[rank] = args.product.steps * std::min(rank, config.split) / config.split;
     args.transposes = can_write_transposed(projection.epilogue);

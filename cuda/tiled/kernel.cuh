@@ -1,9 +1,11 @@
-// The tiled kernel, for middle and large batches of bf16 and f16 on Hopper.
+// The tiled kernel, for middle and large batches on Hopper, where weights and x have one type of 16
+// or 8 bits.
 //
-// Two warps feed a ring in shared memory through TMA. One or two warpgroups, with 64
-// tokens each, multiply it with wgmma. Where there are too few tiles to fill the card, the blocks
-// of a cluster share out k. Work lists have instantiations of their own: as a choice at run time
-// they cost dense layers up to 9% on an H100.
+// Two warps feed a ring in shared memory through TMA. One or two warpgroups, with 64 tokens each,
+// multiply it with wgmma. Where there are too few tiles to fill the card, the blocks of a cluster
+// share out k. Where there are many, L2 is the limit, and two blocks may share their weights by
+// multicast. Work lists have instantiations of their own: as a choice at run time they cost dense
+// layers up to 9% on an H100.
 #pragma once
 
 #include "cuda/tiled/tile.cuh"
@@ -12,53 +14,42 @@
 #include "cuda/hopper/gather.cuh"
 #include "cuda/hopper/ring.cuh"
 #include "cuda/hopper/wgmma.cuh"
-#include "cuda/tiled/output.cuh"
+#include "cuda/tiled/scales.cuh"
 
 namespace ffk::tiled {
 
 using namespace hopper;
 
-template <bool kBf16, int kTokens, int kRows, bool kListed> class Block {
+template <ffk_type kType, int kTokens, int kRows, bool kListed> class Block {
+    static constexpr bool kBytes = ffk_block_bytes(kType) == 1, kFp8 = kType == FFK_TYPE_E4M3;
+    static constexpr int kStageCols = kRowBytes / ffk_block_bytes(kType);
+    // Feeders that gave up their registers cannot each hold the rows of all tokens.
+    static constexpr int kGatherers = ffk_tiled_trades_registers(kType, kTokens, kRows) ? 2 : 1;
+    static_assert(!kFp8 || sizeof(StageScales<kTokens>) == ffk_tiled_scale_bytes(kType, kTokens));
+
   public:
     static constexpr int kMultipliers = kTokens / kGroupTokens * kGroupThreads;
 
     FFK_DEVICE Block(const Args &args, uint64_t *barriers, char *memory)
         : args_(args), ring_(barriers, memory, ffk_tiled_stage_bytes(kTokens, kRows), args.depth),
-          rank_(blockIdx.x), first_stage_(rank_ * args.rank_stages),
+          rank_(args.split > 1 ? blockIdx.x : 0), first_stage_(rank_ * args.rank_stages),
           stages_(min(args.rank_stages, args.stage_count - first_stage_)) {
-        ring_.initialise(kListed ? 1 + kWarpSize : kFeeders, kMultipliers / kWarpSize);
+        ring_.initialise(kListed ? 1 + kGatherers * kWarpSize : 2 + (kFp8 ? kWarpSize : 0),
+                         static_cast<int>(sharers()) * kMultipliers / kWarpSize);
+        if (sharers() > 1)
+            sync_cluster();
         __syncthreads();
     }
 
     // One warp feeds weights and another x, because starting a copy takes about 100 cycles. They
     // run ahead into the next tile while the others write this one's outputs.
-    template <bool kWeights> FFK_DEVICE void feed() const {
-        if (!kWeights)
-            prefetch_map(&args_.x);
-        if (!kWeights || !args_.constant_weights)
-            wait_for_previous_kernel();
-        Cursor cursor;
-        visit_tiles([&](const Tile &tile) {
-            fill_stages(tile, cursor, [&](unsigned col, unsigned stage) {
-                if (elect_one())
-                    kWeights ? copy_weights(tile, col, stage) : copy_x(tile, col, stage);
-                __syncwarp();
-            });
-        });
-    }
-
-    FFK_DEVICE void gather() const {
-        wait_for_previous_kernel();
-        Cursor cursor;
-        visit_tiles([&](const Tile &tile) {
-            const Gather<kTokens> rows(args_.x_rows, args_.work, tile.entry, 0);
-            fill_stages(tile, cursor, [&](unsigned col, unsigned stage) {
-                rows.copy(x_of(stage), col);
-                barrier_arrive_after_copies(ring_.filled(stage));
-                __syncwarp();
-            });
-        });
-        wait_for_own_copies();
+    FFK_DEVICE void feed(int feeder) const {
+        if (feeder == 0)
+            feed_weights();
+        else if (kListed && feeder <= kGatherers)
+            gather_x(feeder - 1);
+        else if (feeder == 1)
+            feed_x();
     }
 
     FFK_DEVICE void multiply() const {
@@ -75,52 +66,142 @@ template <bool kBf16, int kTokens, int kRows, bool kListed> class Block {
                 run_tile(tile, group, cursor);
             }
         });
+        if (sharers() > 1)
+            sync_cluster(); // A block's barriers must outlast the other's arrivals at them.
     }
 
   private:
-    static constexpr int kRowBytes = kStageCols * 2;
+    FFK_DEVICE unsigned sharers() const { return kListed ? 1 : args_.order.sharers; }
 
     template <class Visit> FFK_DEVICE void visit_tiles(Visit visit) const {
         hopper::visit_tiles<true>(args_.order, args_.work, kListed, visit);
     }
 
-    template <class Copy>
-    FFK_DEVICE void fill_stages(const Tile &tile, Cursor &cursor, Copy copy) const {
-        if (!kListed || tile.entry.expert >= 0)
-            ring_.fill(cursor, stages_, [&](unsigned i, unsigned stage) {
-                copy((first_stage_ + i) * kStageCols, stage);
-            });
-    }
-
     FFK_DEVICE char *x_of(unsigned stage) const { return ring_.memory(stage); }
     FFK_DEVICE char *weights_of(unsigned stage) const { return x_of(stage) + kTokens * kRowBytes; }
+    FFK_DEVICE StageScales<kTokens> &scales_of(unsigned stage) const {
+        return reinterpret_cast<StageScales<kTokens> *>(ring_.memory(args_.depth))[stage];
+    }
 
+    // ---- Feeding ----
+
+    FFK_DEVICE void feed_weights() const {
+        if (!args_.constant_weights)
+            wait_for_previous_kernel();
+        Cursor cursor;
+        visit_tiles([&](const Tile &tile) {
+            if (kListed && tile.entry.expert < 0)
+                return;
+            const auto fill = [&](auto write_scales) {
+                ring_.fill(cursor, stages_, [&](unsigned i, unsigned stage) {
+                    if (elect_one())
+                        copy_weights(tile, (first_stage_ + i) * kStageCols, stage);
+                    write_scales(i, stage);
+                    if (elect_one())
+                        barrier_arrive_expecting(ring_.filled(stage), kRows * kRowBytes);
+                    __syncwarp();
+                });
+            };
+            if constexpr (kFp8) {
+                WeightScaleFeed<kRows, kListed> scales(args_, tile, first_stage_);
+                fill([&](unsigned i, unsigned stage) { scales.write(i, scales_of(stage).halves); });
+            } else {
+                fill([](unsigned, unsigned) {});
+            }
+            if (kBytes && args_.scales.whole_rows)
+                prefetch_row_scales<kRows, kListed>(args_, tile);
+        });
+    }
+
+    // Two blocks that share their weights fetch a half each.
     FFK_DEVICE void copy_weights(const Tile &tile, unsigned col, unsigned stage) const {
-        barrier_arrive_expecting(ring_.filled(stage), kRows * kRowBytes);
-        copy_box<kListed>(weights_of(stage), &args_.weights[0], tile.entry.expert,
-                          tile.first_output, col, ring_.filled(stage));
-        copy_box<kListed>(
-            weights_of(stage) + kRows / 2 * kRowBytes, &args_.weights[1], tile.entry.expert,
-            tile.first_output + args_.order.tile_outputs - kRows / 2, col, ring_.filled(stage));
+#pragma unroll
+        for (int half = 0; half < 2; half++) {
+            char *const to = weights_of(stage) + half * (kRows / 2 * kRowBytes);
+            const unsigned row = first_row_of<kRows>(args_, tile, half);
+            if (sharers() == 1)
+                copy_box<kListed>(to, &args_.weights[half], tile.entry.expert, row, col,
+                                  ring_.filled(stage));
+            else if (blockIdx.x == half)
+                multicast_box(to, &args_.weights[half], row, col, ring_.filled(stage));
+        }
     }
 
-    FFK_DEVICE void copy_x(const Tile &tile, unsigned col, unsigned stage) const {
-        barrier_arrive_expecting(ring_.filled(stage), args_.order.tile_tokens * kRowBytes);
-        copy_box<kListed>(x_of(stage), &args_.x, 0, tile.entry.first, col, ring_.filled(stage));
+    FFK_DEVICE void feed_x() const {
+        prefetch_map(&args_.x);
+        wait_for_previous_kernel();
+        Cursor cursor;
+        visit_tiles([&](const Tile &tile) {
+            const TokenScaleFeed<kTokens, false> scales(args_, tile, 0);
+            if (!kBytes)
+                prefetch_residual(tile);
+            ring_.fill(cursor, stages_, [&](unsigned i, unsigned stage) {
+                if (elect_one()) {
+                    barrier_arrive_expecting(ring_.filled(stage),
+                                             args_.order.tile_tokens * kRowBytes);
+                    copy_box<false>(x_of(stage), &args_.x, 0, tile.entry.first,
+                                    (first_stage_ + i) * kStageCols, ring_.filled(stage));
+                }
+                if constexpr (kFp8) {
+                    scales.copy(first_stage_ + i, scales_of(stage).tokens);
+                    barrier_arrive_after_copies(ring_.filled(stage));
+                }
+                __syncwarp();
+            });
+            if (kBytes)
+                prefetch_residual(tile);
+        });
+        wait_for_own_copies();
     }
+
+    // 16-bit sums start from it, and the others get it in the end, once they are scaled.
+    FFK_DEVICE void prefetch_residual(const Tile &tile) const {
+        const ffk_matrix &residual = args_.epilogue.residual;
+        const unsigned cols = min(kRows, static_cast<int>(residual.cols - tile.first_output));
+#pragma unroll 1
+        for (int token = lane_index(); args_.adds_residual && token < tile.entry.rows;
+             token += kWarpSize)
+            prefetch_bulk(row_of(residual, tile.entry.first + token) +
+                              size_t{tile.first_output} * 2,
+                          cols * 2);
+    }
+
+    FFK_DEVICE void gather_x(int gatherer) const {
+        constexpr int kOwnTokens = kTokens / kGatherers;
+        const int first = gatherer * kOwnTokens;
+        wait_for_previous_kernel();
+        Cursor cursor;
+        visit_tiles([&](const Tile &tile) {
+            if (tile.entry.expert < 0)
+                return;
+            const Gather<kOwnTokens> rows(args_.x_rows, args_.work, tile.entry, first);
+            const TokenScaleFeed<kOwnTokens, true> scales(args_, tile, first);
+            ring_.fill(cursor, stages_, [&](unsigned i, unsigned stage) {
+                rows.copy(x_of(stage) + first * kRowBytes, i * kRowBytes);
+                if constexpr (kFp8)
+                    scales.copy(i, scales_of(stage).tokens);
+                barrier_arrive_after_copies(ring_.filled(stage));
+                __syncwarp();
+            });
+        });
+        wait_for_own_copies();
+    }
+
+    // ---- Multiplying ----
 
     FFK_DEVICE void run_tile(const Tile &tile, int group, Cursor &cursor) const {
         Destination to[2];
         const auto find_destinations = [&] {
-            to[0] = destination_of<kListed>(args_, tile, own_token());
-            to[1] = destination_of<kListed>(args_, tile, own_token() + 8);
+#pragma unroll
+            for (int i = 0; i < 2; i++) {
+                to[i] = destination_of<kListed>(args_, tile, own_token() + 8 * i);
+                to[i].factor = kBytes ? 1.0f : to[i].factor;
+            }
         };
-        float sums[kRows / 2] = {};
         if (kListed) // Early, to hide the loads.
             find_destinations();
-        else if (args_.starts_from_residual)
-            load_residual(args_, tile, sums);
-        multiply_tile(sums, group, cursor);
+        float sums[kRows / 2];
+        sum_tile(tile, sums, group, cursor);
         if (!args_.direct) {
             write_through_ring(tile, sums);
             return;
@@ -128,9 +209,44 @@ template <bool kBf16, int kTokens, int kRows, bool kListed> class Block {
         if (!kListed)
             find_destinations();
         if (args_.epilogue.gated)
-            write_direct<true>(args_, tile, to, sums);
+            write_direct<kType, true>(args_, tile, to, sums);
         else
-            write_direct<false>(args_, tile, to, sums);
+            write_direct<kType, false>(args_, tile, to, sums);
+    }
+
+    // With every scale of 8-bit operands applied, and the residual if it is added in registers.
+    FFK_DEVICE void sum_tile(const Tile &tile, float (&sums)[kRows / 2], int group,
+                             Cursor &cursor) const {
+        const bool adds_residual = !kListed && args_.adds_residual;
+#pragma unroll
+        for (float &sum : sums)
+            sum = -0.0f; // To which the compiler need not really add.
+        if constexpr (kFp8) {
+            multiply_and_scale(sums, group, cursor);
+            if (args_.scales.whole_rows)
+                apply_row_scales<kRows, kListed>(args_, tile, sums);
+        } else if constexpr (kBytes) {
+            float scales[2];
+#pragma unroll
+            for (int i = 0; i < 2; i++)
+                scales[i] = *reinterpret_cast<const float *>(
+                    token_scales_of<kListed>(args_, tile, own_token() + 8 * i));
+            int32_t whole[kRows / 2] = {};
+            multiply_tile(whole, group, cursor);
+#pragma unroll
+            for (int i = 0; i < kRows / 2; i++)
+                sums[i] = static_cast<float>(whole[i]);
+            apply_row_scales<kRows, kListed>(args_, tile, sums);
+#pragma unroll
+            for (int i = 0; i < kRows / 2; i++)
+                sums[i] = __fmul_rn(sums[i], scales[i / 2 % 2]);
+        } else {
+            if (adds_residual)
+                add_residual<kRows / 2>(args_, tile, sums);
+            multiply_tile(sums, group, cursor);
+        }
+        if (kBytes && adds_residual)
+            add_residual<(kRows < 64 ? kRows / 2 : 32)>(args_, tile, sums);
     }
 
     FFK_DEVICE void skip_tile(Cursor &cursor) const {
@@ -150,13 +266,18 @@ template <bool kBf16, int kTokens, int kRows, bool kListed> class Block {
         sync_first_threads<kMultipliers>();
         if (args_.split > 1)
             sync_cluster();
-        write_spilled<kRows, kMultipliers, kListed>(args_, current, spilled, rank_);
+        write_spilled<kType, kRows, kMultipliers, kListed>(args_, current, spilled, rank_);
         if (args_.split > 1)
             sync_cluster(); // A block's shared memory must outlast the others' reads of it.
     }
 
+    FFK_DEVICE uint64_t x_operand(unsigned stage, int group) const {
+        return describe_operand(x_of(stage) + group * kGroupTokens * kRowBytes);
+    }
+
     // Each stage's products are still running while the next stage's are queued.
-    FFK_DEVICE void multiply_tile(float (&sums)[kRows / 2], int group, Cursor &cursor) const {
+    template <class Sum>
+    FFK_DEVICE void multiply_tile(Sum (&sums)[kRows / 2], int group, Cursor &cursor) const {
         unsigned previous = 0;
         pin_sums(sums);
         // Without these ptxas cannot see that the sums are settled first, and serialises every
@@ -165,25 +286,67 @@ template <bool kBf16, int kTokens, int kRows, bool kListed> class Block {
         wgmma_begin();
 #pragma unroll 1
         for (unsigned i = 0; i < stages_; i++, ring_.advance(cursor)) {
-            const uint64_t x =
-                describe_operand(x_of(cursor.stage) + group * kGroupTokens * kRowBytes);
+            const uint64_t x = x_operand(cursor.stage, group);
             const uint64_t weights = describe_operand(weights_of(cursor.stage));
             ring_.wait(cursor);
             if (kListed)
                 publish_copies();
             wgmma_begin();
 #pragma unroll
-            for (int k = 0; k < kStageCols / 16; k++)
-                wgmma<kBf16>(sums, x + 2 * k, weights + 2 * k);
+            for (int k = 0; k < kRowBytes / 32; k++)
+                wgmma<kType>(sums, x + 2 * k, weights + 2 * k);
             wgmma_commit();
             wgmma_wait<1>();
             if (i > 0)
-                ring_.release(previous);
+                ring_.release_in_blocks(previous, sharers());
             previous = cursor.stage;
         }
         wgmma_wait<0>();
         pin_sums(sums);
-        ring_.release(previous);
+        ring_.release_in_blocks(previous, sharers());
+    }
+
+    // Here a warpgroup waits for each product, while the other one has the tensor cores. The widest
+    // tile takes its halves in turn, for want of registers.
+    FFK_DEVICE void multiply_and_scale(float (&sums)[kRows / 2], int group, Cursor &cursor) const {
+        constexpr int kTurns = kRows == 256 ? 2 : 1, kCount = kRows / 2 / kTurns;
+        float products[kCount] = {};
+#pragma unroll 1
+        for (unsigned i = 0; i < stages_; i++, ring_.advance(cursor)) {
+            const uint64_t x = x_operand(cursor.stage, group);
+            const StageScales<kTokens> &scales = scales_of(cursor.stage);
+            float factors[2][2];
+            ring_.wait(cursor);
+            if (kListed)
+                publish_copies();
+#pragma unroll
+            for (int turn = 0; turn < kTurns; turn++) {
+                const uint64_t weights =
+                    describe_operand(weights_of(cursor.stage) + turn * 2 * kCount * kRowBytes);
+                pin_sums(products);
+                wgmma_begin();
+                wgmma<kType, false>(products, x, weights);
+#pragma unroll
+                for (int k = 1; k < kRowBytes / 32; k++)
+                    wgmma<kType>(products, x + 2 * k, weights + 2 * k);
+                wgmma_commit();
+#pragma unroll
+                for (int j = 0; j < 4 && turn == 0; j++)
+                    factors[j / 2][j % 2] =
+                        scales.halves[j / 2] * scales.tokens[own_token() + j % 2 * 8];
+                wgmma_wait<0>();
+                pin_sums(products);
+                if (turn == kTurns - 1) {
+                    __syncwarp(); // Other lanes may still be reading the scales.
+                    ring_.release_in_blocks(cursor.stage, sharers());
+                }
+#pragma unroll
+                for (int j = 0; j < kCount; j++) {
+                    const int own = turn * kCount + j;
+                    sums[own] = fmaf(products[j], factors[own / (kRows / 4)][j / 2 % 2], sums[own]);
+                }
+            }
+        }
     }
 
     const Args &args_;
@@ -196,30 +359,42 @@ template <bool kBf16, int kTokens, int kRows, bool kListed> class Block {
 
 namespace ffk::tiled {
 
-// Elsewhere than on sm_90a the kernel is empty, which ffk_cuda_load_tiled() tells by its having no
-// shared memory. Small tiles leave room for the next kernel's block beside them.
-template <bool kBf16, int kTokens, int kRows, bool kListed>
-__global__ void __launch_bounds__(block_threads(kTokens), kRows < 256 ? 2 : 1)
+// Elsewhere than on sm_90a the kernel is empty, and the planner never chooses it. Small tiles leave
+// room for the next kernel's block beside them.
+template <ffk_type kType, int kTokens, int kRows, bool kListed>
+__global__ void __launch_bounds__(block_threads(kType, kTokens, kRows),
+                                  ffk_tiled_fits_twice(kType, kTokens, kRows) ? 2 : 1)
     kernel([[maybe_unused]] const __grid_constant__ Args args) {
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL)
-    using ThisBlock = Block<kBf16, kTokens, kRows, kListed>;
+    using ThisBlock = Block<kType, kTokens, kRows, kListed>;
+    constexpr bool kTradesRegisters = ffk_tiled_trades_registers(kType, kTokens, kRows);
     __shared__ uint64_t barriers[2 * FFK_RING_MAX_DEPTH];
     extern __shared__ char memory[];
     if (kListed)
         open_work_list(args.work);
     else
         let_next_kernel_start();
-    const ThisBlock block(args, barriers, align_to_swizzle(memory));
+    const ThisBlock block(args, held_shared(barriers), held_shared(align_to_swizzle(memory)));
     const int feeder = uniform(warp_index()) - ThisBlock::kMultipliers / kWarpSize;
-    if (feeder < 0)
+    if (feeder >= 0) {
+        if constexpr (kTradesRegisters)
+            give_up_registers<56>();
+        block.feed(feeder);
+    } else {
+        if constexpr (kTradesRegisters)
+            claim_registers<224>();
         block.multiply();
-    else if (feeder == 0)
-        block.template feed<true>();
-    else if (kListed)
-        block.gather();
-    else
-        block.template feed<false>();
+    }
 #endif
+}
+
+template <ffk_type kType> Kernel kernel_for(const ffk_config &config, bool listed) {
+#define FFK_CASE(tokens, rows)                                                                     \
+    if (config.token_tile == (tokens) && config.row_tile == (rows))                                \
+        return listed ? kernel<kType, tokens, rows, true> : kernel<kType, tokens, rows, false>;
+    FFK_TILED_VARIANTS(FFK_CASE)
+#undef FFK_CASE
+    return nullptr;
 }
 
 } // namespace ffk::tiled

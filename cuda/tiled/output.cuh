@@ -5,6 +5,7 @@
 #pragma once
 
 #include "cuda/epilogue.cuh"
+#include "cuda/tiled/rounding.cuh"
 #include "cuda/tiled/tile.cuh"
 
 namespace ffk::tiled {
@@ -13,25 +14,29 @@ FFK_DEVICE unsigned own_token() {
     return threadIdx.x / kWarpSize * 16 + threadIdx.x % kWarpSize / 4;
 }
 
-// Sums that start from a 16-bit residual have all its loads in flight at once. Added at the end,
-// each would wait for the store before it, since y may be the residual.
-template <int kCount>
-FFK_DEVICE void load_residual(const Args &args, const Tile &tile, float (&sums)[kCount]) {
+// Adds a 16-bit residual, with the loads for kAtOnce sums in flight together. Added as the outputs
+// are written, each load would wait for the store before it, since y may be the residual.
+template <int kAtOnce, int kCount>
+FFK_DEVICE void add_residual(const Args &args, const Tile &tile, float (&sums)[kCount]) {
     const ffk_matrix &residual = args.epilogue.residual;
     const unsigned token = tile.entry.first + own_token(), end = tile.entry.first + tile.entry.rows;
 #pragma unroll
-    for (int i = 0; i < kCount; i += 2) {
-        const unsigned row = token + i / 2 % 2 * 8, col = tile.first_output + i / 4 * 8;
-        if (row < end && col < residual.cols)
-            sums[i] =
-                reinterpret_cast<const float *>(row_of(residual, row))[col / 2 + threadIdx.x % 4];
-    }
+    for (int first = 0; first < kCount; first += kAtOnce) {
+        uint32_t pairs[kAtOnce / 2] = {};
 #pragma unroll
-    for (int i = 0; i < kCount; i += 2) {
-        const Piece pair = unpack({{__float_as_uint(sums[i]), 0, 0, 0}, {}},
-                                  residual.type == FFK_TYPE_F16 ? FFK_TYPE_F16 : FFK_TYPE_BF16);
-        sums[i] = pair.v[0];
-        sums[i + 1] = pair.v[1];
+        for (int i = 0; i < kAtOnce / 2; i++) {
+            const unsigned row = token + i % 2 * 8, col = tile.first_output + 2 * first + i / 2 * 8;
+            if (row < end && col < residual.cols)
+                pairs[i] = reinterpret_cast<const uint32_t *>(
+                    row_of(residual, row))[col / 2 + index_in_quad()];
+        }
+#pragma unroll
+        for (int i = 0; i < kAtOnce / 2; i++) {
+            const Piece pair = unpack({{pairs[i], 0, 0, 0}, {}},
+                                      residual.type == FFK_TYPE_F16 ? FFK_TYPE_F16 : FFK_TYPE_BF16);
+            sums[first + 2 * i] = __fadd_rn(sums[first + 2 * i], pair.v[0]);
+            sums[first + 2 * i + 1] = __fadd_rn(sums[first + 2 * i + 1], pair.v[1]);
+        }
     }
 }
 
@@ -92,9 +97,19 @@ FFK_DEVICE void write_rows(const Args &args, const Tile &tile, const Destination
     }
 }
 
-template <bool kGated, int kCount>
+template <ffk_type kType, bool kGated, int kCount>
 FFK_DEVICE void write_direct(const Args &args, const Tile &tile, const Destination (&to)[2],
-                             const float (&sums)[kCount]) {
+                             float (&sums)[kCount]) {
+    if constexpr (ffk_block_bytes(kType) == 1) {
+        if (args.epilogue.y.type == kType) {
+#pragma unroll
+            for (int i = 0; i < kCount / 2 && kGated; i++)
+                sums[i] *= silu(sums[kCount / 2 + i]);
+            write_codes<kType, (kGated ? kCount / 2 : kCount)>(
+                args.epilogue, {to[0].row, to[1].row}, tile.first_output, sums);
+            return;
+        }
+    }
     if (args.epilogue.y.type == FFK_TYPE_F32)
         write_rows<kGated, true>(args, tile, to, sums);
     else
@@ -130,7 +145,7 @@ FFK_DEVICE Piece gather_sums(const float *spilled, unsigned split, float factor)
 }
 
 // The blocks of a cluster take the tile's pieces in turn.
-template <int kRows, int kThreads, bool kListed>
+template <ffk_type kType, int kRows, int kThreads, bool kListed>
 FFK_DEVICE void write_spilled(const Args &args, const Tile &tile, const float *spilled,
                               unsigned rank) {
     const ffk_epilogue &epilogue = args.epilogue;
@@ -139,7 +154,8 @@ FFK_DEVICE void write_spilled(const Args &args, const Tile &tile, const float *s
     const unsigned tokens = tile.entry.rows;
     for (unsigned i = threadIdx.x; (i >> shift) * args.split + rank < tokens; i += kThreads) {
         const unsigned token = (i >> shift) * args.split + rank, col = (i & (pieces - 1)) * kPiece;
-        if (tile.first_output + col >= epilogue.y.cols)
+        const bool rounds = ffk_block_bytes(kType) == 1 && epilogue.y.type == kType;
+        if (tile.first_output + col >= epilogue.y.cols && !rounds)
             continue;
         const float *own = spilled + token * ffk_tiled_spill_pitch(kRows) + col;
         const auto [y_row, factor] = destination_of<kListed>(args, tile, token);
@@ -150,7 +166,10 @@ FFK_DEVICE void write_spilled(const Args &args, const Tile &tile, const float *s
         const Piece y = args.simple_epilogue ? finish_simple(epilogue, up, gate)
                                              : finish_piece<false>(epilogue, up, gate,
                                                                    tile.entry.expert, y_row, y_col);
-        store_piece(row_of(epilogue.y, y_row), epilogue.y.type, y_col, epilogue.y.cols, y);
+        if (rounds)
+            write_codes<kType>(epilogue, y_row, tile.first_output + col, y);
+        else
+            store_piece(row_of(epilogue.y, y_row), epilogue.y.type, y_col, epilogue.y.cols, y);
     }
 }
 

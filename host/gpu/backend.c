@@ -42,6 +42,8 @@ static ffk_status run_matmul(ffk_gpu *gpu, const ffk_launch *launch, const ffk_m
     case FFK_KERNEL_PACKED_TILED:
         return ffk_gpu_check(ffk_launch_packed_tiled(launch, step),
                              "to launch the packed tiled kernel");
+    case FFK_KERNEL_PIPELINED:
+        return ffk_gpu_check(ffk_launch_pipelined(launch, step), "to launch the pipelined kernel");
     case FFK_KERNEL_GENERIC:
         return ffk_gpu_check(ffk_launch_generic(launch, step), "to launch the generic kernel");
     case FFK_KERNEL_CUBLASLT:

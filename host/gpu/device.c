@@ -84,9 +84,8 @@ static ffk_status start(ffk_gpu *gpu, const struct cudaDeviceProp *card, bool *h
     }
     gpu->launch.processors = card->multiProcessorCount;
     gpu->launch.shared_bytes = (int)card->sharedMemPerBlockOptin;
-    FFK_TRY(ffk_gpu_check(
-        ffk_cuda_load_tiled((int)card->sharedMemPerBlockOptin, &gpu->launch.encode_map),
-        "to load the tiled kernel"));
+    FFK_TRY(
+        ffk_gpu_check(ffk_cuda_load_tiled(&gpu->launch.encode_map), "to load the tiled kernel"));
     if (!card->memoryPoolsSupported)
         return FFK_OK;
     const struct cudaMemPoolProps pool = {
@@ -95,6 +94,13 @@ static ffk_status start(ffk_gpu *gpu, const struct cudaDeviceProp *card, bool *h
     FFK_TRY(ffk_gpu_check(cudaStreamCreateWithFlags(&gpu->pool_stream, cudaStreamNonBlocking),
                           "to create a stream"));
     return ffk_gpu_check(cudaMemPoolCreate(&gpu->pool, &pool), "to create a memory pool");
+}
+
+static int attribute_of(int ordinal, enum cudaDeviceAttr attribute) {
+    int value = 0;
+    if (cudaDeviceGetAttribute(&value, attribute, ordinal) != cudaSuccess)
+        (void)cudaGetLastError();
+    return value;
 }
 
 static void describe(ffk_gpu *gpu, const struct cudaDeviceProp *card, const ffk_facts *facts,
@@ -154,7 +160,12 @@ ffk_status ffk_gpu_open(const ffk_context_desc *desc, const ffk_allocator *alloc
                     .hopper = hopper,
                     .tiled = gpu->launch.encode_map != NULL,
                     .dependent_launch = gpu->launch.dependent,
-                    .cublaslt = !desc->no_cublaslt};
+                    .cublaslt = !desc->no_cublaslt,
+                    .clock_khz = attribute_of(desc->ordinal, cudaDevAttrClockRate)};
+    /* Memory moves data on both edges of its clock. */
+    facts->memory_mb_per_s =
+        (int32_t)((int64_t)attribute_of(desc->ordinal, cudaDevAttrMemoryClockRate) *
+                  card.memoryBusWidth / 4000);
     describe(gpu, &card, facts, info);
     *device = gpu;
     return FFK_OK;

@@ -50,6 +50,8 @@ static ffk_status pack_and_multiply(const ffk_launch *launch, ffk_matmul_step *c
         *weights = pack.to;
     }
     product->constant_weights = false;
+    if (chunk->config.kernel == FFK_KERNEL_PIPELINED)
+        return ffk_gpu_check(ffk_launch_pipelined(launch, chunk), "to launch the pipelined kernel");
     return ffk_gpu_check(ffk_launch_packed_tiled(launch, chunk),
                          "to launch the packed tiled kernel");
 }

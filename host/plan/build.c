@@ -5,6 +5,7 @@
 #include "host/plan/builder.h"
 #include "host/plan/cublaslt.h"
 #include "host/plan/experts.h"
+#include "host/plan/kernels.h"
 
 /* Room for one scale of `type` for every `block_cols` columns of each row. */
 static ffk_grid take_scales(ffk_arena *arena, const ffk_matrix *values, ffk_type type,
@@ -23,9 +24,10 @@ static ffk_matrix take_prepared(ffk_arena *arena, const ffk_input *input,
                                 const ffk_config *config) {
     const ffk_type type = config->prepared;
     const bool fp8_blocks = type == FFK_TYPE_E4M3 && input->quant_group != FFK_BLOCK_WHOLE;
-    /* cuBLASLt's blocks want a multiple of four tokens, with the tokens' scales side by side. */
-    ffk_matrix x = ffk_arena_matrix(arena, type, ffk_round_up(input->x.rows, fp8_blocks ? 4 : 1),
-                                    input->x.cols);
+    /* The tokens' scales lie side by side, and cuBLASLt wants a multiple of four of them. */
+    const bool pads = fp8_blocks && config->kernel == FFK_KERNEL_CUBLASLT;
+    ffk_matrix x =
+        ffk_arena_matrix(arena, type, ffk_round_up(input->x.rows, pads ? 4 : 1), input->x.cols);
     if (fp8_blocks) {
         x.scales = take_scales(arena, &x, FFK_TYPE_F32, FFK_FP8_BLOCK);
         x.scales.row_stride = 1;
@@ -82,6 +84,27 @@ static void hand_over_in_f16(ffk_products *products, ffk_config *configs) {
     configs[1].prepared = FFK_TYPE_NONE;
 }
 
+/* The tiled kernel can likewise write the codes that the next one multiplies. They and their
+ * scales, group by group, fit in the room meant for bf16. */
+static void hand_over_in_bytes(ffk_products *products, ffk_config *configs) {
+    ffk_projection *first = &products->items[0], *down = &products->items[1];
+    if (products->count != 2 || products->unfused || !ffk_tiled_rounds(first, &configs[0]) ||
+        configs[1].kernel != FFK_KERNEL_TILED || configs[1].prepared != first->epilogue.rounding)
+        return;
+    ffk_matrix x = down->input.x;
+    x.type = first->epilogue.rounding;
+    x.row_bytes = x.cols;
+    x.scales = (ffk_grid){.data = ffk_advance(x.data, x.rows * x.row_bytes),
+                          .type = FFK_TYPE_F32,
+                          .block_rows = 1,
+                          .block_cols = down->input.quant_group,
+                          .row_stride = 1,
+                          .col_stride = x.rows};
+    down->input = (ffk_input){.x = x};
+    first->epilogue.y = x;
+    configs[1].prepared = FFK_TYPE_NONE;
+}
+
 static int64_t scratch_bytes(const ffk_facts *facts, const ffk_projection *product) {
     if (facts->gpu)
         return 0;
@@ -100,6 +123,22 @@ static int64_t staged_bytes(const ffk_projection *product, const ffk_config *con
            (product->experts > 0 ? config->chunk : 1);
 }
 
+/* The pipelined kernel under split-K, and the step that adds up its parts. The bound on the
+ * workspace asks for more ways than a long batch may have, and gets the most room that any has. */
+static void add_in_parts(ffk_builder *builder, const ffk_projection *product,
+                         const ffk_config *config) {
+    const int64_t bytes = ffk_pipelined_parts_bytes(product, config->split);
+    ffk_arena parts = {
+        .base = ffk_add_matmul(builder, product, config, ffk_min(bytes, FFK_PIPELINED_PARTS_BYTES))
+                    ->scratch};
+    const ffk_matrix *y = &product->epilogue.y;
+    ffk_activate_step *join = &ffk_add_step(builder, FFK_STEP_ACTIVATE)->activate;
+    *join = (ffk_activate_step){.more_parts = config->split - 1, .epilogue = product->epilogue};
+    join->sums[FFK_UP] = join->sums[FFK_GATE] =
+        ffk_arena_matrix(&parts, FFK_TYPE_F32, y->rows, y->cols);
+    join->sums[FFK_GATE].data = ffk_advance(parts.base, bytes / 2);
+}
+
 void ffk_add_layer(ffk_builder *builder, const ffk_facts *facts, const ffk_layer *layer,
                    const ffk_call *call, const ffk_choice *choice) {
     ffk_arena *arena = &builder->arena;
@@ -112,6 +151,7 @@ void ffk_add_layer(ffk_builder *builder, const ffk_facts *facts, const ffk_layer
         ffk_add_sort(builder, layer, call, chosen.configs, lists);
     ffk_products_of(facts, layer, call, arena, &products);
     hand_over_in_f16(&products, chosen.configs);
+    hand_over_in_bytes(&products, chosen.configs);
     const int64_t mark = arena->used;
     for (int i = 0; i < products.count; i++) {
         ffk_projection *product = &products.items[i];
@@ -123,6 +163,8 @@ void ffk_add_layer(ffk_builder *builder, const ffk_facts *facts, const ffk_layer
             permute_input(builder, product, has_experts ? &lists[i] : NULL);
         if (config->kernel == FFK_KERNEL_CUBLASLT) {
             ffk_cublaslt_build(builder, product, config);
+        } else if (config->kernel == FFK_KERNEL_PIPELINED && config->split > 1) {
+            add_in_parts(builder, product, config);
         } else {
             ffk_matmul_step *step =
                 ffk_add_matmul(builder, product, config, scratch_bytes(facts, product));

@@ -55,15 +55,19 @@ static int order_kernels(const ffk_facts *facts, const ffk_projection *product, 
                          const ffk_kernel_row *order[FFK_ROLE_COUNT]) {
     const ffk_kernel_row *by_role[FFK_ROLE_COUNT] = {0};
     for (int i = 0; i < FFK_KERNEL_COUNT; i++)
-        if (ffk_kernels[i]->takes(facts, product, invariant))
+        if (!by_role[ffk_kernels[i]->role] && ffk_kernels[i]->takes(facts, product, invariant))
             by_role[ffk_kernels[i]->role] = ffk_kernels[i];
     const ffk_kernel_row *few = by_role[FFK_ROLE_FEW_TOKENS], *many = by_role[FFK_ROLE_MANY_TOKENS],
                          *library = by_role[FFK_ROLE_LIBRARY];
     const int64_t tokens = ffk_tokens_each(product);
     const bool few_first =
         few && !(invariant && many) && tokens <= few->best_tokens(facts, product);
-    ffk_config in_bytes; /* 8 bits have twice the rate of ffk's own kernels. */
-    const bool library_first = library && ffk_cublaslt_byte_config(facts, product, &in_bytes);
+    /* 8 bits have twice the rate of the kernels that decode, and without wgmma cuBLASLt has the
+     * better ones for floats. */
+    ffk_config in_bytes;
+    const bool library_first = library && many != &ffk_tiled_row &&
+                               (ffk_is_float(product->weights[FFK_UP].type) ||
+                                ffk_cublaslt_byte_config(facts, product, &in_bytes));
     const ffk_kernel_row *const places[] = {
         by_role[FFK_ROLE_CPU],
         few_first ? few : NULL,
@@ -85,7 +89,7 @@ static void list_configs(const ffk_facts *facts, const ffk_layer *layer,
     const ffk_kernel_row *order[FFK_ROLE_COUNT];
     const int count = order_kernels(facts, product, layer->batch_invariant, order);
     const int capacity = list->capacity;
-    const bool has_rival = facts->tiled && ffk_is_packed(&product->weights[FFK_UP]);
+    const bool has_rival = ffk_is_packed(&product->weights[FFK_UP]);
     for (int i = 0; i < count; i++) {
         list->capacity = (int)ffk_min(capacity, MAX_CONFIGS - (count - 1 - i));
         add_kernel(list, facts, layer, product, order[i], has_rival);

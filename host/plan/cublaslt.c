@@ -17,14 +17,15 @@ static bool has_short_stride(const ffk_matrix *matrix) {
     return matrix->row_bytes <= 1 << 24 && matrix->cols <= 1 << 22;
 }
 
-/* Packed weights are decoded only where their own tiled kernel is missing. */
+/* Packed weights are decoded only where no kernel of their own takes large batches. */
 static bool takes(const ffk_facts *facts, const ffk_projection *product, bool invariant) {
     const int64_t tokens = product->input.x.rows;
     const bool packed = ffk_is_packed(&product->weights[FFK_UP]);
     const ffk_kernel_row *streaming = packed ? &ffk_packed_streaming_row : &ffk_streaming_row;
     if (!facts->cublaslt || product->experts > 0 || invariant || tokens <= 4 ||
         (tokens <= FFK_DECODE_TOKENS && streaming->takes(facts, product, invariant)) ||
-        (packed && ffk_packed_tiled_row.takes(facts, product, invariant)))
+        (packed && (ffk_packed_tiled_row.takes(facts, product, invariant) ||
+                    ffk_pipelined_row.takes(facts, product, invariant))))
         return false;
     for (int i = 0; i < ffk_matrix_count(product); i++)
         if (!has_short_stride(&product->weights[i]))
@@ -47,6 +48,11 @@ static ffk_config float_config(const ffk_projection *product) {
         config.chunk = (int32_t)ffk_min(ffk_round_up(even, unit), rows);
     }
     return config;
+}
+
+/* Every card since Ada does, whatever code of ffk's it has loaded. */
+static bool multiplies_fp8(const ffk_facts *facts) {
+    return facts->compute_capability >= 89;
 }
 
 /* cuBLASLt has the scale modes VEC128_32F and BLK128x128_32F on compute capability 9.0 alone. Later
@@ -75,7 +81,8 @@ bool ffk_cublaslt_byte_config(const ffk_facts *facts, const ffk_projection *prod
         input->x.scales.block_cols == FFK_BLOCK_WHOLE && ffk_rows_aligned(&input->x, 16) &&
         (input->x.scales.block_rows == 1 || input->x.scales.block_rows == FFK_BLOCK_WHOLE);
     if (!ffk_info_of(type)->needs_scales || (!rounds && !rounded) ||
-        ffk_is_packed(&product->weights[FFK_UP]) || (type == FFK_TYPE_E4M3 && !facts->hopper))
+        ffk_is_packed(&product->weights[FFK_UP]) ||
+        (type == FFK_TYPE_E4M3 && !multiplies_fp8(facts)))
         return false;
     const int64_t group = rounds ? input->quant_group : FFK_BLOCK_WHOLE;
     for (int i = 0; i < ffk_matrix_count(product); i++) {

@@ -67,6 +67,7 @@ const ffk_kernel_row *const ffk_kernels[FFK_KERNEL_COUNT] = {
     [FFK_KERNEL_CUBLASLT] = &ffk_cublaslt_row,
     [FFK_KERNEL_PACKED_STREAMING] = &ffk_packed_streaming_row,
     [FFK_KERNEL_PACKED_TILED] = &ffk_packed_tiled_row,
+    [FFK_KERNEL_PIPELINED] = &ffk_pipelined_row,
 };
 
 static bool takes_block(int64_t block, int64_t stride) {
@@ -81,6 +82,13 @@ bool ffk_scales_hold_steps(const ffk_matrix *weights, int64_t step_cols) {
            (takes_block(scales->block_rows, scales->row_stride) &&
             takes_block(scales->block_cols, scales->col_stride) &&
             (scales->block_cols | scales->col_offset) % step_cols == 0);
+}
+
+/* A cluster must fit in one group of multiprocessors, so larger ones leave some idle. These are
+ * what each size uses of an H100's 132. */
+double ffk_usable_processors(int64_t processors, int32_t cluster) {
+    static const double used[] = {132, 132, 117, 120, 110, 102, 105, 120};
+    return (double)processors * used[cluster - 1] / used[0];
 }
 
 void ffk_ranking_enter(ffk_ranking *best, ffk_config config, double cost) {

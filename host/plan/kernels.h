@@ -8,7 +8,7 @@ enum {
     FFK_MAX_KERNEL_CONFIGS = 60
 };
 
-/* What a kernel is for. A product has at most one kernel in each role. */
+/* What a kernel is for. Of those in one role, a product gets the first that takes it. */
 typedef enum ffk_role {
     FFK_ROLE_CPU,
     FFK_ROLE_FEW_TOKENS,
@@ -42,7 +42,7 @@ extern const ffk_kernel_row *const ffk_kernels[FFK_KERNEL_COUNT];
 
 /* Each row stands in the file of its kernel. */
 extern const ffk_kernel_row ffk_streaming_row, ffk_tiled_row, ffk_cublaslt_row,
-    ffk_packed_streaming_row, ffk_packed_tiled_row;
+    ffk_packed_streaming_row, ffk_packed_tiled_row, ffk_pipelined_row;
 
 enum {
     /* Up to here cuBLASLt, and packing into scratch, are not worth their scratch. */
@@ -57,6 +57,21 @@ static inline bool ffk_needs_packing(const ffk_matrix *weights) {
 /* Whether shifts find a step's scale in the plane of a matrix, or it has no such plane. */
 bool ffk_scales_hold_steps(const ffk_matrix *weights, int64_t step_cols);
 
+/* Whether the tiled kernel can write the outputs as the next product rounds them. */
+static inline bool ffk_tiled_rounds(const ffk_projection *product, const ffk_config *config) {
+    const ffk_epilogue *epilogue = &product->epilogue;
+    return config->kernel == FFK_KERNEL_TILED &&
+           epilogue->rounding == product->weights[FFK_UP].type &&
+           ffk_tiled_can_round(config->row_tile / ffk_matrix_count(product),
+                               epilogue->rounding_scale > 0);
+}
+
+/* The sums that the pipelined kernel leaves in scratch. */
+int64_t ffk_pipelined_parts_bytes(const ffk_projection *product, int32_t split);
+
+/* How many of the multiprocessors clusters of 1 to 8 blocks can use. */
+double ffk_usable_processors(int64_t processors, int32_t cluster);
+
 /* The cheapest configs so far, in order. */
 typedef struct ffk_ranking {
     ffk_config *configs;
@@ -65,6 +80,14 @@ typedef struct ffk_ranking {
 } ffk_ranking;
 
 void ffk_ranking_enter(ffk_ranking *best, ffk_config config, double cost);
+
+/* What memory can deliver in a cycle of the multiprocessors: 1750 bytes on an H100 SXM, to which
+ * the estimates were fitted. */
+static inline double ffk_bytes_a_cycle(const ffk_facts *facts) {
+    return facts->clock_khz > 0 && facts->memory_mb_per_s > 0
+               ? 1034.0 * facts->memory_mb_per_s / facts->clock_khz
+               : 1750;
+}
 
 static inline double ffk_larger(double a, double b) {
     return a > b ? a : b;

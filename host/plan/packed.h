@@ -1,4 +1,4 @@
-/* What the two kernels on packed weights have in common. */
+/* What the kernels on packed weights have in common. */
 #ifndef FFK_HOST_PLAN_PACKED_H
 #define FFK_HOST_PLAN_PACKED_H
 
@@ -29,5 +29,8 @@ static inline bool ffk_packed_x_is_ready(const ffk_input *input) {
 static inline int64_t ffk_packed_steps(const ffk_projection *product) {
     return ffk_ceil_div(product->weights[FFK_UP].cols, FFK_PACKED_COLS);
 }
+
+/* As ffk_config.chunk: even shares of the experts, or of the rows in whole tiles. */
+int32_t ffk_packed_chunk(const ffk_projection *product);
 
 #endif

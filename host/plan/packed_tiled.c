@@ -21,8 +21,7 @@ static bool takes(const ffk_facts *facts, const ffk_projection *product, bool in
             (!invariant && ffk_tokens_each(product) > FFK_DECODE_TOKENS));
 }
 
-/* As ffk_config.chunk: even shares of the experts, or of the rows in whole tiles. */
-static int32_t chunk_of(const ffk_projection *product) {
+int32_t ffk_packed_chunk(const ffk_projection *product) {
     const ffk_matrix *weights = &product->weights[FFK_UP];
     if (ffk_is_packed(weights))
         return 0;
@@ -72,19 +71,12 @@ static bool fit(const workload *work, int64_t shared_bytes, int64_t block_steps,
            ffk_packed_tiled_shared_bytes(work->window_bytes, config) <= shared_bytes;
 }
 
-/* A cluster must fit in one group of multiprocessors, so larger ones leave some idle. These are
- * what each size uses of an H100's 132. */
-static double usable_processors(const workload *work, int32_t split) {
-    static const double used[FFK_PACKED_TILED_MAX_SPLIT] = {132, 132, 117, 120, 110, 102, 105, 120};
-    return (double)work->processors * used[split - 1] / used[0];
-}
-
 /* Cycles: the slower of memory and the busiest multiprocessor, and a little for L2. The constants
  * were fitted on an H100, to layers from 2048 x 768 to 3584 x 18944 at up to 1024 tokens. */
 static double estimate(const workload *work, const ffk_config *config, double blocks, double live) {
     const double groups = config->row_tile / (double)FFK_WARPGROUP_ROWS;
     const double steps = (double)ffk_ceil_div(work->steps, config->split);
-    const double load = blocks / usable_processors(work, config->split);
+    const double load = blocks / ffk_usable_processors(work->processors, config->split);
     const double share = work->listed ? load + 0.5 : ceil(load);
     const double rounds =
         work->listed ? ffk_larger(share / config->resident, 1) : ceil(share / config->resident);
@@ -155,12 +147,12 @@ static int list_configs(const ffk_facts *facts, const ffk_projection *product, b
                      .tokens = ffk_tokens_each(product),
                      .matrices = ffk_experts_hit(product)};
     work.memory_cycles = (double)work.matrices * (double)work.rows *
-                         (double)ffk_as_packed(weights, NULL).row_bytes / 1750;
+                         (double)ffk_as_packed(weights, NULL).row_bytes / ffk_bytes_a_cycle(facts);
     ffk_ranking best = {.configs = configs, .capacity = (int)ffk_min(capacity, MOST_CONFIGS)};
     ffk_config config = {.kernel = FFK_KERNEL_PACKED_TILED,
                          .prepared =
                              ffk_packed_x_is_ready(&product->input) ? FFK_TYPE_NONE : FFK_TYPE_BF16,
-                         .chunk = chunk_of(product)};
+                         .chunk = ffk_packed_chunk(product)};
     /* From the widest tile that is of use, down to half of it; or further, if none of those fit. */
     const int32_t widest =
         ffk_packed_tiled_variant_for(work.listed ? 2 * work.tokens : work.tokens).token_tile;
@@ -188,7 +180,7 @@ static int hungriest(const ffk_projection *product, ffk_config configs[2]) {
     configs[0] = (ffk_config){.kernel = FFK_KERNEL_PACKED_TILED,
                               .prepared = FFK_TYPE_BF16,
                               .token_tile = ffk_packed_tiled_variant_for(1).token_tile,
-                              .chunk = chunk_of(product)};
+                              .chunk = ffk_packed_chunk(product)};
     return 1;
 }
 

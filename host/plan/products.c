@@ -92,7 +92,13 @@ void ffk_products_of(const ffk_facts *facts, const ffk_layer *layer, const ffk_c
     products->unfused = !ffk_fusable(first);
     if (layer->projection_count == 2) {
         const ffk_type type = facts->gpu ? intermediate_type(last_weights->type) : FFK_TYPE_F32;
+        const ffk_input *next = &layer->projections[1].input;
         first->epilogue.y = ffk_arena_matrix(arena, type, rows, last_weights->cols);
+        if (next->smoothing.type == FFK_TYPE_NONE &&
+            (next->quant_scale > 0 || next->quant_group == FFK_FP8_BLOCK)) {
+            first->epilogue.rounding = next->quant_type;
+            first->epilogue.rounding_scale = next->quant_scale;
+        }
     }
     if (products->unfused)
         unfuse(products, rows, arena);

@@ -342,8 +342,12 @@ static int64_t best_tokens(const ffk_facts *facts, const ffk_projection *product
     const ffk_type_info *type = ffk_info_of(weights->type);
     const bool small = weights->rows * weights->cols <= 1 << 22;
     ffk_config in_bytes;
+    if (type->needs_scales && ffk_tiled_row.takes(facts, product, false))
+        return product->experts > 0 ? EXPERT_TOKENS : small ? 32 : FFK_DECODE_TOKENS;
     if (product->experts > 0)
-        return type->is_float ? EXPERT_TOKENS : type->code_bits < 8 ? 24 : 48;
+        return type->is_float        ? (facts->tiled ? 1 : 2) * EXPERT_TOKENS
+               : type->code_bits < 8 ? 24
+                                     : 48;
     if (type->is_float)
         return small ? 32 : FFK_DECODE_TOKENS;
     if (ffk_cublaslt_byte_config(facts, product, &in_bytes))

@@ -4,7 +4,7 @@
 #include "host/plan/kernels.h"
 
 enum {
-    MOST_CONFIGS = 14,
+    MOST_CONFIGS = 20,
     LEAST_SHARED_BYTES = 48 << 10 /* The smallest tile, three stages deep. */
 };
 
@@ -17,12 +17,59 @@ static bool takes_rows(const ffk_matrix *matrix) {
     return ffk_rows_aligned(matrix, 16) && takes_pitch(matrix->row_bytes);
 }
 
+static bool is_bytes(const ffk_projection *product) {
+    return ffk_info_of(product->weights[FFK_UP].type)->needs_scales;
+}
+
+/* Only e4m3 is scaled stage by stage. */
+static bool takes_group(ffk_type type, int64_t group, int64_t offset) {
+    return group == FFK_BLOCK_WHOLE ||
+           (type == FFK_TYPE_E4M3 && group == FFK_FP8_BLOCK && offset == 0);
+}
+
+static bool takes_x(const ffk_projection *product) {
+    const ffk_input *input = &product->input;
+    const ffk_grid *scales = &input->x.scales;
+    if (input->x.type != product->weights[FFK_UP].type || !takes_rows(&input->x) ||
+        (product->experts > 0 && input->x.row_bytes > UINT32_MAX))
+        return false;
+    if (!is_bytes(product))
+        return ffk_input_is_plain(input);
+    return input->norm.type == FFK_TYPE_NONE && scales->type == FFK_TYPE_F32 &&
+           (scales->block_rows == 1 || scales->block_rows == FFK_BLOCK_WHOLE) &&
+           takes_group(input->x.type, scales->block_cols, scales->col_offset) &&
+           ffk_scales_hold_steps(&input->x, FFK_FP8_BLOCK);
+}
+
+/* x must have the weights' type, or be rounded to it. A block of scales holds half a tile. */
+static bool takes_bytes(const ffk_projection *product) {
+    const ffk_input *input = &product->input;
+    const ffk_type type = product->weights[FFK_UP].type;
+    if ((type != FFK_TYPE_E4M3 && type != FFK_TYPE_I8) ||
+        !(input->quant_type == type ? takes_group(type, input->quant_group, 0) : takes_x(product)))
+        return false;
+    for (int i = 0; i < ffk_matrix_count(product); i++) {
+        const ffk_matrix *weights = &product->weights[i];
+        const ffk_grid *scales = &weights->scales;
+        if (ffk_is_packed(weights) || ffk_needs_packing(weights) || weights->cols % 16 != 0 ||
+            (type == FFK_TYPE_I8 && weights->cols > FFK_INT8_MAX_COLS) ||
+            !ffk_scales_hold_steps(weights, FFK_FP8_BLOCK) ||
+            !takes_group(type, scales->block_cols, scales->col_offset) ||
+            (scales->block_cols != FFK_BLOCK_WHOLE &&
+             (scales->block_rows | scales->row_offset) % FFK_FP8_BLOCK != 0))
+            return false;
+    }
+    return true;
+}
+
 static bool takes(const ffk_facts *facts, const ffk_projection *product, bool invariant) {
     const ffk_type type = product->weights[FFK_UP].type;
     if (!facts->tiled || facts->block_shared_bytes < LEAST_SHARED_BYTES ||
-        (type != FFK_TYPE_BF16 && type != FFK_TYPE_F16))
+        (type != FFK_TYPE_BF16 && type != FFK_TYPE_F16 && !takes_bytes(product)))
         return false;
-    if (!invariant && product->experts == 0 && product->input.x.rows <= FFK_DECODE_TOKENS)
+    /* In 8 bits it can beat streaming at any size, by saving the step between the products. */
+    if (!invariant && product->experts == 0 && !is_bytes(product) &&
+        product->input.x.rows <= FFK_DECODE_TOKENS)
         return false;
     if (product->experts > 0 &&
         product->weights[FFK_UP].cols % 8 != 0) /* x is gathered in pieces. */
@@ -37,7 +84,9 @@ static bool takes(const ffk_facts *facts, const ffk_projection *product, bool in
 }
 
 static int64_t rank_stages(const ffk_projection *product, int32_t split) {
-    return ffk_ceil_div(ffk_ceil_div(product->weights[FFK_UP].cols, FFK_SWIZZLE_COLS), split);
+    const ffk_matrix *weights = &product->weights[FFK_UP];
+    const int64_t stage_bytes = INT64_C(2) * FFK_SWIZZLE_COLS;
+    return ffk_ceil_div(ffk_bytes_of(weights->type, weights->cols), stage_bytes * split);
 }
 
 /* An expert that gets more than half a tile leaves, on average, half of its last one empty. */
@@ -55,9 +104,11 @@ static int64_t tile_count(const ffk_projection *product, const ffk_config *confi
 /* Gives the ring what `shared_bytes` allow. False if that is too little, or a rank would be idle.
  */
 static bool fit(const ffk_projection *product, int64_t shared_bytes, ffk_config *config) {
-    const int64_t stage_bytes = ffk_tiled_stage_bytes(config->token_tile, config->row_tile);
+    const ffk_type type = product->weights[FFK_UP].type;
+    const int64_t stage_bytes = ffk_tiled_stage_bytes(config->token_tile, config->row_tile) +
+                                ffk_tiled_scale_bytes(type, config->token_tile);
     config->depth = (int32_t)ffk_min((shared_bytes - 2048) / stage_bytes, FFK_RING_MAX_DEPTH);
-    return config->depth >= 3 && ffk_tiled_shared_bytes(config) <= shared_bytes &&
+    return config->depth >= 3 && ffk_tiled_shared_bytes(type, config) <= shared_bytes &&
            rank_stages(product, config->split) * (config->split - 1) < rank_stages(product, 1);
 }
 
@@ -68,27 +119,39 @@ static double estimate(const ffk_facts *facts, const ffk_projection *product,
     const ffk_matrix *weights = &product->weights[FFK_UP];
     const int64_t tokens = product->epilogue.y.rows,
                   blocks = tile_count(product, config) * config->split;
-    const bool leaves_room = ffk_tiled_shared_bytes(config) <= facts->block_shared_bytes / 2;
-    /* Clusters of four do not go evenly into the groups of multiprocessors. */
-    const int64_t at_once =
-        config->split < 4 || leaves_room ? facts->processors : facts->processors * 10 / 11;
+    const bool leaves_room =
+        ffk_tiled_shared_bytes(weights->type, config) <= facts->block_shared_bytes / 2;
+    const int64_t at_once = leaves_room
+                                ? facts->processors
+                                : (int64_t)ffk_usable_processors(facts->processors, config->split);
     const double live = (double)ffk_ceil_div(tokens, token_tiles(product, config));
     const double rows = config->row_tile, stages = (double)rank_stages(product, config->split);
 
     /* A warpgroup that an expert leaves without tokens rests. */
     const double multiplied = product->experts > 0 ? ffk_larger(live, 64) : config->token_tile;
+    /* e4m3 waits for each product, and then scales it. */
+    const double least = weights->type == FFK_TYPE_E4M3 ? 200 + 3 * rows : 170;
     const double stage = ffk_larger(ffk_larger(multiplied * rows / 32, (live + 1.2 * rows) * 1.5),
-                                    ffk_larger(170, 1900.0 / config->depth));
+                                    ffk_larger(least, 1900.0 / config->depth));
     const double ending = config->split > 1 ? 900 + live * rows * 0.45 : live * rows * 0.18;
     const double own = (double)ffk_ceil_div(blocks, at_once) * (stages * stage + ending);
-    const double memory = (double)(weights->rows * weights->cols) *
-                              (double)(ffk_matrix_count(product) * ffk_experts_hit(product)) / 875 +
+    const double memory = (double)(weights->rows * ffk_bytes_of(weights->type, weights->cols)) *
+                              (double)(ffk_matrix_count(product) * ffk_experts_hit(product)) /
+                              ffk_bytes_a_cycle(facts) +
                           ending * 0.55;
     /* Few blocks read the same expert at once, so L2 cannot serve them together. */
     const double l2_rate = product->experts > 0 ? 3500 : 7500;
-    const double l2 = (double)blocks * stages * (live + rows) * 128 / l2_rate + ending * 0.55;
+    const double l2 = (double)blocks * stages *
+                          (live + rows / (double)ffk_max(config->cluster, 1)) * 128 / l2_rate +
+                      ending * 0.55;
+    /* A tile that cannot round its outputs leaves that to a prepare step. */
+    const double rounding =
+        product->epilogue.rounding == weights->type && !ffk_tiled_rounds(product, config)
+            ? 3000 + (double)(tokens * weights->rows) / 400
+            : 0;
     /* Blocks that leave room for another may find it taken by their own kind. */
-    return ffk_larger(own, ffk_larger(memory, l2)) + 0.12 * (own + l2) + (leaves_room ? 100 : 0);
+    return ffk_larger(own, ffk_larger(memory, l2)) + 0.12 * (own + l2) + rounding +
+           (leaves_room ? 100 : 0);
 }
 
 /* An expert's tiles differ in length, so blocks that go on from tile to tile drift apart, and no
@@ -104,16 +167,27 @@ static void enter_for_experts(ffk_ranking *best, const ffk_projection *product, 
     ffk_ranking_enter(best, config, cost * 1.1);
 }
 
+/* Multicast pays where every block has several tiles of many tokens. */
+static void enter_dense(ffk_ranking *best, const ffk_facts *facts, const ffk_projection *product,
+                        ffk_config config) {
+    ffk_ranking_enter(best, config, estimate(facts, product, &config));
+    config.cluster = 2;
+    if (config.split == 1 && config.token_tile == 128 && config.row_tile >= 128 &&
+        product->epilogue.y.rows > config.token_tile)
+        ffk_ranking_enter(best, config,
+                          estimate(facts, product, &config) *
+                              (token_tiles(product, &config) % 2 == 0 ? 1 : 1.1));
+}
+
 /* If `invariant`, none splits k. */
 static int list_configs(const ffk_facts *facts, const ffk_projection *product, bool invariant,
                         ffk_config *configs, int capacity) {
-    const ffk_input *input = &product->input;
     const ffk_type type = product->weights[FFK_UP].type;
     const bool listed = product->experts > 0;
-    const bool ready = ffk_input_is_plain(input) && input->x.type == type &&
-                       takes_rows(&input->x) && (!listed || input->x.row_bytes <= UINT32_MAX);
+    const int most_split = invariant || listed ? 1 : is_bytes(product) ? 8 : 4;
     ffk_ranking best = {.configs = configs, .capacity = (int)ffk_min(capacity, MOST_CONFIGS)};
-    ffk_config config = {.kernel = FFK_KERNEL_TILED, .prepared = ready ? FFK_TYPE_NONE : type};
+    ffk_config config = {.kernel = FFK_KERNEL_TILED,
+                         .prepared = takes_x(product) ? FFK_TYPE_NONE : type};
 #define FFK_TILE(tokens, rows) {tokens, rows},
     static const int32_t tiles[][2] = {FFK_TILED_VARIANTS(FFK_TILE)};
 #undef FFK_TILE
@@ -122,14 +196,15 @@ static int list_configs(const ffk_facts *facts, const ffk_projection *product, b
         config.row_tile = tiles[i][1];
         if (config.token_tile > tiles[0][0] && product->epilogue.y.rows <= tiles[0][0])
             break;
-        for (config.split = 1; config.split <= (invariant || listed ? 1 : 4); config.split *= 2) {
+        for (config.split = 1; config.split <= most_split;
+             config.split = config.split / 2 * 2 + 2) {
             for (int share = 1; share <= 2; share++) {
                 if (!fit(product, facts->block_shared_bytes / share - 512 * (share - 1), &config))
                     continue;
                 if (listed)
                     enter_for_experts(&best, product, config, estimate(facts, product, &config));
                 else
-                    ffk_ranking_enter(&best, config, estimate(facts, product, &config));
+                    enter_dense(&best, facts, product, config);
             }
         }
     }
@@ -143,9 +218,10 @@ static int hungriest(const ffk_projection *product, ffk_config configs[2]) {
 }
 
 static int describe(const ffk_config *config, bool gated, char *text, size_t size) {
-    return snprintf(text, size, "%s (tokens %d, rows %d, split %d, depth %d%s)",
+    return snprintf(text, size, "%s (tokens %d, rows %d, split %d, depth %d%s%s)",
                     gated ? " gated" : "", config->token_tile, config->row_tile, config->split,
-                    config->depth, config->one_tile ? ", one tile" : "");
+                    config->depth, config->one_tile ? ", one tile" : "",
+                    config->cluster ? ", multicast" : "");
 }
 
 const ffk_kernel_row ffk_tiled_row = {.name = "tiled",

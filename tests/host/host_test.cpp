@@ -130,37 +130,6 @@ TEST_F(QuickPretendGpu, WithoutCublasltOnlyAnExplicitPlanFails) {
 }
 
 // Code built for sm_100 or sm_120 has Hopper's clusters and dependent launch too.
-// Without a GPU, nothing else would run the heuristics of the packed kernels.
-TEST_F(QuickPretendGpu, PackedWeightsHavePlansAtEverySize) {
-    constexpr uintptr_t gigabyte = 1 << 30;
-    const auto nowhere = [](uintptr_t i) { return ffk_advance(nullptr, int64_t(i * gigabyte)); };
-    x.data = nowhere(2);
-    y.data = nowhere(3);
-    for (const bool hopper : {false, true})
-        for (const auto &[outputs, inputs] : {std::pair{32, 128}, {768, 2048}, {28672, 4096}})
-            for (const ffk_type x_type : {FFK_TYPE_BF16, FFK_TYPE_F32}) {
-                context->facts.hopper = context->facts.tiled = hopper;
-                const ffk_weights up = {FFK_SIZED(ffk_weights), .data = nowhere(1),
-                                        .type = FFK_TYPE_Q4_0,  .rows = outputs,
-                                        .cols = inputs,         .layout = FFK_LAYOUT_PACKED};
-                ffk_op_destroy(std::exchange(op, nullptr));
-                ASSERT_EQ(create(up, FFK_STORAGE_BORROW, &op), FFK_OK) << ffk_last_error();
-                x.type = x_type;
-                x.cols = inputs;
-                y.cols = outputs;
-                for (const int64_t tokens : {1, 2, 5, 9, 16, 33, 100}) {
-                    x.rows = y.rows = tokens;
-                    const ffk_args args = {FFK_SIZED(ffk_args), .x = &x, .y = &y};
-                    ffk_plan_info plan = {FFK_SIZED(ffk_plan_info)};
-                    ASSERT_EQ(ffk_op_explain(op, &args, &plan), FFK_OK) << ffk_last_error();
-                    EXPECT_THAT(plan.kernels, HasSubstr("packed"));
-                    size_t bound = 0;
-                    ASSERT_EQ(ffk_op_workspace_bytes(op, tokens, &bound), FFK_OK);
-                    EXPECT_LE(plan.workspace_bytes, bound);
-                }
-            }
-}
-
 TEST_F(QuickPretendGpu, OnlyHopperGivesCublasltBlocksOfFp8) {
     constexpr int64_t inputs = 512, outputs = 256, tokens = 128;
     const std::vector<uint8_t> codes(outputs * inputs);

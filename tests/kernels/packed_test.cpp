@@ -78,7 +78,7 @@ void PackedTest::check_each_token_tile(size_t quarter) {
             check_packed(recipe);
         }
         expect_seen(text("packed streaming %s", name_of(type)));
-        expect_tiled(text("packed tiled %s", name_of(type)));
+        expect_seen(text(has_feature("wgmma") ? "packed tiled %s" : "pipelined %s", name_of(type)));
     }
 }
 

@@ -102,6 +102,30 @@ TEST_P(Variants, TiledInEachTileAndSplit) {
                 expect_seen(text("(tokens %d, rows %d,", token_tile, row_tile));
         for (const int split : {1, 2, 4})
             expect_seen("tiled", text("split %d,", split));
+        expect_seen("multicast");
+    }
+}
+
+TEST_P(Variants, QuickPipelinedInEachTileAndSplit) {
+    if (has_feature("wgmma"))
+        GTEST_SKIP() << "The code for this card has no pipelined kernel.";
+    device = open({.no_cublaslt = true});
+    for (const ffk_type type : {BF16, F16, Q4_0}) {
+        plans_run.clear();
+        Case recipe{.tokens = 75, .inputs = 1024, .outputs = 96, .type = type};
+        check(recipe);
+        recipe.gated = false;
+        recipe.outputs = type == Q4_0 ? 127 : 80;
+        recipe.inputs = type == Q4_0 ? 256 : 264;
+        check(recipe);
+        recipe.bias_type = recipe.x_type = recipe.y_type = recipe.residual_type = F32;
+        recipe.call.in_place = InPlace::residual;
+        check(recipe);
+        for (const int token_tile : {32, 64})
+            for (const int row_tile : {64, 128, 256})
+                expect_seen("pipelined", text("(tokens %d, rows %d,", token_tile, row_tile));
+        for (const int split : {1, 2, 3, 4})
+            expect_seen("pipelined", text("split %d)", split));
     }
 }
 

@@ -46,7 +46,7 @@ void PackedMoeTest::check_stacked_or_apart(size_t quarter) {
             check_packed(with(expert, tokens, type),
                          {.scales = {apart ? Spacing::scattered : Spacing::stacked}}, apart);
         apart = !apart;
-        expect_reached(streaming | tiled);
+        expect_reached(streaming | tiled | pipelined);
     }
 }
 
@@ -129,8 +129,7 @@ TEST_P(PackedMoe, QuickBorrowedRowsArePackedIntoScratch) {
                            .all_experts = 6,
                            .weights = {spacing, 3},
                            .scales = {spacing, 1}});
-            if (has_feature("wgmma"))
-                expect_seen("staged");
+            expect_seen("staged");
         }
 }
 
@@ -143,8 +142,7 @@ TEST_P(PackedMoe, LargeBorrowedExpertsTakeSeveralChunks) {
            .bias_type = F32,
            .placement = {.storage = FFK_STORAGE_BORROW}},
           {.form = Form::unsummed, .experts = 9, .top_k = 1, .all_experts = 10});
-    if (has_feature("wgmma"))
-        expect_seen("staged");
+    expect_seen("staged");
 }
 
 } // namespace

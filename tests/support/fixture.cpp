@@ -7,8 +7,11 @@
 namespace ffk_test {
 namespace {
 
-constexpr std::pair<Kernels, const char *> kernel_names[] = {
-    {streaming, "streaming"}, {generic, "generic"}, {cublaslt, "cublaslt"}, {tiled, "tiled"}};
+constexpr std::pair<Kernels, const char *> kernel_names[] = {{streaming, "streaming"},
+                                                             {generic, "generic"},
+                                                             {cublaslt, "cublaslt"},
+                                                             {tiled, "tiled"},
+                                                             {pipelined, "pipelined"}};
 
 // Opening a GPU is slow, so tests share a context. It closes before the CUDA runtime unloads.
 class SharedDevices : public testing::Environment {
@@ -68,7 +71,9 @@ Pipeline pipeline_of(const ffk_plan_info &plan) {
     if (contains(plan.kernels, "cpu"))
         return Pipeline::cpu;
     return Pipeline((kernels_of(plan) & cublaslt ? int(Pipeline::cublaslt) : 0) |
-                    (contains(plan.kernels, "packed") ? int(Pipeline::packed) : 0));
+                    (contains(plan.kernels, "packed") || kernels_of(plan) & pipelined
+                         ? int(Pipeline::packed)
+                         : 0));
 }
 
 DeviceTest::DeviceTest() = default;
@@ -204,8 +209,7 @@ void DeviceTest::expect_seen(const std::string &first, const std::string &second
 }
 
 void DeviceTest::expect_reached(unsigned kernels) {
-    if (!has_feature("wgmma"))
-        kernels &= ~tiled;
+    kernels &= has_feature("wgmma") ? ~pipelined : ~tiled;
     for (const auto &[kernel, name] : kernel_names)
         if (device.is_gpu() && (kernels & kernel & ~reached_) && !HasFailure())
             ADD_FAILURE() << "no plan used the " << name << " kernel";

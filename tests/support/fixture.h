@@ -23,7 +23,8 @@ enum Kernels : unsigned {
     generic = 2,
     cublaslt = 4,
     all_kernels = 7, // That every card has.
-    tiled = 8
+    tiled = 8,       // With wgmma.
+    pipelined = 16   // Without.
 };
 
 unsigned kernels_of(const ffk_plan_info &plan);

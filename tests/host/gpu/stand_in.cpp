@@ -204,6 +204,11 @@ cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode *mode) {
 }
 
 // As for a build with machine code for the card.
+cudaError_t cudaDeviceGetAttribute(int *value, cudaDeviceAttr, int) {
+    *value = 0;
+    return cudaSuccess;
+}
+
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *attributes, const void *) {
     *attributes = {};
     attributes->ptxVersion = attributes->binaryVersion = stand_in.compute_capability;

@@ -1,0 +1,98 @@
+// One warp's packed weights, loaded straight into the registers that mma.sync takes them from.
+#pragma once
+
+#include "cuda/packed/windows.cuh"
+
+namespace ffk::packed {
+
+using formats::kStripRows;
+
+// kPairs upper strips that follow each other, and as many lower ones.
+template <class Format, int kPairs> class Strips {
+    using Layout = formats::Packed<Format>;
+    static constexpr int kFirst = Layout::kFirstWords;
+    static constexpr bool kScaled = formats::Operands<Format>::kScaled;
+
+  public:
+    struct Step {
+        formats::Strip<Format> strips[kPairs][2];
+        uint32_t scale; // From a plane of scales: that of strip t, counted as in `strips`.
+    };
+
+    // `offsets` lead from the weights of `args` to the expert's, for the upper and the lower
+    // strips.
+    FFK_DEVICE Strips(const Args &args, int expert, const int64_t (&offsets)[2], unsigned upper_row,
+                      unsigned lower_row)
+        : scales_(args, expert, index_in_quad() % 2 == 1,
+                  (index_in_quad() % 2 == 1 ? lower_row : upper_row) +
+                      index_in_quad() / 2 % kPairs * kStripRows + quad_index()),
+          windows_(args) {
+#pragma unroll
+        for (int half = 0; half < 2; half++) {
+            const unsigned row = half == 0 ? upper_row : lower_row;
+            const unsigned own = row % FFK_PACKED_ROWS + quad_index(),
+                           slot = 4 * own + index_in_quad();
+            const char *band =
+                args.weights[half] + row / FFK_PACKED_ROWS * args.band_bytes + offsets[half];
+            codes_[half] = pinned(band + Layout::word_at(slot, 0));
+            rest_[half] =
+                static_cast<int>(Layout::word_at(slot, kFirst) - Layout::word_at(slot, 0));
+            headers_[half] = windows_.place(own, -static_cast<int>(Layout::word_at(slot, 0)));
+        }
+    }
+
+    FFK_DEVICE Step fetch(unsigned step) const {
+        Step loaded;
+#pragma unroll
+        for (int i = 0; i < 2 * kPairs; i++) {
+            const int pair = i / 2, half = i % 2;
+            formats::Strip<Format> &strip = loaded.strips[pair][half];
+            load_weight_words<kFirst>(strip.words, codes(step, pair, half));
+            if constexpr (Layout::kRestWords > 0)
+                load_weight_words<Layout::kRestWords>(strip.words + kFirst, rest(step, pair, half));
+            strip.header = windows_.load(headers(step, half), headers_[half], step, pair);
+        }
+        if constexpr (!kScaled)
+            loaded.scale = scales_.fetch(step);
+        return loaded;
+    }
+
+    FFK_DEVICE void prefetch(unsigned step) const {
+#pragma unroll
+        for (int i = 0; i < 2 * kPairs; i++) {
+            prefetch_to_l2(codes(step, i / 2, i % 2));
+            if constexpr (Layout::kRestWords > 0)
+                prefetch_to_l2(rest(step, i / 2, i % 2));
+            if (kScaled && i < 2) // The next strip's are close by.
+                prefetch_to_l2(headers(step, i) + headers_[i].scale);
+        }
+    }
+
+    FFK_DEVICE formats::Operands<Format> decoder(const Step &loaded, int pair,
+                                                 unsigned step) const {
+        return {windows_, loaded.strips[pair][0].header, loaded.strips[pair][1].header, step};
+    }
+
+    // Of strip t, from a plane of scales.
+    FFK_DEVICE float scale(const Step &loaded) const { return scales_.value(loaded.scale); }
+
+  private:
+    FFK_DEVICE const char *codes(unsigned step, int pair, int half) const {
+        return codes_[half] + (windows_.at(step) + Layout::codes_at(step)) +
+               pair * kWarpSize * 4 * kFirst;
+    }
+    FFK_DEVICE const char *rest(unsigned step, int pair, int half) const {
+        return codes(step, 0, half) + rest_[half] + pair * kWarpSize * 4 * Layout::kRestWords;
+    }
+    FFK_DEVICE const char *headers(unsigned step, int half) const {
+        return codes_[half] + (windows_.at(step) + Layout::headers_at(step));
+    }
+
+    const char *codes_[2]; // This lane's first word, in step 0.
+    int rest_[2];          // From there, within a plane.
+    HeaderPlace headers_[2];
+    RowScales scales_;
+    Windows<Format> windows_;
+};
+
+} // namespace ffk::packed

@@ -1,0 +1,130 @@
+/* Which tiles of the pipelined kernel suit a product. It also serves experts in the file's layout,
+ * which cuBLASLt cannot, and they are then packed into scratch a chunk at a time. */
+#include <stdio.h>
+
+#include "host/plan/packed.h"
+
+enum {
+    MOST_CONFIGS = 24,
+    MOST_SPLIT = 16
+};
+
+static bool is_16_bit(const ffk_projection *product) {
+    const ffk_type type = product->weights[FFK_UP].type;
+    return type == FFK_TYPE_BF16 || type == FFK_TYPE_F16;
+}
+
+/* Batch invariance would leave most of the card idle at one token, for want of split-K. */
+static bool takes(const ffk_facts *facts, const ffk_projection *product, bool invariant) {
+    if (!facts->gpu || facts->tiled || invariant ||
+        facts->block_shared_bytes < ffk_pipelined_shared_bytes(64) + 2 * FFK_RING_BARRIER_BYTES ||
+        (product->experts == 0 && product->input.x.rows <= FFK_DECODE_TOKENS))
+        return false;
+    if (!is_16_bit(product))
+        return ffk_product_suits_packed_kernels(product) &&
+               (ffk_is_packed(&product->weights[FFK_UP]) ||
+                (product->experts > 0 && ffk_tokens_each(product) > FFK_DECODE_TOKENS));
+    for (int i = 0; i < ffk_matrix_count(product); i++) {
+        const ffk_matrix *weights = &product->weights[i];
+        if (weights->cols % 8 != 0 || !ffk_rows_aligned(weights, 16) ||
+            product->banks[i].stride.weights % 16 != 0 ||
+            weights->row_bytes != product->weights[FFK_UP].row_bytes)
+            return false;
+    }
+    return true;
+}
+
+static ffk_config plain_config(const ffk_projection *product) {
+    return (ffk_config){.kernel = FFK_KERNEL_PIPELINED,
+                        .prepared =
+                            is_16_bit(product) ? product->weights[FFK_UP].type : FFK_TYPE_BF16,
+                        .token_tile = 32,
+                        .split = 1,
+                        .chunk = is_16_bit(product) ? 0 : ffk_packed_chunk(product)};
+}
+
+int64_t ffk_pipelined_parts_bytes(const ffk_projection *product, int32_t split) {
+    const ffk_matrix *y = &product->epilogue.y;
+    return split > 1 ? ffk_bytes_of(FFK_TYPE_F32, ffk_round_up(y->cols, 4)) * y->rows * split *
+                           ffk_matrix_count(product)
+                     : 0;
+}
+
+/* Cycles of the busiest multiprocessor. Each quarter of it runs its warps' steps one after the
+ * other, or waits for memory, and a warp alone also waits for its own loads. */
+static double estimate(const ffk_facts *facts, const ffk_projection *product,
+                       const ffk_config *config) {
+    const ffk_matrix *weights = &product->weights[FFK_UP];
+    const int64_t warps = config->row_tile / FFK_PIPELINED_WARP_ROWS,
+                  hit = ffk_experts_hit(product), tokens = product->epilogue.y.rows;
+    /* An expert leaves, on average, half of its last tile empty. */
+    const int64_t across = product->experts == 0
+                               ? ffk_ceil_div(tokens, config->token_tile)
+                               : ffk_max(hit, tokens / config->token_tile + hit / 2);
+    const int64_t blocks =
+        across * config->split *
+        ffk_ceil_div(weights->rows * ffk_matrix_count(product), config->row_tile);
+    const int64_t resident =
+        ffk_max(ffk_min(4 * (512 / ffk_pipelined_registers(config->token_tile)) / warps,
+                        facts->block_shared_bytes / ffk_pipelined_shared_bytes(config->token_tile)),
+                1);
+    const int64_t share = ffk_ceil_div(blocks, facts->processors);
+    const double steps = (double)ffk_ceil_div(ffk_packed_steps(product), config->split);
+    const double work = 150 + config->token_tile * (14 + 8.0 / (double)warps);
+    const double own = ffk_larger((double)(share * warps) / 4 * work,
+                                  (double)ffk_ceil_div(share, resident) * (work + 600)) *
+                       (steps + 1);
+    const double bytes = (double)(hit * weights->rows * ffk_matrix_count(product)) *
+                         (double)ffk_bytes_of(weights->type, weights->cols);
+    const double cycles_a_byte = 1 / ffk_bytes_a_cycle(facts);
+    const double parts = (double)ffk_pipelined_parts_bytes(product, config->split);
+    return ffk_larger(own, bytes * cycles_a_byte) + 0.1 * own +
+           (config->split > 1 ? 4000 + parts * cycles_a_byte * 1.5 : 0);
+}
+
+static int list_configs(const ffk_facts *facts, const ffk_projection *product, bool invariant,
+                        ffk_config *configs, int capacity) {
+    (void)invariant;
+    const ffk_input *input = &product->input;
+    const int64_t most_split =
+        product->experts > 0 ? 1 : ffk_min(ffk_max(ffk_packed_steps(product) / 2, 1), MOST_SPLIT);
+    ffk_ranking best = {.configs = configs, .capacity = (int)ffk_min(capacity, MOST_CONFIGS)};
+    ffk_config config = plain_config(product);
+    if (ffk_input_is_plain(input) && input->x.type == config.prepared &&
+        ffk_packed_takes_rows(&input->x))
+        config.prepared = FFK_TYPE_NONE;
+#define FFK_TOKEN_TILE(tokens) tokens,
+    static const int32_t token_tiles[] = {FFK_PIPELINED_VARIANTS(FFK_TOKEN_TILE)};
+#undef FFK_TOKEN_TILE
+    for (size_t i = 0; i < sizeof token_tiles / sizeof *token_tiles; i++) {
+        config.token_tile = token_tiles[i];
+        for (int warps = 2; warps <= FFK_PIPELINED_MAX_WARPS; warps *= 2) {
+            config.row_tile = warps * FFK_PIPELINED_WARP_ROWS;
+            for (config.split = 1;
+                 config.split <= most_split &&
+                 ffk_pipelined_parts_bytes(product, config.split) <= FFK_PIPELINED_PARTS_BYTES;
+                 config.split += 1 + config.split / 4)
+                ffk_ranking_enter(&best, config, estimate(facts, product, &config));
+        }
+    }
+    return best.count;
+}
+
+static int hungriest(const ffk_projection *product, ffk_config configs[2]) {
+    configs[0] = plain_config(product);
+    configs[0].split = product->experts > 0 ? 1 : MOST_SPLIT;
+    return 1;
+}
+
+static int describe(const ffk_config *config, bool gated, char *text, size_t size) {
+    return snprintf(text, size, "%s%s (tokens %d, rows %d, split %d)", gated ? " gated" : "",
+                    config->chunk > 0 ? " staged" : "", config->token_tile, config->row_tile,
+                    config->split);
+}
+
+const ffk_kernel_row ffk_pipelined_row = {.name = "pipelined",
+                                          .role = FFK_ROLE_MANY_TOKENS,
+                                          .takes = takes,
+                                          .configs = list_configs,
+                                          .hungriest = hungriest,
+                                          .describe = describe};
