@@ -149,6 +149,8 @@ TEST_F(QuickPretendGpu, OnlyHopperGivesCublasltBlocksOfFp8) {
     context->facts.hopper = true;
     for (const int32_t capability : {90, 100, 103, 120}) {
         context->facts.compute_capability = capability;
+        ffk_stream_destroy(stream); // It remembers plans, since a real card never changes.
+        ASSERT_EQ(ffk_stream_create(context, &stream), FFK_OK);
         ffk_op_destroy(std::exchange(op, nullptr));
         ASSERT_EQ(ffk_linear_create(stream, &desc, &op), FFK_OK) << ffk_last_error();
         record = {};

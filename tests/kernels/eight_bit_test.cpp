@@ -8,6 +8,10 @@ namespace {
 
 class EightBitTest : public MoeTest {
   protected:
+    using DeviceTest::check;
+    using DeviceTest::walk;
+    using MoeTest::check;
+
     void SetUp() override {
         skip_without_device();
         if (IsSkipped() || HasFatalFailure())
