@@ -7,11 +7,9 @@ import torch
 from torch import Tensor
 
 from .binding import Error
-from .registration import TYPE_NAMES, matrix_shape, ops
+from .registration import PARTS, TYPE_NAMES, matrix_shape, ops
 
 WHOLE = -1
-# The optional tensors. Their order and their bits are those of `Part` in ops/matrices.cpp.
-PARTS = ("scales", "zero_points", "global_scale", "group_index", "bias")
 _DIVIDES = 1 << len(PARTS)
 BIAS = 1 << PARTS.index("bias")
 _TYPES = {name: number for number, name in TYPE_NAMES.items()}
@@ -87,14 +85,31 @@ class Matrix:
 
     def pack(self) -> "Matrix":
         """Rearranged for the tensor cores, without loss. The layout is no file format."""
-        packed = ops.pack(*self.operands())
-        return replace(self, data=packed, type=self.type_name, packed_shape=self.shape)
+        parts = {"data": ops.pack(*self.operands())}
+        for name in ("scales", "zero_points") if self._scales_move() else ():
+            if (grid := getattr(self, name)) is not None:
+                parts[name] = grid.new_empty((*grid.shape, 0))  # All that is left is its shape.
+        return replace(self, type=self.type_name, packed_shape=self.shape, **parts)
+
+    def _scales_move(self) -> bool:
+        """Into the packed data, by the rule under "Packing" in ffk.h."""
+        if self.scales is None:
+            return False
+        exponents = self.scales.dtype in (torch.uint8, torch.float8_e8m0fnu)
+        is_mxfp8 = self.type_name == "e4m3" and exponents and tuple(self.block) == (1, 32)
+        return is_mxfp8 or self.type_name in ("u4", "u8", "e2m1")
 
     def unpack(self) -> "Matrix":
         """As rows of bytes."""
         if not self.packed_shape:
             return self
-        return replace(self, data=ops.unpack(*self.operands()), packed_shape=None)
+        parts = {"data": ops.unpack(*self.operands())}
+        if self.scales is not None and self._scales_move():
+            scales, zeros = ops.unpack_scales(*self.operands())
+            parts["scales"] = scales.view(self.scales.dtype)
+            if self.zero_points is not None:
+                parts["zero_points"] = zeros
+        return replace(self, packed_shape=None, **parts)
 
     def to(self, device: torch.device | str) -> "Matrix":
         """On that device, and packed if that is possible."""

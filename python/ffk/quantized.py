@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from .functional import ACTIVATIONS, choose, number_of
-from .matrix import PARTS, Matrix, Operands, join
-from .registration import ops
+from .matrix import Matrix, Operands, join
+from .registration import PARTS, ops
 
 
 class Stored(nn.Module):

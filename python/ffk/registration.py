@@ -19,6 +19,9 @@ ops = torch.ops.ffk
 BLOCKS = {n: (info.block_values, info.block_bytes) for n, info in Library().types().items()}
 TYPE_NAMES = {n: info.name.decode() for n, info in Library().types().items()}
 FORMAT_FIELDS = 6  # Of `Format` in ops/matrices.cpp: the type first, the packed shape last.
+# A matrix's optional tensors. Their order and their bits are those of `Part` there.
+PARTS = ("scales", "zero_points", "global_scale", "group_index", "bias")
+ZERO_POINTS = 1 << PARTS.index("zero_points")
 
 Formats = Sequence[int] | None
 
@@ -83,6 +86,14 @@ def _unpack(weights: Tensor, formats: Sequence[int], **_: Any) -> Tensor:
     return weights.new_empty((*_experts_of(weights), rows, cols // values * size))
 
 
+def _unpack_scales(
+    weights: Tensor, extras: Sequence[Tensor], formats: Sequence[int], **_: Any
+) -> tuple[Tensor, Tensor]:
+    *rows, cols, _none = extras[0].shape
+    zeros = weights.new_empty((*rows, cols if formats[1] & ZERO_POINTS else 0))
+    return extras[0].new_empty((*rows, cols)), zeros
+
+
 def _dequantize(weights: Tensor, formats: Formats, dtype: torch.dtype, **_: Any) -> Tensor:
     return weights.new_empty(matrix_shape(weights, formats), dtype=dtype)
 
@@ -106,6 +117,7 @@ _SHAPES: dict[str, Any] = {
     "route": _route,
     "pack": _pack,
     "unpack": _unpack,
+    "unpack_scales": _unpack_scales,
     "dequantize": _dequantize,
     "quantize": _quantize,
     "int8_gemv": _int8_gemv,

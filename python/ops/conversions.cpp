@@ -64,6 +64,22 @@ Tensor unpack(const Tensor &data, const Extras &extras, const Formats &formats) 
     return rows;
 }
 
+// Where there are no zero points, the second result has no columns.
+std::tuple<Tensor, Tensor> unpack_scales(const Tensor &data, const Extras &extras,
+                                         const Formats &formats) {
+    const Source source(data, extras, formats);
+    const ffk_weights &weights = source.matrix.weights;
+    if (!weights.scales || !extras)
+        refuse("weights has no separate scales to unpack");
+    const int64_t rows = weights.scales->rows, cols = weights.scales->cols;
+    const Tensor scales = source.allocate_each({rows, cols}, extras->front().scalar_type()),
+                 zeros =
+                     source.allocate_each({rows, weights.zero_points ? cols : 0}, ScalarType::Byte);
+    check(ffk_unpack_scales(source.device.stream, &weights, source.matrix.experts, data_of(scales),
+                            weights.zero_points ? data_of(zeros) : nullptr));
+    return {scales, zeros};
+}
+
 Tensor dequantize(const Tensor &data, const Extras &extras, const Formats &formats,
                   ScalarType dtype) {
     const Source source(data, extras, formats);
@@ -83,6 +99,8 @@ STABLE_TORCH_LIBRARY_FRAGMENT(ffk, ) {
     define("can_pack", matrix + ") -> bool", TORCH_BOX(&can_pack));
     define("pack", matrix + ") -> Tensor", TORCH_BOX(&pack));
     define("unpack", matrix + ") -> Tensor", TORCH_BOX(&unpack));
+    define("unpack_scales", matrix + ") -> (Tensor scales, Tensor zero_points)",
+           TORCH_BOX(&unpack_scales));
     define("dequantize", matrix + ", ScalarType dtype) -> Tensor", TORCH_BOX(&dequantize));
 }
 

@@ -84,10 +84,11 @@ void read_packed(const Tensor &data, const char *name, const Format &format, Mat
 }
 
 // Packing may take scales and zero points into the data. An empty tensor then stands for them,
-// whose last two sizes are still those of the grid.
+// which has their shape and one more dimension, of size 0.
 Plane grid_of(const Tensor &grid, Label label, const Matrix &matrix) {
-    if (grid.numel() == 0 && grid.dim() == 3 && matrix.weights.layout == FFK_LAYOUT_PACKED)
-        return {grid.size(1), grid.size(2), 0, 0};
+    const auto sizes = grid.sizes();
+    if (matrix.weights.layout == FFK_LAYOUT_PACKED && sizes.size() > 2 && sizes.back() == 0)
+        return {sizes[sizes.size() - 3], sizes[sizes.size() - 2], 0, 0};
     return plane_of(grid, label, 2, matrix.experts);
 }
 

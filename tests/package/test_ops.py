@@ -50,13 +50,17 @@ def quantized(kind, rows, cols, *experts):
     """A Matrix on the CPU, and its values."""
     codes = torch.randint(16, (*experts, rows, cols), dtype=torch.uint8)
     data = codes[..., ::2] | codes[..., 1::2] << 4
-    group = {"u4": 128, "u4-zeros": 32, "nvfp4": 16, "mxfp4": 32, "fp8": 128}[kind]
+    group = {"u4": 128, "nvfp4": 16, "fp8": 128}.get(kind, 32)
     scales = (torch.rand(*experts, rows, cols // group) + 0.5) * cols**-0.5 / 4
     parts = {"block": (1, group)}
     if kind == "fp8":
         data = (torch.randn(codes.shape) * 4).to(torch.float8_e4m3fn)
         parts = {"block": (128, 128), "scales": scales[..., ::128, :].contiguous()}
         values, scales = data.float(), parts["scales"].repeat_interleave(128, -2)
+    elif kind == "mxfp8":
+        data = (torch.randn(codes.shape) * 4).to(torch.float8_e4m3fn)
+        parts["scales"] = scales.to(torch.float8_e8m0fnu)
+        values, scales = data.float(), parts["scales"].float()
     elif kind == "nvfp4":
         parts["scales"] = (scales * 256).to(torch.float8_e4m3fn)
         parts |= {"global_scale": torch.full((*experts, 1), 256.0), "global_scale_divides": True}
@@ -69,11 +73,11 @@ def quantized(kind, rows, cols, *experts):
         if kind == "u4-zeros":
             zeros = parts["zero_points"] = torch.randint(6, 10, scales.shape, dtype=torch.uint8)
         values, scales = codes.float() - zeros.repeat_interleave(group, -1), parts["scales"].float()
-    name = {"fp8": None, "nvfp4": "e2m1", "mxfp4": "e2m1"}.get(kind, "u4")
+    name = {"fp8": None, "mxfp8": None, "nvfp4": "e2m1", "mxfp4": "e2m1"}.get(kind, "u4")
     return ffk.Matrix(data, name, **parts), values * scales.repeat_interleave(group, -1)
 
 
-KINDS = ["u4", "u4-zeros", "nvfp4", "mxfp4", "fp8"]
+KINDS = ["u4", "u4-zeros", "nvfp4", "mxfp4", "mxfp8", "fp8"]
 
 
 @pytest.mark.parametrize("dtype", BOUNDS)
@@ -165,6 +169,8 @@ def test_unpacking_gives_the_same_bytes(gpu, kind, experts):
     matrix, _ = quantized(kind, 256, 384, *experts)
     packed = matrix.to(gpu)
     assert packed.packed_shape == (256, 384)
+    size = [sum(each.nbytes for each in one.tensors().values()) for one in (packed, matrix)]
+    assert size[0] == size[1]
     for name, tensor in packed.to("cpu").tensors().items():
         assert torch.equal(tensor.view(torch.uint8), getattr(matrix, name).view(torch.uint8)), name
     with pytest.raises(RuntimeError, match="their format needs"):
