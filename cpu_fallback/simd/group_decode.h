@@ -188,8 +188,12 @@ FFK_INLINE vec raised_bytes_at(const words *raw, int at) {
 
 /* 2^(e - 128). The two smallest are subnormal. */
 FFK_INLINE vec exponent_scales(words e) {
-    const words is_small = (words)((signed_words)e < 2);
-    return (vec)((((e + 1) << 21) & is_small) | (((e - 1) << 23) & ~is_small));
+    const signed_words subnormal = (signed_words)((e + 1) << 21);
+    signed_words bits = (signed_words)((e - 1) << 23);
+    FFK_UNROLL for (int r = 0; r < LANES; r++) {
+        bits[r] = bits[r] > subnormal[r] ? bits[r] : subnormal[r];
+    }
+    return (vec)bits;
 }
 
 /* As plane_field(), at bit `lift`. */

@@ -149,8 +149,9 @@ FFK_INLINE words add_raw_dots(ffk_type type, bool wide, group_source from, int c
     pair_sums pairs = pair_sums_begin(start);
     FFK_UNROLL for (int i = first; i < first + count; i++) {
         if (wide) {
-            pairs = pair_sums_add(pairs, pair_at(type, from, col + 4 * i, lift, 0), x, 2 * i);
-            pairs = pair_sums_add(pairs, pair_at(type, from, col + 4 * i, lift, 1), x, 2 * i + 1);
+            const int word = 2 * i;
+            pairs = pair_sums_add(pairs, pair_at(type, from, col + 4 * i, lift, 0), x, word);
+            pairs = pair_sums_add(pairs, pair_at(type, from, col + 4 * i, lift, 1), x, word + 1);
         } else {
             bytes = partial_add(bytes, codes_at(type, false, from, col + 4 * i, lift), x, i);
         }
