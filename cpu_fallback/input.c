@@ -131,7 +131,8 @@ static void scale_piece(input_token *token, int64_t col, int64_t count, float *v
 static void pack_values(const input_token *token, int64_t col, int64_t count, float *values) {
     const ffk_cpu_packed *packed = token->job->packed;
     if (packed->type == FFK_TYPE_NONE) {
-        token->job->kernels->round_groups(packed->weights_type, values, count / FFK_GROUP,
+        token->job->kernels->round_groups(packed->weights_type, packed->activated, values,
+                                          count / FFK_GROUP,
                                           ffk_cpu_packed_at(packed, token->row, col),
                                           ffk_cpu_outliers_at(packed, token->row, col));
         return;

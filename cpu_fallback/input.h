@@ -10,9 +10,10 @@
 typedef struct ffk_cpu_packed {
     void *data;
     ffk_type type; /* FFK_TYPE_F32 or FFK_TYPE_BF16, or FFK_TYPE_NONE for ffk_cpu_group. */
-    /* These three are for groups. They keep the codes of an int8 input, or else round floats. */
+    /* These four are for groups. They keep the codes of an int8 input, or else round floats. */
     ffk_type weights_type;
     bool keeps_codes, wide;
+    bool activated; /* The products go through a gate or an activation. */
     int64_t tokens, cols;
 } ffk_cpu_packed;
 

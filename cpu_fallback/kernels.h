@@ -183,7 +183,7 @@ typedef struct ffk_cpu_kernels {
      * scale for each step. The other rounds floats, which it overwrites, to wide groups. */
     void (*fill_groups)(ffk_type type, const int8_t *codes, const float *scales, int64_t steps,
                         void *groups);
-    void (*round_groups)(ffk_type type, float *values, int64_t steps, void *groups,
+    void (*round_groups)(ffk_type type, bool activated, float *values, int64_t steps, void *groups,
                          ffk_cpu_outlier *outliers);
     /* It takes up to `lanes` rows for one token, and twice as many for more. */
     void (*group_tile)(const ffk_cpu_group_tile *tile, const ffk_cpu_tokens *tokens);

@@ -222,6 +222,8 @@ static ffk_cpu_packed choose_operand(const ffk_cpu_kernels *kernels,
     packed.keeps_codes = takes_groups && span > 0 && span % FFK_GROUP == 0;
     if (packed.keeps_codes || (takes_groups && may_round)) {
         packed.type = FFK_TYPE_NONE;
+        packed.activated = projection->epilogue.gated ||
+                           projection->epilogue.activation != FFK_ACTIVATION_IDENTITY;
         packed.wide = !packed.keeps_codes || kernels->needs_wide(weights->type);
     } else if (kernels->pairs_bf16 && weights->type == FFK_TYPE_BF16 && may_round) {
         packed.type = FFK_TYPE_BF16;

@@ -6,8 +6,10 @@
  * that stand out from their block are left out of the groups, and multiplied in f32. */
 
 /* The root mean square of the groups' largest values, at most, over the block's typical_size().
- * Gaussian values reach about 1.4, and the intermediate of a SwiGLU 2.2. */
+ * Gaussian values reach about 1.4, and the intermediate of a SwiGLU 2.2. A gate and an activation
+ * may double the error of a product, so their input is held to less. */
 #define MOST_CREST 2.5
+#define MOST_ACTIVATED_CREST 1.5
 #define INT16_TOP 32767.0F
 
 /* Where a group tile decodes the weight of a column. */
@@ -113,10 +115,10 @@ static float typical_size(const float *values, int64_t steps, int64_t skipped) {
 
 /* Moves the largest values to `outliers` until the rest may be rounded, and returns how many. NaN
  * and infinity go first. `tops` has the bits of each group's largest magnitude. */
-static int64_t take_outliers(ffk_type type, float *values, int64_t steps, uint32_t *tops,
-                             ffk_cpu_outlier *outliers) {
+static int64_t take_outliers(ffk_type type, double crest, float *values, int64_t steps,
+                             uint32_t *tops, ffk_cpu_outlier *outliers) {
     const int64_t room = steps * FFK_CPU_STEP_OUTLIERS;
-    const double most = MOST_CREST * typical_size(values, steps, room);
+    const double most = crest * typical_size(values, steps, room);
     int64_t count = 0;
     for (; count < room; count++) {
         double squares = 0;
@@ -161,13 +163,14 @@ FFK_INLINE float choose_scale(const float values[FFK_GROUP], uint32_t top) {
     return ffk_float_of(ffk_bits_of(scale) + (scale < FLT_MIN));
 }
 
-static void round_groups(ffk_type type, float *values, int64_t steps, void *groups,
+static void round_groups(ffk_type type, bool activated, float *values, int64_t steps, void *groups,
                          ffk_cpu_outlier *outliers) {
     uint32_t tops[FFK_CPU_BLOCK_STEPS] = {0};
     for (int64_t step = 0; step < steps; step++) {
         tops[step] = largest(values + step * FFK_GROUP, FFK_GROUP);
     }
-    const int64_t count = take_outliers(type, values, steps, tops, outliers);
+    const double crest = activated ? MOST_ACTIVATED_CREST : MOST_CREST;
+    const int64_t count = take_outliers(type, crest, values, steps, tops, outliers);
     for (int64_t step = 0; step < steps; step++, values += FFK_GROUP) {
         int16_t rounded[FFK_GROUP] = {0};
         float scale = tops[step] == 0 ? 0.0F : NAN;

@@ -451,6 +451,25 @@ TEST_P(Isa, OutliersOnZeroWeightsCostTheOthersNothing) {
         }
 }
 
+// Those that are just too small to be left out cost the most, and an activation magnifies that.
+TEST_P(Isa, MildOutliersOnZeroWeightsKeepALayerWithinItsError) {
+    for (const ffk_activation activation : {FFK_ACTIVATION_SILU, FFK_ACTIVATION_RELU_SQUARED}) {
+        Case c{.tokens = 256, .inputs = 256, .intermediate = 256, .outputs = 256, .type = Q8_0};
+        c.x_type = c.y_type = F32;
+        c.options.activation = activation;
+        Problem problem = make_problem(c);
+        for (int64_t col = 0; col < c.inputs; col += 32) {
+            for (Matrix *weights : {&problem.layer.up.matrix, &problem.layer.gate.matrix})
+                for (int64_t row = 0; row < weights->rows; row++)
+                    weights->block(row, col)[2] = 0;
+            for (int64_t token = 0; token < c.tokens; token++)
+                problem.x.set(token, col, 3 + static_cast<double>(token) / 100);
+        }
+        EXPECT_TRUE(rows_within(run(device, problem), reference(problem, Pipeline::cpu), 1e-4))
+            << describe(c);
+    }
+}
+
 TEST_P(Isa, InfinityAndNanReachTheirOwnTokenAsInFloats) {
     for (const Case &c : int16_cases({.tokens = 6, .inputs = 768, .outputs = 21, .gated = false})) {
         Problem problem = make_problem(c);
