@@ -3,7 +3,8 @@
 #     make                 build/ffk, the libraries and the examples
 #     make run             the default expert, on the GPU if there is one
 #     make install         to PREFIX (default /usr/local), under DESTDIR if that is set
-#     make package         the same files, as build/ffk-VERSION-linux-*.tar.gz
+#     make package         the same files with code for every card, as build/ffk-VERSION-linux-*.tar.gz
+#     make wheel           the Python package with code for every card, in build/
 #
 #     make test            every test but the large ones
 #     make test-large      the tests that need gigabytes or minutes
@@ -15,6 +16,7 @@
 #     make test-package    the Python package, installed from a wheel; needs micromamba
 #     make test-llama      the llama.cpp integration, against the pinned sources; needs CUDA
 #     make test-install    programs outside the checkout, built against ffk in every way
+#     make test-sm120      compile the kernel for other cards as Blackwell's machine code
 #     make test-abi        compare the libraries with the record in abi/
 #     make abi             replace that record
 #     make lint            clang-format, clang-tidy, ruff, mypy, shellcheck and .ci/includes.py
@@ -35,8 +37,8 @@ MAKEFLAGS += --no-print-directory
 CHECKS := test-sanitize test-threads test-arm
 ABI_LIBRARIES := build-abi/libffk.so build-abi/libffk_checkpoint.so
 
-.PHONY: all run install package test test-large $(CHECKS) test-python test-torch test-package \
-        test-llama test-install test-abi abi lint clean
+.PHONY: all run install package wheel test test-large $(CHECKS) test-python test-torch test-package \
+        test-llama test-install test-sm120 test-abi abi lint clean
 .NOTPARALLEL:
 
 # $(call build,PACKAGES,PRESET)
@@ -51,8 +53,12 @@ run: all
 install: all
 	cmake --install build --prefix "$(PREFIX)"
 
-package: all
-	cpack --config build/CPackConfig.cmake -B build
+package:
+	$(call build,build,package) && cpack --config build-package/CPackConfig.cmake -B build
+
+wheel:
+	.ci/setup build && python3 -m pip wheel --no-deps --wheel-dir build . \
+	    -Ccmake.define.FFK_CUDA_ARCHITECTURES=all
 
 test:
 	$(call build,test,test) && ctest --preset test -j $(JOBS)
@@ -82,6 +88,10 @@ test-llama: all
 test-install: all
 	.ci/setup install && tests/install/run build
 
+test-sm120:
+	mkdir -p build && nvcc -I. -Iinclude -std=c++17 -Werror=all-warnings -arch=sm_120 -cubin \
+	    cuda/pipelined/kernel.cu -o build/pipelined.cubin
+
 test-abi:
 	$(call build,abi,abi) && python3 abi/check.py $(ABI_LIBRARIES)
 
@@ -92,4 +102,4 @@ lint:
 	.ci/setup test lint && cmake --preset test $(CMAKE_FLAGS) && .ci/lint
 
 clean:
-	rm -rf build build-sanitize build-threads build-arm build-abi
+	rm -rf build build-package build-sanitize build-threads build-arm build-abi

@@ -281,7 +281,7 @@ static inline int32_t ffk_packed_tiled_shared_bytes(int32_t window_bytes,
  */
 
 /* X(token tile) */
-#define FFK_PIPELINED_VARIANTS(X) X(32) X(64)
+#define FFK_PIPELINED_VARIANTS(X) X(32) X(64) X(128)
 
 enum {
     FFK_PIPELINED_WARP_ROWS = 32,
@@ -291,12 +291,12 @@ enum {
 };
 
 static FFK_CONSTEXPR int ffk_pipelined_registers(int token_tile) {
-    return token_tile == 32 ? 128 : 168;
+    return token_tile == 32 ? 128 : token_tile == 64 ? 168 : 255;
 }
 
 /* The stages of x, and the row of each token. */
 static FFK_CONSTEXPR int ffk_pipelined_shared_bytes(int token_tile) {
-    return token_tile * (FFK_PIPELINED_STAGES * FFK_PACKED_COLS * 2 + 4);
+    return token_tile * FFK_PIPELINED_STAGES * FFK_PACKED_COLS * 2 + token_tile * 4;
 }
 
 #endif

@@ -44,7 +44,8 @@ static inline bool ffk_has_extras(const ffk_matrix *matrix) {
     return extras->has_zeros || extras->global_power != 0 || extras->groups > 0;
 }
 
-/* The same matrix once it is packed at `data`. Of scales that it holds, the grid keeps its shape.
+/* The same matrix once it is packed at `data`. Of scales that it holds, the grids keep their
+ * shapes.
  */
 static inline ffk_matrix ffk_as_packed(const ffk_matrix *matrix, void *data) {
     ffk_matrix packed = *matrix;
@@ -58,8 +59,6 @@ static inline ffk_matrix ffk_as_packed(const ffk_matrix *matrix, void *data) {
         packed.scales.data = extras->zeros = NULL;
         packed.scales.row_stride = packed.scales.col_stride = 0;
         extras->zero_row_bytes = extras->zero_col_bytes = 0;
-        extras->zero_form = FFK_ZEROS_BYTES;
-        extras->zero_row_offset = 0;
     }
     return packed;
 }

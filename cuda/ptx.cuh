@@ -162,10 +162,10 @@ FFK_DEVICE void copy_async_cached(void *shared, const void *global) {
                  : "memory");
 }
 
-// As copy_async(), of 16 zeros. `global` is any valid address.
-FFK_DEVICE void copy_zeros_async(void *shared, const void *global) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, 0;" ::"r"(shared_address(shared)),
-                 "l"(global)
+// As copy_async() if `inside`, and otherwise of 16 zeros. `global` is valid either way.
+FFK_DEVICE void copy_async_or_zeros(void *shared, const void *global, bool inside) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)),
+                 "l"(global), "r"(inside ? 16 : 0)
                  : "memory");
 }
 

@@ -34,6 +34,7 @@ enum {
     FLAG_MODES,
     FLAG_IMPL,
     FLAG_ISA,
+    FLAG_SHARED_MEMORY,
     FLAG_VARIANTS,
     FLAG_WITH,
     FLAG_PLANS,
@@ -64,6 +65,8 @@ static const arg_flag flags[] = {
      "ffk, copy, openblas, ggml, dp4a, cublaslt, or its one\n"
      "pipeline cublaslt-bf16 (all that can run)"},
     {FLAG_ISA, "isa", "NAME", "the newest CPU instructions for ffk, such as avx2"},
+    {FLAG_SHARED_MEMORY, "shared-memory", "BYTES",
+     "the most that a block of ffk's may use on a GPU"},
     {FLAG_VARIANTS, "variants", "none|some|all",
      "at which batch sizes to add variants of ffn, routing,\n"
      "host time, and int8's scale modes and output types\n(some: the smallest and the largest)"},
@@ -176,6 +179,8 @@ static ffk_status set_flag(const arg_flag *flag, const char *text, void *user) {
     case FLAG_SHAPES:
         return arg_shapes(name, text, largest_size, BENCH_MAX_LIST, options->shapes.values,
                           &options->shapes.count);
+    case FLAG_SHARED_MEMORY:
+        return set_number(name, text, INT32_MAX, &options->context.shared_memory_limit);
     case FLAG_ISA:
         BENCH_TRY(arg_choice(name, text, NAMES(isa_names), &index));
         options->context.isa_limit = (ffk_isa)index;

@@ -30,6 +30,12 @@ FFK_DEVICE void scale_rows(GroupOperands &operands, __nv_bfloat162 scales) {
                     i % 2 == 0 ? __low2bfloat162(scales) : __high2bfloat162(scales)));
 }
 
+#if __CUDA_ARCH__ >= 890
+constexpr bool kConvertsE4m3 = true; // In one instruction.
+#else
+constexpr bool kConvertsE4m3 = false;
+#endif
+
 template <class Format> class Operands {
     using Pairs = typename Packed<Format>::Pairs;
     static constexpr bool kIntegers = Format::kCode != FFK_CODE_FLOAT;
@@ -71,6 +77,8 @@ template <class Format> class Operands {
                                    int index) const {
         GroupOperands operands;
         Pair scales[kScales] = {}, offsets[kScales] = {};
+        if constexpr (!kIntegers && Format::kBits == 8 && !kConvertsE4m3)
+            offsets[0] = e4m3_factors(upper, lower, index);
 #pragma unroll
         for (int i = 0; i < kScales && kScaled; i++) {
             scales[i] = from_lane(scales_[i], index);
@@ -117,12 +125,29 @@ template <class Format> class Operands {
         }
     }
 
+    // What makes a group's tiny e4m3 codes whole, for the upper and the lower row: 2^120. Where
+    // this lane has a NaN code it is NaN, which spoils no output that the code alone would not.
+    static FFK_DEVICE Pair e4m3_factors(const Strip<Format> &upper, const Strip<Format> &lower,
+                                        int index) {
+        const auto has_nan = [&](const Strip<Format> &strip) {
+            const auto carries = [&](int i) {
+                return (strip.words[i] & 0x7f * kEachByte) + kEachByte;
+            };
+            return ((carries(2 * index) | carries(2 * index + 1)) & 0x80 * kEachByte) != 0;
+        };
+        return pair_of((has_nan(upper) ? 0x7fffu : 0x7b80u) |
+                       (has_nan(lower) ? 0x7fff0000u : 0x7b800000u));
+    }
+
     // `scales` and `offsets` hold both rows'. What is done to them here is done once for a group.
     static FFK_DEVICE Pair decode(const Strip<Format> &strip, int row, int pair,
                                   [[maybe_unused]] Pair scales, [[maybe_unused]] Pair offsets) {
         if constexpr (!kIntegers && Format::kBits == 8) {
-            const Pair codes = pair_of(
-                E4m3Codes<FFK_TYPE_BF16>::decode_pair(strip.words[pair / 2] >> pair % 2 * 16));
+            const Pair codes =
+                kConvertsE4m3
+                    ? pair_of(E4m3Codes<FFK_TYPE_BF16>::decode_pair(strip.words[pair / 2] >>
+                                                                    pair % 2 * 16))
+                    : __hmul2(pair_of(Pairs::tiny_bf16(strip.words, pair)), of_row(offsets, row));
             return kScaled ? __hmul2(codes, of_row(scales, row)) : codes;
         } else if constexpr (kE4m3Scales) {
             return __hmul2(pair_of(Pairs::tiny_bf16(strip.words, pair)), of_row(scales, row));

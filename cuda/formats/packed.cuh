@@ -86,6 +86,12 @@ struct E4m3Pairs {
     template <class Words> static FFK_DEVICE uint32_t extract(const Words &words, int pair) {
         return __byte_perm(words[pair / 2], 0, pair % 2 == 0 ? 0x4140 : 0x4342);
     }
+
+    // As a bf16 that is 2^120 times too small, subnormals included, and 480 times that for NaN.
+    static FFK_DEVICE uint32_t tiny_bf16(const uint32_t (&words)[8], int pair) {
+        return bytes_or_signs(words[pair / 2], 0, pair % 2 == 0 ? 0x9180 : 0xb3a2) * 16 &
+               0x87f0 * kEachHalf;
+    }
 };
 
 // One look-up serves the four nibbles of half a word. Its even bytes are one pair, and its odd ones

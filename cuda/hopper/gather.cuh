@@ -42,7 +42,7 @@ template <int kTokens> class Gather {
             each_turn(
                 [&](char *to, unsigned i) { copy_async(to, from + uint64_t{i} * source_.pitch); });
         else
-            each_turn([&](char *to, unsigned) { copy_zeros_async(to, source_.data); });
+            each_turn([&](char *to, unsigned) { copy_async_or_zeros(to, source_.data, false); });
     }
 
   private:

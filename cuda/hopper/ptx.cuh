@@ -23,11 +23,20 @@ FFK_DEVICE void barrier_arrive(uint64_t *barrier) {
     asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(shared_address(barrier)) : "memory");
 }
 
-// At the same barrier of block `rank` of this cluster.
-FFK_DEVICE void barrier_arrive_in_block(uint64_t *barrier, unsigned rank) {
-    asm volatile("{ .reg .b32 there; mapa.shared::cluster.u32 there, %0, %1; "
-                 "mbarrier.arrive.shared::cluster.b64 _, [there]; }" ::"r"(shared_address(barrier)),
-                 "r"(rank)
+// The same place in block `rank` of this cluster, for the function below.
+FFK_DEVICE uint32_t address_in_block(const void *shared, unsigned rank) {
+    uint32_t address;
+    asm("mapa.shared::cluster.u32 %0, %1, %2;"
+        : "=r"(address)
+        : "r"(shared_address(shared)), "r"(rank));
+    return address;
+}
+
+// Around a branch, ptxas would no longer see that the loop is uniform.
+FFK_DEVICE void barrier_arrive_in_block_if(uint32_t arrives, uint32_t address) {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; "
+                 "@p mbarrier.arrive.shared::cluster.b64 _, [%1]; }" ::"r"(arrives),
+                 "r"(address)
                  : "memory");
 }
 

@@ -68,13 +68,22 @@ class Ring {
             barrier_arrive(drained(stage));
     }
 
-    // The same where the first `blocks` blocks of a cluster fill each other's rings.
-    FFK_DEVICE void release_in_blocks(unsigned stage, unsigned blocks) const {
-        if (blocks == 1)
-            release(stage);
-        else if (static_cast<unsigned>(lane_index()) < blocks)
-            barrier_arrive_in_block(drained(stage), lane_index());
-    }
+    // The same where `blocks` blocks of a cluster fill each other's rings, or where one fills its
+    // own. All that does not depend on the stage is worked out once.
+    class Releaser {
+      public:
+        FFK_DEVICE Releaser(const Ring &ring, unsigned blocks, unsigned own_rank)
+            : first_(pinned(
+                  address_in_block(ring.drained(0), own_rank + (lane_index() & (blocks - 1))))),
+              arrives_(pinned(static_cast<unsigned>(lane_index()) < blocks ? 1u : 0u)) {}
+
+        FFK_DEVICE void operator()(unsigned stage) const {
+            barrier_arrive_in_block_if(arrives_, first_ + stage * 8);
+        }
+
+      private:
+        uint32_t first_, arrives_;
+    };
 
     // For a stage that each thread has read itself.
     FFK_DEVICE void release_own(unsigned stage) const { barrier_arrive(drained(stage)); }

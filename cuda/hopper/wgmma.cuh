@@ -14,6 +14,11 @@ FFK_DEVICE uint64_t describe_operand(const void *shared) {
            (shared_address(shared) & 0x3ffff) >> 4;
 }
 
+// The same sum in 32 bits, which is all that it can change.
+FFK_DEVICE uint64_t moved_on(uint64_t operand, uint32_t units) {
+    return operand >> 32 << 32 | (static_cast<uint32_t>(operand) + units);
+}
+
 FFK_DEVICE void wgmma_begin() {
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 }

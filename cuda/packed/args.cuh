@@ -129,12 +129,13 @@ FFK_DEVICE const float *global_scale_of(const Args &args, int expert, int half) 
     return reinterpret_cast<const float *>(args.globals[half].data + offset);
 }
 
-// They are read when the sums are done, and would then come from memory.
+// They are read when the sums are done, and would then come from memory. For one thread of a block:
+// prefetches are not merged, and those of all threads would queue at one slice of L2.
 FFK_DEVICE void prefetch_global_scales(const Args &args, int expert) {
 #pragma unroll
     for (int half = 0; half < 2 && args.has_global; half++)
         if (args.globals[half].power != 0)
-            prefetch_to_l1(global_scale_of(args, expert, half));
+            prefetch_to_l2(global_scale_of(args, expert, half));
 }
 
 // What the sums of the upper and the lower strips are multiplied by, beyond `factors`.

@@ -91,6 +91,7 @@ FFK_DEVICE void finish_tile(const Args &args, const ffk_tile &entry, unsigned up
     const unsigned own = item / kGroups * kStripRows + quad_index();
     const Output<1> output(args, entry.expert, upper_row + own, lower_row + own, rows);
     const float4 *parts = reinterpret_cast<float4 *>(memory) + threadIdx.x;
+    const float2 scales = with_global_scales(args, entry.expert, {undo, undo});
     sync_first_threads(blockDim.x);
     float4 sum = {};
 #pragma unroll
@@ -102,7 +103,7 @@ FFK_DEVICE void finish_tile(const Args &args, const ffk_tile &entry, unsigned up
             if (warp < warp_count())
                 sum = plus(sum, parts[warp * (Stage::kBytes / sizeof(float4))]);
     }
-    sum = times(sum, with_global_scales(args, entry.expert, {undo, undo}));
+    sum = times(sum, scales);
     const float2 factors = Stage::factors(args, memory);
     output.write({{__fmul_rn(sum.x, factors.x), __fmul_rn(sum.y, factors.y),
                    __fmul_rn(sum.z, factors.x), __fmul_rn(sum.w, factors.y)}});
@@ -153,12 +154,13 @@ __global__ void __maxnreg__(ffk_packed_streaming_registers(Format::kType, Stage:
     for (unsigned i = 1; i <= all.ahead && first + i * stride < args.steps; i++)
         weights.prefetch(first + i * stride);
     Stage::prefetch(args);
+    if (threadIdx.x == 0)
+        prefetch_global_scales(args, entry.expert);
     if (args.listed)
         wait_for_previous_kernel();
     char *const own = memory + first * Stage::kBytes;
     const Stage x(args, entry, own);
     wait_for_previous_kernel();
-    prefetch_global_scales(args, entry.expert);
     // The warp that finishes would otherwise wait for L2 when all else is done.
     if (const ffk_matrix &residual = args.epilogue.residual;
         residual.type != FFK_TYPE_NONE && !args.listed &&

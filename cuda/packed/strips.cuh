@@ -57,15 +57,21 @@ template <class Format, int kPairs> class Strips {
         return loaded;
     }
 
+    // Prefetches are not merged, so each lane asks for a line of its own, and most for none.
     FFK_DEVICE void prefetch(unsigned step) const {
-#pragma unroll
-        for (int i = 0; i < 2 * kPairs; i++) {
-            prefetch_to_l2(codes(step, i / 2, i % 2));
-            if constexpr (Layout::kRestWords > 0)
-                prefetch_to_l2(rest(step, i / 2, i % 2));
-            if (kScaled && i < 2) // The next strip's are close by.
-                prefetch_to_l2(headers(step, i) + headers_[i].scale);
-        }
+        constexpr int kLineLanes = 128 / (4 * kFirst); // Whose first words share one.
+        const int turn = lane_index() % kLineLanes, half = turn % 2, pair = turn / 2 % kPairs;
+        const char *const own = (half == 0 ? codes_[0] : codes_[1]) + windows_.at(step);
+        const char *const first = own + Layout::codes_at(step);
+        if (turn < 2 * kPairs)
+            prefetch_to_l2(first + pair * kWarpSize * 4 * kFirst);
+        else if (Layout::kRestWords > 0 && turn < 4 * kPairs)
+            prefetch_to_l2(first + (half == 0 ? rest_[0] : rest_[1]) +
+                           pair * kWarpSize * 4 * Layout::kRestWords);
+        if (kScaled && lane_index() < 2 * kPairs)
+            prefetch_to_l2(own + Layout::headers_at(step) +
+                           (half == 0 ? headers_[0].scale : headers_[1].scale) +
+                           Layout::header_at(pair * kStripRows, 0));
     }
 
     FFK_DEVICE formats::Operands<Format> decoder(const Step &loaded, int pair,

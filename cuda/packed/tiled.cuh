@@ -93,6 +93,8 @@ template <class Format, int kTokens> class Block {
                     (product_.rows - 1) / FFK_PACKED_ROWS);
             const char *from = product_.weights[side] + band * product_.band_bytes +
                                args_.chunk.offset(product_, tile.entry.expert, side);
+            if (lane_index() == 0)
+                prefetch_global_scales(product_, tile.entry.expert);
             weights_.fill(cursor, steps_, [&](unsigned i, unsigned stage) {
                 if (lane_index() == 0)
                     barrier_arrive_expecting(weights_.filled(stage), windows * windows_.bytes());
@@ -181,7 +183,6 @@ template <class Format, int kTokens> class Block {
     FFK_DEVICE void run_tile(const Tile &tile, Cursor &x_cursor, Cursor &cursor) const {
         const TileOutput<kTokens> output(args_, tile);
         float sums[kTokens / 2] = {};
-        prefetch_global_scales(product_, tile.entry.expert);
         const float2 factors = with_global_scales(
             product_, tile.entry.expert, multiply_tile(tile, output, sums, x_cursor, cursor));
         if (gridDim.x > 1)

@@ -1,6 +1,6 @@
 // The pipelined kernel, for middle and large batches on cards without wgmma.
 //
-// A block multiplies 32 rows for each of its warps by 32 or 64 tokens, with mma.sync. The weights
+// A block multiplies 32 rows for each of its warps by 32 to 128 tokens, with mma.sync. The weights
 // are packed, or 16-bit floats. Where there are too few tiles to fill the card, several blocks
 // share out k, and leave their sums to an activate step.
 #include "cuda/hopper/launch.cuh"
@@ -130,7 +130,7 @@ template <class Weights, int kTokens> FFK_DEVICE void run_tile(const Args &all, 
         for (int i = 0; i < kPairs * kGroups; i++) {
             const auto factor = [&](int token) {
                 token += i / kPairs * kGroupTokens + 2 * index_in_quad();
-                return factors[x.row_of_token(min(token, entry.rows - 1))];
+                return factors[x.row_of_token(token)];
             };
             float4 &own = scaled[i % kPairs][i / kPairs];
             own = {own.x * factor(0), own.y * factor(1), own.z * factor(0), own.w * factor(1)};

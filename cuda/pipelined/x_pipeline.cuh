@@ -10,15 +10,18 @@ namespace ffk::pipelined {
 // Otherwise it reads 8 neighbouring columns, as it does of weights in the file's layout.
 template <int kTokens, bool kInOrder> class XPipeline {
     static constexpr int kStages = FFK_PIPELINED_STAGES, kRowBytes = FFK_PACKED_COLS * 2,
-                         kRowPieces = kRowBytes / 16, kStageBytes = kTokens * kRowBytes;
+                         kStageBytes = kTokens * kRowBytes;
 
   public:
     // Only after the wait for the previous kernel. It starts on the first steps.
     FFK_DEVICE XPipeline(const packed::Args &args, const ffk_tile &entry, char *memory,
                          unsigned first_step, unsigned end)
         : args_(args), memory_(memory), tokens_(entry.rows), next_(first_step), end_(end) {
-        if (const int token = static_cast<int>(threadIdx.x); token < tokens_)
-            rows()[token] = args.listed ? x_row_at(args.work, entry, token) : entry.first + token;
+#pragma unroll 1
+        for (int token = static_cast<int>(threadIdx.x); token < kTokens;
+             token += static_cast<int>(blockDim.x))
+            rows()[token] = args.listed ? x_row_at(args.work, entry, min(token, tokens_ - 1))
+                                        : entry.first + min(token, tokens_ - 1);
         __syncthreads();
 #pragma unroll 1
         for (int stage = 0; stage < kStages - 1; stage++)
@@ -54,21 +57,25 @@ template <int kTokens, bool kInOrder> class XPipeline {
                (piece ^ (kInOrder ? token % 8 : token % 2 * 4)) * 16;
     }
 
-    // Rows past the last token are left as they are, and their sums are dropped.
+    // Rows past the last token repeat it or are left as they are, and their sums are dropped.
     FFK_DEVICE void fetch(unsigned stage) {
         const ffk_matrix &x = args_.input.x;
-        const unsigned piece = threadIdx.x % kRowPieces,
-                       col = next_ * FFK_PACKED_COLS + piece * kPiece;
+        // Eight lanes take a token, a line at a time, and a thread looks up two tokens at once.
+        const unsigned piece = threadIdx.x % 8, col = next_ * FFK_PACKED_COLS + piece * kPiece;
         const char *const column = static_cast<const char *>(x.data) + size_t{col} * 2;
         const unsigned tokens = next_++ < end_ ? tokens_ : 0;
-#pragma unroll 4
-        for (unsigned token = threadIdx.x / kRowPieces; token < tokens;
-             token += blockDim.x / kRowPieces) {
-            if (col < args_.cols)
-                copy_async(piece_at(stage, token, piece),
-                           column + uint64_t{rows()[token]} * static_cast<uint32_t>(x.row_bytes));
-            else
-                copy_zeros_async(piece_at(stage, token, piece), x.data);
+#pragma unroll 1
+        for (unsigned token = threadIdx.x / 8 * 2; token < tokens; token += blockDim.x / 4) {
+            const uint2 two = *reinterpret_cast<const uint2 *>(rows() + token);
+#pragma unroll
+            for (int i = 0; i < 4; i++) {
+                const bool inside = col + i % 2 * 64 < args_.cols;
+                const char *from =
+                    column + i % 2 * 128 +
+                    uint64_t{i < 2 ? two.x : two.y} * static_cast<uint32_t>(x.row_bytes);
+                copy_async_or_zeros(piece_at(stage, token + i / 2, piece) + i % 2 * 128,
+                                    inside ? from : x.data, inside);
+            }
         }
         commit_copies();
     }

@@ -62,7 +62,9 @@ template <ffk_type kType, int kTokens, int kRows, bool kListed> class Block {
                            args_.order.tile_outputs, kMultipliers);
             } else if (kListed && args_.direct && tile.entry.rows <= group * kGroupTokens) {
                 skip_tile(cursor); // The other warpgroup then has the tensor cores to itself.
-            } else {
+            } else if (kListed || uniform(tile.entry.rows) >= 0) {
+                // That always holds. It shows ptxas that the warp has converged after the last
+                // tile, and the descriptors then stay in uniform registers.
                 run_tile(tile, group, cursor);
             }
         });
@@ -271,13 +273,18 @@ template <ffk_type kType, int kTokens, int kRows, bool kListed> class Block {
             sync_cluster(); // A block's shared memory must outlast the others' reads of it.
     }
 
-    FFK_DEVICE uint64_t x_operand(unsigned stage, int group) const {
-        return describe_operand(x_of(stage) + group * kGroupTokens * kRowBytes);
+    // A descriptor counts in 16 bytes.
+    static constexpr unsigned kStageUnits = ffk_tiled_stage_bytes(kTokens, kRows) / 16;
+
+    FFK_DEVICE uint64_t first_x(int group) const {
+        return describe_operand(x_of(0) + group * kGroupTokens * kRowBytes);
     }
 
     // Each stage's products are still running while the next stage's are queued.
     template <class Sum>
     FFK_DEVICE void multiply_tile(Sum (&sums)[kRows / 2], int group, Cursor &cursor) const {
+        const Ring::Releaser release(ring_, sharers(), rank_);
+        const uint64_t x_0 = first_x(group), weights_0 = describe_operand(weights_of(0));
         unsigned previous = 0;
         pin_sums(sums);
         // Without these ptxas cannot see that the sums are settled first, and serialises every
@@ -286,59 +293,67 @@ template <ffk_type kType, int kTokens, int kRows, bool kListed> class Block {
         wgmma_begin();
 #pragma unroll 1
         for (unsigned i = 0; i < stages_; i++, ring_.advance(cursor)) {
-            const uint64_t x = x_operand(cursor.stage, group);
-            const uint64_t weights = describe_operand(weights_of(cursor.stage));
+            const uint64_t x = moved_on(x_0, cursor.stage * kStageUnits),
+                           weights = moved_on(weights_0, cursor.stage * kStageUnits);
             ring_.wait(cursor);
             if (kListed)
                 publish_copies();
             wgmma_begin();
 #pragma unroll
             for (int k = 0; k < kRowBytes / 32; k++)
-                wgmma<kType>(sums, x + 2 * k, weights + 2 * k);
+                wgmma<kType>(sums, moved_on(x, 2 * k), moved_on(weights, 2 * k));
             wgmma_commit();
             wgmma_wait<1>();
             if (i > 0)
-                ring_.release_in_blocks(previous, sharers());
+                release(previous);
             previous = cursor.stage;
         }
         wgmma_wait<0>();
         pin_sums(sums);
-        ring_.release_in_blocks(previous, sharers());
+        release(previous);
     }
 
     // Here a warpgroup waits for each product, while the other one has the tensor cores. The widest
     // tile takes its halves in turn, for want of registers.
     FFK_DEVICE void multiply_and_scale(float (&sums)[kRows / 2], int group, Cursor &cursor) const {
         constexpr int kTurns = kRows == 256 ? 2 : 1, kCount = kRows / 2 / kTurns;
+        const Ring::Releaser release(ring_, sharers(), rank_);
+        const uint64_t x_0 = first_x(group), weights_0 = describe_operand(weights_of(0));
+        const unsigned token = pinned(own_token());
         float products[kCount] = {};
+        __builtin_assume(stages_ > 0);
 #pragma unroll 1
         for (unsigned i = 0; i < stages_; i++, ring_.advance(cursor)) {
-            const uint64_t x = x_operand(cursor.stage, group);
-            const StageScales<kTokens> &scales = scales_of(cursor.stage);
+            const uint64_t x = moved_on(x_0, cursor.stage * kStageUnits);
+            // Or ptxas would read them between two wgmma, and the second would wait.
+            const volatile StageScales<kTokens> &scales = scales_of(cursor.stage);
             float factors[2][2];
             ring_.wait(cursor);
             if (kListed)
                 publish_copies();
 #pragma unroll
             for (int turn = 0; turn < kTurns; turn++) {
-                const uint64_t weights =
-                    describe_operand(weights_of(cursor.stage) + turn * 2 * kCount * kRowBytes);
+                const uint64_t weights = moved_on(
+                    weights_0, cursor.stage * kStageUnits + turn * 2 * kCount * kRowBytes / 16);
                 pin_sums(products);
                 wgmma_begin();
                 wgmma<kType, false>(products, x, weights);
 #pragma unroll
                 for (int k = 1; k < kRowBytes / 32; k++)
-                    wgmma<kType>(products, x + 2 * k, weights + 2 * k);
+                    wgmma<kType>(products, moved_on(x, 2 * k), moved_on(weights, 2 * k));
                 wgmma_commit();
+                if (turn == 0) {
+                    const float halves[2] = {scales.halves[0], scales.halves[1]},
+                                tokens[2] = {scales.tokens[token], scales.tokens[token + 8]};
 #pragma unroll
-                for (int j = 0; j < 4 && turn == 0; j++)
-                    factors[j / 2][j % 2] =
-                        scales.halves[j / 2] * scales.tokens[own_token() + j % 2 * 8];
+                    for (int j = 0; j < 4; j++)
+                        factors[j / 2][j % 2] = halves[j / 2] * tokens[j % 2];
+                }
                 wgmma_wait<0>();
                 pin_sums(products);
                 if (turn == kTurns - 1) {
                     __syncwarp(); // Other lanes may still be reading the scales.
-                    ring_.release_in_blocks(cursor.stage, sharers());
+                    release(cursor.stage);
                 }
 #pragma unroll
                 for (int j = 0; j < kCount; j++) {

@@ -104,9 +104,10 @@ FFK_DEVICE const char *row_scale_of(const Args &args, const Tile &tile, int i, f
 template <int kRows, bool kListed>
 FFK_DEVICE void prefetch_row_scales(const Args &args, const Tile &tile) {
     ffk_type type;
+    // Prefetches are not merged, so only one lane asks for each sector.
 #pragma unroll 1
-    for (int i = 0; i < kRows / kWarpSize; i++)
-        prefetch_to_l1(row_scale_of<kRows, kListed>(args, tile, i, type));
+    for (int i = 0; i < kRows / kWarpSize && lane_index() % 8 == 0; i++)
+        prefetch_to_l2(row_scale_of<kRows, kListed>(args, tile, i, type));
 }
 
 template <int kRows, bool kListed>

@@ -14,10 +14,14 @@ static bool is_16_bit(const ffk_projection *product) {
     return type == FFK_TYPE_BF16 || type == FFK_TYPE_F16;
 }
 
+static bool fits(const ffk_facts *facts, int token_tile) {
+    return ffk_pipelined_shared_bytes(token_tile) + 2 * FFK_RING_BARRIER_BYTES <=
+           facts->block_shared_bytes;
+}
+
 /* Batch invariance would leave most of the card idle at one token, for want of split-K. */
 static bool takes(const ffk_facts *facts, const ffk_projection *product, bool invariant) {
-    if (!facts->gpu || facts->tiled || invariant ||
-        facts->block_shared_bytes < ffk_pipelined_shared_bytes(64) + 2 * FFK_RING_BARRIER_BYTES ||
+    if (!facts->gpu || facts->tiled || invariant || !fits(facts, 32) ||
         (product->experts == 0 && product->input.x.rows <= FFK_DECODE_TOKENS))
         return false;
     if (!is_16_bit(product))
@@ -70,7 +74,10 @@ static double estimate(const ffk_facts *facts, const ffk_projection *product,
                 1);
     const int64_t share = ffk_ceil_div(blocks, facts->processors);
     const double steps = (double)ffk_ceil_div(ffk_packed_steps(product), config->split);
-    const double work = 150 + config->token_tile * (14 + 8.0 / (double)warps);
+    const double decoding = ffk_is_float(weights->type)      ? 100
+                            : weights->type == FFK_TYPE_E4M3 ? 600
+                                                             : 350;
+    const double work = decoding + config->token_tile * (15 + 8.0 / (double)warps);
     const double own = ffk_larger((double)(share * warps) / 4 * work,
                                   (double)ffk_ceil_div(share, resident) * (work + 600)) *
                        (steps + 1);
@@ -96,7 +103,10 @@ static int list_configs(const ffk_facts *facts, const ffk_projection *product, b
 #define FFK_TOKEN_TILE(tokens) tokens,
     static const int32_t token_tiles[] = {FFK_PIPELINED_VARIANTS(FFK_TOKEN_TILE)};
 #undef FFK_TOKEN_TILE
-    for (size_t i = 0; i < sizeof token_tiles / sizeof *token_tiles; i++) {
+    for (size_t i = 0; i < sizeof token_tiles / sizeof *token_tiles && fits(facts, token_tiles[i]);
+         i++) {
+        if (i > 0 && product->epilogue.y.rows <= config.token_tile)
+            break;
         config.token_tile = token_tiles[i];
         for (int warps = 2; warps <= FFK_PIPELINED_MAX_WARPS; warps *= 2) {
             config.row_tile = warps * FFK_PIPELINED_WARP_ROWS;

@@ -147,7 +147,7 @@ static double estimate(const ffk_facts *facts, const ffk_projection *product,
     /* A tile that cannot round its outputs leaves that to a prepare step. */
     const double rounding =
         product->epilogue.rounding == weights->type && !ffk_tiled_rounds(product, config)
-            ? 3000 + (double)(tokens * weights->rows) / 400
+            ? 2000 + (double)(tokens * weights->rows) / 600
             : 0;
     /* Blocks that leave room for another may find it taken by their own kind. */
     return ffk_larger(own, ffk_larger(memory, l2)) + 0.12 * (own + l2) + rounding +

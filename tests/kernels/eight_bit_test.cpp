@@ -69,7 +69,7 @@ TEST_P(EightBit, QuickEachKindOfScales) {
 // The largest shapes give each block several tiles, and take the ring round many times.
 TEST_P(EightBit, EachTileAndSplit) {
     constexpr int64_t shapes[][3] = {
-        {33, 4112, 136}, {131, 2064, 264}, {100, 144, 6200}, {1100, 336, 2216}};
+        {33, 5104, 136}, {131, 2064, 264}, {100, 144, 6200}, {600, 272, 2216}};
     const std::vector<Case> kinds = kinds_of_scales();
     for (const Case &kind : {kinds[0], kinds[1], kinds[2]}) {
         plans_run.clear();
@@ -146,7 +146,8 @@ TEST_P(EightBit, XThatTheCallerRounded) {
 
 // wgmma truncates its e4m3 sums, and with one sign those errors all add up.
 TEST_P(EightBit, LongSumsOfOneSignStayAccurate) {
-    for (const Blocks blocks : {Blocks{}, per_row}) {
+    for (const auto &[blocks, invariant] :
+         {std::pair{Blocks{}, false}, {Blocks{}, true}, {per_row, true}}) {
         const Case recipe{.tokens = 40,
                           .inputs = 18432,
                           .outputs = 64,
@@ -156,6 +157,7 @@ TEST_P(EightBit, LongSumsOfOneSignStayAccurate) {
                           .x_type = E4M3,
                           .y_type = F32,
                           .x_blocks = {1, blocks.cols},
+                          .options = {.batch_invariant = invariant},
                           .placement = {.storage = FFK_STORAGE_BORROW}};
         Problem problem = make_problem(recipe);
         for (Matrix *codes : {&problem.x, &problem.layer.up.matrix})
@@ -171,7 +173,7 @@ TEST_P(EightBit, LongSumsOfOneSignStayAccurate) {
             }
             return testing::AssertionSuccess();
         });
-        expect_seen("tiled e4m3", "split 1,");
+        expect_seen("tiled e4m3", invariant ? "split 1," : "split 4,");
     }
 }
 
@@ -190,6 +192,7 @@ TEST_P(EightBit, ExpertsInEachTileAndFormOfCall) {
     for (const Case &kind : {kinds[0], kinds[1], kinds[4]}) {
         plans_run.clear();
         check(shaped(kind, 327, 400, 272, 136), {.loads = {0, 1, 129, 261, 257}});
+        check(shaped(kind, 1800, 144, 256, 520), {.experts = 40});
         for (const int token_tile : {64, 128})
             expect_tiled(kind, text("(tokens %d, rows 256,", token_tile));
         for (const Form form : forms) {

@@ -43,6 +43,13 @@ std::vector<Case> formats_of_files() {
             in_groups(E4M3, 32, UE8M0)};
 }
 
+std::string best_plan(const Device &device, const Case &recipe) {
+    const Problem problem = make_problem(recipe);
+    return Operation(device, problem.layer, recipe.placement)
+        .explain(Call(device, problem).args)
+        .kernels;
+}
+
 TEST_P(GroupedFormats, QuickEachFormatOfAFile) {
     plans = Plans::few;
     for (Case recipe : formats_of_files()) {
@@ -75,11 +82,9 @@ TEST_P(GroupedFormats, QuickEachFormatOfAFileInWholeTilesIsPacked) {
         for (const int64_t tokens : {2, 21}) {
             recipe.tokens = tokens;
             recipe.placement.layout.memory = tokens == 2 ? FFK_MEMORY_HOST : FFK_MEMORY_DEVICE;
-            plans_run.clear();
             check(recipe);
-            if (device.is_gpu())
-                expect_seen(text("packed streaming %s gated", name_of(recipe.type)),
-                            text("packed streaming %s (", name_of(recipe.type)));
+            EXPECT_FALSE(contains(best_plan(device, recipe), "generic")) << describe(recipe);
+            EXPECT_FALSE(contains(best_plan(device, recipe), "staged")) << describe(recipe);
         }
     }
 }
@@ -99,9 +104,7 @@ TEST_P(GroupedFormats, ShuffledGroupsPermuteTheInput) {
                 check(recipe);
                 if (!device.is_gpu())
                     continue;
-                const Problem problem = make_problem(recipe);
-                const std::string plan =
-                    Operation(device, problem.layer).explain(Call(device, problem).args).kernels;
+                const std::string plan = best_plan(device, recipe);
                 EXPECT_FALSE(contains(plan, "generic")) << plan;
                 EXPECT_EQ(contains(plan, "permute"), shuffle != Extras::no_shuffle) << plan;
                 EXPECT_EQ(contains(plan, "gated"), shuffle != Extras::own_shuffle) << plan;

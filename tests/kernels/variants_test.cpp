@@ -121,9 +121,10 @@ TEST_P(Variants, QuickPipelinedInEachTileAndSplit) {
         recipe.bias_type = recipe.x_type = recipe.y_type = recipe.residual_type = F32;
         recipe.call.in_place = InPlace::residual;
         check(recipe);
-        for (const int token_tile : {32, 64})
-            for (const int row_tile : {64, 128, 256})
-                expect_seen("pipelined", text("(tokens %d, rows %d,", token_tile, row_tile));
+        for (const int token_tile : {32, 64, 128})
+            expect_seen("pipelined", text("(tokens %d,", token_tile));
+        for (const int row_tile : {64, 128, 256})
+            expect_seen("pipelined", text("rows %d,", row_tile));
         for (const int split : {1, 2, 3, 4})
             expect_seen("pipelined", text("split %d)", split));
     }
