@@ -12,6 +12,11 @@ from .matrix import Matrix, Operands, join
 from .registration import PARTS, ops
 
 
+def _outline(tensor: Tensor) -> tuple[tuple[int, ...], torch.dtype] | None:
+    """All that there is to a tensor without elements, as packing leaves in place of scales."""
+    return None if tensor.numel() else (tuple(tensor.shape), tensor.dtype)
+
+
 class Stored(nn.Module):
     """Holds a Matrix as buffers, whose types no cast of the model changes."""
 
@@ -20,11 +25,14 @@ class Stored(nn.Module):
         self._hold(matrix.to(device or matrix.data.device))
 
     def _hold(self, matrix: Matrix) -> None:
-        data, extras, self._format = matrix.operands()
-        self._parts = [name for name in PARTS if name in matrix.tensors()]
+        data, extras, format_ = matrix.operands()
+        parts = dict(zip([name for name in PARTS if name in matrix.tensors()], extras, strict=True))
+        # Before every call of compiled code, PyTorch checks each item of a list that the code read,
+        # but a tuple of plain values as a whole.
+        self._layout = tuple(format_), tuple((k, _outline(v)) for k, v in parts.items())
         self._settings = {k: v for k, v in vars(matrix).items() if not isinstance(v, Tensor)}
         self._settings["type"] = matrix.type_name
-        for name, tensor in zip(["data", *self._parts], [data, *extras], strict=True):
+        for name, tensor in {"data": data, **parts}.items():
             self.register_buffer(name, tensor.detach(), persistent=False)
 
     @property
@@ -32,8 +40,14 @@ class Stored(nn.Module):
         return Matrix(**self._settings, **self._buffers)
 
     def operands(self) -> Operands:
-        buffers = self._buffers
-        return buffers["data"], [buffers[name] for name in self._parts], self._format
+        buffers, (format_, parts) = self._buffers, self._layout
+        data, compiling, extras = buffers["data"], torch.compiler.is_compiling(), []
+        for name, outline in parts:
+            if compiling and outline:  # An input costs time in every call, and this costs none.
+                extras.append(data.new_empty(outline[0], dtype=outline[1]))
+            else:
+                extras.append(buffers[name])
+        return data, extras, list(format_)
 
     def extra_repr(self) -> str:
         matrix = self.matrix

@@ -278,6 +278,22 @@ def test_a_model_compiles_to_one_graph(device, name):
     assert ("ffk.ffn" if name == "phi3" else "ffk.moe") in graphs[-1]
 
 
+def test_compiled_code_notices_a_new_layer_of_the_same_name(device):
+    class Linear(torch.nn.Linear):  # As PEFT's is called.
+        def forward(self, x):
+            return 2 * super().forward(x)
+
+    block = tiny.layers_of(small("phi3", device))[0].mlp
+    ffk.accelerate(block)
+    x = torch.randn(1, 2, 128, device=device)
+    compiled = torch.compile(block, fullgraph=True, backend="eager")
+    before = compiled(x)
+    old, block.down_proj = block.down_proj, Linear(1, 1, bias=False).eval()
+    block.down_proj.weight = old.weight
+    assert worst_error(block(x), 2 * before) < 1e-4
+    assert worst_error(compiled(x), 2 * before) < 1e-4
+
+
 @pytest.mark.parametrize("name", ["phi3", "gpt2", "qwen3_moe"])
 def test_compiled_code_copies_no_view_of_a_weight(device, name):
     block = tiny.layers_of(small(name, device))[0].mlp

@@ -16,6 +16,7 @@ from encoders import ANY_SHAPE, E2M1, ENCODERS, fields
 from makers import FORMATS, words
 from safetensors.torch import load_file, save_file
 from test_every_family import RUNS
+from torch._inductor.utils import run_and_get_code
 
 import ffk
 
@@ -210,6 +211,36 @@ def test_it_generates_compiles_and_refuses_gradients(device, tmp_path):
         loss = logits(model).sum()
     with pytest.raises(RuntimeError, match="has no gradient"):
         loss.backward()
+
+
+def test_scales_that_packing_took_in_are_no_input_of_a_graph():
+    """Only a GPU packs, so this has the shapes that packing leaves, and is traced but not run."""
+    data, scales = torch.zeros(32 * 66, dtype=torch.uint8), torch.empty(32, 1, 0).bfloat16()
+    layer = ffk.Linear(ffk.Matrix(data, "u4", scales, (1, 128), packed_shape=(32, 128)))
+    shapes = []
+
+    def backend(graph, inputs):
+        shapes.extend(tuple(each.shape) for each in inputs)
+        (call,) = (node for node in graph.graph.nodes if "ffk" in str(node.target))
+        made = call.args[6][0].meta["example_value"]
+        assert (made.shape, made.dtype) == (scales.shape, scales.dtype)
+        return lambda *_: (torch.zeros(1, 32),)
+
+    torch.compile(layer, fullgraph=True, dynamic=False, backend=backend)(torch.zeros(1, 128))
+    assert sorted(shapes) == [(1, 128), (32 * 66,)]
+
+
+@pytest.mark.parametrize("name", ["awq", "nvfp4"])
+def test_a_compiled_quantised_block_gets_no_kernel_but_ffks(name, device, tmp_path):
+    save(tmp_path, ENCODERS[name])
+    block = ffk.from_pretrained(tmp_path, device_map=device).model.layers[0].mlp
+    compiled = torch.compile(block, fullgraph=True, dynamic=False, mode="reduce-overhead")
+    x = torch.randn(1, 1, 128, device=device)
+    _, (code,) = run_and_get_code(compiled, x)
+    assert "torch.ops.ffk.ffn" in code
+    assert "_fused_" not in code
+    for _ in range(3):  # On a GPU it records a graph, and then replays it.
+        assert torch.equal(compiled(x.normal_()), block(x))
 
 
 @pytest.mark.parametrize(

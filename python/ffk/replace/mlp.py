@@ -103,6 +103,8 @@ class MlpPlan(Plan):
             raise Mismatch(f"{first.name} holds gate and up, so its layers run on ffk one by one")
         self._quantized = any(layer.quantized for layer in self._layers)
         self._simple = () if self._quantized or any(e.transposed for e in self._layers) else roles
+        # Compiled code checks each field of a named tuple in every call, but a plain one at once.
+        self._forms = tuple((each.name, each.transposed, each.quantized) for each in self._layers)
         self._max_tokens = None if self._quantized else max_tokens
         self._found = find_activation(
             lambda x: _probe(module, roles, self._stacked, x), self._stacked or len(roles) == 3
@@ -140,7 +142,7 @@ class MlpPlan(Plan):
     def _run_any(self, module: nn.Module, x: Tensor) -> Tensor | None:
         children, dtype = module._modules, x.dtype
         matrices: list[Operands] = []
-        for name, _outputs, _inputs, transposed, quantized in self._layers:
+        for name, transposed, quantized in self._forms:
             if quantized:
                 matrices.append(children[name]._modules["stored"].operands())
                 continue
