@@ -32,8 +32,12 @@ def test_the_operators_use_only_the_stable_abi():
     assert not [each for each in listing.splitlines() if "::" in each and "@" not in each]
 
 
-def test_the_benchmark_of_models_times_both_sides(device):
+def test_the_benchmark_of_models_times_both_sides(device, tmp_path):
     tool = Path(__file__).resolve().parents[2] / "bench/python/models.py"
-    command = [sys.executable, tool, "moe", "--device", str(device), "--shrink", "16"]
-    printed = subprocess.check_output([*command, "--repeats", "1"], text=True)
+    command = [sys.executable, tool, "moe", "dense-eager", "--device", str(device)]
+    small = ["--shrink", "16", "--layers", "1", "--repeats", "1"]
+    profile = tmp_path / "profile.txt"
+    printed = subprocess.check_output([*command, *small, "--profile", profile], text=True)
     assert re.search(r"moe +1 token, eager +ffk [\d.]+ .* stock [\d.]+", printed)
+    assert re.search(r"generate\(\), 1 layers +ffk [\d.]+ . stock [\d.]+", printed)
+    assert profile.read_text().count("Host, each function") == 2

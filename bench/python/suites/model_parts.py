@@ -2,15 +2,17 @@
 
 import copy
 import csv
+import gc
 import math
 import subprocess
 import tempfile
 import time
 from argparse import Namespace
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, partial, wraps
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import torch
 import transformers
@@ -30,7 +32,8 @@ DENSE |= {"num_attention_heads": 32, "num_key_value_heads": 8}
 ROUTED = {"hidden_size": 2048, "moe_intermediate_size": 768, "vocab_size": 151936}
 ROUTED |= {"num_attention_heads": 32, "num_key_value_heads": 4, "num_experts": 128}
 DENSE_LAYERS, TOP_K, GROUP = 32, 8, 128
-PROMPTS, NEW_TOKENS = (128, 2048), 32
+PROMPTS, SHORT_PROMPT, NEW_TOKENS = (128, 2048), 16, 32
+SETTLING_TOKENS = 3  # Not timed: they follow the prompt, and may record a graph.
 COLD_BYTES = 400 << 20  # Eight times an H100's L2.
 
 
@@ -59,7 +62,7 @@ def accelerated(module: nn.Module) -> nn.Module:
     return twin
 
 
-def model_of(options: Namespace, routed: bool, layers: int) -> Any:
+def model_of(options: Namespace, routed: bool, layers: int, device: str | None = None) -> Any:
     sizes = {k: max(1, v // options.shrink) for k, v in (ROUTED if routed else DENSE).items()}
     sizes |= {"num_hidden_layers": layers, "head_dim": 128, "max_position_embeddings": 4096}
     if routed:
@@ -68,7 +71,7 @@ def model_of(options: Namespace, routed: bool, layers: int) -> Any:
         )
     else:
         config = transformers.LlamaConfig(**sizes)
-    with torch.device(options.device):
+    with torch.device(device or options.device):
         return transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
 
 
@@ -143,31 +146,77 @@ def prompt_timer(model: Any, tokens: int, compiled: bool) -> Timer:
     return by_the_clock(call, 5, model.device)
 
 
-def generation_timer(model: Any, compiled: bool) -> Timer:
-    """With a static cache, generate() compiles its steps on a GPU. The prompt is not timed."""
-    ids = torch.randint(model.config.vocab_size, (1, 16), device=model.device)
-    settings = {"min_new_tokens": NEW_TOKENS, "max_new_tokens": NEW_TOKENS, "pad_token_id": 0}
-    cache_kind = "static" if compiled else None
+class Generation:
+    """Two views of greedy decoding, on one cache and one compiled step. Neither times the prompt.
 
-    def timer() -> float:
+    generate() waits for each token, so the host's time and the card's add up. The plain loop queues
+    a step while the one before it runs, so it takes the longer of the two.
+    """
+
+    def __init__(self, model: Any, compiled: bool) -> None:
+        self._model = model
+        self._ids = torch.arange(SHORT_PROMPT, device=model.device)[None] % model.config.vocab_size
+        self._settings = {"attention_mask": torch.ones_like(self._ids), "pad_token_id": 0}
+        self._cache = None
+        if compiled:
+            # A cache that generate() makes has new addresses each time. A CUDA graph is then
+            # recorded for each, and every later step first tries all the stale ones.
+            self._cache = transformers.StaticCache(model.config, SHORT_PROMPT + NEW_TOKENS)
+            self._settings["past_key_values"] = self._cache
+
+    def _generate(self, tokens: int, **settings: Any) -> Tensor:
+        if self._cache is not None:
+            self._cache.reset()
+        settings |= {"min_new_tokens": tokens, "max_new_tokens": tokens}
+        return self._model.generate(self._ids, **self._settings, **settings)
+
+    def by_generate(self) -> float:
         times = []
 
         def note(_: Tensor, scores: Tensor) -> Tensor:
             times.append(time.perf_counter())
             return scores
 
-        processors = transformers.LogitsProcessorList([note])
-        mask = torch.ones_like(ids)
-        model.generate(
-            ids,
-            attention_mask=mask,
-            logits_processor=processors,
-            cache_implementation=cache_kind,
-            **settings,
-        )
-        return 1e6 * (times[-1] - times[2]) / (len(times) - 3)
+        self._generate(NEW_TOKENS, logits_processor=transformers.LogitsProcessorList([note]))
+        del times[: SETTLING_TOKENS - 1]
+        return 1e6 * (times[-1] - times[0]) / (len(times) - 1)
 
-    return timer
+    def _start_loop(self) -> Callable[[], Tensor]:
+        """It takes over generate()'s last inputs, so that nothing is compiled again."""
+        model, inputs = self._model, dict[str, Any]()
+        prepare = model.prepare_inputs_for_generation
+
+        @wraps(prepare)
+        def keep(*args: Any, **kwargs: Any) -> dict[str, Any]:
+            inputs.update(prepared := prepare(*args, **kwargs))
+            return prepared
+
+        with mock.patch.object(model, "prepare_inputs_for_generation", keep):
+            tokens = self._generate(SETTLING_TOKENS)
+        forward = model.get_compiled_call(None) if model.device.type == "cuda" else model
+        ids, position, mask = (inputs[k] for k in ("input_ids", "position_ids", "attention_mask"))
+        ids.copy_(tokens[:, -1:])
+        places = torch.arange(mask.shape[-1], device=mask.device).view(mask.shape)
+
+        def step() -> Tensor:
+            torch.le(places, position.add_(1), out=mask)
+            return torch.argmax(forward(**inputs, return_dict=True).logits, -1, out=ids)
+
+        return step
+
+    def by_loop(self) -> float:
+        step, device = self._start_loop(), self._model.device
+        with self._model._optimize_model_for_decode():  # As generate(): faster stock experts.
+            finish(device)
+            return by_the_clock(step, NEW_TOKENS - SETTLING_TOKENS, device)()
+
+
+def generation_timers(model: Any, who: str, compiled: bool) -> Timers:
+    views, size = Generation(model, compiled), f"{model.config.num_hidden_layers} layers"
+    timers: Timers = {(f"generate(), {size}", who): views.by_generate}
+    if compiled:
+        timers[f"plain loop, {size}", who] = views.by_loop
+    return timers
 
 
 def whole(options: Namespace, routed: bool, compiled: bool, phases: tuple[str, ...]) -> Timers:
@@ -177,35 +226,42 @@ def whole(options: Namespace, routed: bool, compiled: bool, phases: tuple[str, .
         timer = partial(prompt_timer, tokens=max(2, tokens // options.shrink), compiled=compiled)
         timers |= both(model, f"prompt of {max(2, tokens // options.shrink)}, {size}", timer)
     if "generation" in phases:
-        timers |= both(model, f"generation, {size}", partial(generation_timer, compiled=compiled))
+        for who, side in (("stock", model), ("ffk", accelerated(model))):
+            timers |= generation_timers(side, who, compiled)
     return timers
 
 
-def int4_like(linear: nn.Linear) -> ffk.Linear:
-    (rows, cols), device = linear.weight.shape, linear.weight.device
+def int4_like(linear: nn.Linear, device: str) -> ffk.Linear:
+    rows, cols = linear.weight.shape
     codes = torch.randint(256, (rows, cols // 2), dtype=torch.uint8, device=device)
     scales = (torch.rand(rows, math.ceil(cols / GROUP), device=device) + 0.5) * 0.004
     return ffk.Linear(ffk.Matrix(codes, "u4", scales.bfloat16(), (1, GROUP)))
 
 
-def int4(options: Namespace, who: str) -> Timers:
+def int4_model(options: Namespace, layers: int) -> Any:
     """As from_pretrained() leaves a GPTQ model: the embeddings and the head stay in bf16."""
-    model = model_of(options, False, max(1, DENSE_LAYERS // options.shrink))
-    if who == "ffk":
-        layers = model.model.layers
-        for name in [name for name, each in layers.named_modules() if type(each) is nn.Linear]:
-            layers.set_submodule(name, int4_like(layers.get_submodule(name)))
-        model = accelerated(model.eval())
-        torch.cuda.empty_cache()
-    what = f"generation, {model.config.num_hidden_layers} layers"
-    return {(what, who): generation_timer(model, True)}
+    model = model_of(options, False, layers, "meta")
+    for name, module in list(model.named_modules()):
+        if type(module) is nn.Linear and module is not model.lm_head:
+            model.set_submodule(name, int4_like(module, options.device))
+        else:
+            model._init_weights(module.to_empty(device=options.device, recurse=False))
+    return model.eval()
+
+
+def full(options: Namespace, who: str, int4: bool = False) -> Timers:
+    """One side alone, since so many layers take long to compile."""
+    layers = max(1, DENSE_LAYERS // options.shrink)
+    model = int4_model(options, layers) if int4 else model_of(options, False, layers)
+    return generation_timers(accelerated(model) if who == "ffk" else model, who, True)
 
 
 PARTS: dict[str, Callable[[Namespace], Timers]] = {
     "mlp": mlp,
     "moe": moe,
-    "int4_ffk": partial(int4, who="ffk"),
-    "int4_stock": partial(int4, who="stock bf16"),
+    "full_stock": partial(full, who="stock bf16"),
+    "full_ffk": partial(full, who="ffk"),
+    "full_int4": partial(full, who="ffk", int4=True),
 }
 for name, routed in (("dense", False), ("routed", True)):
     of_kind = partial(whole, routed=routed)
@@ -223,4 +279,6 @@ def set_up(part: str, options: Namespace) -> Timers:
     for (_, who), timer in timers.items():
         for _ in range(0 if who == "ffk bench" else 2):  # Compiles, and then records graphs.
             timer()
+    # Compiling leaves millions of objects, whose collection would fall on either side by chance.
+    gc.freeze()
     return timers
