@@ -159,9 +159,15 @@ static FFK_CONSTEXPR bool ffk_tiled_trades_registers(ffk_type type, int token_ti
     return ffk_code_bits(type) == 8 && token_tile == 128 && row_tile == 256;
 }
 
-/* Whether the registers leave room for a second block on a multiprocessor. */
+/* Whether they leave room for a second block on a multiprocessor. */
 static FFK_CONSTEXPR bool ffk_tiled_fits_twice(ffk_type type, int token_tile, int row_tile) {
-    return row_tile < (ffk_code_bits(type) == 8 && token_tile == 128 ? 128 : 256);
+    const int most = token_tile == 128 ? 64 : 128;
+    return row_tile <= (type == FFK_TYPE_E4M3 ? most / 2 : type == FFK_TYPE_I8 ? most : 128);
+}
+
+/* Whether they hold two products of e4m3, so that one is scaled while the next is multiplied. */
+static FFK_CONSTEXPR bool ffk_tiled_overlaps_scaling(int token_tile, int row_tile) {
+    return token_tile * row_tile <= 64 * 128;
 }
 
 /* Whether a tile of so many outputs can be written as codes, under a static scale or in groups. */

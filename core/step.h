@@ -182,7 +182,7 @@ typedef struct ffk_matmul_step {
 } ffk_matmul_step;
 
 /* Writes the input to y. An 8-bit y gets the codes, and its scales are written too: ffk_quantize().
- * A float y, which only GPU plans ask for, gets the values. An f16 y is kept in range by scales,
+ * A float y gets the values: ffk_normalize(). In a GPU's plan, an f16 y is kept in range by scales,
  * which are written too: f32 for each token, or ue8m0 for every FFK_F16_GROUP columns. */
 typedef struct ffk_prepare_step {
     ffk_input input;

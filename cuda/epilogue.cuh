@@ -14,6 +14,12 @@ FFK_DEVICE float silu(float value) {
     return times_sigmoid(value, value);
 }
 
+// Its error is a few ulp, and |value| ulp in the exponential: far below that of any quantised
+// weight.
+FFK_DEVICE float fast_silu(float value) {
+    return __fmul_rn(value, fast_reciprocal(1.0f + fast_exp2(value * -1.4426950408889634f)));
+}
+
 // Without a gate, pass the sum as `gate` and 1 as `up`.
 FFK_DEVICE float activate(const ffk_epilogue &epilogue, float gate, float up) {
     constexpr float kTwiceSqrt2OverPi = 1.5957691216057308f, kSqrtHalf = 0.7071067811865476f;

@@ -213,6 +213,9 @@ static ffk_status replay_case(bench_rig *rig, bench_case *self) {
 
 static ffk_status sample_work(bench_rig *rig, const bench_work *work, double *sample) {
     int calls = 0;
+    /* Otherwise the first of a library's trials would pay for waking its threads. */
+    if (!rig->gpu)
+        BENCH_TRY(work->call(work->self, (int)(rig->turn++ % work->copies)));
     double start = bench_now_us();
     do {
         BENCH_TRY(work->call(work->self, (int)(rig->turn++ % work->copies)));

@@ -54,6 +54,8 @@ template <class Format> class Operands {
   public:
     // Without scales of its own for each group, the operands are the bare codes, exactly.
     static constexpr bool kScaled = Format::kIsBlock || Format::kIsGrouped;
+    // Without an instruction for it, e4m3 is converted by moving its bits, and then multiplying.
+    static constexpr bool kTinyE4m3 = !kIntegers && Format::kBits == 8 && !kConvertsE4m3;
     // What the sums are multiplied by in the end.
     static constexpr float kUndo = kE4m3Scales  ? 0x1p127f / kE4m3Raise
                                    : !kIntegers ? 1.0f
@@ -73,12 +75,28 @@ template <class Format> class Operands {
         }
     }
 
+    // With kTinyE4m3, before group(). Operands will be the codes times `factors`, for the upper and
+    // the lower row, which are below 2^8. Where this lane has a NaN code all its operands of that
+    // row are NaN, which spoils no output that the code alone would not.
+    FFK_DEVICE void set_e4m3_factors(const Strip<Format> &upper, const Strip<Format> &lower,
+                                     float2 factors) {
+        const auto factor_of = [](const Strip<Format> &strip, float factor) {
+            uint32_t carries = 0;
+#pragma unroll
+            for (const uint32_t word : strip.words)
+                carries |= (word & 0x7f * kEachByte) + kEachByte;
+            return (carries & 0x80 * kEachByte) != 0 ? NAN : factor * 0x1p120f;
+        };
+        offsets_[0] =
+            __floats2bfloat162_rn(factor_of(upper, factors.x), factor_of(lower, factors.y));
+    }
+
     FFK_DEVICE GroupOperands group(const Strip<Format> &upper, const Strip<Format> &lower,
                                    int index) const {
         GroupOperands operands;
         Pair scales[kScales] = {}, offsets[kScales] = {};
-        if constexpr (!kIntegers && Format::kBits == 8 && !kConvertsE4m3)
-            offsets[0] = e4m3_factors(upper, lower, index);
+        if constexpr (kTinyE4m3)
+            offsets[0] = offsets_[0];
 #pragma unroll
         for (int i = 0; i < kScales && kScaled; i++) {
             scales[i] = from_lane(scales_[i], index);
@@ -123,20 +141,6 @@ template <class Format> class Operands {
                                               fmaf(lower.scale - rounded.y, kMiddle, lower.offset)),
                         both(kShrink));
         }
-    }
-
-    // What makes a group's tiny e4m3 codes whole, for the upper and the lower row: 2^120. Where
-    // this lane has a NaN code it is NaN, which spoils no output that the code alone would not.
-    static FFK_DEVICE Pair e4m3_factors(const Strip<Format> &upper, const Strip<Format> &lower,
-                                        int index) {
-        const auto has_nan = [&](const Strip<Format> &strip) {
-            const auto carries = [&](int i) {
-                return (strip.words[i] & 0x7f * kEachByte) + kEachByte;
-            };
-            return ((carries(2 * index) | carries(2 * index + 1)) & 0x80 * kEachByte) != 0;
-        };
-        return pair_of((has_nan(upper) ? 0x7fffu : 0x7b80u) |
-                       (has_nan(lower) ? 0x7fff0000u : 0x7b800000u));
     }
 
     // `scales` and `offsets` hold both rows'. What is done to them here is done once for a group.

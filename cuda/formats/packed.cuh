@@ -109,8 +109,10 @@ struct TablePairs {
 
     // The table's values, with 128 added.
     static FFK_DEVICE uint32_t stored(const uint32_t (&words)[4], int pair) {
-        const uint32_t four = look_up(words[pair / 4], pair / 2 % 2);
-        return pair % 2 == 0 ? four & 0xff * kEachHalf : __byte_perm(four, 0, 0x4341);
+        const uint32_t four = look_up(words[pair / 4], pair / 2 % 2),
+                       odd = __byte_perm(four, 0, 0x4341);
+        // A product in place of a mask, since the look-ups keep the integer pipe busy.
+        return pair % 2 == 0 ? four - odd * 256 : odd;
     }
 };
 

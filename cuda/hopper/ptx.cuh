@@ -126,6 +126,16 @@ FFK_DEVICE void publish_copies() {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
+// ---- Named barriers, which kThreads threads pass between them. 0 and 1 are in other use.
+// ---------
+
+template <int kThreads> FFK_DEVICE void sync_at_barrier(int barrier) {
+    asm volatile("bar.sync %0, %1;" ::"r"(barrier), "n"(kThreads) : "memory");
+}
+template <int kThreads> FFK_DEVICE void arrive_at_barrier(int barrier) {
+    asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "n"(kThreads) : "memory");
+}
+
 // ---- Moving registers between the warpgroups of a block -----------------------------------------
 
 template <int kRegisters> FFK_DEVICE void give_up_registers() {

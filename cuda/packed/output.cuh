@@ -9,12 +9,6 @@ namespace ffk::packed {
 
 constexpr int kGroupTokens = 8;
 
-// Its error is a few ulp, and |value| ulp in the exponential: far below that of any quantised
-// weight.
-FFK_DEVICE float fast_silu(float value) {
-    return __fmul_rn(value, fast_reciprocal(1.0f + fast_exp2(value * -1.4426950408889634f)));
-}
-
 // By the factors of the upper and the lower row.
 FFK_DEVICE float4 times(float4 sums, float2 factors) {
     return {__fmul_rn(sums.x, factors.x), __fmul_rn(sums.y, factors.x),

@@ -74,9 +74,15 @@ template <class Format, int kPairs> class Strips {
                            Layout::header_at(pair * kStripRows, 0));
     }
 
-    FFK_DEVICE formats::Operands<Format> decoder(const Step &loaded, int pair,
-                                                 unsigned step) const {
-        return {windows_, loaded.strips[pair][0].header, loaded.strips[pair][1].header, step};
+    // `factors` are for set_e4m3_factors().
+    FFK_DEVICE formats::Operands<Format> decoder(const Step &loaded, int pair, unsigned step,
+                                                 [[maybe_unused]] float2 factors = {1.0f,
+                                                                                    1.0f}) const {
+        const auto &strips = loaded.strips[pair];
+        formats::Operands<Format> operands(windows_, strips[0].header, strips[1].header, step);
+        if constexpr (formats::Operands<Format>::kTinyE4m3)
+            operands.set_e4m3_factors(strips[0], strips[1], factors);
+        return operands;
     }
 
     // Of strip t, from a plane of scales.

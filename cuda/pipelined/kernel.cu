@@ -44,10 +44,9 @@ FFK_DEVICE void write_usual(const packed::Args &args, const ffk_tile &entry, con
         float4 upper = {a.x, a.y, b.x, b.y};
         const float4 lower = {a.z, a.w, b.z, b.w};
         if (args.gated)
-            upper = {__fmul_rn(upper.x, packed::fast_silu(lower.x)),
-                     __fmul_rn(upper.y, packed::fast_silu(lower.y)),
-                     __fmul_rn(upper.z, packed::fast_silu(lower.z)),
-                     __fmul_rn(upper.w, packed::fast_silu(lower.w))};
+            upper = {__fmul_rn(upper.x, fast_silu(lower.x)), __fmul_rn(upper.y, fast_silu(lower.y)),
+                     __fmul_rn(upper.z, fast_silu(lower.z)),
+                     __fmul_rn(upper.w, fast_silu(lower.w))};
         else
             packed::write_transposed<false>(lower, to + size_t{share.lower_row} * 2,
                                             rows[group] >= 0 && share.lower_row < args.rows);

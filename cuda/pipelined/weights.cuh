@@ -43,6 +43,8 @@ FFK_DEVICE void multiply_group(const GroupOperands (&a)[kPairs],
 
 template <class Format> class PackedWeights {
     using Operands = formats::Operands<Format>;
+    // The product that converts such codes can apply their scale too, if that is small enough.
+    static constexpr bool kFolds = Operands::kTinyE4m3 && !Operands::kScaled;
 
   public:
     static constexpr ffk_type kType = Format::kType;
@@ -61,15 +63,13 @@ template <class Format> class PackedWeights {
                              Sums<kTokens> &sums) {
         if (step + kStepsAhead < end_)
             strips_.prefetch(step + kStepsAhead);
-        const Operands decoders[kPairs] = {strips_.decoder(loaded_, 0, step),
-                                           strips_.decoder(loaded_, 1, step)};
-        __nv_bfloat162 scales[kPairs] = {};
-#pragma unroll
-        for (int pair = 0; pair < kPairs && !Operands::kScaled; pair++) {
-            // A scale for a whole row waits for the epilogue, where it need not be rounded.
-            const float2 own = args_.scales.whole_rows ? float2{1.0f, 1.0f} : scales_of(pair);
-            scales[pair] = __floats2bfloat162_rn(own.x, own.y);
-        }
+        // A scale for a whole row waits for the epilogue, where it need not be rounded.
+        float own = Operands::kScaled || args_.scales.whole_rows ? 1.0f : strips_.scale(loaded_);
+        if constexpr (kFolds)
+            own = in_units<kTokens>(own, sums);
+        const float2 scales[kPairs] = {of_pair(own, 0), of_pair(own, 1)};
+        const Operands decoders[kPairs] = {strips_.decoder(loaded_, 0, step, scales[0]),
+                                           strips_.decoder(loaded_, 1, step, scales[1])};
 #pragma unroll
         for (int index = 0; index < kStepGroups; index++) {
             GroupOperands a[kPairs];
@@ -77,8 +77,8 @@ template <class Format> class PackedWeights {
             for (int pair = 0; pair < kPairs; pair++) {
                 a[pair] =
                     decoders[pair].group(loaded_.strips[pair][0], loaded_.strips[pair][1], index);
-                if constexpr (!Operands::kScaled)
-                    formats::scale_rows(a[pair], scales[pair]);
+                if constexpr (!Operands::kScaled && !kFolds)
+                    formats::scale_rows(a[pair], __float22bfloat162_rn(scales[pair]));
             }
             if (index == kStepGroups - 1 && step + 1 < end_)
                 loaded_ = strips_.fetch(step + 1);
@@ -88,22 +88,46 @@ template <class Format> class PackedWeights {
 
     // What the sums of a pair's upper and lower row are still to be multiplied by.
     FFK_DEVICE float2 factors(int pair) const {
-        const float2 own =
-            !Operands::kScaled && args_.scales.whole_rows ? scales_of(pair) : float2{1.0f, 1.0f};
-        return {own.x * Operands::kUndo, own.y * Operands::kUndo};
+        const float own =
+            !Operands::kScaled && args_.scales.whole_rows ? strips_.scale(loaded_) : 1.0f;
+        return of_pair(own * (kFolds ? unit_ : Operands::kUndo), pair);
     }
 
   private:
-    FFK_DEVICE float2 scales_of(int pair) const {
-        const float own = strips_.scale(loaded_);
+    // Lane t of a quad has the value of strip t, unless all are the same.
+    static FFK_DEVICE float2 of_pair(float own, int pair) {
+        if (Operands::kScaled)
+            return {own, own};
         return {__shfl_sync(kAllLanes, own, 2 * pair, 4),
                 __shfl_sync(kAllLanes, own, 2 * pair + 1, 4)};
+    }
+
+    // A row's sums count in a power of two, which rises to meet a scale that is far above it. That
+    // happens in the first step, and hardly ever again.
+    template <int kTokens> FFK_DEVICE float in_units(float scale, Sums<kTokens> &sums) {
+        const auto inverse = [](float power) {
+            return __uint_as_float(0x7f000000u - __float_as_uint(power));
+        };
+        if (__any_sync(kAllLanes, fabsf(scale) > 128.0f * unit_)) {
+            const float power = __uint_as_float(__float_as_uint(scale) & 0x7f800000u);
+            const float raised = fmaxf(unit_, fminf(power, 0x1p126f));
+#pragma unroll
+            for (int pair = 0; pair < kPairs; pair++) {
+                const float2 ratio = of_pair(unit_ * inverse(raised), pair);
+#pragma unroll
+                for (int i = 0; i < kTokens / 2; i++)
+                    sums[pair][i / 4][i % 4] *= i % 4 < 2 ? ratio.x : ratio.y;
+            }
+            unit_ = raised;
+        }
+        return scale * inverse(unit_);
     }
 
     const packed::Args &args_;
     packed::Strips<Format, kPairs> strips_;
     typename packed::Strips<Format, kPairs>::Step loaded_;
     unsigned end_;
+    float unit_ = 0x1p-126f;
 };
 
 // bf16 or f16 in the file's layout. A whole step would take too many registers, so half of one is

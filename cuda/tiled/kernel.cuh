@@ -34,7 +34,7 @@ template <ffk_type kType, int kTokens, int kRows, bool kListed> class Block {
         : args_(args), ring_(barriers, memory, ffk_tiled_stage_bytes(kTokens, kRows), args.depth),
           rank_(args.split > 1 ? blockIdx.x : 0), first_stage_(rank_ * args.rank_stages),
           stages_(min(args.rank_stages, args.stage_count - first_stage_)) {
-        ring_.initialise(kListed ? 1 + kGatherers * kWarpSize : 2 + (kFp8 ? kWarpSize : 0),
+        ring_.initialise((kListed ? 1 + kGatherers * kWarpSize : 2 + (kFp8 ? kWarpSize : 0)) + kFp8,
                          static_cast<int>(sharers()) * kMultipliers / kWarpSize);
         if (sharers() > 1)
             sync_cluster();
@@ -56,6 +56,8 @@ template <ffk_type kType, int kTokens, int kRows, bool kListed> class Block {
         const int group = uniform(static_cast<int>(threadIdx.x / kGroupThreads));
         wait_for_previous_kernel();
         Cursor cursor;
+        if (group == 1)
+            pass_turn(group);
         visit_tiles([&](const Tile &tile) {
             if (kListed && tile.entry.expert < 0) {
                 clear_tile(args_.work, args_.epilogue.y, tile.entry, tile.first_output,
@@ -68,6 +70,8 @@ template <ffk_type kType, int kTokens, int kRows, bool kListed> class Block {
                 run_tile(tile, group, cursor);
             }
         });
+        if (group == 0)
+            await_turn(group);
         if (sharers() > 1)
             sync_cluster(); // A block's barriers must outlast the other's arrivals at them.
     }
@@ -94,22 +98,13 @@ template <ffk_type kType, int kTokens, int kRows, bool kListed> class Block {
         visit_tiles([&](const Tile &tile) {
             if (kListed && tile.entry.expert < 0)
                 return;
-            const auto fill = [&](auto write_scales) {
-                ring_.fill(cursor, stages_, [&](unsigned i, unsigned stage) {
-                    if (elect_one())
-                        copy_weights(tile, (first_stage_ + i) * kStageCols, stage);
-                    write_scales(i, stage);
-                    if (elect_one())
-                        barrier_arrive_expecting(ring_.filled(stage), kRows * kRowBytes);
-                    __syncwarp();
-                });
-            };
-            if constexpr (kFp8) {
-                WeightScaleFeed<kRows, kListed> scales(args_, tile, first_stage_);
-                fill([&](unsigned i, unsigned stage) { scales.write(i, scales_of(stage).halves); });
-            } else {
-                fill([](unsigned, unsigned) {});
-            }
+            if (kFp8 && !args_.scales.whole_rows)
+                prefetch_block_scales<kRows, kListed>(args_, tile, first_stage_);
+            ring_.fill(cursor, stages_, [&](unsigned i, unsigned stage) {
+                if (elect_one())
+                    copy_weights(tile, (first_stage_ + i) * kStageCols, stage);
+                __syncwarp();
+            });
             if (kBytes && args_.scales.whole_rows)
                 prefetch_row_scales<kRows, kListed>(args_, tile);
         });
@@ -117,6 +112,7 @@ template <ffk_type kType, int kTokens, int kRows, bool kListed> class Block {
 
     // Two blocks that share their weights fetch a half each.
     FFK_DEVICE void copy_weights(const Tile &tile, unsigned col, unsigned stage) const {
+        barrier_arrive_expecting(ring_.filled(stage), kRows * kRowBytes);
 #pragma unroll
         for (int half = 0; half < 2; half++) {
             char *const to = weights_of(stage) + half * (kRows / 2 * kRowBytes);
@@ -134,7 +130,7 @@ template <ffk_type kType, int kTokens, int kRows, bool kListed> class Block {
         wait_for_previous_kernel();
         Cursor cursor;
         visit_tiles([&](const Tile &tile) {
-            const TokenScaleFeed<kTokens, false> scales(args_, tile, 0);
+            ScaleFeed<kType, kTokens, kRows, false> scales(args_, tile, 0, first_stage_);
             if (!kBytes)
                 prefetch_residual(tile);
             ring_.fill(cursor, stages_, [&](unsigned i, unsigned stage) {
@@ -144,10 +140,9 @@ template <ffk_type kType, int kTokens, int kRows, bool kListed> class Block {
                     copy_box<false>(x_of(stage), &args_.x, 0, tile.entry.first,
                                     (first_stage_ + i) * kStageCols, ring_.filled(stage));
                 }
-                if constexpr (kFp8) {
-                    scales.copy(first_stage_ + i, scales_of(stage).tokens);
+                scales.feed(i, scales_of(stage), ring_.filled(stage));
+                if (kFp8)
                     barrier_arrive_after_copies(ring_.filled(stage));
-                }
                 __syncwarp();
             });
             if (kBytes)
@@ -177,11 +172,10 @@ template <ffk_type kType, int kTokens, int kRows, bool kListed> class Block {
             if (tile.entry.expert < 0)
                 return;
             const Gather<kOwnTokens> rows(args_.x_rows, args_.work, tile.entry, first);
-            const TokenScaleFeed<kOwnTokens, true> scales(args_, tile, first);
+            ScaleFeed<kType, kOwnTokens, kRows, true> scales(args_, tile, first, 0);
             ring_.fill(cursor, stages_, [&](unsigned i, unsigned stage) {
                 rows.copy(x_of(stage) + first * kRowBytes, i * kRowBytes);
-                if constexpr (kFp8)
-                    scales.copy(i, scales_of(stage).tokens);
+                scales.feed(i, scales_of(stage), ring_.filled(stage));
                 barrier_arrive_after_copies(ring_.filled(stage));
                 __syncwarp();
             });
@@ -224,7 +218,10 @@ template <ffk_type kType, int kTokens, int kRows, bool kListed> class Block {
         for (float &sum : sums)
             sum = -0.0f; // To which the compiler need not really add.
         if constexpr (kFp8) {
-            multiply_and_scale(sums, group, cursor);
+            if constexpr (ffk_tiled_overlaps_scaling(kTokens, kRows))
+                scale_while_multiplying(sums, group, cursor);
+            else
+                multiply_and_scale(sums, group, cursor);
             if (args_.scales.whole_rows)
                 apply_row_scales<kRows, kListed>(args_, tile, sums);
         } else if constexpr (kBytes) {
@@ -313,6 +310,64 @@ template <ffk_type kType, int kTokens, int kRows, bool kListed> class Block {
         release(previous);
     }
 
+    // Starts a stage's product for kCount of the sums, from the first row of `weights` on.
+    template <int kCount>
+    static FFK_DEVICE void start_product(float (&products)[kCount], uint64_t x, uint64_t weights) {
+        pin_sums(products);
+        wgmma_begin();
+        wgmma<kType, false>(products, x, weights);
+#pragma unroll
+        for (int k = 1; k < kRowBytes / 32; k++)
+            wgmma<kType>(products, moved_on(x, 2 * k), moved_on(weights, 2 * k));
+        wgmma_commit();
+    }
+
+    // Each stage's product is added to the sums while the next one's runs.
+    FFK_DEVICE void scale_while_multiplying(float (&sums)[kRows / 2], int group,
+                                            Cursor &cursor) const {
+        const Ring::Releaser release(ring_, sharers(), rank_);
+        const uint64_t x_0 = first_x(group), weights_0 = describe_operand(weights_of(0));
+        const unsigned token = pinned(own_token());
+        float products[2][kRows / 2] = {};
+        unsigned stages[2];
+        const auto start = [&](int i) {
+            ring_.wait(cursor);
+            if (kListed)
+                publish_copies();
+            stages[i] = cursor.stage;
+            start_product(products[i], moved_on(x_0, cursor.stage * kStageUnits),
+                          moved_on(weights_0, cursor.stage * kStageUnits));
+            ring_.advance(cursor);
+        };
+        const auto finish = [&](int i) {
+            const StageFactors factors = StageFactors::of(scales_of(stages[i]), token);
+            pin_sums(products[i]);
+            __syncwarp(); // Other lanes may still be reading the scales.
+            release(stages[i]);
+            factors.add(products[i], 0, sums);
+        };
+        // ptxas serialises every wgmma if one is still running when a loop turns.
+        constexpr unsigned kRun = 4;
+#pragma unroll 1
+        for (unsigned run = 0; run < stages_ / kRun; run++) {
+            start(0);
+#pragma unroll
+            for (int i = 1; i < kRun; i++) {
+                start(i % 2);
+                wgmma_wait<1>();
+                finish(1 - i % 2);
+            }
+            wgmma_wait<0>();
+            finish(1);
+        }
+#pragma unroll 1
+        for (unsigned i = 0; i < stages_ % kRun; i++) {
+            start(0);
+            wgmma_wait<0>();
+            finish(0);
+        }
+    }
+
     // Here a warpgroup waits for each product, while the other one has the tensor cores. The widest
     // tile takes its halves in turn, for want of registers.
     FFK_DEVICE void multiply_and_scale(float (&sums)[kRows / 2], int group, Cursor &cursor) const {
@@ -324,44 +379,43 @@ template <ffk_type kType, int kTokens, int kRows, bool kListed> class Block {
         __builtin_assume(stages_ > 0);
 #pragma unroll 1
         for (unsigned i = 0; i < stages_; i++, ring_.advance(cursor)) {
-            const uint64_t x = moved_on(x_0, cursor.stage * kStageUnits);
-            // Or ptxas would read them between two wgmma, and the second would wait.
-            const volatile StageScales<kTokens> &scales = scales_of(cursor.stage);
-            float factors[2][2];
+            StageFactors factors;
             ring_.wait(cursor);
             if (kListed)
                 publish_copies();
 #pragma unroll
             for (int turn = 0; turn < kTurns; turn++) {
-                const uint64_t weights = moved_on(
-                    weights_0, cursor.stage * kStageUnits + turn * 2 * kCount * kRowBytes / 16);
-                pin_sums(products);
-                wgmma_begin();
-                wgmma<kType, false>(products, x, weights);
-#pragma unroll
-                for (int k = 1; k < kRowBytes / 32; k++)
-                    wgmma<kType>(products, moved_on(x, 2 * k), moved_on(weights, 2 * k));
-                wgmma_commit();
-                if (turn == 0) {
-                    const float halves[2] = {scales.halves[0], scales.halves[1]},
-                                tokens[2] = {scales.tokens[token], scales.tokens[token + 8]};
-#pragma unroll
-                    for (int j = 0; j < 4; j++)
-                        factors[j / 2][j % 2] = halves[j / 2] * tokens[j % 2];
-                }
+                await_turn(group);
+                start_product(products, moved_on(x_0, cursor.stage * kStageUnits),
+                              moved_on(weights_0, cursor.stage * kStageUnits +
+                                                      turn * 2 * kCount * kRowBytes / 16));
+                pass_turn(group);
+                if (turn == 0)
+                    factors = StageFactors::of(scales_of(cursor.stage), token);
                 wgmma_wait<0>();
                 pin_sums(products);
                 if (turn == kTurns - 1) {
                     __syncwarp(); // Other lanes may still be reading the scales.
                     release(cursor.stage);
                 }
-#pragma unroll
-                for (int j = 0; j < kCount; j++) {
-                    const int own = turn * kCount + j;
-                    sums[own] = fmaf(products[j], factors[own / (kRows / 4)][j / 2 % 2], sums[own]);
-                }
+                factors.add(products, turn * kCount, sums);
             }
         }
+    }
+
+    // Left alone, the two warpgroups multiply at the same time, and then both leave the tensor
+    // cores idle. So each waits at a barrier of its own until the other has started its product. In
+    // a work list one of them may have no tokens.
+    static constexpr bool kTakesTurns =
+        kFp8 && kTokens == 128 && !ffk_tiled_overlaps_scaling(kTokens, kRows) && !kListed;
+
+    static FFK_DEVICE void await_turn(int group) {
+        if (kTakesTurns)
+            sync_at_barrier<kMultipliers>(2 + group);
+    }
+    static FFK_DEVICE void pass_turn(int group) {
+        if (kTakesTurns)
+            arrive_at_barrier<kMultipliers>(3 - group);
     }
 
     const Args &args_;

@@ -40,6 +40,11 @@ FFK_DEVICE void add_residual(const Args &args, const Tile &tile, float (&sums)[k
     }
 }
 
+// 8-bit tiles take half as long, so their epilogue counts twice as much.
+template <ffk_type kType> FFK_DEVICE float silu_for(float value) {
+    return ffk_block_bytes(kType) == 1 ? fast_silu(value) : silu(value);
+}
+
 // Stores 16 outputs at a time of a lane's two tokens, in whole sectors. All that depends on the
 // tile is worked out first, so that a store is one instruction and the next one's work overlaps it.
 template <bool kF32> class RowWriter {
@@ -80,7 +85,7 @@ template <bool kF32> class RowWriter {
     ffk_type type_;
 };
 
-template <bool kGated, bool kF32, int kCount>
+template <ffk_type kType, bool kGated, bool kF32, int kCount>
 FFK_DEVICE void write_rows(const Args &args, const Tile &tile, const Destination (&to)[2],
                            const float (&sums)[kCount]) {
     const RowWriter<kF32> writer(args.epilogue.y, to, tile.first_output);
@@ -91,7 +96,8 @@ FFK_DEVICE void write_rows(const Args &args, const Tile &tile, const Destination
         for (int i = 0; i < kPiece; i++) {
             values.v[i] = __fmul_rn(sums[first + i], to[i / 2 % 2].factor);
             if constexpr (kGated)
-                values.v[i] *= silu(__fmul_rn(sums[kCount / 2 + first + i], to[i / 2 % 2].factor));
+                values.v[i] *=
+                    silu_for<kType>(__fmul_rn(sums[kCount / 2 + first + i], to[i / 2 % 2].factor));
         }
         writer.store(first * 2, values);
     }
@@ -104,16 +110,16 @@ FFK_DEVICE void write_direct(const Args &args, const Tile &tile, const Destinati
         if (args.epilogue.y.type == kType) {
 #pragma unroll
             for (int i = 0; i < kCount / 2 && kGated; i++)
-                sums[i] *= silu(sums[kCount / 2 + i]);
+                sums[i] *= silu_for<kType>(sums[kCount / 2 + i]);
             write_codes<kType, (kGated ? kCount / 2 : kCount)>(
                 args.epilogue, {to[0].row, to[1].row}, tile.first_output, sums);
             return;
         }
     }
     if (args.epilogue.y.type == FFK_TYPE_F32)
-        write_rows<kGated, true>(args, tile, to, sums);
+        write_rows<kType, kGated, true>(args, tile, to, sums);
     else
-        write_rows<kGated, false>(args, tile, to, sums);
+        write_rows<kType, kGated, false>(args, tile, to, sums);
 }
 
 template <int kCount> FFK_DEVICE void spill_sums(float *spilled, const float (&sums)[kCount]) {
@@ -163,9 +169,13 @@ FFK_DEVICE void write_spilled(const Args &args, const Tile &tile, const float *s
         const Piece gate =
             epilogue.gated ? gather_sums(own + kRows / 2, args.split, factor) : Piece{};
         const int64_t y_col = tile.first_output + col;
-        const Piece y = args.simple_epilogue ? finish_simple(epilogue, up, gate)
-                                             : finish_piece<false>(epilogue, up, gate,
-                                                                   tile.entry.expert, y_row, y_col);
+        Piece y = up;
+        if (!args.simple_epilogue)
+            y = finish_piece<false>(epilogue, up, gate, tile.entry.expert, y_row, y_col);
+        else if (epilogue.gated)
+#pragma unroll
+            for (int j = 0; j < kPiece; j++)
+                y.v[j] *= silu_for<kType>(gate.v[j]);
         if (rounds)
             write_codes<kType>(epilogue, y_row, tile.first_output + col, y);
         else

@@ -14,6 +14,28 @@ template <int kTokens> struct StageScales {
     float halves[2], tokens[kTokens];
 };
 
+// What a lane multiplies a stage's products by: for each half of the rows, and each of its tokens.
+struct StageFactors {
+    float values[2][2];
+
+    // Unless they are volatile, ptxas reads them between two wgmma, and the second waits.
+    template <int kTokens>
+    static FFK_DEVICE StageFactors of(const volatile StageScales<kTokens> &scales, unsigned token) {
+        const float halves[2] = {scales.halves[0], scales.halves[1]},
+                    tokens[2] = {scales.tokens[token], scales.tokens[token + 8]};
+        return {{{halves[0] * tokens[0], halves[0] * tokens[1]},
+                 {halves[1] * tokens[0], halves[1] * tokens[1]}}};
+    }
+
+    // To the sums from `first` on.
+    template <int kCount, int kAll>
+    FFK_DEVICE void add(const float (&products)[kCount], int first, float (&sums)[kAll]) const {
+#pragma unroll
+        for (int i = first; i < first + kCount; i++)
+            sums[i] = fmaf(products[i - first], values[i / (kAll / 2)][i / 2 % 2], sums[i]);
+    }
+};
+
 template <bool kListed>
 FFK_DEVICE const char *weight_scales_of(const Args &args, const Tile &tile, int half,
                                         unsigned row) {
@@ -28,8 +50,9 @@ FFK_DEVICE const char *token_scales_of(const Args &args, const Tile &tile, int t
     return args.scales.x + uint64_t{x_row_of<kListed>(args, tile, token)} * args.scales.token_pitch;
 }
 
-// For the warp that feeds weights. Even lanes read for the first half and odd ones for the second,
-// 16 stages at once and as many ahead, so that only a tile's start waits for memory.
+// For the first warp that feeds x. It waits for memory at a tile's start, which would leave the
+// ring empty if the feeder of weights did so. Even lanes read for the first half and odd ones for
+// the second, 16 stages at once and as many ahead.
 template <int kRows, bool kListed> class WeightScaleFeed {
   public:
     FFK_DEVICE WeightScaleFeed(const Args &args, const Tile &tile, unsigned first_stage)
@@ -38,8 +61,8 @@ template <int kRows, bool kListed> class WeightScaleFeed {
                                          first_row_of<kRows>(args, tile, lane_index() % 2))),
           stage_(first_stage + lane_index() / 2), next_(fetch()) {}
 
-    // For each i from 0 on, in turn.
-    FFK_DEVICE void write(unsigned i, float (&halves)[2]) {
+    // For each i from 0 on, in turn. It counts as one arrival at `filled`.
+    FFK_DEVICE void write(unsigned i, float (&halves)[2], uint64_t *filled) {
         if (i % kAtOnce == 0) {
             own_ = args_.scales.whole_rows ? 1.0f : float_of_bits(next_, grid_.type);
             stage_ += kAtOnce;
@@ -48,6 +71,8 @@ template <int kRows, bool kListed> class WeightScaleFeed {
         if (lane_index() / 2 == i % kAtOnce)
             halves[lane_index() % 2] = own_;
         __syncwarp();
+        if (lane_index() == 0)
+            hopper::barrier_arrive(filled);
     }
 
   private:
@@ -65,6 +90,17 @@ template <int kRows, bool kListed> class WeightScaleFeed {
     uint32_t next_;
     float own_ = 1.0f;
 };
+
+// The first of those, ahead of the wait for the previous kernel.
+template <int kRows, bool kListed>
+FFK_DEVICE void prefetch_block_scales(const Args &args, const Tile &tile, unsigned first_stage) {
+    const int half = lane_index() % 2;
+    if (const unsigned stage = first_stage + lane_index() / 2 * 8;
+        lane_index() < 8 && stage < args.stage_count)
+        prefetch_to_l2(
+            weight_scales_of<kListed>(args, tile, half, first_row_of<kRows>(args, tile, half)) +
+            uint64_t{stage} * args.scales.weights[half].stage_pitch);
+}
 
 // For a warp that feeds kTokens tokens of x, from `first` on.
 template <int kTokens, bool kListed> class TokenScaleFeed {
@@ -89,6 +125,33 @@ template <int kTokens, bool kListed> class TokenScaleFeed {
     const Scales &scales_;
     int first_;
     unsigned rows_[kTokens / kWarpSize];
+};
+
+// All that a feeder of x adds to a stage: nothing, unless it is e4m3.
+template <ffk_type kType, int kTokens, int kRows, bool kListed> struct ScaleFeed {
+    FFK_DEVICE ScaleFeed(const Args &, const Tile &, int, unsigned) {}
+    template <class Scales> FFK_DEVICE void feed(unsigned, Scales &, uint64_t *) {}
+};
+
+template <int kTokens, int kRows, bool kListed>
+class ScaleFeed<FFK_TYPE_E4M3, kTokens, kRows, kListed> {
+  public:
+    FFK_DEVICE ScaleFeed(const Args &args, const Tile &tile, int first_token, unsigned first_stage)
+        : weights_(args, tile, first_stage), tokens_(args, tile, first_token),
+          first_stage_(first_stage), leads_(first_token == 0) {}
+
+    // The caller then has every lane arrive at `filled` once its copies have landed.
+    template <class Scales> FFK_DEVICE void feed(unsigned i, Scales &scales, uint64_t *filled) {
+        tokens_.copy(first_stage_ + i, scales.tokens);
+        if (leads_)
+            weights_.write(i, scales.halves, filled);
+    }
+
+  private:
+    WeightScaleFeed<kRows, kListed> weights_;
+    TokenScaleFeed<kTokens, kListed> tokens_;
+    unsigned first_stage_;
+    bool leads_;
 };
 
 // Lane l of a warp takes the scale of row 32 i + l of the tile.

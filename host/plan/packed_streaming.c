@@ -17,7 +17,8 @@ static int64_t weight_count(const ffk_projection *product) {
 static int64_t best_tokens(const ffk_facts *facts, const ffk_projection *product) {
     if (!facts->tiled) /* The pipelined kernel's split-K costs a launch. */
         return product->experts > 0               ? 12
-               : weight_count(product) <= 1 << 23 ? 48
+               : weight_count(product) <= 1 << 25 ? 64
+               : weight_count(product) <= 1 << 26 ? 32
                                                   : FFK_DECODE_TOKENS;
     if (product->experts > 0)
         return ffk_code_bits(product->weights[FFK_UP].type) == 8 ? 5 : 4;

@@ -75,9 +75,13 @@ static double estimate(const ffk_facts *facts, const ffk_projection *product,
     const int64_t share = ffk_ceil_div(blocks, facts->processors);
     const double steps = (double)ffk_ceil_div(ffk_packed_steps(product), config->split);
     const double decoding = ffk_is_float(weights->type)      ? 100
-                            : weights->type == FFK_TYPE_E4M3 ? 600
+                            : weights->type == FFK_TYPE_E4M3 ? 500
                                                              : 350;
-    const double work = decoding + config->token_tile * (15 + 8.0 / (double)warps);
+    /* The widest tile leaves too few warps to hide anything, and larger blocks wait for each other.
+     */
+    const double rate =
+        config->token_tile == 128 ? (ffk_code_bits(weights->type) > 4 ? 20 : 17) : 15;
+    const double work = (decoding + config->token_tile * rate) * (warps == 4 ? 1 : 1.1);
     const double own = ffk_larger((double)(share * warps) / 4 * work,
                                   (double)ffk_ceil_div(share, resident) * (work + 600)) *
                        (steps + 1);

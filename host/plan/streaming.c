@@ -343,7 +343,10 @@ static int64_t best_tokens(const ffk_facts *facts, const ffk_projection *product
     const bool small = weights->rows * weights->cols <= 1 << 22;
     ffk_config in_bytes;
     if (type->needs_scales && ffk_tiled_row.takes(facts, product, false))
-        return product->experts > 0 ? EXPERT_TOKENS : small ? 32 : FFK_DECODE_TOKENS;
+        return product->experts > 0             ? EXPERT_TOKENS
+               : small                          ? 32
+               : weights->type == FFK_TYPE_E4M3 ? 8
+                                                : FFK_DECODE_TOKENS;
     if (product->experts > 0)
         return type->is_float        ? (facts->tiled ? 1 : 2) * EXPERT_TOKENS
                : type->code_bits < 8 ? 24

@@ -121,16 +121,17 @@ static double estimate(const ffk_facts *facts, const ffk_projection *product,
                   blocks = tile_count(product, config) * config->split;
     const bool leaves_room =
         ffk_tiled_shared_bytes(weights->type, config) <= facts->block_shared_bytes / 2;
-    const int64_t at_once = leaves_room
-                                ? facts->processors
-                                : (int64_t)ffk_usable_processors(facts->processors, config->split);
+    const int64_t at_once = (int64_t)ffk_usable_processors(
+        facts->processors, leaves_room && config->split <= 4 ? 1 : config->split);
     const double live = (double)ffk_ceil_div(tokens, token_tiles(product, config));
     const double rows = config->row_tile, stages = (double)rank_stages(product, config->split);
 
     /* A warpgroup that an expert leaves without tokens rests. */
     const double multiplied = product->experts > 0 ? ffk_larger(live, 64) : config->token_tile;
-    /* e4m3 waits for each product, and then scales it. */
-    const double least = weights->type == FFK_TYPE_E4M3 ? 200 + 3 * rows : 170;
+    /* A wide tile of e4m3 waits for each product, and then scales it. */
+    const bool waits = weights->type == FFK_TYPE_E4M3 &&
+                       !ffk_tiled_overlaps_scaling(config->token_tile, config->row_tile);
+    const double least = waits ? 200 + 3 * rows : 170;
     const double stage = ffk_larger(ffk_larger(multiplied * rows / 32, (live + 1.2 * rows) * 1.5),
                                     ffk_larger(least, 1900.0 / config->depth));
     const double ending = config->split > 1 ? 900 + live * rows * 0.45 : live * rows * 0.18;
@@ -147,7 +148,7 @@ static double estimate(const ffk_facts *facts, const ffk_projection *product,
     /* A tile that cannot round its outputs leaves that to a prepare step. */
     const double rounding =
         product->epilogue.rounding == weights->type && !ffk_tiled_rounds(product, config)
-            ? 2000 + (double)(tokens * weights->rows) / 600
+            ? (double)(tokens * weights->rows) / 600
             : 0;
     /* Blocks that leave room for another may find it taken by their own kind. */
     return ffk_larger(own, ffk_larger(memory, l2)) + 0.12 * (own + l2) + rounding +
@@ -198,7 +199,9 @@ static int list_configs(const ffk_facts *facts, const ffk_projection *product, b
             break;
         for (config.split = 1; config.split <= most_split;
              config.split = config.split / 2 * 2 + 2) {
-            for (int share = 1; share <= 2; share++) {
+            const bool twice = !is_bytes(product) ||
+                               ffk_tiled_fits_twice(type, config.token_tile, config.row_tile);
+            for (int share = 1; share <= 1 + twice; share++) {
                 if (!fit(product, facts->block_shared_bytes / share - 512 * (share - 1), &config))
                     continue;
                 if (listed)

@@ -738,7 +738,8 @@ FFK_API ffk_status ffk_op_explain(const ffk_op *op, const ffk_args *args, ffk_pl
 
 /* ---- Stand-alone kernels --------------------------------------------------------------------- */
 /* These need no workspace and may be captured. An output must not overlap an input. Every device
- * gives the same bits, except in ffk_moe_route() and that one NaN may stand for another. */
+ * gives the same bits, except in ffk_normalize() and ffk_moe_route(), and that one NaN may stand
+ * for another. */
 
 /* y = float(weights) * scale in f32, rounded to nearest even. y has the shape of the weights and a
  * float type. Weights of a float type are converted. A bias is ignored. A zero point is subtracted
@@ -752,6 +753,11 @@ FFK_API ffk_status ffk_dequantize(ffk_stream *stream, const ffk_weights *weights
  * 1 x FFK_WHOLE (per token), 1 x group_size (per group) or FFK_WHOLE x FFK_WHOLE (static). */
 FFK_API ffk_status ffk_quantize(ffk_stream *stream, const ffk_quantization *quantization,
                                 const ffk_view *x, const ffk_view *y);
+
+/* y = the norm of x, for several operations that share it. Both have one shape and a float type,
+ * and a GPU's quantised weights take bf16 without a further launch. */
+FFK_API ffk_status ffk_normalize(ffk_stream *stream, const ffk_rms_norm *norm, const ffk_view *x,
+                                 const ffk_view *y);
 
 /* Chooses experts from a router's logits: [tokens, experts] of a float type, with at most
  * FFK_MAX_EXPERTS. It writes ids, [tokens, top_k] of i32 or i64, and weights of the same shape and

@@ -104,6 +104,8 @@ TEST_P(EightBit, QuickTheIntermediateIsWrittenAsCodes) {
             recipe.options.activation = gated ? FFK_ACTIVATION_SILU : FFK_ACTIVATION_GELU_TANH;
             plans_run.clear();
             check(recipe);
+            recipe.options.batch_invariant = true; // Without split-K, the wide tiles come up.
+            check(recipe);
             expect_tiled(recipe, ") + tiled");
         }
 }
