@@ -10,7 +10,7 @@ typedef struct input_job {
     const ffk_cpu_kernels *kernels;
     const ffk_input *input;
     const ffk_cpu_packed *packed;
-    const ffk_matrix *quantized;
+    const ffk_matrix *y;
 } input_job;
 
 typedef struct input_token {
@@ -114,8 +114,8 @@ static void scale_piece(input_token *token, int64_t col, int64_t count, float *v
         if (behind == 0) {
             token->scale = group_scale(token, col + done, run, length);
         }
-        if (behind == 0 && job->quantized) {
-            store_scale(&job->quantized->scales, token->row, col + done, token->scale);
+        if (behind == 0 && job->y) {
+            store_scale(&job->y->scales, token->row, col + done, token->scale);
         }
         if (isnan(token->scale)) {
             memset(run, 0, (size_t)length * sizeof *run);
@@ -156,8 +156,8 @@ static void round_piece(input_token *token, int64_t col, int64_t count, float *v
     const ffk_type type = job->input->quant_type;
     scaled_runs runs;
     scale_piece(token, col, count, values, &runs);
-    if (job->quantized) {
-        ffk_cpu_write(job->kernels, job->quantized, token->row, col, count, values);
+    if (job->y) {
+        ffk_cpu_write(job->kernels, job->y, token->row, col, count, values);
         return;
     }
     int8_t codes[FFK_CPU_BLOCK_COLS];
@@ -203,6 +203,9 @@ static void process_token(const void *argument, int64_t row, int32_t slot) {
         if (job->input->quant_type != FFK_TYPE_NONE) {
             read_piece(&token, col, count, values);
             round_piece(&token, col, count, values);
+        } else if (job->y) {
+            read_piece(&token, col, count, values);
+            ffk_cpu_write(job->kernels, job->y, row, col, count, values);
         } else if (job->packed->keeps_codes) {
             regroup_piece(&token, col, count);
         } else {
@@ -222,5 +225,5 @@ void ffk_cpu_pack(const ffk_cpu *cpu, const ffk_input *input, const ffk_cpu_pack
 }
 
 void ffk_cpu_prepare(const ffk_cpu *cpu, const ffk_prepare_step *step) {
-    process_tokens(cpu, &(input_job){cpu->kernels, &step->input, .quantized = &step->y});
+    process_tokens(cpu, &(input_job){cpu->kernels, &step->input, .y = &step->y});
 }

@@ -1,4 +1,4 @@
-/* ffk_dequantize() and ffk_quantize(), which need no operation. Each is one step. */
+/* ffk_dequantize(), ffk_normalize() and ffk_quantize() need no operation. Each is one step. */
 #include "host/api/overlap.h"
 #include "host/api/sized.h"
 #include "host/api/trace.h"
@@ -35,6 +35,26 @@ ffk_status ffk_dequantize(ffk_stream *stream, const ffk_weights *weights, const 
     const ffk_region written = ffk_matrix_region(&decode->y, "y");
     FFK_TRY(ffk_check_apart_from_weights(&written, &decode->source));
     return run_step(stream, &step, "dequantize", &decode->source, &decode->y);
+}
+
+ffk_status ffk_normalize(ffk_stream *stream, const ffk_rms_norm *norm, const ffk_view *x,
+                         const ffk_view *y) {
+    FFK_TRY(ffk_require(stream, "stream"));
+    const ffk_access access = ffk_access_in_place(stream->context);
+    ffk_step step;
+    step.kind = FFK_STEP_PREPARE;
+    ffk_prepare_step *prepare = &step.prepare;
+    *prepare = (ffk_prepare_step){0};
+    ffk_input *input = &prepare->input;
+    FFK_TRY(ffk_read_view(x, "x", FFK_TYPES_FLOAT, access, &input->x));
+    FFK_TRY(ffk_read_norm(norm, input->x.cols, access, input));
+    FFK_TRY(ffk_read_view(y, "y", FFK_TYPES_FLOAT, access, &prepare->y));
+    FFK_TRY(ffk_check_shape(&prepare->y, "y", input->x.rows, input->x.cols));
+    const ffk_region written = ffk_matrix_region(&prepare->y, "y");
+    const ffk_region read[] = {ffk_matrix_region(&input->x, "x"),
+                               ffk_vector_region(input->norm, input->x.cols, "norm.weight")};
+    FFK_TRY(ffk_check_apart(&written, read, 2));
+    return run_step(stream, &step, "normalize", &input->x, &prepare->y);
 }
 
 /* ---- Quantize -------------------------------------------------------------------------------- */

@@ -43,8 +43,8 @@ ffk_status ffk_read_quantization(const ffk_quantization *given, const char *name
     return ffk_inside(name, read_rounding(&quantization, cols, access, input));
 }
 
-static ffk_status read_norm(const ffk_rms_norm *given, int64_t cols, ffk_access access,
-                            ffk_input *input) {
+ffk_status ffk_read_norm(const ffk_rms_norm *given, int64_t cols, ffk_access access,
+                         ffk_input *input) {
     ffk_rms_norm norm;
     FFK_TRY(ffk_sized_read(FFK_SIZED_TYPE(ffk_rms_norm), given, "norm", &norm));
     FFK_TRY(check_float(isfinite(norm.epsilon) && norm.epsilon >= 0, "norm.epsilon", norm.epsilon,
@@ -85,7 +85,7 @@ static ffk_status apply_options(const ffk_op_options *options, ffk_access access
     layer->batch_invariant = options->batch_invariant;
     FFK_TRY(read_activation(options, layer));
     if (options->norm)
-        FFK_TRY(read_norm(options->norm, up->cols, access, &first->input));
+        FFK_TRY(ffk_read_norm(options->norm, up->cols, access, &first->input));
     if (options->quantize_input)
         FFK_TRY(ffk_read_quantization(options->quantize_input, "quantize_input", up->cols, access,
                                       &first->input));

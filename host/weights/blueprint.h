@@ -54,4 +54,8 @@ ffk_status ffk_read_routing(const ffk_routing *given, int64_t experts, int64_t t
 ffk_status ffk_read_quantization(const ffk_quantization *given, const char *name, int64_t cols,
                                  ffk_access access, ffk_input *input);
 
+/* Sets the norm of an input with `cols` columns. */
+ffk_status ffk_read_norm(const ffk_rms_norm *given, int64_t cols, ffk_access access,
+                         ffk_input *input);
+
 #endif

@@ -269,6 +269,9 @@ TEST_P(BadCalls, NullArguments) {
     expect("weights", ffk_dequantize(stream, nullptr, call.args.y));
     expect("y", ffk_dequantize(stream, linear->up, nullptr));
     expect("quantization", ffk_quantize(stream, nullptr, call.args.x, call.args.y));
+    expect("stream", ffk_normalize(nullptr, nullptr, call.args.x, call.args.y));
+    expect("x", ffk_normalize(stream, nullptr, nullptr, call.args.y));
+    expect("norm", ffk_normalize(stream, nullptr, call.args.x, call.args.y));
     expect("args", ffk_int8_gemv(stream, nullptr));
 
     ffk_op_destroy(nullptr);
