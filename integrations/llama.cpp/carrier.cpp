@@ -2,6 +2,7 @@
 
 #include "hooks.h"
 
+#include <bit>
 #include <cstring>
 #include <type_traits>
 
@@ -12,7 +13,8 @@ enum Source {
     kX,
     kResidual,
     kIds,
-    kExpertWeights
+    kExpertWeights,
+    kSharedNorm
 };
 
 // Its address tells a carrier from a real step of an optimiser.
@@ -27,9 +29,17 @@ void convert(ffk_stream *stream, const ffk_view &from, const ffk_view &to) {
     check(ffk_dequantize(stream, &source, &to));
 }
 
+void normalize(const Call &call, const ggml_tensor *weight, const ffk_view &from,
+               const ffk_view &to) {
+    const ffk_view view = view_of(weight);
+    const ffk_rms_norm norm = {FFK_SIZED(ffk_rms_norm), .weight = &view,
+                               .epsilon = std::bit_cast<float>(call.epsilon)};
+    check(ffk_normalize(call.stream, &norm, &from, &to));
+}
+
 } // namespace
 
-ggml_tensor make_carrier(const Step &step, const Call &call) {
+ggml_tensor make_carrier(const Step &step, Call call, const std::optional<Step> &shared_norm) {
     ggml_tensor node;
     std::memset(&node, 0, sizeof node); // ggml compares the padding too.
     // No fusion of ggml's involves this operation, and it is dispatched to a function of its own.
@@ -41,11 +51,16 @@ ggml_tensor make_carrier(const Step &step, const Call &call) {
     node.data = step.y->data;
     std::memcpy(node.ne, step.y->ne, sizeof node.ne);
     std::memcpy(node.nb, step.y->nb, sizeof node.nb);
-    std::memcpy(node.op_params, &call, sizeof call);
     node.src[kX] = step.x;
     node.src[kResidual] = step.residual;
     node.src[kIds] = step.ids;
     node.src[kExpertWeights] = step.expert_weights;
+    if (shared_norm) {
+        node.src[kX] = shared_norm->x;
+        node.src[kSharedNorm] = shared_norm->norm;
+        call.epsilon = std::bit_cast<uint32_t>(shared_norm->epsilon);
+    }
+    std::memcpy(node.op_params, &call, sizeof call);
     return node;
 }
 
@@ -68,7 +83,9 @@ bool run_carrier(const ggml_tensor *node) {
     if (call.shared_x) {
         const ffk_view rounded = {FFK_SIZED(ffk_view), .data = call.shared_x, .type = FFK_TYPE_BF16,
                                   .rows = x.rows, .cols = x.cols};
-        if (call.writes_x)
+        if (node->src[kSharedNorm])
+            normalize(call, node->src[kSharedNorm], x, rounded);
+        else if (call.writes_x)
             convert(call.stream, x, rounded);
         x = rounded;
     }

@@ -13,12 +13,14 @@ struct Call {
     ffk_stream *stream;
     uint64_t epoch;    // Of the weights. The address of `op` alone could recur.
     void *shared_x;    // If set, x is read from here, as bf16...
-    uint64_t writes_x; // ...after this call has put it there, unless an earlier one did.
+    uint32_t writes_x; // ...after this call has put it there, unless an earlier one did.
+    uint32_t epsilon;  // The bits of that of a norm which it applies on the way.
     void *detour;      // If set, y is written here and then copied, as it overlaps an input.
 };
 
-// run_carrier() of hooks.h runs it.
-ggml_tensor make_carrier(const Step &step, const Call &call);
+// run_carrier() of hooks.h runs it. With `shared_norm`, it stands for that too, and writes its
+// result to call.shared_x alone.
+ggml_tensor make_carrier(const Step &step, Call call, const std::optional<Step> &shared_norm);
 
 } // namespace ffk_llama
 

@@ -3,8 +3,6 @@
 #include <ggml-backend.h>
 #include <ggml-impl.h>
 
-#include <optional>
-
 namespace ffk_llama {
 namespace {
 
@@ -48,6 +46,10 @@ bool read_glu(const ggml_tensor *glu, Step &step) {
     default:
         return false;
     }
+}
+
+int reads_of_x(const Step &step) {
+    return step.gate.weights ? 2 : 1;
 }
 
 // Each with_ function returns a longer step, or nothing if the graph does not go on that way.
@@ -195,20 +197,29 @@ struct Parser {
         return step.ids && !step.expert_weights ? step : with_residual(step).value_or(step);
     }
 
-    std::optional<Step> normed_layer_at(int first) const {
-        Step start = {.last = first - 1};
-        const ggml_tensor *norm = take(start, GGML_OP_RMS_NORM);
-        const ggml_tensor *scaled = norm ? take(start, GGML_OP_MUL) : nullptr;
+    std::optional<Step> norm_at(int first) const {
+        Step step = {.first = first, .last = first - 1};
+        const ggml_tensor *norm = take(step, GGML_OP_RMS_NORM);
+        ggml_tensor *scaled = norm ? take(step, GGML_OP_MUL) : nullptr;
         if (!scaled || scaled->src[0] != norm || !is_private(norm) || !is_f32_rows(norm->src[0]) ||
             !is_parameter(scaled->src[1], norm->ne[0], 1) || !(ggml_get_op_params_f32(norm, 0) > 0))
             return {};
-        auto step = layer_after(start.last);
-        if (!step || step->x != scaled || !is_private(scaled, step->gate.weights ? 2 : 1))
+        step.x = norm->src[0];
+        step.y = scaled;
+        step.norm = scaled->src[1];
+        step.epsilon = ggml_get_op_params_f32(norm, 0);
+        return step;
+    }
+
+    std::optional<Step> normed_layer_at(int first) const {
+        const auto norm = norm_at(first);
+        auto step = norm ? layer_after(norm->last) : std::nullopt;
+        if (!step || step->x != norm->y || !is_private(norm->y, reads_of_x(*step)))
             return {};
         step->first = first;
-        step->x = norm->src[0];
-        step->norm = scaled->src[1];
-        step->epsilon = ggml_get_op_params_f32(norm, 0);
+        step->x = norm->x;
+        step->norm = norm->norm;
+        step->epsilon = norm->epsilon;
         return step;
     }
 };
@@ -260,6 +271,22 @@ Matcher::find_steps(const ggml_cgraph *graph, bool fuse,
         }
     }
     return steps;
+}
+
+std::optional<Step> Matcher::norm_before(const ggml_cgraph *graph,
+                                         std::span<const Step> readers) const {
+    int first = readers.front().first, reads = 0;
+    for (int kernels = 0; kernels < 2; kernels += is_kernel(graph->nodes[first]))
+        if (--first < 0)
+            return {};
+    for (const Step &reader : readers)
+        reads += reads_of_x(reader);
+    const std::function<bool(const ggml_tensor *)> no_weights;
+    const Parser parser = {*this, graph, no_weights};
+    const auto norm = parser.norm_at(first);
+    if (!norm || norm->y != readers.front().x || !parser.is_private(norm->y, reads))
+        return {};
+    return norm;
 }
 
 } // namespace ffk_llama

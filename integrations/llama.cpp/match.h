@@ -10,6 +10,8 @@
 #include "tensors.h"
 
 #include <functional>
+#include <optional>
+#include <span>
 #include <vector>
 
 namespace ffk_llama {
@@ -41,6 +43,10 @@ struct Matcher {
     // In order. Every product whose weights are `usable` is in a step.
     std::vector<Step> find_steps(const ggml_cgraph *graph, bool fuse,
                                  const std::function<bool(const ggml_tensor *)> &usable) const;
+
+    // The norm that makes the x of these steps, as a step without products, if it comes right
+    // before them and they are all that reads it.
+    std::optional<Step> norm_before(const ggml_cgraph *graph, std::span<const Step> readers) const;
 };
 
 } // namespace ffk_llama

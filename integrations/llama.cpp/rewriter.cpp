@@ -43,6 +43,31 @@ bool share_x(const ggml_cgraph *graph, const Step &one, const Step &next) {
     });
 }
 
+// Whether `next` may run right after `one`: it needs only their x and constants, and no node that
+// it would pass writes to another's memory.
+bool can_follow(const ggml_cgraph *graph, const Step &one, const Step &next) {
+    ggml_tensor **nodes = graph->nodes;
+    return one.x == next.x && !one.norm && !next.norm && !next.residual && !next.ids &&
+           std::all_of(nodes + next.first, nodes + next.last + 1, is_kernel) &&
+           std::none_of(nodes + one.last + 1, nodes + next.first,
+                        [](auto *node) { return is_kernel(node) && node->view_src; });
+}
+
+// llama.cpp puts Q's RoPE before V and K. Right behind another of ffk's kernels, one loads its
+// weights while that runs, which it cannot do behind ggml's RoPE.
+void bring_together(ggml_cgraph *graph, std::vector<Step> steps) {
+    for (size_t i = 1; i < steps.size(); i++) {
+        const Step &one = steps[i - 1];
+        Step &next = steps[i];
+        if (!can_follow(graph, one, next))
+            continue;
+        ggml_tensor **nodes = graph->nodes;
+        std::rotate(nodes + one.last + 1, nodes + next.first, nodes + next.last + 1);
+        next.last -= next.first - (one.last + 1);
+        next.first = one.last + 1;
+    }
+}
+
 } // namespace
 
 Rewriter::Rewriter(ggml_backend_t backend, Device &device, void *native_stream, Matcher matcher)
@@ -65,9 +90,10 @@ Rewriter::~Rewriter() {
     device_.backends.erase(backend_);
 }
 
-void Rewriter::reserve(const ggml_cgraph *graph,
-                       const ggml_backend_graph_optimize_params &params) const {
-    for (const Step &step : matcher_.find_steps(graph, true, [](auto *) { return true; }))
+void Rewriter::reserve(ggml_cgraph *graph, const ggml_backend_graph_optimize_params &params) const {
+    const auto any_weights = [](auto *) { return true; };
+    bring_together(graph, matcher_.find_steps(graph, true, any_weights));
+    for (const Step &step : matcher_.find_steps(graph, true, any_weights))
         for (ggml_tensor *input : {step.x, step.ids, step.expert_weights})
             if (input && step.first != step.last)
                 params.add_alloc_dep(params.user_data, input, step.y);
@@ -154,14 +180,22 @@ void Rewriter::rewrite(const ggml_cgraph *graph, Rewritten &result) {
     for (size_t i = 0; i < steps.size(); i++) {
         const Step &step = steps[i];
         const bool gets_x = i > 0 && hands_on_x[i - 1];
-        result.carriers[i] =
-            make_carrier(step, {.op = ops_.get(stream_, step),
-                                .stream = stream_,
-                                .epoch = epoch_,
-                                .shared_x = gets_x || hands_on_x[i] ? shared_x : nullptr,
-                                .writes_x = !gets_x,
-                                .detour = overwrites_input(step) ? detour : nullptr});
-        result.nodes.insert(result.nodes.end(), next, graph->nodes + step.first);
+        std::optional<Step> norm;
+        if (hands_on_x[i] && !gets_x && !is_watched(graph)) {
+            size_t last = i;
+            while (hands_on_x[last])
+                last++;
+            norm = matcher_.norm_before(graph, std::span(steps).subspan(i, last - i + 1));
+        }
+        result.carriers[i] = make_carrier(step,
+                                          {.op = ops_.get(stream_, step),
+                                           .stream = stream_,
+                                           .epoch = epoch_,
+                                           .shared_x = gets_x || hands_on_x[i] ? shared_x : nullptr,
+                                           .writes_x = !gets_x,
+                                           .detour = overwrites_input(step) ? detour : nullptr},
+                                          norm);
+        result.nodes.insert(result.nodes.end(), next, graph->nodes + norm.value_or(step).first);
         result.nodes.push_back(&result.carriers[i]);
         next = graph->nodes + step.last + 1;
     }

@@ -20,8 +20,9 @@ class Rewriter {
     Rewriter(const Rewriter &) = delete;
     ~Rewriter();
 
-    // Asks the allocator to keep each step's inputs apart from its output.
-    void reserve(const ggml_cgraph *graph, const ggml_backend_graph_optimize_params &params) const;
+    // Before allocation. Puts steps with one x next to each other, and asks the allocator to keep
+    // each step's inputs apart from its output.
+    void reserve(ggml_cgraph *graph, const ggml_backend_graph_optimize_params &params) const;
 
     // Packs what the graph needs, and has `run` queue its rewritten form.
     ggml_status compute(ggml_cgraph *graph, ggml_status (*run)(ggml_backend_t, ggml_cgraph *));

@@ -192,7 +192,7 @@ TEST_P(Llama, ANodeThatWorksInPlaceIsNotFused) {
         {"linear residual"});
 }
 
-TEST_P(Llama, QKAndVShareOneRoundedXBeyondTwoTokens) {
+TEST_P(Llama, QKAndVShareOneRoundedNormBeyondTwoTokens) {
     for (const int64_t tokens : {2, 3}) {
         const auto build = [&](Net &net) {
             ggml_tensor *x = net.input(kHidden, tokens);
@@ -204,8 +204,46 @@ TEST_P(Llama, QKAndVShareOneRoundedXBeyondTwoTokens) {
             }
             return x;
         };
-        expect(build, Calls(6, tokens > 2 ? "shared linear" : "linear"),
-               tokens > 2 ? kRounded : kExact);
+        const Calls shared = {"normalize", "shared linear", "shared linear", "shared linear",
+                              "normalize", "shared linear", "shared linear", "shared linear"};
+        expect(build, tokens > 2 ? shared : Calls(6, "linear"), tokens > 2 ? kRounded : kExact);
+    }
+}
+
+TEST_P(Llama, ASharedNormIsWrittenOnlyIfSomethingElseWantsIt) {
+    for (const std::string wanted : {"no", "by a reader", "as an output"}) {
+        SCOPED_TRACE(wanted);
+        const auto build = [&](Net &net) {
+            ggml_tensor *wide = net.input(kWide, 5);
+            ggml_tensor *x = ggml_view_2d(net, wide, kHidden, 5, wide->nb[1], 64);
+            x = ggml_mul(net, ggml_rms_norm(net, x, 3), net.parameter(kHidden));
+            ggml_tensor *q = product(net, x, 64), *y = ggml_concat(net, q, product(net, x, 32), 0);
+            if (wanted == "as an output")
+                ggml_set_output(x);
+            return wanted == "by a reader" ? ggml_concat(net, y, x, 0) : y;
+        };
+        Calls calls(2, "shared linear");
+        if (wanted == "no")
+            calls.insert(calls.begin(), "normalize");
+        expect(build, calls, kRounded);
+    }
+}
+
+TEST_P(Llama, ProductsOfOneXMoveTogetherUnlessTheyNeedWhatLiesBetween) {
+    for (const bool needs : {false, true}) {
+        std::vector<ggml_tensor *> nodes;
+        const auto build = [&](Net &net) {
+            ggml_tensor *x = net.input(kHidden, 2);
+            ggml_tensor *q = net.expand(ggml_scale(net, product(net, x, 64), 2));
+            ggml_tensor *k = product(net, x, 64);
+            k = ggml_add(net, k, needs ? q : net.parameter(64));
+            nodes = {q, k};
+            return ggml_concat(net, q, k, 0);
+        };
+        expect(build, {"linear", needs ? "linear residual" : "linear bias"});
+        Net net(device);
+        net.plan(build(net));
+        EXPECT_EQ(net.place_of(nodes[0]) < net.place_of(nodes[1]), needs);
     }
 }
 

@@ -83,6 +83,11 @@ void Net::plan(ggml_tensor *output) {
     GGML_ASSERT(ggml_backend_sched_alloc_graph(scheduler(), graph_));
 }
 
+int64_t Net::place_of(const ggml_tensor *node) const {
+    ggml_tensor **nodes = ggml_graph_nodes(graph_);
+    return std::find(nodes, nodes + ggml_graph_n_nodes(graph_), node) - nodes;
+}
+
 std::vector<float> Net::run() {
     GGML_ASSERT(ggml_backend_sched_graph_compute(scheduler(), graph_) == GGML_STATUS_SUCCESS);
     return read<float>(output_);

@@ -31,6 +31,9 @@ class Net {
     void plan(ggml_tensor *output);
     std::vector<float> run();
 
+    // Among the nodes of the planned graph.
+    int64_t place_of(const ggml_tensor *node) const;
+
     bool on_host = false; // Where the next tensors go.
 
   private:
