@@ -30,6 +30,7 @@
   <elf-symbol name="ffk_moe_create" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_moe_query" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_moe_route" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+  <elf-symbol name="ffk_normalize" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_op_destroy" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_op_explain" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_op_get_info" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
@@ -56,6 +57,7 @@
   <elf-symbol name="ffk_tuning_save" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_type_describe" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_unpack" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
+  <elf-symbol name="ffk_unpack_scales" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
   <elf-symbol name="ffk_version" type="func-type" binding="global-binding" visibility="default-visibility" is-defined="yes" />
  </elf-function-symbols>
  <abi-instr address-size="64" path="api">
@@ -968,6 +970,13 @@
    <parameter type-id="a137de53" />
    <return type-id="8b310cdc" />
   </function-decl>
+  <function-decl name="ffk_normalize" mangled-name="ffk_normalize" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_normalize">
+   <parameter type-id="fe80c6b7" />
+   <parameter type-id="52017603" />
+   <parameter type-id="a137de53" />
+   <parameter type-id="a137de53" />
+   <return type-id="8b310cdc" />
+  </function-decl>
   <function-decl name="ffk_op_destroy" mangled-name="ffk_op_destroy" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_op_destroy">
    <parameter type-id="70617786" />
    <return type-id="48b5725f" />
@@ -1112,6 +1121,14 @@
    <parameter type-id="3ff5601b" />
    <parameter type-id="eaa32e2f" />
    <parameter type-id="b59d7dce" />
+   <return type-id="8b310cdc" />
+  </function-decl>
+  <function-decl name="ffk_unpack_scales" mangled-name="ffk_unpack_scales" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_unpack_scales">
+   <parameter type-id="fe80c6b7" />
+   <parameter type-id="02cc1c23" />
+   <parameter type-id="3ff5601b" />
+   <parameter type-id="eaa32e2f" />
+   <parameter type-id="eaa32e2f" />
    <return type-id="8b310cdc" />
   </function-decl>
   <function-decl name="ffk_version" mangled-name="ffk_version" visibility="default" binding="global" size-in-bits="64" elf-symbol-id="ffk_version">
