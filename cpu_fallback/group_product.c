@@ -15,7 +15,7 @@ bool ffk_cpu_takes_groups(const ffk_matrix *weights) {
 
 /* For `band` rows from `first` on. Those past the end of the matrix repeat its last. */
 static void locate_grid_rows(const ffk_matrix *weights, int64_t first, int64_t band,
-                             ffk_cpu_grid_rows *located) {
+                             ffk_cpu_grid_rows *restrict located) {
     const ffk_grid *grid = &weights->scales;
     const ffk_extras *extras = &weights->extras;
     const int64_t row_bytes = ffk_bytes_of(grid->type, grid->row_stride);
@@ -29,6 +29,50 @@ static void locate_grid_rows(const ffk_matrix *weights, int64_t first, int64_t b
                                                                  : (int)(own & ((1 << shift) - 1));
             located->zeros[r] = (own >> shift) * extras->zero_row_bytes;
             located->zero_shifts[r] = 4 * (uint32_t)field;
+        }
+    }
+}
+
+static bool is_unrounded(const ffk_cpu_product *p, int64_t token, int64_t col) {
+    const ffk_cpu_group *first = ffk_cpu_packed_at(p->x, p->share->first_token + token, col);
+    return first->unrounded;
+}
+
+static void read_unrounded(const ffk_cpu_packed *x, int64_t token, int64_t col, float *values) {
+    const ffk_cpu_group *group = ffk_cpu_packed_at(x, token, col);
+    const ffk_cpu_outlier *rest = ffk_cpu_outliers_at(x, token, col);
+    for (int64_t step = 0; step < ffk_cpu_block_steps(x, col); step++, values += FFK_GROUP) {
+        memcpy(values, group->codes, FFK_CPU_HALF_STEP_BYTES);
+        memcpy(values + FFK_HALF_GROUP, rest + step * FFK_CPU_STEP_OUTLIERS,
+               FFK_CPU_HALF_STEP_BYTES);
+        group = ffk_advance(group, ffk_cpu_group_bytes(true));
+    }
+}
+
+/* Adds the products of the block from `col` on, for the tokens that kept it as f32. A short tile
+ * repeats its last row, into totals that are never read. */
+static void multiply_unrounded(const ffk_cpu_product *p, int64_t col) {
+    const ffk_cpu_share *share = p->share;
+    int64_t first = 0;
+    while (first < share->tokens && !is_unrounded(p, first, col)) {
+        first++;
+    }
+    const int64_t steps = ffk_cpu_block_steps(p->x, col);
+    _Alignas(FFK_CPU_CACHE_LINE) float panel[FFK_CPU_TILE_ROWS][FFK_CPU_BLOCK_COLS];
+    _Alignas(FFK_CPU_CACHE_LINE) float x[FFK_CPU_BLOCK_COLS];
+    for (int64_t row = 0; first < share->tokens && row < share->rows; row += FFK_CPU_TILE_ROWS) {
+        ffk_cpu_float_tile tile = {.type = FFK_TYPE_F32, .ahead = {(uintptr_t)x, 0}};
+        for (int64_t r = 0; r < FFK_CPU_TILE_ROWS; r++) {
+            const int64_t source = share->first_row + ffk_min(row + r, share->rows - 1);
+            ffk_cpu_read(share->kernels, p->weights, source, col, steps * FFK_GROUP, panel[r]);
+            tile.rows[r] = panel[r];
+        }
+        for (int64_t token = first; token < share->tokens; token++) {
+            if (is_unrounded(p, token, col)) {
+                double *totals = p->totals + token * FFK_CPU_STRIP + row;
+                read_unrounded(p->x, share->first_token + token, col, x);
+                share->kernels->float_tile(&tile, &(ffk_cpu_tokens){x, 1, steps, totals, NULL});
+            }
         }
     }
 }
@@ -68,5 +112,9 @@ void ffk_cpu_group_product(const ffk_cpu_product *product) {
             tile.bytes_left -= block_bytes;
             tile.ahead += tile.ahead ? (uintptr_t)(band * block_bytes) : 0;
         }
+    }
+    for (int64_t col = 0; !product->x->keeps_codes && col < weights->cols;
+         col += FFK_CPU_BLOCK_COLS) {
+        multiply_unrounded(product, col);
     }
 }

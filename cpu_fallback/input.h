@@ -17,14 +17,11 @@ typedef struct ffk_cpu_packed {
     int64_t tokens, cols;
 } ffk_cpu_packed;
 
-_Static_assert(sizeof(ffk_cpu_group) + FFK_GROUP * sizeof(int16_t) +
-                       FFK_CPU_STEP_OUTLIERS * sizeof(ffk_cpu_outlier) <=
-                   FFK_CPU_STEP_WORDS * sizeof(float),
-               "no step is larger than one of f32");
-
-/* Enough for any type. */
+/* Enough for any type, in whole cache lines. The largest step is a wide group with its outliers. */
 static inline int64_t ffk_cpu_packed_bytes(int64_t tokens, int64_t cols) {
-    return tokens * ffk_round_up(cols, FFK_CPU_STEP_WORDS) * (int64_t)sizeof(float);
+    const int64_t step_bytes = ffk_cpu_group_bytes(true) + (int64_t)FFK_CPU_HALF_STEP_BYTES;
+    return tokens *
+           ffk_round_up(ffk_ceil_div(cols, FFK_CPU_STEP_WORDS) * step_bytes, FFK_CPU_CACHE_LINE);
 }
 
 static inline int64_t ffk_cpu_step_cols(const ffk_cpu_packed *packed) {

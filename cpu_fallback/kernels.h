@@ -34,7 +34,7 @@ enum {
     /* The words of a block with a cache line more, so that rows of them use different sets. */
     FFK_CPU_PADDED_BLOCK = FFK_CPU_BLOCK_COLS + FFK_CPU_CACHE_LINE / 4,
     FFK_CPU_MAX_LANES = 16,
-    FFK_CPU_STEP_OUTLIERS = 2 /* A block has room for this many for each of its steps. */
+    FFK_CPU_STEP_OUTLIERS = 8 /* A block has room for this many for each of its steps. */
 };
 
 /* A float tile folds the power of two of e4m3's decoder into its scales, so they must stay below
@@ -107,11 +107,18 @@ typedef struct ffk_cpu_group {
         float sums[2];     /* If the weights have offsets: of the codes, which those multiply. */
         int32_t starts[2]; /* Otherwise what cancels the weights' zero in each dot product. */
     };
-    /* The first group of a block has these two for all of it. */
+    /* The first group of a block has these three for all of it. */
     uint16_t outliers;
-    bool lowered;                     /* The scales fall short by FFK_CPU_LOWERING. */
+    bool unrounded; /* It is kept as f32, and its scales are zero so that tiles add nothing. */
+    bool lowered;   /* The scales fall short by FFK_CPU_LOWERING. */
     _Alignas(int32_t) int8_t codes[]; /* FFK_GROUP of int8, or if it is wide of int16. */
 } ffk_cpu_group;
+
+/* A step that is not rounded has its first half in place of the codes, and its second in the room
+ * for outliers. */
+#define FFK_CPU_HALF_STEP_BYTES (FFK_HALF_GROUP * sizeof(float))
+_Static_assert(FFK_CPU_STEP_OUTLIERS * sizeof(ffk_cpu_outlier) == FFK_CPU_HALF_STEP_BYTES,
+               "the room for outliers holds half a step of f32");
 
 /* A dot product times its group's scale must stay finite until the weights' scale is applied. */
 #define FFK_CPU_LOWERING 0x1p32F

@@ -3,7 +3,8 @@
  * Floats become int16 with a scale for each group, which costs each of them about 9e-6 of the
  * group's largest. That is harmless while the largest takes its share of the products. But a model
  * may meet a huge input with tiny weights, and its neighbours must then keep their bits. So inputs
- * that stand out from their block are left out of the groups, and multiplied in f32. */
+ * that stand out from their block are left out of the groups, and multiplied in f32. A block
+ * with too many of them is not rounded at all. */
 
 /* The root mean square of the groups' largest values, at most, over the block's typical_size().
  * Gaussian values reach about 1.4, and the intermediate of a SwiGLU 2.2. A gate and an activation
@@ -11,6 +12,12 @@
 #define MOST_CREST 2.5
 #define MOST_ACTIVATED_CREST 1.5
 #define INT16_TOP 32767.0F
+
+enum {
+    STEP_UNTYPICAL = 2, /* The largest values of a step, on average, that typical_size() skips. */
+    SIZE_SHIFT = 21,    /* A size is a magnitude cut to three bits. */
+    OCTAVE_SIZES = 4
+};
 
 /* Where a group tile decodes the weight of a column. */
 FFK_INLINE int decoded_place(ffk_type type, int col) {
@@ -95,30 +102,53 @@ static void fill_groups(ffk_type type, const int8_t *bytes, const float *scales,
     lower_huge_scales(wide, steps, groups);
 }
 
-/* The largest magnitude that is left without the `skipped` largest, cut to three bits. */
-static float typical_size(const float *values, int64_t steps, int64_t skipped) {
-    int16_t sizes[FFK_CPU_BLOCK_COLS];
+FFK_INLINE int count_from(const int16_t *sizes, int64_t steps, int least) {
+    const int16_t below = (int16_t)(least - 1);
+    int16_t count = 0;
     for (int64_t i = 0; i < steps * FFK_GROUP; i++) {
-        sizes[i] = (int16_t)((ffk_bits_of(values[i]) & FFK_F32_MAGNITUDE) >> 21);
+        count = (int16_t)(count + (sizes[i] > below));
     }
-    int found = 0;
-    for (int bit = 1 << 9; bit > 0; bit >>= 1) {
-        const int16_t below = (int16_t)(found + bit - 1);
-        int16_t above = 0;
-        for (int64_t i = 0; i < steps * FFK_GROUP; i++) {
-            above = (int16_t)(above + (sizes[i] > below));
-        }
-        found += above > skipped ? bit : 0;
-    }
-    return ffk_float_of((uint32_t)found << 21);
+    return count;
 }
 
-/* Moves the largest values to `outliers` until the rest may be rounded, and returns how many. NaN
- * and infinity go first. `tops` has the bits of each group's largest magnitude. */
-static int64_t take_outliers(ffk_type type, double crest, float *values, int64_t steps,
+/* The largest size that is left without the few largest. */
+static int typical_size(const int16_t *sizes, int64_t steps) {
+    int found = 0;
+    for (int bit = 1 << 9; bit > 0; bit >>= 1) {
+        found += count_from(sizes, steps, found + bit) > steps * STEP_UNTYPICAL ? bit : 0;
+    }
+    return found;
+}
+
+/* Whether outliers are so many that the typical size is one of theirs. The ordinary inputs are then
+ * a second peak: two octaves that are far fuller than one above them. Their distance alone would
+ * not tell, since the long tail of an activation has as much. */
+static bool is_crowded(const int16_t *sizes, int64_t steps, int typical) {
+    /* Two octaves hold over half of a Gaussian, which is nine in a step if half are outliers. */
+    const int64_t peak = 5 * steps + 8;
+    const int nonzero = count_from(sizes, steps, 1);
+    int above = count_from(sizes, steps, typical);
+    int previous = 0;
+    int64_t fewest = FFK_CPU_BLOCK_COLS;
+    for (int least = typical - OCTAVE_SIZES; least > 0 && nonzero - above + previous > peak;
+         least -= OCTAVE_SIZES) {
+        const int within = count_from(sizes, steps, least) - above;
+        if (previous + within > 6 * fewest + peak) {
+            return true;
+        }
+        fewest = ffk_min(fewest, within);
+        previous = within;
+        above += within;
+    }
+    return false;
+}
+
+/* Moves the largest values to `outliers` until the root mean square of the groups' largest is
+ * `most`, and returns how many. NaN and infinity go first. `tops` has the bits of each group's
+ * largest magnitude. */
+static int64_t take_outliers(ffk_type type, double most, float *values, int64_t steps,
                              uint32_t *tops, ffk_cpu_outlier *outliers) {
-    const int64_t room = steps * FFK_CPU_STEP_OUTLIERS;
-    const double most = crest * typical_size(values, steps, room);
+    const int64_t room = steps * STEP_UNTYPICAL;
     int64_t count = 0;
     for (; count < room; count++) {
         double squares = 0;
@@ -163,18 +193,39 @@ FFK_INLINE float choose_scale(const float values[FFK_GROUP], uint32_t top) {
     return ffk_float_of(ffk_bits_of(scale) + (scale < FLT_MIN));
 }
 
+static void keep_floats(const float *values, int64_t steps, void *groups,
+                        ffk_cpu_outlier *outliers) {
+    for (int64_t step = 0; step < steps; step++, values += FFK_GROUP) {
+        ffk_cpu_group *group = group_at(groups, true, step);
+        *group = (ffk_cpu_group){.unrounded = true};
+        memcpy(group->codes, values, FFK_CPU_HALF_STEP_BYTES);
+        memcpy(outliers + step * FFK_CPU_STEP_OUTLIERS, values + FFK_HALF_GROUP,
+               FFK_CPU_HALF_STEP_BYTES);
+    }
+}
+
 static void round_groups(ffk_type type, bool activated, float *values, int64_t steps, void *groups,
                          ffk_cpu_outlier *outliers) {
+    int16_t sizes[FFK_CPU_BLOCK_COLS];
+    for (int64_t i = 0; i < steps * FFK_GROUP; i++) {
+        sizes[i] = (int16_t)((ffk_bits_of(values[i]) & FFK_F32_MAGNITUDE) >> SIZE_SHIFT);
+    }
+    const int size = typical_size(sizes, steps);
+    const float typical = ffk_float_of((uint32_t)size << SIZE_SHIFT);
+    if (!isfinite(typical) || is_crowded(sizes, steps, size)) {
+        keep_floats(values, steps, groups, outliers);
+        return;
+    }
     uint32_t tops[FFK_CPU_BLOCK_STEPS] = {0};
     for (int64_t step = 0; step < steps; step++) {
         tops[step] = largest(values + step * FFK_GROUP, FFK_GROUP);
     }
     const double crest = activated ? MOST_ACTIVATED_CREST : MOST_CREST;
-    const int64_t count = take_outliers(type, crest, values, steps, tops, outliers);
+    const int64_t count = take_outliers(type, crest * typical, values, steps, tops, outliers);
     for (int64_t step = 0; step < steps; step++, values += FFK_GROUP) {
         int16_t rounded[FFK_GROUP] = {0};
-        float scale = tops[step] == 0 ? 0.0F : NAN;
-        if (tops[step] > 0 && tops[step] < FFK_F32_INFINITY) {
+        float scale = 0.0F;
+        if (tops[step] > 0) {
             scale = choose_scale(values, tops[step]);
             FFK_KEEP_LOOP for (int i = 0; i < FFK_GROUP; i++) {
                 rounded[i] = (int16_t)ffk_bits_of(values[i] / scale + ROUNDER);

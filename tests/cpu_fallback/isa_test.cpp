@@ -426,7 +426,7 @@ TEST_P(Isa, QuickOutliersCountAndKeepTheirBitsInAnyBatch) {
 // The worst case for a shared scale: the inputs that would set it meet weights of zero.
 TEST_P(Isa, OutliersOnZeroWeightsCostTheOthersNothing) {
     for (const ffk_type type : {Q8_0, U4})
-        for (const int64_t spacing : {16, 33, 500}) {
+        for (const int64_t spacing : {2, 3, 8, 15, 16, 33, 500}) {
             const std::vector<double> sizes = {3, 4.5, 6, 12, 100, 1e4, 1e9, 3e38};
             Problem problem = make_problem({.tokens = std::ssize(sizes),
                                             .inputs = 1280,
@@ -488,6 +488,42 @@ TEST_P(Isa, InfinityAndNanReachTheirOwnTokenAsInFloats) {
         EXPECT_TRUE(same_bits(run(device, problem), want)) << describe(c);
         EXPECT_TRUE(same_bits_alone(device, problem, want)) << describe(c);
     }
+}
+
+// Odd tokens have too many outliers to leave out, in one block or in both.
+TEST_P(Isa, QuickCrowdsOfOutliersCountAndKeepTheirBitsInAnyBatch) {
+    for (const Case &c : int16_cases({.tokens = 6, .inputs = 768, .outputs = 21, .gated = false})) {
+        Problem problem = make_problem(c);
+        Random random(c.type);
+        for (int64_t token = 1; token < c.tokens; token += 2)
+            for (int64_t col = token == 1 ? 512 : 0; col < (token == 3 ? 512 : 768); col += 5)
+                problem.x.set(token, col, 3000 * random.gaussian());
+        const Matrix y = run(device, problem);
+        EXPECT_TRUE(rows_within(y, reference(problem, Pipeline::cpu), 1e-4)) << describe(c);
+        EXPECT_TRUE(same_bits_alone(device, problem, y)) << describe(c);
+    }
+}
+
+TEST_P(Isa, ManyInfinitiesOfOneSignGiveInfinity) {
+    Problem problem = make_problem({.tokens = 2,
+                                    .inputs = 512,
+                                    .outputs = 21,
+                                    .gated = false,
+                                    .type = Q8_0,
+                                    .x_type = F32,
+                                    .y_type = F32});
+    Matrix &weights = problem.layer.up.matrix;
+    for (int64_t col = 0; col < weights.cols; col += 4)
+        for (int64_t row = 0; row < weights.rows; row++) {
+            const auto block = weights.block(row, col - col % 32);
+            block[1] &= 0x7F; // The sign of the scale.
+            block[2 + col % 32] = 1;
+        }
+    Matrix want = run(device, problem);
+    for (int64_t col = 0; col < weights.cols; col += 4)
+        problem.x.set(1, col, INFINITY);
+    want.fill_row(1, INFINITY);
+    EXPECT_TRUE(same_bits(run(device, problem), want));
 }
 
 TEST_P(Isa, InputsAndScalesMayTakeTheWholeRangeOfF32) {
