@@ -34,6 +34,8 @@ typedef struct float_product {
     int64_t pass_tokens; /* Tokens are split evenly, because a tile of few is slow. */
     ffk_cpu_float_tile tile;
     float scales[TILE_ROWS][SPAN_RUNS], zeros[TILE_ROWS][SPAN_RUNS];
+    /* Rows of the share up to here have the first of those factors, which need no reading again. */
+    int64_t served_rows;
 } float_product;
 
 /* Multiplies the tile's rows, of which the first is `row`, by the block of x from `col` on. */
@@ -65,6 +67,12 @@ static void multiply_panel(float_product *self, int64_t row, int64_t rows, int64
 static bool read_span(float_product *self, int64_t row, int64_t rows, int64_t col) {
     const ffk_cpu_kernels *kernels = self->p->share->kernels;
     const ffk_matrix *weights = self->p->weights;
+    if (row + rows <= self->served_rows) {
+        for (int r = 0; r < TILE_ROWS; r++) {
+            self->tile.factors[r] = (ffk_cpu_factors){self->scales[0], self->zeros[0]};
+        }
+        return true;
+    }
     const int64_t runs = ffk_min(ffk_ceil_div(weights->cols - col, self->tile.run_cols), SPAN_RUNS);
     bool in_range = true;
     for (int64_t r = 0, own = 0, last = -1; r < TILE_ROWS; r++) {
@@ -79,6 +87,13 @@ static bool read_span(float_product *self, int64_t row, int64_t rows, int64_t co
                                                               ffk_bits_of(FFK_CPU_TILE_SCALE_LIMIT);
         }
         self->tile.factors[r] = (ffk_cpu_factors){self->scales[own], self->zeros[own]};
+    }
+    const ffk_grid *grid = &weights->scales;
+    self->served_rows = 0;
+    if (in_range && grid->block_rows > TILE_ROWS && col == 0 && runs < SPAN_RUNS) {
+        const int64_t behind =
+            (self->p->share->first_row + row + grid->row_offset) % grid->block_rows;
+        self->served_rows = row + ffk_min(grid->block_rows - behind, FFK_CPU_STRIP);
     }
     return in_range;
 }
@@ -144,6 +159,7 @@ void ffk_cpu_float_product(const ffk_cpu_product *product) {
     const int64_t passes = ffk_ceil_div(share->tokens, share->kernels->tile_tokens);
     float_product self; /* Its factors are too many to clear for every share. */
     self.p = product;
+    self.served_rows = 0;
     self.pass_tokens = ffk_ceil_div(share->tokens, passes);
     self.tile = (ffk_cpu_float_tile){.run_cols = ffk_cpu_run_cols(product->weights)};
     const bool in_place = streams(product, passes, self.tile.run_cols);

@@ -40,7 +40,18 @@ FFK_INLINE __m256i f16_from_e4m3(const uint8_t *values) {
     return _mm256_xor_si256(shifted, _mm256_and_si256(carried, _mm256_set1_epi16(E4M3_NAN_BIT)));
 }
 
-#define stage_e4m3(values, f16) _mm256_store_si256((__m256i *)(f16), f16_from_e4m3(values))
+/* The same with the NaN bit set while codes are bytes, which takes half the operations. Unpacking
+ * keeps to halves of a register, so the second and third eight values change places. */
+FFK_INLINE void store_f16_from_e4m3(const uint8_t *values, uint16_t *f16) {
+    const __m256i bytes = _mm256_lddqu_si256((const __m256i *)values);
+    const __m256i carried = _mm256_add_epi8(bytes, _mm256_set1_epi8(1));
+    const __m256i low = _mm256_xor_si256(bytes, _mm256_and_si256(carried, _mm256_set1_epi8(-128)));
+    const __m256i signs = _mm256_cmpgt_epi8(_mm256_setzero_si256(), bytes);
+    _mm256_store_si256((__m256i *)f16, _mm256_slli_epi16(_mm256_unpacklo_epi8(low, signs), 7));
+    _mm256_store_si256((__m256i *)f16 + 1, _mm256_slli_epi16(_mm256_unpackhi_epi8(low, signs), 7));
+}
+
+#define stage_e4m3 store_f16_from_e4m3
 
 FFK_INLINE vec vec_from_e4m3(const uint8_t *values, int64_t half) {
     const __m256i f16 = f16_from_e4m3(values);
@@ -91,6 +102,16 @@ FFK_INLINE words words_look_up(const uint8_t table[16], words indices) {
     const ints tables = _mm256_broadcastsi128_si256(load_16_bytes(table));
     return (words)_mm256_shuffle_epi8(tables, (ints)indices);
 }
+
+FFK_INLINE words blend_bytes(words low, words high, int low_bytes) {
+    if (low_bytes == 2) {
+        return (words)_mm256_blend_epi16((ints)low, (ints)high, 0xAA);
+    }
+    return (words)_mm256_blendv_epi8((ints)low, (ints)high,
+                                     (ints)((words){0} + (~0U << 8 * low_bytes)));
+}
+
+#define words_join blend_bytes
 
 /* Each lane has its nibble in its lowest bits, and other bits above. */
 FFK_INLINE words spread_nibbles(const uint8_t *bytes) {

@@ -9,7 +9,8 @@
  *     vec_scaled_NAME       for each grouped format: (value - zero) * scale, for LANES values
  *     float_from_f16        one value
  *     E4M3_UNIT             the power of two by which vec_from_e4m3 falls short
- *     stage_e4m3            optional, and a macro: stores 2 * LANES of those values as f16
+ *     stage_e4m3            optional, and a macro: stores a step of those values as f16, in four
+ *                           vectors of which the middle two are swapped
  *     codes, CODE_LANES     a vector of int8 operands, and how many it holds
  *     dots                  a vector of int32 sums
  *     codes_load, dots_zero, dots_add, dots_store_totals

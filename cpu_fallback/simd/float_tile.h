@@ -42,18 +42,17 @@ FFK_INLINE bool is_staged(ffk_type type) {
     return STAGES_E4M3 && type == FFK_TYPE_E4M3;
 }
 
-/* Turns the rows into f16 in a pass of their own. On Zen 3, widening those to f32 is twice as fast
- * from memory as from a register. */
-FFK_INLINE void stage_rows(int64_t steps, tile_walk *walk,
-                           uint16_t staged[ROWS][FFK_CPU_BLOCK_COLS]) {
-    for (int64_t col = 0; col < steps * FFK_CPU_STEP_WORDS; col += STEP) {
-        FFK_UNROLL for (int r = 0; r < ROWS; r++) {
-            stage_e4m3(walk->rows[r] + col, staged[r] + col);
-        }
-    }
-    FFK_UNROLL for (int r = 0; r < ROWS; r++) {
-        walk->rows[r] = (const uint8_t *)staged[r];
-    }
+/* Rows are turned into f16 this many steps before they are multiplied. On Zen 3, widening those to
+ * f32 is twice as fast from memory as from a register. A pass of its own would leave the
+ * multipliers and memory idle. */
+enum {
+    STAGE_LEAD = 2
+};
+
+typedef uint16_t staged_step[ROWS][FFK_CPU_STEP_WORDS];
+
+FFK_INLINE void stage_row(const tile_walk *walk, int r, int64_t step, staged_step *staged) {
+    stage_e4m3(walk->rows[r] + step * FFK_CPU_STEP_WORDS, staged[step][r]);
 }
 
 /* A step of narrow weights is fewer cache lines, so it takes fewer and longer prefetches. */
@@ -73,6 +72,26 @@ FFK_INLINE void end_walk(int count, ffk_cpu_float_tile *tile, const ffk_cpu_toke
     }
 }
 
+_Static_assert(!STAGES_E4M3 || ROWS * LANES == FFK_CPU_STEP_WORDS,
+               "a row is staged for each vector");
+
+/* If there are `more`, it also stages a later step. */
+FFK_INLINE void add_staged_step(int tokens, tile_walk *walk, int64_t step, bool more,
+                                const run_factors factors[ROWS], staged_step *staged) {
+    FFK_UNROLL for (int v = 0; v < ROWS; v++) {
+        FFK_UNROLL for (int r = 0; r < ROWS; r++) {
+            const vec values =
+                decode_vector(FFK_TYPE_F16, staged[step][r], (int64_t)v % 2 * STEP, v / 2);
+            add_weights(tokens, FFK_TYPE_E4M3, walk, r, v * LANES,
+                        vec_mul(values, factors[r].scale));
+        }
+        if (more) {
+            stage_row(walk, v, step + STAGE_LEAD, staged);
+        }
+    }
+    end_step(walk, ROWS * FFK_CPU_STEP_WORDS / FFK_CPU_CACHE_LINE);
+}
+
 FFK_INLINE void add_step(int tokens, ffk_type type, tile_walk *walk, int64_t step,
                          const run_factors factors[ROWS]) {
     const ffk_type stored = is_paired(type) ? FFK_TYPE_F32 : type;
@@ -81,12 +100,6 @@ FFK_INLINE void add_step(int tokens, ffk_type type, tile_walk *walk, int64_t ste
         const int half = at % STEP / LANES;
         FFK_UNROLL for (int r = 0; r < ROWS; r++) {
             const run_factors *own = &factors[r];
-            if (is_staged(type)) {
-                add_weights(
-                    tokens, type, walk, r, at,
-                    vec_mul(decode_vector(FFK_TYPE_F16, walk->rows[r], col, half), own->scale));
-                continue;
-            }
             add_weights(tokens, type, walk, r, at,
                         has_scales(type)
                             ? scaled_vector(type, walk->rows[r], col, half, own->zero, own->scale)
@@ -109,9 +122,11 @@ FFK_INLINE void float_tile_of(int count, ffk_type type, ffk_cpu_float_tile *tile
     tile_walk walk;
     begin_walk(count, tile, tokens, &walk);
     const int64_t steps = tokens->steps;
-    _Alignas(FFK_CPU_CACHE_LINE) uint16_t staged[ROWS][FFK_CPU_BLOCK_COLS];
-    if (is_staged(type)) {
-        stage_rows(steps, &walk, staged);
+    _Alignas(FFK_CPU_CACHE_LINE) staged_step staged[FFK_CPU_BLOCK_STEPS];
+    for (int64_t step = 0; is_staged(type) && step < ffk_min(STAGE_LEAD, steps); step++) {
+        FFK_UNROLL for (int r = 0; r < ROWS; r++) {
+            stage_row(&walk, r, step, staged);
+        }
     }
     const int64_t run_steps =
         has_scales(type) ? ffk_max(tile->run_cols / FFK_CPU_STEP_WORDS, 1) : steps;
@@ -121,7 +136,11 @@ FFK_INLINE void float_tile_of(int count, ffk_type type, ffk_cpu_float_tile *tile
             factors[r] = factors_at(type, tile->factors[r], run);
         }
         for (const int64_t end = ffk_min(step + run_steps, steps); step < end; step++) {
-            add_step(count, type, &walk, step, factors);
+            if (is_staged(type)) {
+                add_staged_step(count, &walk, step, step + STAGE_LEAD < steps, factors, staged);
+            } else {
+                add_step(count, type, &walk, step, factors);
+            }
         }
     }
     end_walk(count, tile, tokens, &walk);

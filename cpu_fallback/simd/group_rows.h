@@ -11,10 +11,17 @@ enum {
 };
 
 /* `bytes` bytes from `at` on, in the low end of a word. Any others are undefined. Within a word, a
- * load that starts a few bytes late does the work of a shift. */
+ * load that starts a few bytes late or early does the work of a shift. */
 FFK_INLINE words bytes_at(const words *raw, int at, int bytes) {
     if (at % 4 + bytes > 4) {
+#ifdef words_join
+        words low, high;
+        memcpy(&low, (const char *)&raw[at / 4] + at % 4, sizeof low);
+        memcpy(&high, (const char *)&raw[at / 4 + 1] + at % 4 - 4, sizeof high);
+        return words_join(low, high, 4 - at % 4);
+#else
         return raw[at / 4] >> at % 4 * 8 | raw[at / 4 + 1] << (32 - at % 4 * 8);
+#endif
     }
     words result;
     memcpy(&result, (const char *)&raw[at / 4] + at % 4, sizeof result);
@@ -102,21 +109,29 @@ typedef struct grid_factors {
     words zeros[FFK_CPU_BLOCK_STEPS];
 } grid_factors;
 
+/* Otherwise several runs share a column of the grid. */
+FFK_INLINE bool runs_are_columns(const ffk_cpu_group_tile *tile) {
+    return tile->matrix->scales.block_cols >> tile->run_shift == 1;
+}
+
 /* The grid's column for a run of the tile. */
 FFK_INLINE int64_t grid_col_of(const ffk_cpu_group_tile *tile, int64_t run) {
     const ffk_grid *grid = &tile->matrix->scales;
     const int64_t col = tile->col + grid->col_offset + (run << tile->run_shift);
-    return grid->block_cols >> tile->run_shift == 1 ? col >> tile->run_shift
-                                                    : col / grid->block_cols;
+    return runs_are_columns(tile) ? col >> tile->run_shift : col / grid->block_cols;
 }
 
-/* A grid with its rows or its columns contiguous: a later band's part of it. */
-FFK_INLINE void fetch_grid(const void *start, int64_t row_bytes, int64_t col_bytes, int64_t rows,
-                           int64_t runs) {
-    const bool by_rows = row_bytes > col_bytes;
+/* A grid with its rows or its columns contiguous: a later band's part of it. `start` is the first
+ * of `rows` rows. Contiguous rows are fetched in the order of memory, which asks for no line twice.
+ */
+FFK_INLINE void fetch_grid(const void *start, int64_t col, int64_t row_bytes, int64_t col_bytes,
+                           int64_t rows, int64_t runs) {
     start = ffk_advance(start, GRID_PREFETCH_ROWS / LANES * rows * row_bytes);
-    for (int64_t i = 0; i < (by_rows ? rows : runs); i++) {
-        FFK_PREFETCH(ffk_advance(start, i * (by_rows ? row_bytes : col_bytes)));
+    const bool by_rows = row_bytes > col_bytes;
+    const int64_t width = by_rows ? rows * col_bytes : col_bytes;
+    const int64_t stride = by_rows ? FFK_CPU_CACHE_LINE : ffk_max(col_bytes, FFK_CPU_CACHE_LINE);
+    for (int64_t at = col * width; at < (col + runs) * width; at += stride) {
+        FFK_PREFETCH(ffk_advance(start, at));
     }
 }
 
@@ -135,15 +150,25 @@ FFK_INLINE void gather_runs(const ffk_cpu_group_tile *tile, const void *grid, co
     }
 }
 
+/* LANES neighbouring values of 16 bits, each in the low end of a word. */
+FFK_INLINE words spread_halves(const void *values) {
+    uint16_t halves[LANES];
+    memcpy(halves, values, sizeof halves);
+    words result;
+    FFK_UNROLL for (int r = 0; r < LANES; r++) {
+        result[r] = halves[r];
+    }
+    return result;
+}
+
 /* Transposes the scales of the runs if they lie as codes do. Returns the byte of `raw` that they
  * start at, or -1 if they do not. */
 FFK_INLINE int64_t load_runs(const ffk_cpu_group_tile *tile, int64_t first, int64_t size,
                              int64_t runs, words *restrict raw) {
     const ffk_grid *grid = &tile->matrix->scales;
-    const int64_t bytes = ffk_round_up(runs * size, CHUNK_BYTES);
+    const int64_t bytes = (runs * size + CHUNK_BYTES - 1) & -CHUNK_BYTES;
     const int64_t row_end = ((tile->matrix->cols + grid->col_offset) >> tile->run_shift) * size;
-    if (grid->col_stride != 1 || grid->block_rows != 1 ||
-        grid->block_cols >> tile->run_shift != 1 || tile->rows - first < LANES || row_end < bytes) {
+    if (grid->col_stride != 1 || row_end < bytes) {
         return -1;
     }
     const int64_t wanted = grid_col_of(tile, 0) * size;
@@ -180,20 +205,39 @@ FFK_INLINE void read_scales_as(ffk_type type, int size, const ffk_cpu_group_tile
     const ffk_grid *grid = &tile->matrix->scales;
     const int64_t *rows = tile->grid_rows->scales + first;
     const int64_t col_bytes = grid->col_stride * size;
-    fetch_grid(ffk_advance(grid->data, rows[0] + grid_col_of(tile, 0) * col_bytes),
-               grid->row_stride * size, col_bytes, LANES, runs);
+    const int64_t col = grid_col_of(tile, 0);
+    const void *first_row = ffk_advance(grid->data, rows[0]);
+    fetch_grid(first_row, col, grid->row_stride * size, col_bytes, LANES, runs);
+    /* The table of e2m1 holds twice the values. */
+    const float factor = tile->type == FFK_TYPE_E2M1 ? 0.5F : 1.0F;
+    const bool regular =
+        grid->block_rows == 1 && runs_are_columns(tile) && tile->rows - first >= LANES;
+    if (regular && size == 2 && grid->row_stride == 1) { /* As in GPTQ and AWQ. */
+        for (int64_t run = 0; run < runs; run++) {
+            const words bits = spread_halves(ffk_advance(first_row, (col + run) * col_bytes));
+            scales[run] = scales_from_words(type, bits, factor);
+        }
+        return;
+    }
     words raw[MOST_RUNS + 1];
-    const int64_t start = load_runs(tile, first, size, runs, raw);
+    const int64_t start = regular ? load_runs(tile, first, size, runs, raw) : -1;
     if (start < 0) {
         gather_runs(tile, grid->data, rows, col_bytes, (size_t)size, runs, raw);
     }
-    /* The table of e2m1 holds twice the values. */
-    const float factor = tile->type == FFK_TYPE_E2M1 ? 0.5F : 1.0F;
+    /* Whole words need neither an address for each run nor loads that wait for two stores. */
+    const int64_t each = 4 / size;
+    if (start >= 0 && start % 4 == 0) {
+        const words *word = raw + start / 4;
+        for (int64_t run = 0; run < runs; run += each, word++) {
+            FFK_UNROLL for (int i = 0; i < each; i++) {
+                scales[run + i] = scales_from_words(type, *word >> 8 * size * i, factor);
+            }
+        }
+        return;
+    }
     const size_t stride = start < 0 ? 4 : (size_t)size;
     for (size_t run = 0, at = (size_t)ffk_max(start, 0); run < (size_t)runs; run++, at += stride) {
-        words bits;
-        memcpy(&bits, (const char *)&raw[at / 4] + at % 4, sizeof bits);
-        scales[run] = scales_from_words(type, bits, factor);
+        scales[run] = scales_from_words(type, raw[at / 4] >> (uint32_t)(at % 4 * 8), factor);
     }
 }
 
@@ -208,17 +252,27 @@ static void read_zeros(const ffk_cpu_group_tile *tile, int64_t first, int64_t ru
         return;
     }
     const bool in_bytes = extras->zero_form == FFK_ZEROS_BYTES;
-    fetch_grid(ffk_advance(extras->zeros, rows[0] + grid_col_of(tile, 0) * extras->zero_col_bytes),
-               extras->zero_row_bytes, extras->zero_col_bytes, in_bytes ? LANES : (LANES + 7) / 8,
-               runs);
+    const int64_t col = grid_col_of(tile, 0);
+    const int64_t col_bytes = extras->zero_col_bytes;
+    const void *first_row = ffk_advance(extras->zeros, rows[0]);
+    fetch_grid(first_row, col, extras->zero_row_bytes, col_bytes,
+               in_bytes ? LANES : (LANES + 7) / 8, runs);
     if (in_bytes) {
-        gather_runs(tile, extras->zeros, rows, extras->zero_col_bytes, 1, runs, zeros);
+        gather_runs(tile, extras->zeros, rows, col_bytes, 1, runs, zeros);
         return;
     }
-    gather_runs(tile, extras->zeros, rows, extras->zero_col_bytes, 4, runs, zeros);
     words shifts;
     memcpy(&shifts, tile->grid_rows->zero_shifts + first, sizeof shifts);
     const uint32_t ones = extras->zero_form == FFK_ZEROS_GPTQ_V1 ? 0x11111111U : 0;
+    if (rows[0] == rows[LANES - 1] && runs_are_columns(tile)) { /* One word has all the rows. */
+        for (int64_t run = 0; run < runs; run++) {
+            uint32_t word;
+            memcpy(&word, ffk_advance(first_row, (col + run) * col_bytes), sizeof word);
+            zeros[run] = (words_splat(word) + ones) >> shifts & 15;
+        }
+        return;
+    }
+    gather_runs(tile, extras->zeros, rows, col_bytes, 4, runs, zeros);
     for (int64_t run = 0; run < runs; run++) {
         zeros[run] = (zeros[run] + ones) >> shifts & 15;
     }

@@ -6,10 +6,10 @@
  *     words_hold            its argument, which must not be loaded again for each use
  *     words_in_order        its argument, which is computed before that of any later call
  *     words_look_up         each byte, from 0 to 15, in a table of 16
- *     vec_from_low_f16      the low half of each word
- *     GROUP_TOKENS          the tokens of a full tile of int16 groups, at least TILE_TOKENS
- *     WIDE_VECTORS          the vectors of a wide tile
- *     partial               sums of products of bytes, before they are added to `words`
+ *     words_join            optional, and a macro: so many low bytes of each word of one vector,
+ * and the others of a second vec_from_low_f16      the low half of each word GROUP_TOKENS the
+ * tokens of a full tile of int16 groups, at least TILE_TOKENS WIDE_VECTORS          the vectors of
+ * a wide tile partial               sums of products of bytes, before they are added to `words`
  *     partial_begin, partial_add, partial_end
  *     pair_sums             the same for words that hold two int16
  *     pair_sums_begin, pair_sums_add, pair_sums_end
