@@ -69,7 +69,7 @@ static double estimate(const ffk_facts *facts, const ffk_projection *product,
         across * config->split *
         ffk_ceil_div(weights->rows * ffk_matrix_count(product), config->row_tile);
     const int64_t resident =
-        ffk_max(ffk_min(4 * (512 / ffk_pipelined_registers(config->token_tile)) / warps,
+        ffk_max(ffk_min(INT64_C(4) * (512 / ffk_pipelined_registers(config->token_tile)) / warps,
                         facts->block_shared_bytes / ffk_pipelined_shared_bytes(config->token_tile)),
                 1);
     const int64_t share = ffk_ceil_div(blocks, facts->processors);
