@@ -7,15 +7,18 @@ namespace ffk::tiled {
 namespace {
 
 Kernel kernel_for(ffk_type type, const ffk_config &config, bool listed) {
-#define FFK_CASE(ID)                                                                               \
-    if (type == FFK_TYPE_##ID)                                                                     \
-        return tiled::kernel_for<FFK_TYPE_##ID>(config, listed);
-    FFK_CASE(BF16)
-    FFK_CASE(F16)
-    FFK_CASE(E4M3)
-    FFK_CASE(I8)
-#undef FFK_CASE
+    switch (type) {
+    case FFK_TYPE_BF16:
+        return tiled::kernel_for<FFK_TYPE_BF16>(config, listed);
+    case FFK_TYPE_F16:
+        return tiled::kernel_for<FFK_TYPE_F16>(config, listed);
+    case FFK_TYPE_E4M3:
+        return tiled::kernel_for<FFK_TYPE_E4M3>(config, listed);
+    case FFK_TYPE_I8:
+        return tiled::kernel_for<FFK_TYPE_I8>(config, listed);
+    default:
         return nullptr;
+    }
 }
 
 uint32_t pitch_of(const ffk_grid &grid, int64_t block, int64_t stride) {

@@ -103,7 +103,7 @@ TEST_P(Contexts, CoexistWithOptionsOfTheirOwn) {
     const Problem problem = make_problem(recipe);
     const Expected expected = reference(problem, Pipeline::fused);
     walk(recipe, problem, [&](const Matrix &y, const ffk_plan_info &plan) {
-        EXPECT_FALSE(includes(pipeline_of(plan), Pipeline::cublaslt_and_packed)) << plan.kernels;
+        EXPECT_FALSE(includes(pipeline_of(plan), Pipeline::cublaslt)) << plan.kernels;
         return within_bounds(y, expected);
     });
     expect_reached(streaming | generic);
