@@ -79,8 +79,8 @@ static void guess_launch(const ffk_facts *facts, const ffk_projection *product,
     config->token_tile = tokens > narrow_tokens && steps > 1 ? 16 : 8;
     config->row_tile = 16;
     const int64_t narrow_blocks = block_count(product, config);
-    if (steps >= 4 &&
-        narrow_blocks > (config->token_tile == 16 ? 1 : 6) * (int64_t)facts->processors)
+    const int64_t most_narrow = config->token_tile == 16 ? 1 : product->experts > 0 ? 4 : 6;
+    if (steps >= 4 && narrow_blocks > most_narrow * facts->processors)
         config->row_tile = 32;
     /* A short second wave of wide blocks would leave most of the card idle. */
     const bool has_tail = product->experts == 0 && config->token_tile == 8 &&
@@ -89,7 +89,9 @@ static void guess_launch(const ffk_facts *facts, const ffk_projection *product,
     if (has_tail)
         config->row_tile = 16;
     const int64_t most = resident_warps(facts, product, config);
-    set_split(facts, product, most >= 4 ? most : steps >= 16 ? 4 : 2, config);
+    /* An expert's rows are so short that a round less is worth a few blocks' waiting. */
+    const int64_t wanted = product->experts > 0 ? most * 4 / 3 : most;
+    set_split(facts, product, most >= 4 ? wanted : steps >= 16 ? 4 : 2, config);
     const bool bytes = ffk_code_bits(product->weights[FFK_UP].type) == 8;
     config->ahead = has_tail && bytes ? 2 : 0;
 }

@@ -131,14 +131,17 @@ static double estimate(const ffk_facts *facts, const ffk_projection *product,
     /* A wide tile of e4m3 waits for each product, and then scales it. */
     const bool waits = weights->type == FFK_TYPE_E4M3 &&
                        !ffk_tiled_overlaps_scaling(config->token_tile, config->row_tile);
-    const double least = waits ? 200 + 3 * rows : 170;
+    const double least = waits ? 200 + 3 * rows : is_bytes(product) ? 270 : 170;
     const double stage = ffk_larger(ffk_larger(multiplied * rows / 32, (live + 1.2 * rows) * 1.5),
                                     ffk_larger(least, 1900.0 / config->depth));
     const double ending = config->split > 1 ? 900 + live * rows * 0.45 : live * rows * 0.18;
     const double own = (double)ffk_ceil_div(blocks, at_once) * (stages * stage + ending);
+    /* In 8 bits, no other tile keeps memory as busy as this one. */
+    const bool busiest = is_bytes(product) && product->experts == 0 && config->token_tile == 64 &&
+                         config->row_tile == 64;
     const double memory = (double)(weights->rows * ffk_bytes_of(weights->type, weights->cols)) *
                               (double)(ffk_matrix_count(product) * ffk_experts_hit(product)) /
-                              ffk_bytes_a_cycle(facts) +
+                              ffk_bytes_a_cycle(facts) * (busiest ? 0.95 : 1) +
                           ending * 0.55;
     /* Few blocks read the same expert at once, so L2 cannot serve them together. */
     const double l2_rate = product->experts > 0 ? 3500 : 7500;
