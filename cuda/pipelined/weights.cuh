@@ -80,8 +80,11 @@ template <class Format> class PackedWeights {
                 if constexpr (!Operands::kScaled && !kFolds)
                     formats::scale_rows(a[pair], __float22bfloat162_rn(scales[pair]));
             }
-            if (index == kStepGroups - 1 && step + 1 < end_)
-                loaded_ = strips_.fetch(step + 1);
+            // With zero points the widest tile is short of registers, and across a branch ptxas
+            // would spill the weights as they arrive.
+            constexpr bool kAlways = Format::kIsGrouped && kTokens == 128;
+            if (index == kStepGroups - 1 && (kAlways || step + 1 < end_))
+                loaded_ = strips_.fetch(kAlways ? min(step + 1, end_ - 1) : step + 1);
             multiply_group<false>(a, x, index, sums);
         }
     }
