@@ -11,7 +11,7 @@ function(ffk_add_cpu_sources)
   endif()
 endfunction()
 
-ffk_add_cpu_sources(backend.c cgroup.c decode.c dispatch.c epilogue.c float_product.c
+ffk_add_cpu_sources(backend.c bands.c cgroup.c decode.c dispatch.c epilogue.c float_product.c
                     group_product.c input.c int8_product.c machine.c matmul.c pool.c rows.c
                     simd/portable.c)
 ffk_add_cpu_sources(experts.c route.c)

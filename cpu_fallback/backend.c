@@ -109,8 +109,10 @@ static ffk_status cpu_run(void *device, void *queue, const ffk_step *steps, int 
         case FFK_STEP_REORDER:
             ffk_cpu_reorder(cpu, &step->reorder);
             break;
-        case FFK_STEP_MOVE:
         case FFK_STEP_PACK:
+            ffk_cpu_pack_bands(cpu, &step->pack);
+            break;
+        case FFK_STEP_MOVE:
         case FFK_STEP_PERMUTE:
             break;
         }

@@ -20,7 +20,7 @@ static void read_words(const ffk_cpu_product *p, int64_t row, int64_t col, float
         memcpy(words, ffk_advance(ffk_cpu_share_row(p, row), ffk_bytes_of(p->x->type, col)),
                (size_t)bytes);
     } else {
-        ffk_cpu_read(p->share->kernels, p->weights, p->share->first_row + row, col, count, words);
+        ffk_cpu_read_block(p, row, col, words);
     }
     if (bytes % STEP_BYTES != 0) {
         memset(ffk_advance(words, bytes), 0, (size_t)(STEP_BYTES - bytes % STEP_BYTES));

@@ -79,6 +79,10 @@ typedef enum ffk_scale_form {
 #define FFK_CPU_NIBBLE_FORMATS(X) X(U4, u4, ) X(E2M1, e2m1, )
 #define FFK_CPU_GROUP_FORMATS(X) FFK_BLOCK_FORMATS(X) FFK_CPU_NIBBLE_FORMATS(X)
 
+enum {
+    FFK_CPU_LARGE_GROUPS = 8 /* In the blocks of the K formats. */
+};
+
 typedef struct ffk_cpu_format {
     /* From the table of formats. */
     int bytes;  /* Of a block, or of a group if its scales are apart. */
@@ -120,6 +124,13 @@ FFK_INLINE const ffk_cpu_format *ffk_cpu_format_of(ffk_type type) {
     _Static_assert(FFK_WEIGHT_FORMATS(HAS_ROOM) true, "other weights have a row of zeros");
 #undef HAS_ROOM
     return &formats[type];
+}
+
+/* From one block to the next once rows are transposed. Large blocks each start on a word, since a
+ * field that lies across two words costs three operations more. */
+FFK_INLINE int ffk_cpu_block_pitch(ffk_type type) {
+    const ffk_cpu_format *format = ffk_cpu_format_of(type);
+    return format->groups == FFK_CPU_LARGE_GROUPS ? (format->bytes + 3) / 4 * 4 : format->bytes;
 }
 
 /* The byte of its block that holds a weight's field, and the field's lowest bit in that byte. */

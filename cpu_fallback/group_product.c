@@ -63,8 +63,7 @@ static void multiply_unrounded(const ffk_cpu_product *p, int64_t col) {
     for (int64_t row = 0; first < share->tokens && row < share->rows; row += FFK_CPU_TILE_ROWS) {
         ffk_cpu_float_tile tile = {.type = FFK_TYPE_F32, .ahead = {(uintptr_t)x, 0}};
         for (int64_t r = 0; r < FFK_CPU_TILE_ROWS; r++) {
-            const int64_t source = share->first_row + ffk_min(row + r, share->rows - 1);
-            ffk_cpu_read(share->kernels, p->weights, source, col, steps * FFK_GROUP, panel[r]);
+            ffk_cpu_read_block(p, ffk_min(row + r, share->rows - 1), col, panel[r]);
             tile.rows[r] = panel[r];
         }
         for (int64_t token = first; token < share->tokens; token++) {
@@ -77,40 +76,56 @@ static void multiply_unrounded(const ffk_cpu_product *p, int64_t col) {
     }
 }
 
+/* What a row has in the block from `col` on. Unless it is packed, that is only its codes. */
+static ffk_cpu_segment segment_at(const ffk_matrix *weights, int64_t col) {
+    if (ffk_is_packed(weights)) {
+        return ffk_cpu_segment_at(weights, col);
+    }
+    const int64_t cols = ffk_min(FFK_CPU_BLOCK_COLS, weights->cols - col);
+    return (ffk_cpu_segment){.bytes = ffk_bytes_of(weights->type, cols)};
+}
+
 void ffk_cpu_group_product(const ffk_cpu_product *product) {
     const ffk_cpu_share *share = product->share;
     const ffk_matrix *weights = product->weights;
-    const int64_t band = share->kernels->lanes * (share->tokens == 1 ? 1 : 2);
-    const int64_t block_bytes = ffk_bytes_of(weights->type, FFK_CPU_BLOCK_COLS);
+    const int64_t lanes = share->kernels->lanes;
+    const int64_t band = lanes * (share->tokens == 1 ? 1 : 2);
     const int64_t bytes = ffk_bytes_of(weights->type, weights->cols);
+    const int64_t last = (weights->cols - 1) / FFK_CPU_BLOCK_COLS * FFK_CPU_BLOCK_COLS;
+    const ffk_cpu_segment segments[2] = {segment_at(weights, 0), segment_at(weights, last)};
     ffk_cpu_grid_rows grid_rows;
     ffk_cpu_group_tile tile = {
         .type = weights->type,
         .wide = product->x->wide,
+        .packed = ffk_is_packed(weights),
         .row_bytes = weights->row_bytes,
         .matrix = weights,
         .grid_rows = &grid_rows,
         .run_shift = ffk_cpu_log2(ffk_cpu_run_cols(weights)),
     };
     for (int64_t row = 0; row < share->rows; row += band) {
-        /* Prefetches go in the order of memory, and a band needs all its rows from the start. So
-         * they run more than a band ahead. */
+        /* Prefetches go in the order of memory, and a band that is not packed needs all its rows
+         * from the start. So they then run more than a band ahead. */
         const void *next = ffk_cpu_share_row(product, row + band);
-        const int64_t lead = share->kernels->lanes / 2 * weights->row_bytes;
+        const int64_t lead = tile.packed ? 0 : lanes / 2 * weights->row_bytes;
         tile.weights = ffk_cpu_share_row(product, row);
         tile.rows = ffk_min(band, share->rows - row);
         tile.bytes_left = bytes;
         tile.ahead = next ? (uintptr_t)ffk_advance(next, lead) : 0;
-        if (ffk_cpu_scales_apart(weights->type)) {
+        if (ffk_cpu_scales_apart(weights->type) && !tile.packed) {
             locate_grid_rows(weights, share->first_row + row, band, &grid_rows);
         }
         for (tile.col = 0; tile.col < weights->cols; tile.col += FFK_CPU_BLOCK_COLS) {
+            const ffk_cpu_segment *segment = &segments[tile.col == last];
             ffk_cpu_tokens tokens = ffk_cpu_tokens_at(product, row, tile.col);
             tokens.outliers = ffk_cpu_outliers_at(product->x, share->first_token, tile.col);
+            tile.bytes = segment->bytes;
+            tile.scales_at = segment->scales_at;
+            tile.zeros_at = segment->zeros_at;
             share->kernels->group_tile(&tile, &tokens);
-            tile.weights = ffk_advance(tile.weights, block_bytes);
-            tile.bytes_left -= block_bytes;
-            tile.ahead += tile.ahead ? (uintptr_t)(band * block_bytes) : 0;
+            tile.weights = ffk_advance(tile.weights, tile.bytes * (tile.packed ? lanes : 1));
+            tile.bytes_left -= tile.bytes;
+            tile.ahead += tile.ahead ? (uintptr_t)(band * tile.bytes) : 0;
         }
     }
     for (int64_t col = 0; !product->x->keeps_codes && col < weights->cols;

@@ -137,14 +137,16 @@ typedef struct ffk_cpu_grid_rows {
  * however few `rows` are. */
 typedef struct ffk_cpu_group_tile {
     ffk_type type;
-    bool wide;
+    bool wide, packed;
     const uint8_t *weights; /* From the start of the block. */
     int64_t rows, row_bytes;
+    int64_t bytes;      /* Of one row in this block. */
     int64_t bytes_left; /* To the end of a row. */
     uintptr_t ahead;    /* From here on it prefetches as many bytes as it reads. 0: nothing. */
     /* The rest is for separate scales. */
     const ffk_matrix *matrix;
-    const ffk_cpu_grid_rows *grid_rows;
+    const ffk_cpu_grid_rows *grid_rows; /* Unless the weights are packed. */
+    int64_t scales_at, zeros_at;        /* If they are, as in ffk_cpu_segment. */
     int64_t col;
     int run_shift; /* A run is 2 to this power. */
 } ffk_cpu_group_tile;

@@ -10,9 +10,7 @@ enum {
      */
     LEAST_WIDE_TOKENS = 48,
     /* Tokens are shared out too if rows are few, but in parts that are still worth a panel. */
-    LEAST_PART_TOKENS = 64,
-    /* Shorter sums gain little from a 16-bit operand, and cancel enough to magnify its rounding. */
-    LEAST_ROUNDED_COLS = 256
+    LEAST_PART_TOKENS = 64
 };
 
 /* An item is a run of rows for one part of the tokens. */
@@ -218,7 +216,7 @@ static ffk_cpu_packed choose_operand(const ffk_cpu_kernels *kernels,
         takes_groups &= ffk_cpu_takes_groups(&projection->weights[m]);
     }
     const int64_t span = int8_span(&projection->input);
-    const bool may_round = weights->cols >= LEAST_ROUNDED_COLS;
+    const bool may_round = weights->cols >= FFK_CPU_LEAST_ROUNDED_COLS;
     packed.keeps_codes = takes_groups && span > 0 && span % FFK_GROUP == 0;
     if (packed.keeps_codes || (takes_groups && may_round)) {
         packed.type = FFK_TYPE_NONE;

@@ -2,6 +2,7 @@
 #ifndef FFK_CPU_FALLBACK_PRODUCT_H
 #define FFK_CPU_FALLBACK_PRODUCT_H
 
+#include "cpu_fallback/bands.h"
 #include "cpu_fallback/epilogue.h"
 #include "cpu_fallback/input.h"
 
@@ -28,6 +29,8 @@ typedef struct ffk_cpu_product {
 } ffk_cpu_product;
 
 enum {
+    /* Shorter sums gain little from a 16-bit operand, and cancel enough to magnify its rounding. */
+    FFK_CPU_LEAST_ROUNDED_COLS = 256,
     FFK_CPU_PANEL_WORDS = (FFK_CPU_STRIP + FFK_CPU_MAX_LANES) * FFK_CPU_PADDED_BLOCK
 };
 
@@ -45,6 +48,20 @@ static inline ffk_cpu_tokens ffk_cpu_tokens_at(const ffk_cpu_product *product, i
     return (ffk_cpu_tokens){ffk_cpu_packed_at(product->x, product->share->first_token, col),
                             product->share->tokens, ffk_cpu_block_steps(product->x, col),
                             product->totals + row, NULL};
+}
+
+/* As ffk_cpu_read(), for the whole block of `row` of the share that starts at `col`. */
+static inline void ffk_cpu_read_block(const ffk_cpu_product *product, int64_t row, int64_t col,
+                                      float *values) {
+    const ffk_cpu_kernels *kernels = product->share->kernels;
+    const ffk_matrix *weights = product->weights;
+    row += product->share->first_row;
+    if (ffk_is_packed(weights)) {
+        ffk_cpu_read_band(kernels, weights, row, col, values);
+    } else {
+        ffk_cpu_read(kernels, weights, row, col, ffk_min(FFK_CPU_BLOCK_COLS, weights->cols - col),
+                     values);
+    }
 }
 
 /* Where `row` of the share starts. Past its last row that is what is read next. */

@@ -13,6 +13,8 @@ typedef struct ffk_cpu {
 void ffk_cpu_matmul(const ffk_cpu *cpu, const ffk_matmul_step *step);
 void ffk_cpu_prepare(const ffk_cpu *cpu, const ffk_prepare_step *step);
 void ffk_cpu_reorder(const ffk_cpu *cpu, const ffk_reorder_step *step);
+/* Only of one matrix, into bands, with its columns in order. */
+void ffk_cpu_pack_bands(const ffk_cpu *cpu, const ffk_pack_step *step);
 void ffk_cpu_decode(const ffk_cpu *cpu, const ffk_decode_step *step);
 void ffk_cpu_activate(const ffk_cpu *cpu, const ffk_activate_step *step);
 void ffk_cpu_int8_gemv(const ffk_cpu *cpu, const ffk_int8_gemv_step *step);

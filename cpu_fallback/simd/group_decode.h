@@ -22,13 +22,14 @@ typedef struct group_source {
     const words *raw, *high;     /* The second is for the plane of high bits. */
     const vec *scales, *offsets; /* Of a large block, which has them decoded ahead. */
     const grid_factors *grid;
-    int col; /* In the tile's block. */
+    int col;     /* In the tile's block. */
+    bool packed; /* Its words are the weights themselves, which nothing has read yet. */
 } group_source;
 
 enum {
     E2M1_ZERO = 12, /* Twice the largest magnitude. */
     BYTE_ZERO = 128,
-    LARGE_GROUPS = 8 /* In the blocks of the K formats. */
+    LARGE_GROUPS = FFK_CPU_LARGE_GROUPS
 };
 
 /* The width of a code once its zero is added. */
@@ -62,23 +63,15 @@ FFK_INLINE bool is_large(ffk_type type) {
     return ffk_cpu_format_of(type)->groups == LARGE_GROUPS;
 }
 
-/* From one block to the next in raw words. Large blocks that would not start on a word are read one
- * by one, since a field that lies across two words costs three operations more. */
-FFK_INLINE int raw_block_bytes(ffk_type type) {
-    const ffk_cpu_format *format = ffk_cpu_format_of(type);
-    const bool apart = is_large(type) && format->bytes % 4 != 0;
-    return apart ? (int)ffk_round_up(format->bytes, CHUNK_BYTES) : format->bytes;
-}
-
 /* The groups after which blocks start on a word again. */
 FFK_INLINE int period_of(ffk_type type) {
-    const int bytes = raw_block_bytes(type);
+    const int bytes = ffk_cpu_block_pitch(type);
     return ffk_cpu_format_of(type)->groups * (bytes % 4 == 0 ? 1 : bytes % 2 == 0 ? 2 : 4);
 }
 
 /* The byte at which the block of weight `col` starts, and that weight's place in it. */
 FFK_INLINE int block_of(ffk_type type, int col) {
-    return col / (ffk_cpu_format_of(type)->groups * FFK_GROUP) * raw_block_bytes(type);
+    return col / (ffk_cpu_format_of(type)->groups * FFK_GROUP) * ffk_cpu_block_pitch(type);
 }
 
 FFK_INLINE int place_of(ffk_type type, int col) {

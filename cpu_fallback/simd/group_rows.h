@@ -30,6 +30,11 @@ FFK_INLINE words bytes_at(const words *raw, int at, int bytes) {
 
 /* ---- Codes and blocks ------------------------------------------------------------------------ */
 
+/* The rows from `first` on of packed weights, which are raw words already. */
+FFK_INLINE const words *band_of(const ffk_cpu_group_tile *tile, int64_t first) {
+    return ffk_advance(tile->weights, first * tile->row_bytes);
+}
+
 /* With narrow vectors a group tile waits on arithmetic, and asking twice only slows it. */
 FFK_INLINE void prefetch_rows(ffk_cpu_ahead *ahead, int count) {
     if ((int)LANES == FFK_CPU_MAX_LANES) {
@@ -200,16 +205,31 @@ FFK_INLINE vec scales_from_words(ffk_type type, words bits, float factor) {
            factor;
 }
 
+/* Whole words need neither an address for each run nor loads that wait for two stores. */
+FFK_INLINE void split_scales(ffk_type type, int size, const words *word, int64_t runs, float factor,
+                             vec *restrict scales) {
+    const int each = 4 / size;
+    for (int64_t run = 0; run < runs; run += each, word++) {
+        FFK_UNROLL for (int i = 0; i < each; i++) {
+            scales[run + i] = scales_from_words(type, *word >> 8 * size * i, factor);
+        }
+    }
+}
+
 FFK_INLINE void read_scales_as(ffk_type type, int size, const ffk_cpu_group_tile *tile,
                                int64_t first, int64_t runs, vec *restrict scales) {
+    /* The table of e2m1 holds twice the values. */
+    const float factor = tile->type == FFK_TYPE_E2M1 ? 0.5F : 1.0F;
+    if (tile->packed) {
+        split_scales(type, size, band_of(tile, first) + tile->scales_at / 4, runs, factor, scales);
+        return;
+    }
     const ffk_grid *grid = &tile->matrix->scales;
     const int64_t *rows = tile->grid_rows->scales + first;
     const int64_t col_bytes = grid->col_stride * size;
     const int64_t col = grid_col_of(tile, 0);
     const void *first_row = ffk_advance(grid->data, rows[0]);
     fetch_grid(first_row, col, grid->row_stride * size, col_bytes, LANES, runs);
-    /* The table of e2m1 holds twice the values. */
-    const float factor = tile->type == FFK_TYPE_E2M1 ? 0.5F : 1.0F;
     const bool regular =
         grid->block_rows == 1 && runs_are_columns(tile) && tile->rows - first >= LANES;
     if (regular && size == 2 && grid->row_stride == 1) { /* As in GPTQ and AWQ. */
@@ -224,15 +244,8 @@ FFK_INLINE void read_scales_as(ffk_type type, int size, const ffk_cpu_group_tile
     if (start < 0) {
         gather_runs(tile, grid->data, rows, col_bytes, (size_t)size, runs, raw);
     }
-    /* Whole words need neither an address for each run nor loads that wait for two stores. */
-    const int64_t each = 4 / size;
     if (start >= 0 && start % 4 == 0) {
-        const words *word = raw + start / 4;
-        for (int64_t run = 0; run < runs; run += each, word++) {
-            FFK_UNROLL for (int i = 0; i < each; i++) {
-                scales[run + i] = scales_from_words(type, *word >> 8 * size * i, factor);
-            }
-        }
+        split_scales(type, size, raw + start / 4, runs, factor, scales);
         return;
     }
     const size_t stride = start < 0 ? 4 : (size_t)size;
@@ -248,6 +261,15 @@ static void read_zeros(const ffk_cpu_group_tile *tile, int64_t first, int64_t ru
     if (!extras->has_zeros) {
         for (int64_t run = 0; run < runs; run++) {
             zeros[run] = words_splat(ffk_default_zero_point(FFK_TYPE_U4));
+        }
+        return;
+    }
+    if (tile->packed) {
+        const words *word = band_of(tile, first) + tile->zeros_at / 4;
+        for (int64_t run = 0; run < runs; run += 4, word++) {
+            FFK_UNROLL for (int i = 0; i < 4; i++) {
+                zeros[run + i] = *word >> 8 * i & 255;
+            }
         }
         return;
     }

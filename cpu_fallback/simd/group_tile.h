@@ -2,11 +2,12 @@
  * each group as it is decoded. More share a panel of decoded groups. Dot products are exact and are
  * scaled alike, so both give the same bits. */
 
-/* Prefetches for each decoded group. They cover the half of the bytes that load_raw() leaves. */
-FFK_INLINE int group_prefetches(ffk_type type) {
-    const ffk_cpu_format *format = ffk_cpu_format_of(type);
-    const int covered = 2 * FFK_CPU_CACHE_LINE * format->groups;
-    return (LANES * format->bytes + covered - 1) / covered;
+/* Prefetches for each decoded group. They cover the half of the bytes that load_raw() leaves, or
+ * all those of packed weights, of which up to three are a scale and a zero point. */
+FFK_INLINE int group_prefetches(ffk_type type, bool packed) {
+    const int bytes = ffk_cpu_block_pitch(type) + (packed && ffk_cpu_scales_apart(type) ? 3 : 0);
+    const int covered = (packed ? 1 : 2) * FFK_CPU_CACHE_LINE * ffk_cpu_format_of(type)->groups;
+    return (LANES * bytes + covered - 1) / covered;
 }
 
 /* Partial sums of bytes take registers of their own. */
@@ -29,13 +30,17 @@ typedef struct group_pass {
     raw_sum sum;
     row_groups *panel;
     ffk_cpu_ahead ahead;
+    bool packed;
 } group_pass;
 
 /* The next group, which starts at `col` of the source. */
 FFK_INLINE void take_group(ffk_type type, group_use use, group_source from, int col,
                            group_pass *pass) {
     const bool wide = use == FOR_ONE_WIDE_TOKEN;
-    prefetch_rows(&pass->ahead, group_prefetches(type));
+    prefetch_rows(&pass->ahead, group_prefetches(type, false));
+    if (pass->packed) {
+        prefetch(&pass->ahead, group_prefetches(type, true) - group_prefetches(type, false));
+    }
     if (use == FOR_A_PANEL) {
         decode_groups(type, from, col, pass->panel);
         pass->panel += GROUP_VECTORS;
@@ -65,7 +70,7 @@ FFK_INLINE void decode_raw(ffk_type type, group_use use, group_source from,
                            row_groups *restrict panel) {
     const int period = period_of(type);
     const int64_t count = tokens->steps;
-    group_pass pass = {tokens->x, empty_raw_sum(), panel, *ahead};
+    group_pass pass = {tokens->x, empty_raw_sum(), panel, *ahead, from.packed};
     for (int64_t first = 0; first < count; first += period) {
         if (is_large(type)) {
             take_large_block(type, use, from, &pass);
@@ -180,32 +185,41 @@ FFK_INLINE ffk_cpu_ahead plan_prefetches(ffk_type type, const ffk_cpu_group_tile
     }
     const ffk_cpu_format *format = ffk_cpu_format_of(type);
     const int64_t blocks = tokens->steps / format->groups;
-    const int64_t chunks = ffk_ceil_div(blocks * raw_block_bytes(type), CHUNK_BYTES);
+    const int64_t chunks =
+        tile->packed ? 0 : ffk_ceil_div(blocks * ffk_cpu_block_pitch(type), CHUNK_BYTES);
     const int64_t passes =
         tokens->count == 1 ? 0 : ffk_ceil_div(tokens->count, tile_tokens(tile->wide));
     const uint32_t each_vector =
-        (uint32_t)(chunks * CHUNK_PREFETCHES + tokens->steps * (group_prefetches(type) + passes));
-    const uint32_t bytes = (uint32_t)(blocks * format->bytes * LANES);
+        (uint32_t)(chunks * CHUNK_PREFETCHES +
+                   tokens->steps * (group_prefetches(type, tile->packed) + passes));
+    const uint32_t bytes = (uint32_t)(tile->bytes * LANES);
     return (ffk_cpu_ahead){tile->ahead, (bytes + each_vector - 1) / each_vector};
+}
+
+/* Transposes the tile's rows from `first` on. Blocks that move apart are read one by one. */
+FFK_INLINE const words *transpose_rows(ffk_type type, group_walk *walk, int64_t first) {
+    const ffk_cpu_format *format = ffk_cpu_format_of(type);
+    const int64_t blocks = walk->tokens->steps / format->groups;
+    const int64_t pitch = ffk_cpu_block_pitch(type);
+    if (pitch == format->bytes) {
+        load_raw(walk->tile, first, 0, ffk_ceil_div(blocks * pitch, CHUNK_BYTES), &walk->ahead,
+                 walk->raw);
+    }
+    for (int64_t block = 0; pitch != format->bytes && block < blocks; block++) {
+        load_raw(walk->tile, first, block * format->bytes, ffk_ceil_div(pitch, CHUNK_BYTES),
+                 &walk->ahead, walk->raw + block * pitch / 4);
+    }
+    return walk->raw;
 }
 
 /* Reads the tile's rows from `first` on. */
 FFK_INLINE group_source read_rows(ffk_type type, group_walk *walk, int64_t first) {
-    const ffk_cpu_format *format = ffk_cpu_format_of(type);
-    const int64_t blocks = walk->tokens->steps / format->groups;
-    const int64_t stride = raw_block_bytes(type);
-    if (stride == format->bytes) {
-        load_raw(walk->tile, first, 0, ffk_ceil_div(blocks * stride, CHUNK_BYTES), &walk->ahead,
-                 walk->raw);
-    }
-    for (int64_t block = 0; stride != format->bytes && block < blocks; block++) {
-        load_raw(walk->tile, first, block * format->bytes, stride / CHUNK_BYTES, &walk->ahead,
-                 walk->raw + block * stride / 4);
-    }
+    const ffk_cpu_group_tile *tile = walk->tile;
+    const words *raw = tile->packed ? band_of(tile, first) : transpose_rows(type, walk, first);
     if (ffk_cpu_scales_apart(type)) {
-        read_grid(walk->tile, first, walk->tokens->steps, &walk->grid);
+        read_grid(tile, first, walk->tokens->steps, &walk->grid);
     }
-    return (group_source){walk->raw, walk->raw, .grid = &walk->grid};
+    return (group_source){raw, raw, .grid = &walk->grid, .packed = tile->packed};
 }
 
 /* Multiplies the tile by its one token, or else fills the panel. */

@@ -1,5 +1,6 @@
 #include "host/weights/copy_layout.h"
 
+#include "cpu_fallback/scratch.h"
 #include "host/api/extras.h"
 #include "host/plan/packed.h"
 #include "host/weights/group_order.h"
@@ -31,6 +32,13 @@ static int64_t copied_row_bytes(ffk_type type, int64_t cols) {
     return ffk_is_float(type) || padded - dense <= dense / MOST_PADDING ? padded : dense;
 }
 
+static bool is_little_more(int64_t packed_bytes, const ffk_matrix *matrix) {
+    const int64_t bytes =
+        matrix->rows * ffk_bytes_of(matrix->type, matrix->cols) +
+        (ffk_slot_cols(matrix) > 0 ? ffk_scale_bytes(matrix) + ffk_zero_bytes(matrix) : 0);
+    return packed_bytes - bytes <= bytes / MOST_PADDING;
+}
+
 /* e4m3 and int8 whose input is rounded too are multiplied in 8 bits, which wants the file's layout.
  */
 bool ffk_is_worth_packing(const ffk_facts *facts, const ffk_matrix *matrix,
@@ -39,22 +47,36 @@ bool ffk_is_worth_packing(const ffk_facts *facts, const ffk_matrix *matrix,
     dense.scales.row_stride = matrix->scales.type != FFK_TYPE_NONE ? ffk_scale_cols(matrix) : 0;
     dense.scales.col_stride = 1;
     const bool slotted = ffk_slot_cols(matrix) > 0;
-    const int64_t bytes = matrix->rows * ffk_bytes_of(matrix->type, matrix->cols) +
-                          (slotted ? ffk_scale_bytes(matrix) + ffk_zero_bytes(matrix) : 0);
     return facts->gpu && ffk_suits_packed_kernels(&dense) &&
            (input->quant_type == FFK_TYPE_NONE || ffk_is_block(matrix->type) || slotted) &&
-           ffk_packed_size(matrix) - bytes <= bytes / MOST_PADDING;
+           is_little_more(ffk_packed_size(matrix), matrix);
+}
+
+/* Gate and up are packed together or not at all, so that they are fused whenever borrowed ones
+ * would be, and give the same bits. */
+static bool cpu_packs(const ffk_projection *projection) {
+    for (int side = 0; side < ffk_matrix_count(projection); side++) {
+        const ffk_matrix *matrix = &projection->weights[side];
+        const int64_t row_bytes = ffk_cpu_packed_row_bytes(matrix);
+        if (row_bytes == 0 ||
+            !is_little_more(ffk_round_up(matrix->rows, FFK_PACKED_ROWS) * row_bytes, matrix))
+            return false;
+    }
+    return !projection->epilogue.gated || ffk_scales_are_alike(projection);
 }
 
 /* Its rows directly follow those of `before` if both have one type. */
 static void place_matrix(arena *space, const ffk_facts *facts, ffk_projection *projection, int side,
-                         ffk_type copy_type, ffk_type before) {
+                         ffk_type copy_type, ffk_type before, bool in_bands) {
     ffk_matrix *matrix = &projection->weights[side];
     if (matrix->type == FFK_TYPE_NONE)
         return;
     if (copy_type != FFK_TYPE_NONE && ffk_type_describe(matrix->type)->is_float)
         matrix->type = copy_type;
-    if (ffk_is_packed(matrix) || ffk_is_worth_packing(facts, matrix, &projection->input)) {
+    if (in_bands) {
+        *matrix = ffk_as_packed(matrix, NULL);
+        matrix->row_bytes = ffk_cpu_packed_row_bytes(matrix);
+    } else if (ffk_is_packed(matrix) || ffk_is_worth_packing(facts, matrix, &projection->input)) {
         *matrix = ffk_as_packed(matrix, NULL);
     } else {
         matrix->layout = FFK_LAYOUT_ROWS;
@@ -142,9 +164,12 @@ size_t ffk_lay_out_copy(const ffk_facts *facts, const ffk_blueprint *blueprint, 
     for (int i = 0; i < layer->projection_count; i++) {
         ffk_projection *projection = &layer->projections[i];
         const ffk_matrix *up = &projection->weights[FFK_UP];
-        place_matrix(&space, facts, projection, FFK_GATE, blueprint->copy_type, FFK_TYPE_NONE);
+        const bool in_bands = !facts->gpu && cpu_packs(projection);
+        place_matrix(&space, facts, projection, FFK_GATE, blueprint->copy_type, FFK_TYPE_NONE,
+                     in_bands);
         place_matrix(&space, facts, projection, FFK_UP, blueprint->copy_type,
-                     projection->weights[FFK_GATE].type);
+                     projection->weights[FFK_GATE].type, in_bands);
+        space.used += in_bands ? FFK_CPU_PACKED_SLACK : 0;
         place_scales(&space, projection, FFK_GATE);
         place_scales(&space, projection, FFK_UP);
         for (int side = 0; side < 2; side++) {

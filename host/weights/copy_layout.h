@@ -6,11 +6,11 @@
 
 /* Writes the layer as it is once copied to `base`, which may be NULL, and returns its size. Every
  * part is aligned to FFK_ALIGNMENT, except that an up of the gate's type directly follows the gate,
- * so that one GEMM can serve both. Experts are stacked, and a GPU's quantised weights are packed.
- */
+ * so that one GEMM can serve both. Experts are stacked, and quantised weights are packed. */
 size_t ffk_lay_out_copy(const ffk_facts *facts, const ffk_blueprint *blueprint, void *base,
                         ffk_layer *layer);
 
+/* For a GPU's kernels, so never on a CPU. */
 bool ffk_is_worth_packing(const ffk_facts *facts, const ffk_matrix *matrix, const ffk_input *input);
 
 /* Of a row that the widest loads can read. */

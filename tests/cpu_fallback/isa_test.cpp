@@ -504,6 +504,44 @@ TEST_P(Isa, QuickCrowdsOfOutliersCountAndKeepTheirBitsInAnyBatch) {
     }
 }
 
+// The last band and the last block are cut short, and the last token has a block that is multiplied
+// in f32.
+TEST_P(Isa, QuickPackedCopiesGiveTheBitsOfBorrowedWeights) {
+    const Case shape{.tokens = 3, .inputs = 768, .outputs = 94};
+    std::vector<Case> cases = int16_cases(shape);
+    for (Case &c : cases)
+        c.scale_type = c.type == E2M1 ? E4M3 : BF16;
+    for (const Blocks blocks : {per_row, Blocks{1, 32}, Blocks{3, 96}, Blocks{2, 128, 1, 64}}) {
+        Case c = int16_cases(shape).front();
+        c.inputs = 1120;
+        c.blocks = blocks;
+        cases.push_back(c);
+        c.type = U4;
+        c.scale_type = F16;
+        for (const Extras &extras : {Extras{}, Extras{FFK_ZEROS_GPTQ_V1}, Extras{FFK_ZEROS_AWQ, 1}})
+            cases.emplace_back(c).extras = extras;
+        c.type = E2M1;
+        c.scale_type = UE8M0;
+        cases.push_back(c);
+    }
+    for (Case c : cases)
+        for (const bool rounds : {false, true}) {
+            if (rounds)
+                c.quantize_input = int8_groups;
+            Problem problem = make_problem(c);
+            problem.x.set(0, 77, 1000);
+            for (int64_t col = 512; col < c.inputs; col += 5)
+                problem.x.set(2, col, 3000);
+            ffk_op_info info{FFK_SIZED(ffk_op_info)};
+            require(ffk_op_get_info(Operation(device, problem.layer).get(), &info));
+            EXPECT_LE(double(info.owned_bytes), 1.05 * double(info.weight_bytes)) << describe(c);
+            c.placement.storage = FFK_STORAGE_BORROW;
+            const Matrix borrowed = run(device, problem, c);
+            EXPECT_TRUE(same_bits(run(device, problem), borrowed)) << describe(c);
+            EXPECT_TRUE(same_bits_alone(device, problem, borrowed)) << describe(c);
+        }
+}
+
 TEST_P(Isa, ManyInfinitiesOfOneSignGiveInfinity) {
     Problem problem = make_problem({.tokens = 2,
                                     .inputs = 512,
