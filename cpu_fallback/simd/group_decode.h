@@ -3,6 +3,7 @@
 
 #ifdef DOT_BYTE_ZERO
 #define DOT_HOLDS_32_BITS true
+#define partial_less(products, excess) (excess) /* Never reached. */
 #else
 #define DOT_HOLDS_32_BITS false
 #define DOT_BYTE_ZERO 128
@@ -53,6 +54,12 @@ FFK_INLINE int code_zero(ffk_type type, bool wide) {
 /* A 16-bit sum cannot hold two products of whole bytes. Separate scales have only wide kernels. */
 FFK_INLINE bool always_wide(ffk_type type) {
     return (!DOT_HOLDS_32_BITS && code_bits(type) == 8) || ffk_cpu_scales_apart(type);
+}
+
+/* The 16-bit sums of half a group of six-bit codes overflow, but fit again once their zero is taken
+ * out. So that is done before they are widened. */
+FFK_INLINE bool partials_wrap(ffk_type type, bool wide) {
+    return !DOT_HOLDS_32_BITS && !wide && code_bits(type) == 6;
 }
 
 static bool needs_wide(ffk_type type) {

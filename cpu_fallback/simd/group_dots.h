@@ -32,15 +32,20 @@ FFK_INLINE int scaled_words(ffk_type type) {
     return scaled_cols(type) / 4;
 }
 
-/* The words whose products a partial sum can hold: half as many for each bit more of a code. */
+/* The words whose products a partial sum can hold. */
 FFK_INLINE int partial_words(ffk_type type) {
-    const int most =
-        DOT_HOLDS_32_BITS ? FFK_GROUP_WORDS : (HALF_WORDS << PARTIAL_CODE_BITS) >> code_bits(type);
-    return most < scaled_words(type) ? most : scaled_words(type);
+    const bool whole = DOT_HOLDS_32_BITS || code_bits(type) < PARTIAL_CODE_BITS;
+    return whole ? scaled_words(type) : HALF_WORDS;
+}
+
+/* Adds a partial to `sum`. If partials wrap, that is their excess, and they are the only term. */
+FFK_INLINE words end_partial(ffk_type type, partial products, words sum) {
+    return partials_wrap(type, false) ? partial_less(products, sum) : partial_end(products, sum);
 }
 
 FFK_INLINE bool multiply_alike(ffk_type a, ffk_type b, bool wide) {
     return has_offset(a) == has_offset(b) && scaled_words(a) == scaled_words(b) &&
+           partials_wrap(a, wide) == partials_wrap(b, wide) &&
            (wide || partial_words(a) == partial_words(b));
 }
 
@@ -56,7 +61,7 @@ FFK_INLINE ffk_type kind_of(ffk_type type, bool wide) {
         FFK_UNROLL for (int v = 0; v < (in).vectors; v++)
 
 /* Adds the products of `count` words of int8 from `first` on, which one partial sum can hold. */
-FFK_INLINE void add_bytes(group_operands in, int first, int count, group_dots sums) {
+FFK_INLINE void add_bytes(ffk_type kind, group_operands in, int first, int count, group_dots sums) {
     partial partials[GROUP_TOKENS][GROUP_VECTORS];
     FOR_EACH_SUM(in) {
         partials[t][v] = partial_begin(sums[t][v]);
@@ -71,7 +76,7 @@ FFK_INLINE void add_bytes(group_operands in, int first, int count, group_dots su
         }
     }
     FOR_EACH_SUM(in) {
-        sums[t][v] = partial_end(partials[t][v], sums[t][v]);
+        sums[t][v] = end_partial(kind, partials[t][v], sums[t][v]);
     }
 }
 
@@ -125,7 +130,7 @@ FFK_INLINE void add_group(ffk_type kind, group_operands in, group_sums sums) {
         } else {
             const int count = partial_words(kind);
             FFK_UNROLL for (int at = half * length; at < (half + 1) * length; at += count) {
-                add_bytes(in, at, count, exact);
+                add_bytes(kind, in, at, count, exact);
             }
         }
         FOR_EACH_SUM(in) {
@@ -156,7 +161,7 @@ FFK_INLINE words add_raw_dots(ffk_type type, bool wide, group_source from, int c
             bytes = partial_add(bytes, codes_at(type, false, from, col + 4 * i, lift), x, i);
         }
     }
-    const words total = wide ? pair_sums_end(pairs, start) : partial_end(bytes, start);
+    const words total = wide ? pair_sums_end(pairs, start) : end_partial(type, bytes, start);
     return lift > 0 ? sum + (words)((signed_words)total >> lift) : total;
 }
 

@@ -41,6 +41,19 @@ FFK_INLINE void store_pairs(ffk_type type, const int16_t *restrict values, int8_
     memcpy(pairs, ordered, sizeof ordered);
 }
 
+/* What the zero in the codes adds to the two partial sums of half a group, modulo 2^16. */
+static int32_t partial_excess(int zero, const int16_t values[FFK_HALF_GROUP]) {
+    int sums[4] = {0};
+    for (int i = 0; i < FFK_HALF_GROUP; i += 4) {
+        for (int byte = 0; byte < 4; byte++) {
+            sums[byte] += values[i + byte];
+        }
+    }
+    const uint32_t low = (uint16_t)(zero * (sums[0] + sums[1]));
+    const uint32_t high = (uint16_t)(zero * (sums[2] + sums[3]));
+    return (int32_t)(low | high << 16);
+}
+
 static void write_group(ffk_type type, bool wide, const int16_t values[FFK_GROUP], float scale,
                         ffk_cpu_group *group) {
     const ffk_cpu_format *format = ffk_cpu_format_of(type);
@@ -56,6 +69,8 @@ static void write_group(ffk_type type, bool wide, const int16_t values[FFK_GROUP
     FFK_UNROLL for (int half = 0; half < 2; half++) {
         if (format->has_offset) {
             group->sums[half] = (float)sums[half];
+        } else if (partials_wrap(type, wide)) {
+            group->starts[half] = partial_excess(zero, half ? values + FFK_HALF_GROUP : values);
         } else {
             group->starts[half] = -zero * sums[half];
         }

@@ -25,4 +25,9 @@ FFK_INLINE words partial_end(partial products, words sum) {
     return (words)vpadalq_s16((int32x4_t)sum, vpaddq_s16(products.val[0], products.val[1]));
 }
 
+FFK_INLINE words partial_less(partial products, words excess) {
+    const int16x8_t pairs = vpaddq_s16(products.val[0], products.val[1]);
+    return -(words)vpaddlq_s16((int16x8_t)((uint16x8_t)excess - (uint16x8_t)pairs));
+}
+
 #include "cpu_fallback/simd/body.h"

@@ -7,14 +7,23 @@
  *     words_in_order        its argument, which is computed before that of any later call
  *     words_look_up         each byte, from 0 to 15, in a table of 16
  *     words_join            optional, and a macro: so many low bytes of each word of one vector,
- * and the others of a second vec_from_low_f16      the low half of each word GROUP_TOKENS the
- * tokens of a full tile of int16 groups, at least TILE_TOKENS WIDE_VECTORS          the vectors of
- * a wide tile partial               sums of products of bytes, before they are added to `words`
+ *                           and the others of a second
+ *     vec_from_low_f16      the low half of each word
+ *     GROUP_TOKENS          the tokens of a full tile of int16 groups, at least TILE_TOKENS
+ *     WIDE_VECTORS          the vectors of a wide tile
+ *     partial               sums of products of bytes, before they are added to `words`
  *     partial_begin, partial_add, partial_end
  *     pair_sums             the same for words that hold two int16
  *     pair_sums_begin, pair_sums_add, pair_sums_end
- *     DOT_BYTE_ZERO         only if partials hold any sum in 32 bits: what stands for 0 in a byte
- * of weights. The others take unsigned weights, and hold 16 bits for each two bytes of a word.
+ *
+ * Partials may take unsigned weights, and hold 16 bits for each two bytes of a word. Then
+ *
+ *     partial_less          ends them, less an excess for each 16 bits. They may have wrapped, as
+ *                           long as each difference is from -32767 to 32768.
+ *
+ * Or they hold any sum in 32 bits. Then
+ *
+ *     DOT_BYTE_ZERO         what stands for 0 in a byte of weights
  */
 enum {
     CHUNK_WORDS = 8,

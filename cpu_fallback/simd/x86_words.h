@@ -78,6 +78,10 @@ FFK_INLINE words partial_end(partial products, words sum) {
     return sum + (words)X86(madd_epi16)(products, X86(set1_epi16)(1));
 }
 
+FFK_INLINE words partial_less(partial products, words excess) {
+    return (words)X86(madd_epi16)(X86(sub_epi16)((ints)excess, products), X86(set1_epi16)(-1));
+}
+
 #endif
 
 #endif
