@@ -450,9 +450,8 @@ FFK_API const char *ffk_activation_name(ffk_activation activation);
 /* Who holds the weights, and with them their scales, biases, norm weight and smoothing vectors. */
 typedef enum ffk_storage FFK_ENUM {
     /* ffk copies them from any kind of memory. Creation waits for the copy, and so for the stream,
-     * but never for the whole device. The sources may then be freed. Not during capture. A GPU
-     * packs quantised weights on the way, unless padding would add over 5%, or they are e4m3 or
-     * int8 and their input is rounded too. */
+     * but never for the whole device. The sources may then be freed. Not during capture. Quantised
+     * weights are rearranged on the way where that makes them faster and adds at most 5%. */
     FFK_STORAGE_COPY = 0,
     /* They stay in place, where the device can read them. ffk keeps nothing derived from them, so
      * they may be rewritten between calls, also by work queued just before. Creating and destroying
