@@ -8,6 +8,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 # The library's bounds on a row's relative error. Rows as short as these cancel by chance, for which
 # the benchmarks allow three times as much.
 BOUNDS = {torch.float32: 1e-5, torch.float16: 3e-2, torch.bfloat16: 3e-2}
+INT16_BOUND = 1e-4  # Where a CPU takes f32 activations as int16, as docs/cpu.md states.
 
 
 def worst_error(got, wanted):

@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 import torch
-from checks import BOUNDS, worst_error
+from checks import BOUNDS, INT16_BOUND, worst_error
 from encoders import E2M1
 from torch.nn import functional as F
 
@@ -146,7 +146,8 @@ def test_quantised_layers(random, device, kind, tokens):
     made = [quantized(kind, *shape, EXPERTS) for shape in shapes]
     stacks, values = [each.to(device) for each, _ in made], [each.to(device) for _, each in made]
     assert all(bool(each.packed_shape) == x.is_cuda for each in stacks)
-    bound = BOUNDS[torch.bfloat16 if x.is_cuda else torch.float32]
+    on_cpu = BOUNDS[torch.float32] if kind.endswith("fp8") else INT16_BOUND
+    bound = BOUNDS[torch.bfloat16] if x.is_cuda else on_cpu
     assert torch.equal(ffk.dequantize(stacks[2]), values[2])
     y = ffk.ffn(x, *(each.expert(3) for each in stacks))
     assert worst_error(y, exact(x, *(each[3] for each in values))) < bound
