@@ -16,7 +16,11 @@ static int64_t block_cols_at(const ffk_matrix *matrix, int64_t col) {
 }
 
 static int64_t blocks_in(ffk_type type, int64_t cols) {
-    return cols / FFK_GROUP / ffk_cpu_format_of(type)->groups;
+    const int groups = ffk_cpu_format_of(type)->groups;
+    if (groups == 0) {
+        FFK_UNREACHABLE(); /* Only the formats of group tiles are packed. */
+    }
+    return cols / FFK_GROUP / groups;
 }
 
 ffk_cpu_segment ffk_cpu_segment_at(const ffk_matrix *matrix, int64_t col) {
