@@ -10,3 +10,9 @@ target_sources(ffk_objects PRIVATE
 # With no exceptions and no guarded statics, the library needs no C++ runtime.
 target_compile_options(ffk_objects PRIVATE
   "$<$<COMPILE_LANGUAGE:CUDA>:-Xfatbin=-compress-all;-Xcompiler=-fno-exceptions,-fno-threadsafe-statics>")
+
+# For CI, where no kernel runs. It is no option, because CMake would remember it for the next build.
+if(DEFINED ENV{FFK_UNOPTIMISED_KERNELS})
+  message(STATUS "ffk: FFK_UNOPTIMISED_KERNELS is set, so the GPU's code is not fit to run")
+  target_compile_options(ffk_objects PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--Ofast-compile=max>)
+endif()

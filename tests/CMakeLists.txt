@@ -24,6 +24,7 @@ function(ffk_add_gtest target)
   cmake_parse_arguments(PARSE_ARGV 1 arg "OWN_MAIN" "" "SOURCES;LIBRARIES")
   add_executable(${target} ${arg_SOURCES})
   ffk_configure_test_target(${target})
+  ffk_reuse_test_headers(${target})
   target_link_libraries(${target} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest)
   if(NOT arg_OWN_MAIN)
     target_link_libraries(${target} PRIVATE GTest::gtest_main)
@@ -42,6 +43,20 @@ function(ffk_configure_test_target target)
   target_compile_options(${target} PRIVATE
     $<$<AND:$<COMPILE_LANG_AND_ID:CXX,GNU,Clang>,$<NOT:$<CONFIG:Debug>>>:-O1>)
   set_target_properties(${target} PROPERTIES CXX_SCAN_FOR_MODULES OFF)
+endfunction()
+
+# Half of a test's compilation goes to these headers. They can be reused only under the same flags,
+# so programs get the -fPIC of libraries.
+file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+add_library(ffk_test_headers OBJECT ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
+ffk_configure_test_target(ffk_test_headers)
+target_link_libraries(ffk_test_headers PRIVATE GTest::gmock GTest::gtest)
+target_precompile_headers(ffk_test_headers PRIVATE
+  <gmock/gmock.h> <algorithm> <cmath> <filesystem> <fstream> <functional> <random> <thread>)
+
+function(ffk_reuse_test_headers target)
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fPIC>)
+  target_precompile_headers(${target} REUSE_FROM ffk_test_headers)
 endfunction()
 
 # Adds every folder below the calling one that has a CMakeLists.txt.

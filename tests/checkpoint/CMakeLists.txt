@@ -6,6 +6,7 @@ endif()
 add_library(ffk_test_files STATIC expected_ffn.cpp files.cpp gguf_file.cpp grouped_model.cpp
   moe_model.cpp)
 ffk_configure_test_target(ffk_test_files)
+ffk_reuse_test_headers(ffk_test_files)
 target_link_libraries(ffk_test_files PUBLIC ffk_test_support ffk::checkpoint)
 
 ffk_add_gtest(ffk_checkpoint_tests
