@@ -11,10 +11,6 @@ enum {
 
 _Static_assert(FFK_PACKED_ROWS % (2 * FFK_CPU_MAX_LANES) == 0, "tiles read whole pairs of bands");
 
-static int64_t block_cols_at(const ffk_matrix *matrix, int64_t col) {
-    return ffk_min(FFK_CPU_BLOCK_COLS, matrix->cols - col);
-}
-
 static int64_t blocks_in(ffk_type type, int64_t cols) {
     const int groups = ffk_cpu_format_of(type)->groups;
     if (groups == 0) {
@@ -24,7 +20,7 @@ static int64_t blocks_in(ffk_type type, int64_t cols) {
 }
 
 ffk_cpu_segment ffk_cpu_segment_at(const ffk_matrix *matrix, int64_t col) {
-    const int64_t cols = block_cols_at(matrix, col);
+    const int64_t cols = ffk_cpu_cols_at(matrix, col);
     const bool apart = ffk_cpu_scales_apart(matrix->type);
     ffk_cpu_segment segment = {.runs = apart ? ffk_ceil_div(cols, ffk_cpu_run_cols(matrix)) : 0};
     const int64_t scale_bytes = apart ? ffk_bytes_of(matrix->scales.type, segment.runs) : 0;
@@ -46,7 +42,7 @@ int64_t ffk_cpu_packed_row_bytes(const ffk_matrix *matrix) {
         (ffk_cpu_scales_apart(matrix->type) && ffk_slot_cols(matrix) == 0)) {
         return 0;
     }
-    const int64_t last = (matrix->cols - 1) / FFK_CPU_BLOCK_COLS * FFK_CPU_BLOCK_COLS;
+    const int64_t last = ffk_cpu_last_block(matrix);
     return bytes_before(matrix, last) + ffk_cpu_segment_at(matrix, last).bytes;
 }
 
@@ -87,7 +83,7 @@ static void gather_factors(const ffk_matrix *from, int64_t row, int64_t col,
 
 static void gather_segment(const ffk_matrix *from, int64_t row, int64_t col,
                            ffk_cpu_segment segment, uint8_t *bytes) {
-    const int64_t cols = block_cols_at(from, col);
+    const int64_t cols = ffk_cpu_cols_at(from, col);
     const int64_t size = ffk_cpu_format_of(from->type)->bytes;
     const int64_t pitch = ffk_cpu_block_pitch(from->type);
     if (ffk_is_in_words(from)) {
@@ -142,7 +138,7 @@ void ffk_cpu_read_band(const ffk_cpu_kernels *kernels, const ffk_matrix *matrix,
     _Alignas(FFK_CPU_CACHE_LINE) uint8_t bytes[MOST_SEGMENT_BYTES];
     copy_runs(bytes, WORD, segment_of(matrix, band, row, col), band * WORD, WORD,
               segment.bytes / WORD);
-    ffk_matrix piece = {bytes, matrix->type, .rows = 1, .cols = block_cols_at(matrix, col),
+    ffk_matrix piece = {bytes, matrix->type, .rows = 1, .cols = ffk_cpu_cols_at(matrix, col),
                         .extras = {.zeros = bytes + segment.zeros_at,
                                    .global_scale = matrix->extras.global_scale,
                                    .zero_col_bytes = 1,

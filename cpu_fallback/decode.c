@@ -19,7 +19,7 @@ static void decode_rows(const void *argument, int64_t item, int32_t slot) {
     float values[FFK_CPU_BLOCK_COLS];
     for (int64_t row = item * SIDE; row < ffk_min((item + 1) * SIDE, y->rows); row++) {
         for (int64_t col = 0; col < y->cols; col += FFK_CPU_BLOCK_COLS) {
-            const int64_t count = ffk_min(FFK_CPU_BLOCK_COLS, y->cols - col);
+            const int64_t count = ffk_cpu_cols_at(y, col);
             ffk_cpu_read(job->kernels, &job->step->source, row, col, count, values);
             ffk_cpu_write(job->kernels, y, row, col, count, values);
         }
@@ -63,7 +63,7 @@ static void reorder_rows(const void *argument, int64_t item, int32_t slot) {
     const ffk_reorder_step *step = argument;
     const ffk_matrix *to = &step->to;
     for (int64_t col = 0; col < to->cols; col += FFK_CPU_BLOCK_COLS) {
-        const int64_t count = ffk_min(FFK_CPU_BLOCK_COLS, to->cols - col);
+        const int64_t count = ffk_cpu_cols_at(to, col);
         for (int64_t row = item * SIDE; row < ffk_min((item + 1) * SIDE, to->rows); row++) {
             ffk_cpu_gather_codes(&step->from, row, col, count,
                                  ffk_advance(ffk_cpu_row(to, row), ffk_bytes_of(to->type, col)));

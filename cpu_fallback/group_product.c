@@ -81,7 +81,7 @@ static ffk_cpu_segment segment_at(const ffk_matrix *weights, int64_t col) {
     if (ffk_is_packed(weights)) {
         return ffk_cpu_segment_at(weights, col);
     }
-    const int64_t cols = ffk_min(FFK_CPU_BLOCK_COLS, weights->cols - col);
+    const int64_t cols = ffk_cpu_cols_at(weights, col);
     return (ffk_cpu_segment){.bytes = ffk_bytes_of(weights->type, cols)};
 }
 
@@ -91,7 +91,7 @@ void ffk_cpu_group_product(const ffk_cpu_product *product) {
     const int64_t lanes = share->kernels->lanes;
     const int64_t band = lanes * (share->tokens == 1 ? 1 : 2);
     const int64_t bytes = ffk_bytes_of(weights->type, weights->cols);
-    const int64_t last = (weights->cols - 1) / FFK_CPU_BLOCK_COLS * FFK_CPU_BLOCK_COLS;
+    const int64_t last = ffk_cpu_last_block(weights);
     const ffk_cpu_segment segments[2] = {segment_at(weights, 0), segment_at(weights, last)};
     ffk_cpu_grid_rows grid_rows;
     ffk_cpu_group_tile tile = {

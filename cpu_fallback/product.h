@@ -59,8 +59,7 @@ static inline void ffk_cpu_read_block(const ffk_cpu_product *product, int64_t ro
     if (ffk_is_packed(weights)) {
         ffk_cpu_read_band(kernels, weights, row, col, values);
     } else {
-        ffk_cpu_read(kernels, weights, row, col, ffk_min(FFK_CPU_BLOCK_COLS, weights->cols - col),
-                     values);
+        ffk_cpu_read(kernels, weights, row, col, ffk_cpu_cols_at(weights, col), values);
     }
 }
 

@@ -58,6 +58,14 @@ void ffk_cpu_read_factors(const ffk_cpu_kernels *kernels, const ffk_matrix *matr
 void ffk_cpu_gather_codes(const ffk_matrix *matrix, int64_t row, int64_t col, int64_t count,
                           uint8_t *codes);
 
+/* The width of the block that starts at `col`, and the column at which the last one starts. */
+static inline int64_t ffk_cpu_cols_at(const ffk_matrix *matrix, int64_t col) {
+    return ffk_min(FFK_CPU_BLOCK_COLS, matrix->cols - col);
+}
+static inline int64_t ffk_cpu_last_block(const ffk_matrix *matrix) {
+    return (matrix->cols - 1) / FFK_CPU_BLOCK_COLS * FFK_CPU_BLOCK_COLS;
+}
+
 /* At most FFK_CPU_BLOCK_COLS values from (row, col) on, as ffk_dequantize() gives them in f32. They
  * are whole blocks of the type. */
 void ffk_cpu_read(const ffk_cpu_kernels *kernels, const ffk_matrix *matrix, int64_t row,

@@ -29,8 +29,7 @@ typedef struct group_source {
 
 enum {
     E2M1_ZERO = 12, /* Twice the largest magnitude. */
-    BYTE_ZERO = 128,
-    LARGE_GROUPS = FFK_CPU_LARGE_GROUPS
+    BYTE_ZERO = 128
 };
 
 /* The width of a code once its zero is added. */
@@ -67,7 +66,7 @@ static bool needs_wide(ffk_type type) {
 }
 
 FFK_INLINE bool is_large(ffk_type type) {
-    return ffk_cpu_format_of(type)->groups == LARGE_GROUPS;
+    return ffk_cpu_format_of(type)->groups == FFK_CPU_LARGE_GROUPS;
 }
 
 /* The groups after which blocks start on a word again. */
@@ -295,13 +294,13 @@ FFK_INLINE words zeros_at(ffk_type type, group_source from, int col) {
  * costs up to a quarter of the speed. So a loop takes a large block in two halves, and this holds
  * what it cannot find by moving a pointer. */
 typedef struct large_block {
-    vec scales[2 * LARGE_GROUPS], offsets[2 * LARGE_GROUPS];
+    vec scales[2 * FFK_CPU_LARGE_GROUPS], offsets[2 * FFK_CPU_LARGE_GROUPS];
     words later_bits[2 * CHUNK_WORDS]; /* A plane of single bits, with the second half's lowest. */
 } large_block;
 
 FFK_INLINE void begin_large_block(ffk_type type, group_source from, large_block *restrict block) {
     const ffk_cpu_format *format = ffk_cpu_format_of(type);
-    const int count = LARGE_GROUPS * FFK_GROUP / scaled_cols(type);
+    const int count = FFK_CPU_LARGE_GROUPS * FFK_GROUP / scaled_cols(type);
     FFK_UNROLL for (int i = 0; i < count; i++) {
         row_groups own;
         decode_factors(type, from, i * scaled_cols(type), 0, &own);
@@ -313,7 +312,7 @@ FFK_INLINE void begin_large_block(ffk_type type, group_source from, large_block 
     if (format->high.bits == 1) {
         FFK_UNROLL for (int i = 0; i < FFK_GROUP_WORDS; i++) {
             const int at = format->high.at / 4 + i;
-            block->later_bits[at] = from.raw[at] >> LARGE_GROUPS / 2;
+            block->later_bits[at] = from.raw[at] >> FFK_CPU_LARGE_GROUPS / 2;
         }
     }
 }
@@ -321,7 +320,7 @@ FFK_INLINE void begin_large_block(ffk_type type, group_source from, large_block 
 FFK_INLINE group_source half_of(ffk_type type, group_source from, const large_block *block,
                                 int64_t half) {
     const ffk_cpu_format *format = ffk_cpu_format_of(type);
-    const int64_t col = half * (LARGE_GROUPS / 2) * FFK_GROUP;
+    const int64_t col = half * (FFK_CPU_LARGE_GROUPS / 2) * FFK_GROUP;
     const bool moved = format->high.bits == 1 && half > 0;
     return (group_source){
         .raw = from.raw + col / 32 * format->low.bits,

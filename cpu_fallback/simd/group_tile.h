@@ -58,7 +58,7 @@ FFK_INLINE void take_large_block(ffk_type type, group_use use, group_source from
     __asm__("" : "+r"(halves)); /* Keeps the loop under any compiler. */
     for (int64_t half = 0; half < halves; half++) {
         const group_source own = half_of(type, from, &block, half);
-        FFK_UNROLL for (int i = 0; i < LARGE_GROUPS / 2; i++) {
+        FFK_UNROLL for (int i = 0; i < FFK_CPU_LARGE_GROUPS / 2; i++) {
             take_group(type, use, own, i * FFK_GROUP, pass);
         }
     }
