@@ -1,6 +1,7 @@
 # These link the library's objects, because the pool and the cgroup reader are tested directly.
 ffk_add_gtest(ffk_cpu_tests
-  SOURCES isa_test.cpp machine_test.cpp pool_test.cpp threads_test.cpp
+  SOURCES dispatch_test.cpp int16_test.cpp isa_test.cpp machine_test.cpp pool_test.cpp
+    threads_test.cpp values_test.cpp
   LIBRARIES ffk_test_support ffk_objects)
 
 # An instruction that the processor lacks ends the emulator, and with it the test. Sanitizers
