@@ -24,7 +24,7 @@ std::vector<Case> int16_cases(Case c) {
 AssertionResult same_bits_alone(const Device &device, const Problem &problem, const Matrix &whole) {
     for (int64_t token = 0; token < whole.rows; token++)
         if (AssertionResult same =
-                same_bits(run(device, some_tokens(problem, token, 1)), whole.slice(token, 1));
+                same_bits(run(device, tokens_of(problem, token, 1)), whole.slice(token, 1));
             !same)
             return same << ", token " << token;
     return testing::AssertionSuccess();

@@ -86,9 +86,4 @@ class Isa : public testing::TestWithParam<Build> {
     Device device;
 };
 
-inline Problem some_tokens(Problem problem, int64_t first, int64_t count) {
-    problem.x = problem.x.slice(first, count);
-    return problem;
-}
-
 } // namespace ffk_test

@@ -226,8 +226,7 @@ TEST_P(Isa, ATokenHasTheSameBitsInAnyBatch) {
         const Problem problem = make_problem(c);
         const Matrix whole = run(device, problem);
         for (const int64_t count : {1, 2, 5, 11, 51})
-            EXPECT_TRUE(
-                same_bits(run(device, some_tokens(problem, 7, count)), whole.slice(7, count)))
+            EXPECT_TRUE(same_bits(run(device, tokens_of(problem, 7, count)), whole.slice(7, count)))
                 << describe(c) << ", " << count << " tokens";
     };
     for (const ffk_type type : {F32, F16, BF16, E4M3, I8})
