@@ -5,6 +5,7 @@
 #include "host/plan/products.h"
 #include "host/weights/copy_layout.h"
 #include "host/weights/group_order.h"
+#include "host/weights/scale_range.h"
 
 enum {
     STAGING_BYTES = 16 << 20
@@ -337,7 +338,8 @@ static ffk_status fill(ffk_stream *stream, const ffk_blueprint *blueprint, const
     const ffk_status ended = ffk_stream_synchronize(stream);
     ffk_block_release(context, job.staging);
     ffk_block_release(context, job.planes);
-    return ended != FFK_OK ? ended : queued;
+    FFK_TRY(ended != FFK_OK ? ended : queued);
+    return ffk_check_scale_range(stream, layer);
 }
 
 static ffk_status allocate_and_fill(ffk_stream *stream, const ffk_blueprint *blueprint,

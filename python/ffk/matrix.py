@@ -85,11 +85,24 @@ class Matrix:
 
     def pack(self) -> "Matrix":
         """Rearranged for the tensor cores, without loss. The layout is no file format."""
+        self._check_scale_range()
         parts = {"data": ops.pack(*self.operands())}
         for name in ("scales", "zero_points") if self._scales_move() else ():
             if (grid := getattr(self, name)) is not None:
                 parts[name] = grid.new_empty((*grid.shape, 0))  # All that is left is its shape.
         return replace(self, type=self.type_name, packed_shape=self.shape, **parts)
+
+    def _check_scale_range(self) -> None:
+        """ffk_pack() only queues work, so it cannot refuse what the packed kernels turn to NaN."""
+        if self.scales is None or self.scales.dtype != torch.bfloat16:
+            return
+        if self.type_name in ("u4", "u8") and not torch.compiler.is_compiling():
+            sizes = self.scales.abs().nan_to_num_(0, 0)
+            if (sizes >= 2**24).any():
+                raise Error(
+                    f"a scale is {sizes.max().item():g}; on a GPU, bf16 scales of u4 and u8 must "
+                    "be below 2^24"
+                )
 
     def _scales_move(self) -> bool:
         """Into the packed data, by the rule under "Packing" in ffk.h."""

@@ -190,6 +190,28 @@ TEST_P(GroupedFormats, CopiesTakeAboutTheSizeOfTheFile) {
     }
 }
 
+// Only the first of these shapes is packed when it is copied.
+TEST_P(GroupedFormats, QuickAHugeScaleGivesTheRightAnswerOrIsRefused) {
+    for (const int64_t outputs : {64, 40}) {
+        for (const ffk_type type : {U4, U8}) {
+            Case recipe = in_groups(type, 64, BF16, {FFK_ZEROS_WORDS});
+            recipe.intermediate = 256;
+            recipe.outputs = outputs;
+            Problem problem = make_problem(recipe);
+            Matrix &scales = *problem.layer.down.matrix.scales;
+            scales.set(scales.rows - 1, scales.cols - 1, -0x1.fep23);
+            check(recipe, problem);
+            scales.set(scales.rows - 1, scales.cols - 1, -0x1p24);
+            ffk_op *op = nullptr;
+            if (device.is_gpu())
+                EXPECT_TRUE(refused(PlacedLayer(device, problem.layer).create(device.stream(), &op),
+                                    FFK_ERROR_UNSUPPORTED, "down.scales 2^24"));
+            else
+                check(recipe, problem);
+        }
+    }
+}
+
 // Nothing can refuse an index that is written after the operation was made.
 TEST_P(GroupedFormats, QuickAGroupIndexThatGoesOutOfRangeGivesNaN) {
     Case recipe = in_groups(U4, 32, F16, {FFK_ZEROS_WORDS, 0, true});

@@ -178,6 +178,16 @@ def test_unpacking_gives_the_same_bytes(gpu, kind, experts):
         ffk.dequantize(replace(packed, data=packed.data[..., :-16].contiguous()))
 
 
+def test_a_scale_too_large_for_the_packed_kernels_is_refused(gpu):
+    matrix, _ = quantized("u4", 32, 128)
+    matrix = replace(matrix, scales=matrix.scales.bfloat16())
+    matrix.scales[31, 0] = -(2**24 - 2**16)
+    assert matrix.to(gpu).packed_shape
+    matrix.scales[31, 0] = -(2**24)
+    with pytest.raises(ffk.Error, match=r"below 2\^24"):
+        matrix.to(gpu)
+
+
 def test_a_cpu_has_no_packed_layout():
     matrix, _ = quantized("u4", 32, 128)
     assert not matrix.can_pack()
