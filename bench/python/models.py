@@ -6,6 +6,7 @@ It needs the installed package. The exit status is 1 if a case fails. See docs/p
 import argparse
 import math
 import multiprocessing
+import os
 import statistics
 import sys
 import time
@@ -44,11 +45,15 @@ def serve(part: str, options: argparse.Namespace, parent: Connection) -> None:
         from suites import model_parts, profiles
 
         timers = model_parts.set_up(part, options)
+        if options.device != "cpu":  # Cores differ in speed by more than the two sides do.
+            os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
         parent.send(list(timers))
         with suppress(EOFError):
             while True:
                 key, profiled = parent.recv()
-                parent.send(profiles.describe(timers[key]) if profiled else timers[key]())
+                timer = timers[key]
+                # The first sample finds the host's caches full of whatever ran before it.
+                parent.send(profiles.describe(timer) if profiled else min(timer(), timer()))
     except Exception:
         parent.send(Failure(traceback.format_exc()))
 
