@@ -137,9 +137,9 @@ def deepseek(codes, block):
     config = transformers.FineGrainedFP8Config(
         weight_block_size=(128, 128) if codes == "fp4" else block,
         scale_fmt="ue8m0",
-        expert_dtype=codes,
     )
-    return Format(config.to_dict(), encode)
+    # Older versions of transformers drop this key.
+    return Format(config.to_dict() | {"expert_dtype": codes}, encode)
 
 
 packed = partial(compressed, "pack-quantized")
