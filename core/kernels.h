@@ -175,13 +175,19 @@ static FFK_CONSTEXPR bool ffk_tiled_can_round(int outputs, bool is_static) {
     return is_static ? outputs >= 32 : outputs == FFK_FP8_BLOCK;
 }
 
-/* The ring, which at the end of a tile may hold its sums; room to align it; and the barriers. */
+/* The widest tile has room left beside its ring, through which half of its outputs pass at once. */
+static FFK_CONSTEXPR int ffk_tiled_box_bytes(int token_tile, int row_tile) {
+    return token_tile == 128 && row_tile == 256 ? token_tile * row_tile : 0;
+}
+
+/* Those, the ring, which at the end of a tile may hold its sums, and the barriers. */
 static inline int32_t ffk_tiled_shared_bytes(ffk_type type, const ffk_config *config) {
     const int32_t ring =
         config->depth * (ffk_tiled_stage_bytes(config->token_tile, config->row_tile) +
                          ffk_tiled_scale_bytes(type, config->token_tile));
     const int32_t sums = config->token_tile * ffk_tiled_spill_pitch(config->row_tile) * 4;
-    return (ring > sums ? ring : sums) + FFK_SWIZZLE_BYTES + 2 * FFK_RING_BARRIER_BYTES;
+    return ffk_tiled_box_bytes(config->token_tile, config->row_tile) + (ring > sums ? ring : sums) +
+           2 * FFK_RING_BARRIER_BYTES;
 }
 
 /* ---- Packed streaming: a few tokens, on packed weights --------------------------------------- */

@@ -94,6 +94,31 @@ FFK_DEVICE void multicast_box(void *shared, const CUtensorMap *map, unsigned row
         : "memory");
 }
 
+// Writes a box to (row, col), without what lies outside the matrix.
+FFK_DEVICE void store_box(const CUtensorMap *map, unsigned row, unsigned col, const void *shared) {
+    asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];"
+                 "cp.async.bulk.commit_group;" ::"l"(map),
+                 "r"(col), "r"(row), "r"(shared_address(shared))
+                 : "memory");
+}
+
+// Until all but the last kPending boxes of this thread have left shared memory.
+template <int kPending> FFK_DEVICE void wait_for_box_reads() {
+    asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(kPending) : "memory");
+}
+
+FFK_DEVICE void wait_for_box_writes() {
+    asm volatile("cp.async.bulk.wait_group 0;" ::: "memory");
+}
+
+// 16-bit values that lie as mma's sums do. Lane 16i + r names the columns from 8i on of row r.
+FFK_DEVICE void store_16x16(void *shared, uint4 v) {
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                     shared_address(shared)),
+                 "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w)
+                 : "memory");
+}
+
 // The address and the size are multiples of 16.
 FFK_DEVICE void prefetch_bulk(const void *global, uint32_t bytes) {
     asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(global), "r"(bytes));
@@ -121,19 +146,9 @@ FFK_DEVICE void barrier_arrive_after_copies(uint64_t *barrier) {
                  : "memory");
 }
 
-// Lets wgmma see what such copies wrote.
+// Lets wgmma and TMA see what such copies wrote, or plain stores.
 FFK_DEVICE void publish_copies() {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-}
-
-// ---- Named barriers, which kThreads threads pass between them. 0 and 1 are in other use.
-// ---------
-
-template <int kThreads> FFK_DEVICE void sync_at_barrier(int barrier) {
-    asm volatile("bar.sync %0, %1;" ::"r"(barrier), "n"(kThreads) : "memory");
-}
-template <int kThreads> FFK_DEVICE void arrive_at_barrier(int barrier) {
-    asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "n"(kThreads) : "memory");
 }
 
 // ---- Moving registers between the warpgroups of a block -----------------------------------------

@@ -116,6 +116,12 @@ FFK_DEFINE_FROM_REGISTERS(128, 64, "{%64, %65, %66, %67}, %68")
 FFK_DEFINE_FROM_REGISTERS(144, 72, "{%72, %73, %74, %75}, %76")
 FFK_DEFINE_FROM_REGISTERS(192, 96, "{%96, %97, %98, %99}, %100")
 FFK_DEFINE_FROM_REGISTERS(256, 128, "{%128, %129, %130, %131}, %132")
+
+// In e4m3, for 64 rows of b. Unless kAdds, the product replaces the sums.
+template <bool kAdds> FFK_DEVICE void wgmma_e4m3_from_registers(float (&sums)[32], const uint32_t *a, uint64_t b) {
+    FFK_WGMMA(64, 32, "+f", "k32.f32.e4m3.e4m3", "{%32, %33, %34, %35}, %36, %37, 1, 1",
+              "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int{kAdds}));
+}
 // clang-format on
 
 } // namespace ffk::hopper

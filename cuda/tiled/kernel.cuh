@@ -14,6 +14,7 @@
 #include "cuda/hopper/gather.cuh"
 #include "cuda/hopper/ring.cuh"
 #include "cuda/hopper/wgmma.cuh"
+#include "cuda/tiled/boxes.cuh"
 #include "cuda/tiled/scales.cuh"
 
 namespace ffk::tiled {
@@ -25,13 +26,15 @@ template <ffk_type kType, int kTokens, int kRows, bool kListed> class Block {
     static constexpr int kStageCols = kRowBytes / ffk_block_bytes(kType);
     // Feeders that gave up their registers cannot each hold the rows of all tokens.
     static constexpr int kGatherers = ffk_tiled_trades_registers(kType, kTokens, kRows) ? 2 : 1;
+    static constexpr int kBoxRoom = ffk_tiled_box_bytes(kTokens, kRows);
     static_assert(!kFp8 || sizeof(StageScales<kTokens>) == ffk_tiled_scale_bytes(kType, kTokens));
 
   public:
     static constexpr int kMultipliers = kTokens / kGroupTokens * kGroupThreads;
 
     FFK_DEVICE Block(const Args &args, uint64_t *barriers, char *memory)
-        : args_(args), ring_(barriers, memory, ffk_tiled_stage_bytes(kTokens, kRows), args.depth),
+        : args_(args),
+          ring_(barriers, memory + kBoxRoom, ffk_tiled_stage_bytes(kTokens, kRows), args.depth),
           rank_(args.split > 1 ? blockIdx.x : 0), first_stage_(rank_ * args.rank_stages),
           stages_(min(args.rank_stages, args.stage_count - first_stage_)) {
         ring_.initialise((kListed ? 1 + kGatherers * kWarpSize : 2 + (kFp8 ? kWarpSize : 0)) + kFp8,
@@ -56,8 +59,6 @@ template <ffk_type kType, int kTokens, int kRows, bool kListed> class Block {
         const int group = uniform(static_cast<int>(threadIdx.x / kGroupThreads));
         wait_for_previous_kernel();
         Cursor cursor;
-        if (group == 1)
-            pass_turn(group);
         visit_tiles([&](const Tile &tile) {
             if (kListed && tile.entry.expert < 0) {
                 clear_tile(args_.work, args_.epilogue.y, tile.entry, tile.first_output,
@@ -70,8 +71,8 @@ template <ffk_type kType, int kTokens, int kRows, bool kListed> class Block {
                 run_tile(tile, group, cursor);
             }
         });
-        if (group == 0)
-            await_turn(group);
+        if (kBoxRoom > 0 && !kListed)
+            wait_for_box_writes();
         if (sharers() > 1)
             sync_cluster(); // A block's barriers must outlast the other's arrivals at them.
     }
@@ -189,10 +190,8 @@ template <ffk_type kType, int kTokens, int kRows, bool kListed> class Block {
         Destination to[2];
         const auto find_destinations = [&] {
 #pragma unroll
-            for (int i = 0; i < 2; i++) {
+            for (int i = 0; i < 2; i++)
                 to[i] = destination_of<kListed>(args_, tile, own_token() + 8 * i);
-                to[i].factor = kBytes ? 1.0f : to[i].factor;
-            }
         };
         if (kListed) // Early, to hide the loads.
             find_destinations();
@@ -205,9 +204,23 @@ template <ffk_type kType, int kTokens, int kRows, bool kListed> class Block {
         if (!kListed)
             find_destinations();
         if (args_.epilogue.gated)
-            write_direct<kType, true>(args_, tile, to, sums);
+            write_from_registers<true>(tile, to, sums);
         else
-            write_direct<kType, false>(args_, tile, to, sums);
+            write_from_registers<false>(tile, to, sums);
+    }
+
+    template <bool kGated>
+    FFK_DEVICE void write_from_registers(const Tile &tile, const Destination (&to)[2],
+                                         float (&sums)[kRows / 2]) const {
+        if constexpr (kBoxRoom > 0 && !kListed) {
+            // A box that is not full would reach into the next tile's tokens.
+            if (args_.boxed &&
+                uniform(tile.entry.rows - warp_index() * kWarpTokens) >= kWarpTokens) {
+                write_boxes<kType, kGated>(args_, tile, to, sums, ring_.memory(0) - kBoxRoom);
+                return;
+            }
+        }
+        write_direct<kType, kGated>(args_, tile, to, sums);
     }
 
     // With every scale of 8-bit operands applied, and the residual if it is added in registers.
@@ -221,7 +234,7 @@ template <ffk_type kType, int kTokens, int kRows, bool kListed> class Block {
             if constexpr (ffk_tiled_overlaps_scaling(kTokens, kRows))
                 scale_while_multiplying(sums, group, cursor);
             else
-                multiply_and_scale(sums, group, cursor);
+                scale_in_parts(sums, cursor);
             if (args_.scales.whole_rows)
                 apply_row_scales<kRows, kListed>(args_, tile, sums);
         } else if constexpr (kBytes) {
@@ -368,54 +381,61 @@ template <ffk_type kType, int kTokens, int kRows, bool kListed> class Block {
         }
     }
 
-    // Here a warpgroup waits for each product, while the other one has the tensor cores. The widest
-    // tile takes its halves in turn, for want of registers.
-    FFK_DEVICE void multiply_and_scale(float (&sums)[kRows / 2], int group, Cursor &cursor) const {
-        constexpr int kTurns = kRows == 256 ? 2 : 1, kCount = kRows / 2 / kTurns;
+    // Wider tiles have no room for two whole products, so they take 64 rows at a time. x then comes
+    // from registers, or reading it again for each part would take all of shared memory's
+    // bandwidth.
+    FFK_DEVICE void scale_in_parts(float (&sums)[kRows / 2], Cursor &cursor) const {
+        constexpr int kPartRows = 64, kParts = kRows / kPartRows, kSteps = kRowBytes / 32;
         const Ring::Releaser release(ring_, sharers(), rank_);
-        const uint64_t x_0 = first_x(group), weights_0 = describe_operand(weights_of(0));
+        const uint64_t weights_0 = describe_operand(weights_of(0));
         const unsigned token = pinned(own_token());
-        float products[kCount] = {};
+        const unsigned row = warp_index() * kWarpTokens + lane_index() % kWarpTokens;
+        const unsigned place =
+            pinned(row * kRowBytes + (lane_index() / kWarpTokens ^ row % 8) * 16);
+        float products[2][kPartRows / 2] = {};
+        StageFactors factors = {};
+        const auto add = [&](int part) {
+            pin_sums(products[part % 2]);
+            factors.add(products[part % 2], part * kPartRows / 2, sums);
+        };
         __builtin_assume(stages_ > 0);
 #pragma unroll 1
         for (unsigned i = 0; i < stages_; i++, ring_.advance(cursor)) {
-            StageFactors factors;
+            const uint64_t weights = moved_on(weights_0, cursor.stage * kStageUnits);
             ring_.wait(cursor);
-            if (kListed)
-                publish_copies();
+            const StageFactors next = StageFactors::of(scales_of(cursor.stage), token);
+            uint32_t x[4 * kSteps];
 #pragma unroll
-            for (int turn = 0; turn < kTurns; turn++) {
-                await_turn(group);
-                start_product(products, moved_on(x_0, cursor.stage * kStageUnits),
-                              moved_on(weights_0, cursor.stage * kStageUnits +
-                                                      turn * 2 * kCount * kRowBytes / 16));
-                pass_turn(group);
-                if (turn == 0)
-                    factors = StageFactors::of(scales_of(cursor.stage), token);
-                wgmma_wait<0>();
-                pin_sums(products);
-                if (turn == kTurns - 1) {
-                    __syncwarp(); // Other lanes may still be reading the scales.
-                    release(cursor.stage);
-                }
-                factors.add(products, turn * kCount, sums);
+            for (int k = 0; k < kSteps; k++) {
+                const uint4 words = load_8x32(x_of(cursor.stage) + (place ^ k * 32));
+                memcpy(x + 4 * k, &words, sizeof words);
             }
+            add(kParts - 1); // Of the stage before.
+            factors = next;
+            pin_operands(x);
+#pragma unroll
+            for (int part = 0; part < kParts; part++) {
+                float (&product)[kPartRows / 2] = products[part % 2];
+                const uint64_t rows = moved_on(weights, part * kPartRows * kRowBytes / 16);
+                pin_sums(product);
+                wgmma_begin();
+                wgmma_e4m3_from_registers<false>(product, x, rows);
+#pragma unroll
+                for (int k = 1; k < kSteps; k++)
+                    wgmma_e4m3_from_registers<true>(product, x + 4 * k, moved_on(rows, 2 * k));
+                wgmma_commit();
+                if (part > 0) {
+                    wgmma_wait<1>();
+                    add(part - 1);
+                }
+            }
+            wgmma_wait<0>();
+            pin_operands(x);
+            pin_sums(products[1]);
+            __syncwarp(); // Other lanes may still be reading the scales.
+            release(cursor.stage);
         }
-    }
-
-    // Left alone, the two warpgroups multiply at the same time, and then both leave the tensor
-    // cores idle. So each waits at a barrier of its own until the other has started its product. In
-    // a work list one of them may have no tokens.
-    static constexpr bool kTakesTurns =
-        kFp8 && kTokens == 128 && !ffk_tiled_overlaps_scaling(kTokens, kRows) && !kListed;
-
-    static FFK_DEVICE void await_turn(int group) {
-        if (kTakesTurns)
-            sync_at_barrier<kMultipliers>(2 + group);
-    }
-    static FFK_DEVICE void pass_turn(int group) {
-        if (kTakesTurns)
-            arrive_at_barrier<kMultipliers>(3 - group);
+        add(kParts - 1);
     }
 
     const Args &args_;
@@ -437,21 +457,23 @@ __global__ void __launch_bounds__(block_threads(kType, kTokens, kRows),
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL)
     using ThisBlock = Block<kType, kTokens, kRows, kListed>;
     constexpr bool kTradesRegisters = ffk_tiled_trades_registers(kType, kTokens, kRows);
-    __shared__ uint64_t barriers[2 * FFK_RING_MAX_DEPTH];
-    extern __shared__ char memory[];
+    // Static shared memory would come first, and the widest tile has no room to align after it.
+    extern __shared__ __align__(FFK_SWIZZLE_BYTES) char aligned_memory[];
     if (kListed)
         open_work_list(args.work);
     else
         let_next_kernel_start();
-    const ThisBlock block(args, held_shared(barriers), held_shared(align_to_swizzle(memory)));
+    const ThisBlock block(
+        args, held_shared(reinterpret_cast<uint64_t *>(aligned_memory + args.barriers_at)),
+        held_shared(aligned_memory));
     const int feeder = uniform(warp_index()) - ThisBlock::kMultipliers / kWarpSize;
     if (feeder >= 0) {
         if constexpr (kTradesRegisters)
-            give_up_registers<56>();
+            give_up_registers<kListed ? 56 : 40>();
         block.feed(feeder);
     } else {
         if constexpr (kTradesRegisters)
-            claim_registers<224>();
+            claim_registers<kListed ? 224 : 232>();
         block.multiply();
     }
 #endif

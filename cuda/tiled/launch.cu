@@ -65,6 +65,10 @@ bool fill_args(const ffk_launch &launch, const ffk_matmul_step &step, Args &args
                          has_whole_pieces(epilogue.residual) && has_whole_pieces(epilogue.y);
     args.direct = args.adds_residual ||
                   (args.simple_epilogue && config.split == 1 && has_whole_pieces(epilogue.y));
+    args.boxed = args.direct && !listed && value_bytes(epilogue.y.type) == 2 &&
+                 ffk_tiled_box_bytes(config.token_tile, config.row_tile) > 0 &&
+                 epilogue.y.row_bytes < int64_t{1} << 40;
+    args.barriers_at = ffk_tiled_shared_bytes(x.type, &config) - 2 * FFK_RING_BARRIER_BYTES;
     args.token_factors = bytes ? nullptr : static_cast<const float *>(x.scales.data);
     args.scales = bytes ? scales_of(projection) : Scales{};
     args.epilogue = epilogue;
@@ -76,6 +80,7 @@ bool fill_args(const ffk_launch &launch, const ffk_matmul_step &step, Args &args
     };
     return (listed ||
             hopper::encode_map(launch, &args.x, x, static_cast<int>(args.order.tile_tokens))) &&
+           (!args.boxed || hopper::encode_map(launch, &args.y, epilogue.y, kWarpTokens)) &&
            encode_weights(&args.weights[0], FFK_UP) &&
            encode_weights(&args.weights[1], epilogue.gated ? FFK_GATE : FFK_UP);
 }
@@ -97,8 +102,7 @@ cudaError_t ffk_launch_tiled(const ffk_launch *launch, const ffk_matmul_step *st
                                       ? ffk_min(tiles, launch->processors / args.order.sharers)
                                       : tiles),
         static_cast<unsigned>(block_threads(type, config.token_tile, config.row_tile)),
-        static_cast<size_t>(ffk_tiled_shared_bytes(type, &config) - 2 * FFK_RING_BARRIER_BYTES),
-        cluster};
+        args.barriers_at + FFK_RING_BARRIER_BYTES, cluster};
     return launch_with_shared(kernel_for(type, config, step->projection.experts > 0), *launch,
                               shape, args);
 }

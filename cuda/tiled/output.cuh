@@ -85,22 +85,29 @@ template <bool kF32> class RowWriter {
     ffk_type type_;
 };
 
+// Of the sums from `first` on.
+template <ffk_type kType, bool kGated, int kCount>
+FFK_DEVICE Piece outputs_of(const float (&sums)[kCount], int first, const Destination (&to)[2]) {
+    const auto sum = [&](int i) { // 8-bit operands have had all their scales by now.
+        return ffk_block_bytes(kType) == 1 ? sums[i] : __fmul_rn(sums[i], to[i / 2 % 2].factor);
+    };
+    Piece values;
+#pragma unroll
+    for (int i = 0; i < kPiece; i++) {
+        values.v[i] = sum(first + i);
+        if constexpr (kGated)
+            values.v[i] *= silu_for<kType>(sum(kCount / 2 + first + i));
+    }
+    return values;
+}
+
 template <ffk_type kType, bool kGated, bool kF32, int kCount>
 FFK_DEVICE void write_rows(const Args &args, const Tile &tile, const Destination (&to)[2],
                            const float (&sums)[kCount]) {
     const RowWriter<kF32> writer(args.epilogue.y, to, tile.first_output);
 #pragma unroll
-    for (int first = 0; first < (kGated ? kCount / 2 : kCount); first += kPiece) {
-        Piece values;
-#pragma unroll
-        for (int i = 0; i < kPiece; i++) {
-            values.v[i] = __fmul_rn(sums[first + i], to[i / 2 % 2].factor);
-            if constexpr (kGated)
-                values.v[i] *=
-                    silu_for<kType>(__fmul_rn(sums[kCount / 2 + first + i], to[i / 2 % 2].factor));
-        }
-        writer.store(first * 2, values);
-    }
+    for (int first = 0; first < (kGated ? kCount / 2 : kCount); first += kPiece)
+        writer.store(first * 2, outputs_of<kType, kGated>(sums, first, to));
 }
 
 template <ffk_type kType, bool kGated, int kCount>

@@ -12,6 +12,7 @@ using hopper::Tile;
 constexpr int kRowBytes = FFK_SWIZZLE_COLS * 2; // Of a stage.
 constexpr int kGroupTokens = 64;                // Of a warpgroup.
 constexpr int kGroupThreads = 128;
+constexpr int kWarpTokens = 16;
 
 // Beside the warpgroups, one warp feeds the weights and another x.
 constexpr int block_threads(ffk_type type, int tokens, int rows) {
@@ -36,15 +37,17 @@ struct Scales {
 
 struct Args {
     // A tile's rows come as two boxes: up and gate, or two runs of the same matrix.
-    CUtensorMap weights[2], x;
+    CUtensorMap weights[2], x, y;
     hopper::TileOrder order;
     uint32_t stage_count, split, rank_stages; // Stages of k, ranks of split-K, and a rank's stages.
     uint32_t depth;
+    uint32_t barriers_at; // In shared memory, after the boxes, the ring and its scales.
     bool constant_weights;
     bool simple_epilogue;
     // Sums go from registers to y. Otherwise they pass through the ring, and a block takes one
     // tile.
     bool direct;
+    bool boxed;                 // They go there as boxes.cuh says.
     bool adds_residual;         // To the sums, in their registers.
     const float *token_factors; // For f16 that was scaled into range; or null.
     ffk_epilogue epilogue;

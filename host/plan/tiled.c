@@ -107,7 +107,9 @@ static bool fit(const ffk_projection *product, int64_t shared_bytes, ffk_config 
     const ffk_type type = product->weights[FFK_UP].type;
     const int64_t stage_bytes = ffk_tiled_stage_bytes(config->token_tile, config->row_tile) +
                                 ffk_tiled_scale_bytes(type, config->token_tile);
-    config->depth = (int32_t)ffk_min((shared_bytes - 2048) / stage_bytes, FFK_RING_MAX_DEPTH);
+    const int64_t room = shared_bytes - 2 * FFK_RING_BARRIER_BYTES -
+                         ffk_tiled_box_bytes(config->token_tile, config->row_tile);
+    config->depth = (int32_t)ffk_min(room / stage_bytes, FFK_RING_MAX_DEPTH);
     return config->depth >= 3 && ffk_tiled_shared_bytes(type, config) <= shared_bytes &&
            rank_stages(product, config->split) * (config->split - 1) < rank_stages(product, 1);
 }
@@ -128,7 +130,7 @@ static double estimate(const ffk_facts *facts, const ffk_projection *product,
 
     /* A warpgroup that an expert leaves without tokens rests. */
     const double multiplied = product->experts > 0 ? ffk_larger(live, 64) : config->token_tile;
-    /* A wide tile of e4m3 waits for each product, and then scales it. */
+    /* A wide tile of e4m3 leaves the tensor cores idle between its stages. */
     const bool waits = weights->type == FFK_TYPE_E4M3 &&
                        !ffk_tiled_overlaps_scaling(config->token_tile, config->row_tile);
     const double least = waits ? 200 + 3 * rows : is_bytes(product) ? 270 : 170;

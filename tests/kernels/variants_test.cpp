@@ -71,6 +71,32 @@ TEST_P(Variants, QuickClustersAndTiles) {
     }
 }
 
+// Its warps write whole boxes, but for one that has too few tokens. The last box lies partly
+// outside y.
+TEST_P(Variants, QuickTheWidestTileWritesThroughSharedMemory) {
+    if (!has_feature("wgmma"))
+        GTEST_SKIP() << "The code for this card has no tiled kernel.";
+    const Case fp8{.type = E4M3, .quantize_input = {.type = E4M3, .group_size = 128}};
+    for (Case recipe : {Case{.inputs = 64, .y_type = F16}, fp8}) {
+        for (const bool gated : {true, false}) {
+            plans_run.clear();
+            recipe.tokens = 200;
+            recipe.outputs = 328;
+            recipe.gated = gated;
+            recipe.make_exact();
+            check(recipe);
+            expect_seen("(tokens 128, rows 256,");
+        }
+    }
+}
+
+TEST_P(Variants, TheWidestTileUsesItsBoxesAgain) {
+    if (!has_feature("wgmma"))
+        GTEST_SKIP() << "The code for this card has no tiled kernel.";
+    check({.tokens = 1100, .inputs = 64, .outputs = 3880, .gated = false}); // 144 tiles.
+    expect_seen("(tokens 128, rows 256,");
+}
+
 // The largest shapes give each block several tiles, and take the ring round many times.
 TEST_P(Variants, TiledInEachTileAndSplit) {
     if (!has_feature("wgmma"))
