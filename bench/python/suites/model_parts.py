@@ -9,6 +9,7 @@ import tempfile
 import time
 from argparse import Namespace
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cache, partial, wraps
 from pathlib import Path
 from typing import Any
@@ -206,7 +207,8 @@ class Generation:
 
     def by_loop(self) -> float:
         step, device = self._start_loop(), self._model.device
-        with self._model._optimize_model_for_decode():  # As generate(): faster stock experts.
+        # As generate() gets faster stock experts. Later versions choose for each call.
+        with getattr(self._model, "_optimize_model_for_decode", nullcontext)():
             finish(device)
             return by_the_clock(step, NEW_TOKENS - SETTLING_TOKENS, device)()
 
