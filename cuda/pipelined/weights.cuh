@@ -169,6 +169,11 @@ template <ffk_type kFloat> class FloatWeights {
                             lower = held_[index % 2][2 * pair + 1];
                 a[pair] = {
                     {upper.x, lower.x, upper.y, lower.y, upper.z, lower.z, upper.w, lower.w}};
+                // mma wants them in neighbouring registers. ptxas would move them there again for
+                // every mma, but not if it takes this zero for work.
+#pragma unroll
+                for (uint32_t &word : a[pair].words)
+                    word ^= cols_ >> 31;
             }
             fetch(step, index + 2);
             multiply_group<kType == FFK_TYPE_F16>(a, x, index, sums);

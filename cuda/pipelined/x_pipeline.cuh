@@ -62,20 +62,26 @@ template <int kTokens, bool kInOrder> class XPipeline {
         const ffk_matrix &x = args_.input.x;
         // Eight lanes take a token, a line at a time, and a thread looks up two tokens at once.
         const unsigned piece = threadIdx.x % 8, col = next_ * FFK_PACKED_COLS + piece * kPiece;
-        const char *const column = static_cast<const char *>(x.data) + size_t{col} * 2;
         const unsigned tokens = next_++ < end_ ? tokens_ : 0;
+        // The tensor cores wait while a warp copies, so all that can be is worked out before the
+        // loop. It moves on by a multiple of 8 tokens, which leaves the swizzle as it is.
+        const unsigned first = threadIdx.x / 8 * 2, stride = blockDim.x / 4;
+        const bool inside[2] = {col < args_.cols, col + 64 < args_.cols};
+        const char *const data = static_cast<const char *>(x.data);
+        const char *const from[2] = {pinned(data + (inside[0] ? col * 2 : 0)),
+                                     pinned(data + (inside[1] ? col * 2 + 128 : 0))};
+        char *to[2] = {piece_at(stage, first, piece), piece_at(stage, first + 1, piece)};
 #pragma unroll 1
-        for (unsigned token = threadIdx.x / 8 * 2; token < tokens; token += blockDim.x / 4) {
+        for (unsigned token = first; token < tokens; token += stride) {
             const uint2 two = *reinterpret_cast<const uint2 *>(rows() + token);
 #pragma unroll
-            for (int i = 0; i < 4; i++) {
-                const bool inside = col + i % 2 * 64 < args_.cols;
-                const char *from =
-                    column + i % 2 * 128 +
-                    uint64_t{i < 2 ? two.x : two.y} * static_cast<uint32_t>(x.row_bytes);
-                copy_async_or_zeros(piece_at(stage, token + i / 2, piece) + i % 2 * 128,
-                                    inside ? from : x.data, inside);
-            }
+            for (int i = 0; i < 4; i++)
+                copy_async_or_zeros(to[i / 2] + i % 2 * 128,
+                                    from[i % 2] + uint64_t{i < 2 ? two.x : two.y} *
+                                                      static_cast<uint32_t>(x.row_bytes),
+                                    inside[i % 2]);
+            to[0] += stride * kRowBytes;
+            to[1] += stride * kRowBytes;
         }
         commit_copies();
     }
