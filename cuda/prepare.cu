@@ -1,5 +1,5 @@
 // Applies to whole tokens what ffk_input describes. It is ffk_quantize(), and the first step of
-// plans whose matmul kernel cannot do that itself. A block takes one token.
+// plans whose matmul kernel cannot do that itself. A block takes one token, or part of one.
 #include "cuda/input.cuh"
 #include "cuda/launch.cuh"
 
@@ -10,6 +10,13 @@ namespace {
 // in.
 constexpr int kMaxThreads = 512;
 constexpr int kHeldPieces = 4;
+
+// Whether a piece of y depends on the rest of its row: through a norm, or a scale for the token.
+__host__ FFK_DEVICE bool pools_row(const ffk_input &input, const ffk_matrix &y) {
+    return input.norm.type != FFK_TYPE_NONE ||
+           (input.quant_type != FFK_TYPE_NONE && input.quant_group == FFK_BLOCK_WHOLE) ||
+           (y.type == FFK_TYPE_F16 && y.scales.type == FFK_TYPE_F32);
+}
 
 // Turns one token's pieces into y's. Every thread of the block makes one.
 template <bool kWhole> class Token {
@@ -24,12 +31,15 @@ template <bool kWhole> class Token {
         if (input_.norm.type != FFK_TYPE_NONE)
             squares_ += sum_of_squares(piece);
         weigh_columns<kWhole>(piece, input_, col);
-        largest_ = max_or_nan(largest_, largest_magnitude(piece));
+        if (pools_row(input_, y_))
+            largest_ = max_or_nan(largest_, largest_magnitude(piece));
     }
 
     // Pools what the threads have scanned.
     FFK_DEVICE void settle() {
         __shared__ float2 of_warp[kMaxThreads / kWarpSize];
+        if (!pools_row(input_, y_))
+            return;
         const bool normed = input_.norm.type != FFK_TYPE_NONE;
         const float2 mine = {normed ? lanes_sum(squares_) : 0.0f, lanes_max(largest_)};
         if (lane_index() == 0)
@@ -174,13 +184,15 @@ struct AnyKind {
     static FFK_DEVICE const ffk_prepare_step &known(const ffk_prepare_step &step) { return step; }
 };
 
-// For rows of whole pieces that fit in the block's registers, which are read once.
+// For rows of whole pieces that fit in the block's registers, which are read once. Several blocks
+// may share a row that they need not pool.
 template <class Kind>
 __global__ void __launch_bounds__(kMaxThreads, 2)
     prepare_held(const __grid_constant__ ffk_prepare_step given) {
     const ffk_prepare_step &step = Kind::known(given);
     const auto cols = static_cast<unsigned>(step.y.cols);
-    const auto col_of = [](int i) { return (i * blockDim.x + threadIdx.x) * kPiece; };
+    const auto first_of = [](int i) { return (i * gridDim.y + blockIdx.y) * blockDim.x * kPiece; };
+    const auto col_of = [&](int i) { return first_of(i) + threadIdx.x * kPiece; };
     Token<true> token(step, blockIdx.x);
     let_next_kernel_start();
     // They would otherwise come from memory, one after the other, once x is here.
@@ -213,7 +225,7 @@ __global__ void __launch_bounds__(kMaxThreads, 2)
     token.settle();
 #pragma unroll
     for (int i = 0; i < kHeldPieces; i++)
-        if (i * blockDim.x * kPiece < cols)
+        if (first_of(i) < cols)
             token.write_in_turn(pieces[i], col_of(i));
 }
 
@@ -257,7 +269,8 @@ auto held_kernel(const ffk_prepare_step &step) {
     return first_match<Kind<kBf16, kNone, kBf16, true>, Kind<kBf16, kI8, kI8, false>,
                        Kind<kBf16, kI8, kI8, true>, Kind<kBf16, kE4m3, kE4m3, false>,
                        Kind<kBf16, kE4m3, kE4m3, true>, Kind<kBf16, kI8, kBf16, false>,
-                       Kind<kBf16, kI8, kBf16, true>, Kind<FFK_TYPE_F32, kNone, kBf16, false>,
+                       Kind<kBf16, kI8, kBf16, true>, Kind<kBf16, kE4m3, kBf16, false>,
+                       Kind<kBf16, kE4m3, kBf16, true>, Kind<FFK_TYPE_F32, kNone, kBf16, false>,
                        Kind<FFK_TYPE_F32, kNone, kBf16, true>,
                        Kind<FFK_TYPE_F32, kNone, FFK_TYPE_F16, false>, AnyKind>(step);
 }
@@ -278,14 +291,21 @@ bool can_hold(const ffk_prepare_step &step) {
 
 cudaError_t ffk_launch_prepare(const ffk_launch *launch, const ffk_prepare_step *step) {
     using namespace ffk;
-    // A few tokens want many threads, for latency. Many want few, because most of a thread's work
-    // does not depend on its share. But the norm's sum must keep its order whatever the batch.
-    const bool many = step->y.rows >= launch->processors;
-    const int64_t share = step->input.norm.type != FFK_TYPE_NONE ? 2 : many ? kHeldPieces : 1;
+    // A small batch wants many threads, for latency. One that fills the card wants few, because
+    // most of a thread's work does not depend on its share. But the norm's sum must keep its order
+    // whatever the batch.
+    const int64_t pieces = ffk_ceil_div(step->y.cols, kPiece);
+    const int64_t fills = step->y.rows * pieces / (int64_t{launch->processors} * kMaxThreads);
+    const int64_t share =
+        step->input.norm.type != FFK_TYPE_NONE ? 2 : ffk_min(ffk_max(fills, 1), kHeldPieces);
+    const int64_t wanted = ffk_ceil_div(pieces, share);
+    const bool held = can_hold(*step);
+    const auto blocks = static_cast<unsigned>(
+        held && !pools_row(step->input, step->y) ? ffk_ceil_div(wanted, kMaxThreads) : 1);
     const auto threads = static_cast<unsigned>(
-        ffk_min(ffk_round_up(ffk_ceil_div(step->y.cols, share * kPiece), kWarpSize), kMaxThreads));
-    if (can_hold(*step))
+        ffk_min(ffk_round_up(ffk_ceil_div(wanted, blocks), kWarpSize), kMaxThreads));
+    if (held)
         return launch_kernel(held_kernel(*step), *launch,
-                             {static_cast<unsigned>(step->y.rows), threads}, *step);
+                             {{static_cast<unsigned>(step->y.rows), blocks}, threads}, *step);
     return launch_kernel(prepare_any, *launch, {grid_extent(step->y.rows), threads}, *step);
 }

@@ -35,7 +35,7 @@ class QuantizeTest : public DeviceTest {
 FFK_DEVICE_SUITE_OF(Quantize, QuantizeTest);
 
 TEST_P(Quantize, QuickInBuffersOfExactlyTheirSize) {
-    for (const int64_t cols : {77, 320})
+    for (const int64_t cols : {77, 320, 5008}) // Two blocks of a GPU share the last in groups.
         check_each_mode(Random(1).gaussian(BF16, 9, cols), {.exact = true});
 }
 
