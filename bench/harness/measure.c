@@ -152,17 +152,20 @@ static ffk_status replay_trial(bench_rig *rig, bench_mode mode, bench_trial *tri
 }
 
 /* Large products run into the card's power limit, which lowers its clock for whatever comes next.
- * Taking turns spreads that evenly over the trials. */
+ * Taking turns spreads that evenly over the trials, if none always follows the same one. */
 static void replay_in_turns(bench_rig *rig, bench_case *self) {
     double samples[MOST_TRIALS_IN_TURNS][BENCH_MAX_REPEATS] = {{0}};
     for (int taken = 0; taken < rig->repeats; taken += SAMPLES_IN_A_TURN) {
         const int left = rig->repeats - taken,
                   count = left < SAMPLES_IN_A_TURN ? left : SAMPLES_IN_A_TURN;
-        for (int i = 0; i < self->trial_count; i++)
-            if (self->trials[i].status == FFK_OK)
+        int32_t order[MOST_TRIALS_IN_TURNS];
+        reference_shuffle((uint64_t)taken, self->trial_count, order);
+        for (int i = 0; i < self->trial_count; i++) {
+            bench_trial *trial = &self->trials[order[i]];
+            if (trial->status == FFK_OK)
                 bench_trial_set_status(
-                    &self->trials[i],
-                    replay_some(rig, self->mode, &self->trials[i], samples[i] + taken, count));
+                    trial, replay_some(rig, self->mode, trial, samples[order[i]] + taken, count));
+        }
     }
     for (int i = 0; i < self->trial_count; i++)
         if (self->trials[i].status == FFK_OK)
