@@ -64,6 +64,10 @@ enum {
     FFK_SWIZZLE_BYTES = 1024 /* After which it repeats, and to which its stages are aligned. */
 };
 
+static FFK_CONSTEXPR bool ffk_tma_takes_pitch(int64_t bytes) {
+    return bytes % 16 == 0 && bytes < INT64_C(1) << 40;
+}
+
 /* ---- Streaming: a few tokens, on weights in the file's layout -------------------------------- */
 
 enum {

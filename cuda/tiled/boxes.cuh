@@ -17,8 +17,7 @@ FFK_DEVICE void write_boxes(const Args &args, const Tile &tile, const Destinatio
     constexpr int kBoxSums = FFK_SWIZZLE_COLS / 2, kBoxes = kCount / (kGated ? 2 : 1) / kBoxSums;
     static_assert(kBoxes % kWarpBoxes == 0, "or a tile would start on the box that ended the last");
     const int warp = uniform(warp_index());
-    const unsigned row = lane_index() % kWarpTokens,
-                   place = row * kRowBytes + (lane_index() / kWarpTokens ^ row % 8) * 16;
+    const unsigned place = swizzled_place(lane_index() % kWarpTokens);
 #pragma unroll
     for (int i = 0; i < kBoxes; i++) {
         char *const box = boxes + (warp * kWarpBoxes + i % kWarpBoxes) * kBoxBytes;

@@ -390,8 +390,7 @@ template <ffk_type kType, int kTokens, int kRows, bool kListed> class Block {
         const uint64_t weights_0 = describe_operand(weights_of(0));
         const unsigned token = pinned(own_token());
         const unsigned row = warp_index() * kWarpTokens + lane_index() % kWarpTokens;
-        const unsigned place =
-            pinned(row * kRowBytes + (lane_index() / kWarpTokens ^ row % 8) * 16);
+        const unsigned place = pinned(swizzled_place(row));
         float products[2][kPartRows / 2] = {};
         StageFactors factors = {};
         const auto add = [&](int part) {

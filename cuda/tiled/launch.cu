@@ -67,7 +67,7 @@ bool fill_args(const ffk_launch &launch, const ffk_matmul_step &step, Args &args
                   (args.simple_epilogue && config.split == 1 && has_whole_pieces(epilogue.y));
     args.boxed = args.direct && !listed && value_bytes(epilogue.y.type) == 2 &&
                  ffk_tiled_box_bytes(config.token_tile, config.row_tile) > 0 &&
-                 epilogue.y.row_bytes < int64_t{1} << 40;
+                 ffk_tma_takes_pitch(epilogue.y.row_bytes);
     args.barriers_at = ffk_tiled_shared_bytes(x.type, &config) - 2 * FFK_RING_BARRIER_BYTES;
     args.token_factors = bytes ? nullptr : static_cast<const float *>(x.scales.data);
     args.scales = bytes ? scales_of(projection) : Scales{};

@@ -76,6 +76,12 @@ FFK_DEVICE unsigned first_row_of(const Args &args, const Tile &tile, int half) {
     return tile.first_output + half * (args.order.tile_outputs - kRows / 2);
 }
 
+// Where this lane points ldmatrix or stmatrix in a row that is in TMA's swizzle, for the first 32
+// bytes. The next 32 lie at that place ^ 32, and so on.
+FFK_DEVICE unsigned swizzled_place(unsigned row) {
+    return row * kRowBytes + (lane_index() / kWarpTokens ^ row % 8) * 16;
+}
+
 // Where a tile's token goes, and what its sums are multiplied by.
 struct Destination {
     int row; // Of y; -1 past the tile's last token.

@@ -8,13 +8,8 @@ enum {
     LEAST_SHARED_BYTES = 48 << 10 /* The smallest tile, three stages deep. */
 };
 
-/* TMA's limits. */
-static bool takes_pitch(int64_t bytes) {
-    return bytes % 16 == 0 && bytes < INT64_C(1) << 40;
-}
-
 static bool takes_rows(const ffk_matrix *matrix) {
-    return ffk_rows_aligned(matrix, 16) && takes_pitch(matrix->row_bytes);
+    return ffk_rows_aligned(matrix, 16) && ffk_tma_takes_pitch(matrix->row_bytes);
 }
 
 static bool is_bytes(const ffk_projection *product) {
@@ -77,7 +72,7 @@ static bool takes(const ffk_facts *facts, const ffk_projection *product, bool in
     for (int i = 0; i < ffk_matrix_count(product); i++) {
         const ffk_bank *bank = &product->banks[i];
         if (!takes_rows(&product->weights[i]) || bank->scattered ||
-            !takes_pitch(bank->stride.weights))
+            !ffk_tma_takes_pitch(bank->stride.weights))
             return false;
     }
     return true;
@@ -140,9 +135,13 @@ static double estimate(const ffk_facts *facts, const ffk_projection *product,
     /* In 8 bits, no other tile keeps memory as busy as this one. */
     const bool busiest = is_bytes(product) && product->experts == 0 && config->token_tile == 64 &&
                          config->row_tile == 64;
+    /* The widest has so few stages on their way that it takes every multiprocessor to do so. */
+    const double idle = is_bytes(product) && config->row_tile == 256
+                            ? ffk_larger((double)facts->processors / (double)blocks, 1)
+                            : 1;
     const double memory = (double)(weights->rows * ffk_bytes_of(weights->type, weights->cols)) *
                               (double)(ffk_matrix_count(product) * ffk_experts_hit(product)) /
-                              ffk_bytes_a_cycle(facts) * (busiest ? 0.95 : 1) +
+                              ffk_bytes_a_cycle(facts) * (busiest ? 0.95 : idle) +
                           ending * 0.55;
     /* Few blocks read the same expert at once, so L2 cannot serve them together. */
     const double l2_rate = product->experts > 0 ? 3500 : 7500;
