@@ -91,6 +91,12 @@ FFK_DEVICE Offset pinned(Offset offset) {
     return offset;
 }
 
+// Hides it from ptxas too, which makes a value again rather than spend a register on it. All lanes
+// call this.
+template <class Offset> FFK_DEVICE Offset held(Offset offset) {
+    return __shfl_sync(kAllLanes, offset, lane_index());
+}
+
 // 16 bytes of weights, or zeros. They skip L1, which is kept for x, and bring their whole line into
 // L2, whose other half is asked for next.
 FFK_DEVICE uint4 load_weights_if(bool inside, const void *address) {
@@ -148,6 +154,14 @@ FFK_DEVICE uint32_t shared_address(const void *pointer) {
     return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
+// The same address in shared memory, which ptxas then keeps in a uniform register. Otherwise it
+// works the address out again in every turn of a loop, from a special register that is slow to
+// read.
+template <class Value> FFK_DEVICE Value *held_shared(Value *shared) {
+    return static_cast<Value *>(__cvta_shared_to_generic(
+        static_cast<uint32_t>(uniform(static_cast<int>(shared_address(shared))))));
+}
+
 // Starts to copy 16 bytes to shared memory, past L1.
 FFK_DEVICE void copy_async(void *shared, const void *global) {
     asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(shared_address(shared)),
@@ -162,7 +176,7 @@ FFK_DEVICE void copy_async_cached(void *shared, const void *global) {
                  : "memory");
 }
 
-// As copy_async() if `inside`, and otherwise of 16 zeros. `global` is valid either way.
+// As copy_async() if `inside`, and otherwise of 16 zeros, for which nothing is read.
 FFK_DEVICE void copy_async_or_zeros(void *shared, const void *global, bool inside) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)),
                  "l"(global), "r"(inside ? 16 : 0)

@@ -37,6 +37,7 @@ constexpr bool kConvertsE4m3 = false;
 #endif
 
 template <class Format> class Operands {
+    using Pair = __nv_bfloat162;
     using Pairs = typename Packed<Format>::Pairs;
     static constexpr bool kIntegers = Format::kCode != FFK_CODE_FLOAT;
     static constexpr bool kHasZeros = Format::kIsGrouped,
@@ -111,26 +112,68 @@ template <class Format> class Operands {
         return operands;
     }
 
-  private:
-    using Pair = __nv_bfloat162;
-
-    static FFK_DEVICE Pair pair_of(uint32_t bits) { return bit_cast<Pair>(bits); }
-    static FFK_DEVICE Pair both(float value) { return __float2bfloat162_rn(value); }
-    static FFK_DEVICE Pair of_row(Pair rows, int row) {
-        return row == 0 ? __low2bfloat162(rows) : __high2bfloat162(rows);
+    // The scales and the offsets of integer codes, as decode() takes them. `zeros` has a zero point
+    // and a sign bit in each half.
+    static FFK_DEVICE Pair raised(Pair scales) { return __hmul2(scales, both(kRaise)); }
+    static FFK_DEVICE Pair offsets_of(Pair raised_scales, uint32_t zeros) {
+        return __hmul2(raised_scales, pair_of(zeros));
     }
+
     static FFK_DEVICE Pair from_lane(Pair own, int lane) {
         return pair_of(__shfl_sync(kAllLanes, bit_cast<uint32_t>(own), lane, 4));
     }
 
+    // `half` says where in `scales` and `offsets` the strip's are. What is done to those here is
+    // done once for all the pairs that they serve.
+    static FFK_DEVICE Pair decode(const Strip<Format> &strip, int half, int pair,
+                                  [[maybe_unused]] Pair scales, [[maybe_unused]] Pair offsets) {
+        if constexpr (!kIntegers && Format::kBits == 8) {
+            const Pair codes =
+                kConvertsE4m3
+                    ? pair_of(E4m3Codes<FFK_TYPE_BF16>::decode_pair(strip.words[pair / 2] >>
+                                                                    pair % 2 * 16))
+                    : __hmul2(pair_of(Pairs::tiny_bf16(strip.words, pair)), half_of(offsets, half));
+            return kScaled ? __hmul2(codes, half_of(scales, half)) : codes;
+        } else if constexpr (kE4m3Scales) {
+            return __hmul2(pair_of(Pairs::tiny_bf16(strip.words, pair)), half_of(scales, half));
+        } else if constexpr (!kIntegers) {
+            // Two products, because one could not span the range of a ue8m0 scale.
+            return __hmul2(__hmul2(pair_of(Pairs::tiny_bf16(strip.words, pair)), both(0x1p127f)),
+                           half_of(scales, half));
+        } else if constexpr (!kScaled) {
+            return __hfma2(pair_of(Pairs::stored(strip.words, pair)), both(0x1p127f), both(-2.0f));
+        } else {
+            constexpr bool kTable = Format::kCode == FFK_CODE_TABLE;
+            constexpr uint32_t kZero = Format::kSigned || kTable ? 128 : Format::kZero;
+            static_assert((kZero & (kZero - 1)) == 0, "or the offset would be rounded");
+            if constexpr (!kHasOffsets)
+                offsets = offsets_of(scales, (0x8000 | kZero) * kEachHalf);
+            // Every other nibble is left where it is, 16 times too large, which saves its shift.
+            const bool high = Format::kBits == 4 && !kTable && pair % 2 == 1;
+            const uint32_t codes =
+                high ? strip.words[pair / 4] >> (pair % 4 - 1) * 4 & 0xf0 * kEachHalf
+                     : Pairs::stored(strip.words, pair);
+            return __hfma2(pair_of(codes),
+                           half_of(high ? __hmul2(scales, both(0x1p-4f)) : scales, half),
+                           half_of(offsets, half));
+        }
+    }
+
+  private:
+    static FFK_DEVICE Pair pair_of(uint32_t bits) { return bit_cast<Pair>(bits); }
+    static FFK_DEVICE Pair both(float value) { return __float2bfloat162_rn(value); }
+    static FFK_DEVICE Pair half_of(Pair two, int half) {
+        return half == 0 ? __low2bfloat162(two) : __high2bfloat162(two);
+    }
+
     FFK_DEVICE void set_factors(int i, Factors upper, Factors lower) {
         const Pair scales = __floats2bfloat162_rn(upper.scale, lower.scale);
-        scales_[i] = kIntegers || kE4m3Scales
-                         ? __hmul2(scales, both(kIntegers ? kRaise : kE4m3Raise))
-                         : scales;
+        scales_[i] = kIntegers     ? raised(scales)
+                     : kE4m3Scales ? __hmul2(scales, both(kE4m3Raise))
+                                   : scales;
         if constexpr (kHasZeros) {
             offsets_[i] =
-                __hmul2(scales_[i], pair_of(0x8000 * kEachHalf | upper.zero | lower.zero << 16));
+                offsets_of(scales_[i], 0x8000 * kEachHalf | upper.zero | lower.zero << 16);
         } else if constexpr (Format::kHasOffset) {
             // The offset makes up for the rounding of the scale at the middle code, which halves
             // it.
@@ -140,41 +183,6 @@ template <class Format> class Operands {
                 __hmul2(__floats2bfloat162_rn(fmaf(upper.scale - rounded.x, kMiddle, upper.offset),
                                               fmaf(lower.scale - rounded.y, kMiddle, lower.offset)),
                         both(kShrink));
-        }
-    }
-
-    // `scales` and `offsets` hold both rows'. What is done to them here is done once for a group.
-    static FFK_DEVICE Pair decode(const Strip<Format> &strip, int row, int pair,
-                                  [[maybe_unused]] Pair scales, [[maybe_unused]] Pair offsets) {
-        if constexpr (!kIntegers && Format::kBits == 8) {
-            const Pair codes =
-                kConvertsE4m3
-                    ? pair_of(E4m3Codes<FFK_TYPE_BF16>::decode_pair(strip.words[pair / 2] >>
-                                                                    pair % 2 * 16))
-                    : __hmul2(pair_of(Pairs::tiny_bf16(strip.words, pair)), of_row(offsets, row));
-            return kScaled ? __hmul2(codes, of_row(scales, row)) : codes;
-        } else if constexpr (kE4m3Scales) {
-            return __hmul2(pair_of(Pairs::tiny_bf16(strip.words, pair)), of_row(scales, row));
-        } else if constexpr (!kIntegers) {
-            // Two products, because one could not span the range of a ue8m0 scale.
-            return __hmul2(__hmul2(pair_of(Pairs::tiny_bf16(strip.words, pair)), both(0x1p127f)),
-                           of_row(scales, row));
-        } else if constexpr (!kScaled) {
-            return __hfma2(pair_of(Pairs::stored(strip.words, pair)), both(0x1p127f), both(-2.0f));
-        } else {
-            constexpr bool kTable = Format::kCode == FFK_CODE_TABLE;
-            constexpr uint32_t kZero = Format::kSigned || kTable ? 128 : Format::kZero;
-            static_assert((kZero & (kZero - 1)) == 0, "or the offset would be rounded");
-            if constexpr (!kHasOffsets)
-                offsets = __hmul2(scales, pair_of((0x8000 | kZero) * kEachHalf));
-            // Every other nibble is left where it is, 16 times too large, which saves its shift.
-            const bool raised = Format::kBits == 4 && !kTable && pair % 2 == 1;
-            const uint32_t codes =
-                raised ? strip.words[pair / 4] >> (pair % 4 - 1) * 4 & 0xf0 * kEachHalf
-                       : Pairs::stored(strip.words, pair);
-            return __hfma2(pair_of(codes),
-                           of_row(raised ? __hmul2(scales, both(0x1p-4f)) : scales, row),
-                           of_row(offsets, row));
         }
     }
 

@@ -16,14 +16,6 @@ FFK_DEVICE char *align_to_swizzle(char *shared) {
     return shared + (-shared_address(shared) & (FFK_SWIZZLE_BYTES - 1));
 }
 
-// The same address in shared memory, which ptxas then keeps in a uniform register. Otherwise it
-// works the address out again in every turn of a loop, from a special register that is slow to
-// read.
-template <class Value> FFK_DEVICE Value *held_shared(Value *shared) {
-    return static_cast<Value *>(__cvta_shared_to_generic(
-        static_cast<uint32_t>(uniform(static_cast<int>(shared_address(shared))))));
-}
-
 class Ring {
   public:
     // `barriers` has room for 2 * FFK_RING_MAX_DEPTH.

@@ -22,8 +22,8 @@ FFK_DEVICE void multiply_codes(const Strips<Format, kPairs> &weights,
                                const XStage<kGroups> &x, float (&sums)[kPairs][kGroups][4],
                                Refill refill) {
     const auto &strips = loaded.strips;
-    const formats::Operands<Format> decoders[2] = {weights.decoder(loaded, 0, step),
-                                                   weights.decoder(loaded, kPairs - 1, step)};
+    decltype(weights.decoder(loaded, 0, step)) decoders[2] = {
+        weights.decoder(loaded, 0, step), weights.decoder(loaded, kPairs - 1, step)};
     x.await();
 #pragma unroll
     for (int index = 0; index < formats::kStepGroups; index++) {

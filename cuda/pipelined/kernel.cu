@@ -165,7 +165,7 @@ __global__ void __maxnreg__(ffk_pipelined_registers(kTokens))
     wait_for_previous_kernel();
     let_next_kernel_start();
     if constexpr (kWanted)
-        run_tile<Weights, kTokens>(args, reinterpret_cast<char *>(shared));
+        run_tile<Weights, kTokens>(args, held_shared(reinterpret_cast<char *>(shared)));
 }
 
 template <class Weights> auto variant_for(int token_tile) -> void (*)(Args) {

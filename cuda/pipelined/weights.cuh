@@ -30,6 +30,9 @@ FFK_DEVICE void multiply_group(const GroupOperands (&a)[kPairs],
                                Sums<kTokens> &sums) {
 #pragma unroll
     for (int group = 0; group < kTokens / 8; group++) {
+        // Without a barrier ptxas loads all of the widest tile's x first, and spills for it.
+        if (kTokens == 128 && group % 4 == 0)
+            __syncwarp();
         const uint4 b = x.operands(group, index);
 #pragma unroll
         for (int i = 0; i < 2 * kPairs; i++) {
@@ -68,8 +71,9 @@ template <class Format> class PackedWeights {
         if constexpr (kFolds)
             own = in_units<kTokens>(own, sums);
         const float2 scales[kPairs] = {of_pair(own, 0), of_pair(own, 1)};
-        const Operands decoders[kPairs] = {strips_.decoder(loaded_, 0, step, scales[0]),
-                                           strips_.decoder(loaded_, 1, step, scales[1])};
+        decltype(strips_.decoder(loaded_, 0, step)) decoders[kPairs] = {
+            strips_.decoder(loaded_, 0, step, scales[0]),
+            strips_.decoder(loaded_, 1, step, scales[1])};
 #pragma unroll
         for (int index = 0; index < kStepGroups; index++) {
             GroupOperands a[kPairs];
@@ -80,11 +84,8 @@ template <class Format> class PackedWeights {
                 if constexpr (!Operands::kScaled && !kFolds)
                     formats::scale_rows(a[pair], __float22bfloat162_rn(scales[pair]));
             }
-            // With zero points the widest tile is short of registers, and across a branch ptxas
-            // would spill the weights as they arrive.
-            constexpr bool kAlways = Format::kIsGrouped && kTokens == 128;
-            if (index == kStepGroups - 1 && (kAlways || step + 1 < end_))
-                loaded_ = strips_.fetch(kAlways ? min(step + 1, end_ - 1) : step + 1);
+            if (index == kStepGroups - 1 && step + 1 < end_)
+                loaded_ = strips_.fetch(step + 1);
             multiply_group<false>(a, x, index, sums);
         }
     }

@@ -16,7 +16,11 @@ template <int kTokens, bool kInOrder> class XPipeline {
     // Only after the wait for the previous kernel. It starts on the first steps.
     FFK_DEVICE XPipeline(const packed::Args &args, const ffk_tile &entry, char *memory,
                          unsigned first_step, unsigned end)
-        : args_(args), memory_(memory), tokens_(entry.rows), next_(first_step), end_(end) {
+        : args_(args), memory_(memory), tokens_(entry.rows),
+          col_(first_step * FFK_PACKED_COLS + threadIdx.x % 8 * kPiece),
+          end_col_(end * FFK_PACKED_COLS), to_(held(place_of(first_token(), threadIdx.x % 8))),
+          from_(held(kInOrder ? place_of(lane_index() % 8, lane_index() / 8)
+                              : place_of(quad_index(), index_in_quad()))) {
 #pragma unroll 1
         for (int token = static_cast<int>(threadIdx.x); token < kTokens;
              token += static_cast<int>(blockDim.x))
@@ -38,9 +42,8 @@ template <int kTokens, bool kInOrder> class XPipeline {
 
     // Columns 32 * index on of a group of 8 tokens: the second operands of two mma.
     FFK_DEVICE uint4 operands(int group, int index) const {
-        const unsigned token = kInOrder ? lane_index() % 8 : quad_index(),
-                       piece = 4 * index + (kInOrder ? lane_index() / 8 : index_in_quad());
-        const char *address = piece_at(stage_, token, piece) + group * 8 * kRowBytes;
+        const char *address = memory_ + stage_ * kStageBytes + (from_ ^ index % 2 * 64) +
+                              (index / 2 * 128 + group * 8 * kRowBytes);
         return kInOrder ? load_8x32(address) : *reinterpret_cast<const uint4 *>(address);
     }
 
@@ -52,36 +55,37 @@ template <int kTokens, bool kInOrder> class XPipeline {
     }
 
     // The swizzle puts the pieces that 8 lanes read at once on different banks.
-    FFK_DEVICE char *piece_at(unsigned stage, unsigned token, unsigned piece) const {
-        return memory_ + stage * kStageBytes + token * kRowBytes +
-               (piece ^ (kInOrder ? token % 8 : token % 2 * 4)) * 16;
+    static FFK_DEVICE unsigned swizzle_of(unsigned token) {
+        return (kInOrder ? token % 8 : token % 2 * 4) * 16;
+    }
+    static FFK_DEVICE unsigned place_of(unsigned token, unsigned piece) {
+        return token * kRowBytes + (piece * 16 ^ swizzle_of(token));
     }
 
-    // Rows past the last token repeat it or are left as they are, and their sums are dropped.
+    // Eight lanes copy four tokens, a line at a time.
+    static FFK_DEVICE unsigned first_token() { return threadIdx.x / 8 * 4; }
+
+    // Rows past the last token repeat it or are left as they are, and their sums are dropped. The
+    // tensor cores wait while a warp copies, so every instruction here counts.
     FFK_DEVICE void fetch(unsigned stage) {
         const ffk_matrix &x = args_.input.x;
-        // Eight lanes take a token, a line at a time, and a thread looks up two tokens at once.
-        const unsigned piece = threadIdx.x % 8, col = next_ * FFK_PACKED_COLS + piece * kPiece;
-        const unsigned tokens = next_++ < end_ ? tokens_ : 0;
-        // The tensor cores wait while a warp copies, so all that can be is worked out before the
-        // loop. It moves on by a multiple of 8 tokens, which leaves the swizzle as it is.
-        const unsigned first = threadIdx.x / 8 * 2, stride = blockDim.x / 4;
-        const bool inside[2] = {col < args_.cols, col + 64 < args_.cols};
-        const char *const data = static_cast<const char *>(x.data);
-        const char *const from[2] = {pinned(data + (inside[0] ? col * 2 : 0)),
-                                     pinned(data + (inside[1] ? col * 2 + 128 : 0))};
-        char *to[2] = {piece_at(stage, first, piece), piece_at(stage, first + 1, piece)};
+        const unsigned tokens = col_ < end_col_ ? tokens_ : 0;
+        const bool inside[2] = {col_ < args_.cols, col_ + 64 < args_.cols};
+        const char *const from = pinned(static_cast<const char *>(x.data) + size_t{col_} * 2);
+        col_ += FFK_PACKED_COLS;
+        // A multiple of 8 tokens leaves the swizzle as it is.
+        const unsigned stride = blockDim.x / 2;
 #pragma unroll 1
-        for (unsigned token = first; token < tokens; token += stride) {
-            const uint2 two = *reinterpret_cast<const uint2 *>(rows() + token);
+        for (unsigned to = to_; to < tokens * kRowBytes; to += stride * kRowBytes) {
+            const uint4 four = *reinterpret_cast<const uint4 *>(rows() + to / kRowBytes);
+            const uint32_t own[4] = {four.x, four.y, four.z, four.w};
 #pragma unroll
-            for (int i = 0; i < 4; i++)
-                copy_async_or_zeros(to[i / 2] + i % 2 * 128,
-                                    from[i % 2] + uint64_t{i < 2 ? two.x : two.y} *
-                                                      static_cast<uint32_t>(x.row_bytes),
-                                    inside[i % 2]);
-            to[0] += stride * kRowBytes;
-            to[1] += stride * kRowBytes;
+            for (int i = 0; i < 8; i++)
+                copy_async_or_zeros(
+                    memory_ + stage * kStageBytes + (to ^ swizzle_of(i / 2)) + i * 128,
+                    pinned(from + uint64_t{own[i / 2]} * static_cast<uint32_t>(x.row_bytes)) +
+                        i % 2 * 128,
+                    inside[i % 2]);
         }
         commit_copies();
     }
@@ -89,7 +93,9 @@ template <int kTokens, bool kInOrder> class XPipeline {
     const packed::Args &args_;
     char *memory_;
     int tokens_;
-    unsigned next_, end_, stage_ = kStages - 1;
+    unsigned col_, end_col_; // Of this thread's next copy, and of the block's share.
+    unsigned to_, from_;     // Where in a stage it starts to copy, and to read.
+    unsigned stage_ = kStages - 1;
 };
 
 } // namespace ffk::pipelined

@@ -79,12 +79,13 @@ static double estimate(const ffk_facts *facts, const ffk_projection *product,
                                                              : 350;
     /* The widest tile leaves too few warps to hide anything, and larger blocks wait for each other.
      */
-    const double rate =
-        config->token_tile == 128 ? (ffk_code_bits(weights->type) > 4 ? 20 : 17) : 15;
+    const bool widest = config->token_tile == 128,
+               roomy = ffk_code_bits(weights->type) <= 4 || weights->type == FFK_TYPE_E4M3;
+    const double rate = widest ? (roomy ? 15.7 : 19) : 15;
     const double work = (decoding + config->token_tile * rate) * (warps == 4 ? 1 : 1.1);
     const double own = ffk_larger((double)(share * warps) / 4 * work,
                                   (double)ffk_ceil_div(share, resident) * (work + 600)) *
-                       (steps + 1);
+                       (steps + (widest ? 3 : 1));
     const double bytes = (double)(hit * weights->rows * ffk_matrix_count(product)) *
                          (double)ffk_bytes_of(weights->type, weights->cols);
     const double cycles_a_byte = 1 / ffk_bytes_a_cycle(facts);
