@@ -5,8 +5,8 @@ target_sources(ffk_objects PRIVATE
   packed/tiled_launch.cu packed/pack.cu
   streaming/blocks.cu streaming/bytes.cu streaming/floats.cu streaming/launch.cu
   hopper/launch.cu tiled/launch.cu
-  activate.cu combine.cu decode.cu generic.cu int8_gemv.cu move.cu permute.cu prepare.cu probe.cu
-  reorder.cu route.cu sort.cu)
+  activate.cu combine.cu decode.cu generic.cu int8_gemv.cu move.cu permute.cu prepare.cu
+  prepare_groups.cu probe.cu reorder.cu route.cu sort.cu)
 # With no exceptions and no guarded statics, the library needs no C++ runtime.
 target_compile_options(ffk_objects PRIVATE
   "$<$<COMPILE_LANGUAGE:CUDA>:-Xfatbin=-compress-all;-Xcompiler=-fno-exceptions,-fno-threadsafe-statics>")

@@ -76,6 +76,14 @@ FFK_DEVICE uint32_t code_pair(ffk_type type, float low, float high) {
     return __byte_perm(__float_as_uint(low + kRounder), __float_as_uint(high + kRounder), 0x0040);
 }
 
+FFK_DEVICE uint2 codes_of(ffk_type type, const Piece &piece) {
+    const auto word = [&](const float *four) {
+        return __byte_perm(code_pair(type, four[0], four[1]), code_pair(type, four[2], four[3]),
+                           0x5410);
+    };
+    return {word(piece.v), word(piece.v + 4)};
+}
+
 // Replaces each value by that of its code. The caller deals with a NaN scale.
 FFK_DEVICE void round_to_codes(Piece &piece, const ffk_input &input, float inverse_scale) {
     multiply(piece, inverse_scale);

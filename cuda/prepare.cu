@@ -2,6 +2,7 @@
 // plans whose matmul kernel cannot do that itself. A block takes one token, or part of one.
 #include "cuda/input.cuh"
 #include "cuda/launch.cuh"
+#include "cuda/prepare_groups.cuh"
 
 namespace ffk {
 namespace {
@@ -110,11 +111,7 @@ template <bool kWhole> class Token {
     }
 
     FFK_DEVICE void store_codes(const Piece &codes, int64_t col, int64_t end) const {
-        const auto word = [&](int i) {
-            return __byte_perm(code_pair(y_.type, codes.v[i], codes.v[i + 1]),
-                               code_pair(y_.type, codes.v[i + 2], codes.v[i + 3]), 0x5410);
-        };
-        const uint64_t bytes = isnan(scale_) ? 0 : bit_cast<uint64_t>(uint2{word(0), word(4)});
+        const uint64_t bytes = isnan(scale_) ? 0 : bit_cast<uint64_t>(codes_of(y_.type, codes));
         char *address = row_of(y_, token_) + col;
         if (kWhole || (col + kPiece <= end && piece_aligned(address, y_.type)))
             *reinterpret_cast<uint64_t *>(address) = bytes;
@@ -125,7 +122,10 @@ template <bool kWhole> class Token {
 
     FFK_DEVICE void write(Piece piece, int64_t col, int64_t end, bool leads_group) const {
         if (rounds()) {
-            round_to_codes(piece, input_, inverse_scale_);
+            if (y_.type == FFK_TYPE_E4M3) // Storing them rounds them.
+                multiply(piece, inverse_scale_);
+            else
+                round_to_codes(piece, input_, inverse_scale_);
             if (value_bytes(y_.type) == 1) {
                 store_codes(piece, col, end);
                 if (leads_group && (token_ == 0 || y_.scales.block_rows != FFK_BLOCK_WHOLE))
@@ -291,6 +291,8 @@ bool can_hold(const ffk_prepare_step &step) {
 
 cudaError_t ffk_launch_prepare(const ffk_launch *launch, const ffk_prepare_step *step) {
     using namespace ffk;
+    if (suits_prepare_groups(*step))
+        return launch_prepare_groups(*launch, *step);
     // A small batch wants many threads, for latency. One that fills the card wants few, because
     // most of a thread's work does not depend on its share. But the norm's sum must keep its order
     // whatever the batch.

@@ -70,17 +70,30 @@ TEST_P(Quantize, EveryF16Value) {
     check_each_mode(x);
 }
 
-TEST_P(Quantize, ZerosNaNInfinityAndExtremeMagnitudes) {
+Matrix with_extreme_rows(ffk_type type, int64_t rows, int64_t cols) {
     Random random(5);
-    Matrix x = random.gaussian(F32, 8, 96);
+    Matrix x = random.gaussian(type, rows, cols);
     x.fill_row(0, 0);
     x.set(1, 40, NAN);
-    x.set(2, 95, INFINITY);
+    x.set(2, cols - 1, INFINITY);
     x.set(3, 0, -INFINITY);
-    x.copy_row(4, random.gaussian(F32, 1, 96, 0x1p-123), 0);
-    x.copy_row(5, random.gaussian(F32, 1, 96, 0x1p-140), 0);
-    x.copy_row(6, random.gaussian(F32, 1, 96, 0x1p123), 0);
-    check_each_mode(x);
+    int64_t row = 4;
+    for (const double deviation : {0x1p-123, 0x1p-130, 0x1p-140, 0x1p123})
+        x.copy_row(row++, random.gaussian(type, 1, cols, deviation), 0);
+    return x;
+}
+
+TEST_P(Quantize, ZerosNaNInfinityAndExtremeMagnitudes) {
+    check_each_mode(with_extreme_rows(F32, 9, 96));
+}
+
+// On a GPU these have a kernel of their own, whose blocks take 8 tokens and 4 groups.
+TEST_P(Quantize, QuickWholeGroupsOfFp8) {
+    const Matrix x = with_extreme_rows(BF16, 11, 640);
+    check_bits(x, {E4M3, 0, 128}, {.exact = true});
+    for (const bool transposed : {false, true})
+        check_bits(x, {E4M3, 0, 128}, {16, 32}, {1, 3, transposed});
+    check_bits(Random(6).gaussian(BF16, 1, 128), {E4M3, 0, 128}, {.exact = true});
 }
 
 TEST_P(Quantize, AKnownRow) {

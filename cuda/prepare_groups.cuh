@@ -1,0 +1,11 @@
+// A kernel of its own for the commonest prepare step of FP8 layers.
+#pragma once
+
+#include "cuda/launch.h"
+
+namespace ffk {
+
+bool suits_prepare_groups(const ffk_prepare_step &step);
+cudaError_t launch_prepare_groups(const ffk_launch &launch, const ffk_prepare_step &step);
+
+} // namespace ffk
