@@ -25,10 +25,15 @@ FFK_DEVICE unsigned token_of_pair(const ffk_ids &ids, unsigned pair) {
     return __umulhi(2 * pair, ids.token_factor);
 }
 
-template <bool kBeforeWait> FFK_DEVICE int64_t load_id(const ffk_ids &ids, unsigned pair) {
+template <bool kBeforeWait, class Id> FFK_DEVICE Id load_id_as(const ffk_ids &ids, unsigned pair) {
     const unsigned token = token_of_pair(ids, pair);
-    return load_index<kBeforeWait>(static_cast<const char *>(ids.data) + token * ids.row_bytes,
-                                   ids.type, pair - token * ids.slots);
+    return load_at<kBeforeWait, Id>(static_cast<const char *>(ids.data) + token * ids.row_bytes,
+                                    pair - token * ids.slots);
+}
+
+template <bool kBeforeWait> FFK_DEVICE int64_t load_id(const ffk_ids &ids, unsigned pair) {
+    return ids.type == FFK_TYPE_I32 ? load_id_as<kBeforeWait, int32_t>(ids, pair)
+                                    : load_id_as<kBeforeWait, int64_t>(ids, pair);
 }
 
 // -1 for an id that names no expert here. Unsigned numbers wrap, and put the negative ones last.

@@ -131,16 +131,24 @@ template <int kBatch> class Sorter {
   private:
     FFK_DEVICE int rows_of(int bin) const { return earlier_[bin] + later_[bin]; }
 
+    // With a branch between two loads, the first would be widened before the second is asked for.
+    template <class Id>
+    FFK_DEVICE void load_ids(unsigned first, unsigned end, int64_t (&loaded)[kBatch]) const {
+#pragma unroll
+        for (unsigned i = 0; i < kBatch; i++)
+            loaded[i] = load_id_as<false, Id>(step_.ids, min(first + i * blockDim.x, end - 1));
+    }
+
     template <class Visit>
     FFK_DEVICE void visit_pairs(unsigned first, unsigned end, Visit visit) const {
         const ffk_ids &ids = step_.ids;
 #pragma unroll 1
         for (first += threadIdx.x; first < end; first += kBatch * blockDim.x) {
-            int64_t loaded[kBatch] = {};
-#pragma unroll
-            for (unsigned i = 0, row = first; i < kBatch; i++, row += blockDim.x)
-                if (row < end)
-                    loaded[i] = load_id<false>(ids, row);
+            int64_t loaded[kBatch];
+            if (ids.type == FFK_TYPE_I32)
+                load_ids<int32_t>(first, end, loaded);
+            else
+                load_ids<int64_t>(first, end, loaded);
 #pragma unroll
             for (unsigned i = 0, row = first; i < kBatch; i++, row += blockDim.x) {
                 if (row < end) {
