@@ -240,7 +240,7 @@ static FFK_CONSTEXPR int ffk_packed_streaming_registers(ffk_type weights, int to
     X(96,  3, 2, 128, 128)                                                                         \
     X(128, 3, 2, 128, 128)
 #define FFK_PACKED_TILED_WIDE(X)                                                                   \
-    X(144, 2, 3, 168, 64)                                                                          \
+    X(144, 3, 3, 128, 64)                                                                          \
     X(192, 2, 3, 168, 64)                                                                          \
     X(256, 2, 2, 168, 64)
 #define FFK_PACKED_TILED_VARIANTS(X)                                                               \

@@ -329,7 +329,8 @@ __global__ void __maxnreg__(ffk_packed_tiled_variant_for(kTokens).registers)
     tiled_kernel([[maybe_unused]] const __grid_constant__ TiledArgs args) {
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL)
     // The widest tiles need more than an even share of the registers for their sums.
-    constexpr bool kTradesRegisters = kTokens > 144;
+    constexpr bool kTradesRegisters = kTokens > 128,
+                   kThreeGroups = ffk_packed_tiled_variant_for(kTokens).most_warpgroups == 3;
     __shared__ uint64_t barriers[4 * FFK_RING_MAX_DEPTH];
     extern __shared__ char memory[];
     if (args.product.listed)
@@ -341,11 +342,11 @@ __global__ void __maxnreg__(ffk_packed_tiled_variant_for(kTokens).registers)
     const int feeder = uniform(warp_index()) - static_cast<int>(4 * args.warpgroups);
     if (feeder >= 0) {
         if constexpr (kTradesRegisters)
-            give_up_registers<72>();
+            give_up_registers<kThreeGroups ? 56 : 72>();
         block.feed(feeder);
     } else {
         if constexpr (kTradesRegisters)
-            claim_registers<216>();
+            claim_registers<kThreeGroups ? 152 : 216>();
         block.multiply();
     }
 #endif

@@ -72,6 +72,8 @@ TEST_P(PackedMoe, QuickEveryTokenTileWithUnevenLoads) {
     for (const int tile : {16, 32, 48, 64, 96, 128, 144, 192, 256})
         if (has_feature("wgmma"))
             expect_seen("packed tiled", text("(tokens %d,", tile));
+    if (has_feature("wgmma")) // These warpgroups claim every register that the feeders give up.
+        expect_seen("packed tiled", "(tokens 144, rows 192,");
 }
 
 TEST_P(PackedMoe, EveryFormOfCall) {
