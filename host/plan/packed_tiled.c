@@ -39,8 +39,19 @@ typedef struct workload {
     int32_t window_bytes;
     bool listed;
     int64_t processors, rows, steps, tokens, matrices;
-    double memory_cycles;
+    double memory_cycles, decoding_cycles;
 } workload;
+
+/* For a warpgroup's step. Narrow codes take longer than their bytes suggest, unless they are
+ * integers of 4 bits. */
+static double decoding_cycles(const ffk_matrix *weights) {
+    const ffk_code code = ffk_info_of(weights->type)->code;
+    const int bits = ffk_code_bits(weights->type);
+    if (code == FFK_CODE_TABLE)
+        return 280;
+    return bits < 4 || (bits == 4 && code == FFK_CODE_FLOAT) ? 230
+                                                             : 0.074 * ffk_window_bytes(weights);
+}
 
 /* Of one matrix. An expert's tokens scatter about their mean as a Poisson variable's do. */
 static double token_tiles(const workload *work, int32_t token_tile) {
@@ -82,7 +93,7 @@ static double estimate(const workload *work, const ffk_config *config, double bl
         work->listed ? ffk_larger(share / config->resident, 1) : ceil(share / config->resident);
     const double window = work->window_bytes;
     const double step =
-        share * groups * hypot(3.1 * config->token_tile, 0.074 * window) + rounds * 300;
+        share * groups * hypot(3.1 * config->token_tile, work->decoding_cycles) + rounds * 300;
     const double ending = 220 + live * 26 + (config->split > 1 ? 1300 + live * groups * 16 : 0);
     const double own = steps * step + rounds * ending;
     const double unevenness = share * (double)work->processors / blocks - 1;
@@ -140,6 +151,7 @@ static int list_configs(const ffk_facts *facts, const ffk_projection *product, b
                         ffk_config *configs, int capacity) {
     const ffk_matrix *weights = &product->weights[FFK_UP];
     workload work = {.window_bytes = ffk_window_bytes(weights),
+                     .decoding_cycles = decoding_cycles(weights),
                      .listed = product->experts > 0,
                      .processors = facts->processors,
                      .rows = weights->rows * ffk_matrix_count(product),
