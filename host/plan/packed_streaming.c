@@ -16,8 +16,8 @@ static int64_t weight_count(const ffk_projection *product) {
 
 static int64_t best_tokens(const ffk_facts *facts, const ffk_projection *product) {
     if (!facts->tiled) /* The pipelined kernel's split-K costs a launch. */
-        return product->experts > 0               ? 12
-               : weight_count(product) <= 1 << 25 ? 64
+        return product->experts > 0                                                        ? 12
+               : weight_count(product) <= 1 << 25 && product->weights[FFK_UP].cols <= 8192 ? 64
                : weight_count(product) <= 1 << 26 ? 32
                                                   : FFK_DECODE_TOKENS;
     if (product->experts > 0)
@@ -92,7 +92,8 @@ static void guess_launch(const ffk_facts *facts, const ffk_projection *product,
     /* An expert's rows are so short that a round less counts, and most narrow formats take few
      * enough registers for a third more warps. */
     const ffk_type type = product->weights[FFK_UP].type;
-    const bool frugal = ffk_code_bits(type) <= 4 && type != FFK_TYPE_IQ4_XS;
+    const bool frugal =
+        (ffk_code_bits(type) <= 4 && type != FFK_TYPE_IQ4_XS) || type == FFK_TYPE_Q5_0;
     const int64_t wanted = product->experts > 0 && frugal ? most * 4 / 3 : most;
     set_split(facts, product, most >= 4 ? wanted : steps >= 16 ? 4 : 2, config);
     config->ahead = has_tail && ffk_code_bits(type) == 8 ? 2 : 0;

@@ -77,12 +77,12 @@ static double estimate(const ffk_facts *facts, const ffk_projection *product,
     const double decoding = ffk_is_float(weights->type)      ? 100
                             : weights->type == FFK_TYPE_E4M3 ? 500
                                                              : 350;
-    /* The widest tile leaves too few warps to hide anything, and larger blocks wait for each other.
-     */
+    /* The widest tile leaves too few warps to hide a block's start and end, and formats of many
+     * bits too few registers. Larger blocks wait for each other. */
     const bool widest = config->token_tile == 128,
                roomy = ffk_code_bits(weights->type) <= 4 || weights->type == FFK_TYPE_E4M3;
-    const double rate = widest ? (roomy ? 15.7 : 19) : 15;
-    const double work = (decoding + config->token_tile * rate) * (warps == 4 ? 1 : 1.1);
+    const double rate = widest ? (roomy ? 15.3 : 19) : 15;
+    const double work = (decoding + config->token_tile * rate) * (warps == 4 || widest ? 1 : 1.1);
     const double own = ffk_larger((double)(share * warps) / 4 * work,
                                   (double)ffk_ceil_div(share, resident) * (work + 600)) *
                        (steps + (widest ? 3 : 1));

@@ -127,7 +127,9 @@ static double estimate(const ffk_facts *facts, const ffk_projection *product,
     const double multiplied = product->experts > 0 ? ffk_larger(live, 64) : config->token_tile;
     /* Scaling e4m3's products slows the tensor cores, and a lone warpgroup also waits for them. */
     const double scaling = ffk_larger(120 + multiplied * rows / 27, 3.8 * rows - 100);
-    const double least = weights->type == FFK_TYPE_E4M3 ? scaling : is_bytes(product) ? 270 : 170;
+    /* In int8 the square tile waits for shared memory. */
+    const double whole = multiplied == 128 && rows == 128 ? 560 : 270;
+    const double least = weights->type == FFK_TYPE_E4M3 ? scaling : is_bytes(product) ? whole : 170;
     const double stage = ffk_larger(ffk_larger(multiplied * rows / 32, (live + 1.2 * rows) * 1.5),
                                     ffk_larger(least, 1900.0 / config->depth));
     const double ending = config->split > 1 ? 900 + live * rows * 0.45 : live * rows * 0.18;

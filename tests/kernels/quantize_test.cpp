@@ -87,12 +87,13 @@ TEST_P(Quantize, ZerosNaNInfinityAndExtremeMagnitudes) {
     check_each_mode(with_extreme_rows(F32, 9, 96));
 }
 
-// On a GPU these have a kernel of their own, whose blocks take 8 tokens and 4 groups.
+// On a GPU these have a kernel of their own, with another form for millions of values.
 TEST_P(Quantize, QuickWholeGroupsOfFp8) {
-    const Matrix x = with_extreme_rows(BF16, 11, 640);
-    check_bits(x, {E4M3, 0, 128}, {.exact = true});
-    for (const bool transposed : {false, true})
-        check_bits(x, {E4M3, 0, 128}, {16, 32}, {1, 3, transposed});
+    for (const int64_t rows : {11, 1003}) {
+        const Matrix x = with_extreme_rows(BF16, rows, 4736);
+        check_bits(x, {E4M3, 0, 128}, {.exact = true});
+        check_bits(x, {E4M3, 0, 128}, {16, 32}, {1, 3, true});
+    }
     check_bits(Random(6).gaussian(BF16, 1, 128), {E4M3, 0, 128}, {.exact = true});
 }
 
