@@ -3,6 +3,7 @@
 #include "core/error.h"
 #include "host/api/overlap.h"
 #include "host/api/view.h"
+#include "host/plan/kernels.h"
 
 enum {
     CACHE_FILLS = 8,
@@ -77,7 +78,10 @@ ffk_status ffk_cold_create(const ffk_stream *stream, const ffk_layer *layer, con
     const int64_t experts = layer->projections[0].experts;
     if (experts > 0) {
         traffic *= ffk_min(ffk_call_pairs(call), experts);
-        cold->count = (int)ffk_max(ffk_min(ffk_ceil_div(wanted, traffic), MOST_EXPERT_CALLS), 1);
+        /* Where a plan may mix kinds of kernel, one call's last can slow the next call's first. */
+        const int64_t least = ffk_call_pairs(call) <= FFK_DECODE_TOKENS * experts ? 4 : 1;
+        cold->count =
+            (int)ffk_max(ffk_min(ffk_ceil_div(wanted, traffic), MOST_EXPERT_CALLS), least);
         return FFK_OK;
     }
     /* Gaps between rows take room in a copy as well, and may be huge. */
