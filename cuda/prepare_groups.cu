@@ -16,7 +16,8 @@ template <int kPieces> FFK_DEVICE float largest_in_group(const uint4 (&pieces)[k
 #pragma unroll
         for (const uint32_t pair : {piece.x, piece.y, piece.z, piece.w})
             largest = __hmax2_nan(largest, __habs2(bit_cast<__nv_bfloat162>(pair)));
-    return lanes_max(max_or_nan(__low2float(largest), __high2float(largest)),
+    const auto bits = bit_cast<uint32_t>(largest);
+    return lanes_max(max_or_nan(__uint_as_float(bits << 16), __uint_as_float(bits & 0xffff0000)),
                      kGroupPieces / kPieces);
 }
 

@@ -137,9 +137,9 @@ static double estimate(const ffk_facts *facts, const ffk_projection *product,
     /* In 8 bits, no other tile keeps memory as busy as this one. */
     const bool busiest = is_bytes(product) && product->experts == 0 && config->token_tile == 64 &&
                          config->row_tile == 64;
-    /* The widest has so few stages on their way that it takes every multiprocessor to do so. */
+    /* The widest has so few stages on their way that it takes most multiprocessors to do so. */
     const double idle = is_bytes(product) && config->row_tile == 256
-                            ? ffk_larger((double)facts->processors / (double)blocks, 1)
+                            ? ffk_larger(0.8 * facts->processors / (double)blocks, 1)
                             : 1;
     const double memory = (double)(weights->rows * ffk_bytes_of(weights->type, weights->cols)) *
                               (double)(ffk_matrix_count(product) * ffk_experts_hit(product)) /
