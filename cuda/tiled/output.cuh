@@ -22,28 +22,20 @@ FFK_DEVICE void add_residual(const Args &args, const Tile &tile, float (&sums)[k
     const unsigned token = tile.entry.first + own_token(), end = tile.entry.first + tile.entry.rows;
 #pragma unroll
     for (int first = 0; first < kCount; first += kAtOnce) {
-        // A lane loads a piece, so that a quad reads whole sectors, and then trades its pairs.
-        uint4 pieces[kAtOnce / 8] = {};
+        uint32_t pairs[kAtOnce / 2] = {};
 #pragma unroll
-        for (int i = 0; i < kAtOnce / 8; i++) {
-            const unsigned row = token + i % 2 * 8, col = tile.first_output + 2 * first +
-                                                          i / 2 * 32 + index_in_quad() * kPiece;
+        for (int i = 0; i < kAtOnce / 2; i++) {
+            const unsigned row = token + i % 2 * 8, col = tile.first_output + 2 * first + i / 2 * 8;
             if (row < end && col < residual.cols)
-                pieces[i] = reinterpret_cast<const uint4 *>(row_of(residual, row))[col / kPiece];
+                pairs[i] = reinterpret_cast<const uint32_t *>(
+                    row_of(residual, row))[col / 2 + index_in_quad()];
         }
 #pragma unroll
-        for (int i = 0; i < kAtOnce / 8; i++) {
-            uint32_t pairs[4] = {pieces[i].x, pieces[i].y, pieces[i].z, pieces[i].w};
-            transpose_quad(pairs);
-            const Piece values =
-                unpack({bit_cast<uint4>(pairs), {}},
-                       residual.type == FFK_TYPE_F16 ? FFK_TYPE_F16 : FFK_TYPE_BF16);
-#pragma unroll
-            for (int j = 0; j < kPiece; j++) {
-                float &sum = sums[first + i / 2 * 16 + j / 2 * 4 + i % 2 * 2 + j % 2];
-                // Unless it is pinned, the sum is put off and the values are spilled for it.
-                sum = __uint_as_float(pinned(__float_as_uint(__fadd_rn(sum, values.v[j]))));
-            }
+        for (int i = 0; i < kAtOnce / 2; i++) {
+            const Piece pair = unpack({{pairs[i], 0, 0, 0}, {}},
+                                      residual.type == FFK_TYPE_F16 ? FFK_TYPE_F16 : FFK_TYPE_BF16);
+            sums[first + 2 * i] = __fadd_rn(sums[first + 2 * i], pair.v[0]);
+            sums[first + 2 * i + 1] = __fadd_rn(sums[first + 2 * i + 1], pair.v[1]);
         }
     }
 }
