@@ -27,12 +27,18 @@ struct StageFactors {
                  {halves[1] * tokens[0], halves[1] * tokens[1]}}};
     }
 
-    // To the sums from `first` on.
+    // To the sums from `first` on. Token by token, a factor is read from the registers less often,
+    // whose bandwidth the tensor cores need too.
     template <int kCount, int kAll>
     FFK_DEVICE void add(const float (&products)[kCount], int first, float (&sums)[kAll]) const {
 #pragma unroll
-        for (int i = first; i < first + kCount; i++)
-            sums[i] = fmaf(products[i - first], values[i / (kAll / 2)][i / 2 % 2], sums[i]);
+        for (int token = 0; token < 2; token++) {
+#pragma unroll
+            for (int j = 0; j < kCount / 2; j++) {
+                const int i = first + j / 2 * 4 + token * 2 + j % 2;
+                sums[i] = fmaf(products[i - first], values[i / (kAll / 2)][token], sums[i]);
+            }
+        }
     }
 };
 
