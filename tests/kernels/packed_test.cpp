@@ -116,13 +116,19 @@ TEST_P(Packed, EveryStreamingVariantInEachFormat) {
 TEST_P(Packed, EveryTiledVariantInEachFormat) {
     for (const ffk_type type : quantised_types()) {
         plans_run.clear();
-        for (const int tile : token_tiles)
-            check_packed({.tokens = tile - 3,
-                          .inputs = ragged(type, 1100),
-                          .outputs = tile % 32 ? 144 : 139,
-                          .gated = tile % 3 != 0,
-                          .type = type,
-                          .placement = constant});
+        for (const int tile : token_tiles) {
+            Case recipe{.tokens = tile - 3,
+                        .inputs = ragged(type, 1100),
+                        .outputs = tile % 32 ? 144 : 139,
+                        .gated = tile % 3 != 0,
+                        .type = type,
+                        .placement = constant};
+            check_packed(recipe);
+            // Split-K's plans crowd the widest tiles out of the list, and invariance has none.
+            recipe.options.batch_invariant = true;
+            if (tile > 144)
+                check_packed(recipe);
+        }
         for (const int tile : token_tiles)
             expect_tiled("packed tiled", text("(tokens %d,", tile));
     }
