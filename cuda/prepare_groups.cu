@@ -16,9 +16,8 @@ template <int kPieces> FFK_DEVICE float largest_in_group(const uint4 (&pieces)[k
 #pragma unroll
         for (const uint32_t pair : {piece.x, piece.y, piece.z, piece.w})
             largest = __hmax2_nan(largest, __habs2(bit_cast<__nv_bfloat162>(pair)));
-    const auto bits = bit_cast<uint32_t>(largest);
-    return lanes_max(max_or_nan(__uint_as_float(bits << 16), __uint_as_float(bits & 0xffff0000)),
-                     kGroupPieces / kPieces);
+    const Piece two = unpack({{bit_cast<uint32_t>(largest), 0, 0, 0}, {}}, FFK_TYPE_BF16);
+    return lanes_max(max_or_nan(two.v[0], two.v[1]), kGroupPieces / kPieces);
 }
 
 // A lane has kPieces of a group. A warp takes the same group of several tokens, whose scales are

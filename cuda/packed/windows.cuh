@@ -51,12 +51,10 @@ template <class Format> class Windows<Format, true> {
         return {base + 2 * slot, base + static_cast<int>(slots_.zeros_at) + slot};
     }
 
-    FFK_DEVICE typename Format::Header load(const char *headers, HeaderPlace place, unsigned,
-                                            int strips = 0) const {
-        const int slots = strips * kWarpSize >> slots_.shift;
-        return {load_bits(headers + (place.scale + 2 * slots), 2),
-                slots_.has_zeros ? load_bits(headers + (place.zero + slots), 1)
-                                 : 1u << (Format::kBits - 1)};
+    FFK_DEVICE typename Format::Header load(const char *headers, HeaderPlace place,
+                                            unsigned) const {
+        return {load_bits(headers + place.scale, 2),
+                slots_.has_zeros ? load_bits(headers + place.zero, 1) : 1u << (Format::kBits - 1)};
     }
 
     FFK_DEVICE formats::Factors factors(typename Format::Header header, int, int) const {
