@@ -178,6 +178,8 @@ template <ffk_type kFrom, ffk_type kRounding, ffk_type kTo, bool kNormed> struct
     }
 };
 
+using Bf16ToFp8 = Kind<FFK_TYPE_BF16, FFK_TYPE_E4M3, FFK_TYPE_E4M3, false>;
+
 struct AnyKind {
     static bool matches(const ffk_prepare_step &) { return true; }
     // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): it is a kernel's own parameter.
@@ -267,23 +269,33 @@ auto held_kernel(const ffk_prepare_step &step) {
     constexpr ffk_type kNone = FFK_TYPE_NONE, kBf16 = FFK_TYPE_BF16, kI8 = FFK_TYPE_I8,
                        kE4m3 = FFK_TYPE_E4M3;
     return first_match<Kind<kBf16, kNone, kBf16, true>, Kind<kBf16, kI8, kI8, false>,
-                       Kind<kBf16, kI8, kI8, true>, Kind<kBf16, kE4m3, kE4m3, false>,
-                       Kind<kBf16, kE4m3, kE4m3, true>, Kind<kBf16, kI8, kBf16, false>,
-                       Kind<kBf16, kI8, kBf16, true>, Kind<kBf16, kE4m3, kBf16, false>,
-                       Kind<kBf16, kE4m3, kBf16, true>, Kind<FFK_TYPE_F32, kNone, kBf16, false>,
+                       Kind<kBf16, kI8, kI8, true>, Bf16ToFp8, Kind<kBf16, kE4m3, kE4m3, true>,
+                       Kind<kBf16, kI8, kBf16, false>, Kind<kBf16, kI8, kBf16, true>,
+                       Kind<kBf16, kE4m3, kBf16, false>, Kind<kBf16, kE4m3, kBf16, true>,
+                       Kind<FFK_TYPE_F32, kNone, kBf16, false>,
                        Kind<FFK_TYPE_F32, kNone, kBf16, true>,
                        Kind<FFK_TYPE_F32, kNone, FFK_TYPE_F16, false>, AnyKind>(step);
 }
 
-bool can_hold(const ffk_prepare_step &step) {
+// What every kernel but prepare_any() assumes.
+bool is_regular(const ffk_prepare_step &step) {
     const ffk_input &input = step.input;
     ffk_matrix y = step.y;
     y.scales = {};
-    return y.cols <= int64_t{kMaxThreads} * kHeldPieces * kPiece && y.rows <= INT32_MAX &&
-           has_whole_pieces(input.x) && has_whole_pieces(y) && has_whole_pieces(input.norm) &&
-           has_whole_pieces(input.smoothing) &&
+    return ffk_max(y.rows, y.cols) <= INT32_MAX && has_whole_pieces(input.x) &&
+           has_whole_pieces(y) && has_whole_pieces(input.norm) && has_whole_pieces(input.smoothing);
+}
+
+bool can_hold(const ffk_prepare_step &step) {
+    const ffk_input &input = step.input;
+    return is_regular(step) && step.y.cols <= int64_t{kMaxThreads} * kHeldPieces * kPiece &&
            (input.quant_type == FFK_TYPE_NONE || input.quant_group == FFK_BLOCK_WHOLE ||
             group_fits_warp(input.quant_group));
+}
+
+bool suits_prepare_groups(const ffk_prepare_step &step) {
+    return is_regular(step) && Bf16ToFp8::matches(step) &&
+           step.input.quant_group == FFK_FP8_BLOCK && step.y.cols % FFK_FP8_BLOCK == 0;
 }
 
 } // namespace

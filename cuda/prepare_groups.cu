@@ -64,17 +64,6 @@ cudaError_t launch_with(const ffk_launch &launch, const ffk_prepare_step &step) 
 
 } // namespace
 
-bool suits_prepare_groups(const ffk_prepare_step &step) {
-    const ffk_input &input = step.input;
-    ffk_matrix y = step.y;
-    y.scales = {};
-    return input.x.type == FFK_TYPE_BF16 && input.x.scales.type == FFK_TYPE_NONE &&
-           input.norm.type == FFK_TYPE_NONE && input.smoothing.type == FFK_TYPE_NONE &&
-           input.quant_group == FFK_FP8_BLOCK && input.quant_scale == 0.0f &&
-           y.type == FFK_TYPE_E4M3 && y.cols % FFK_FP8_BLOCK == 0 &&
-           ffk_max(y.rows, y.cols) <= INT32_MAX && has_whole_pieces(input.x) && has_whole_pieces(y);
-}
-
 // A scale costs a lane as much as a piece does, so it should have several. But blocks that start
 // early pile up on idle multiprocessors, and a small batch would then be left to a few of them.
 cudaError_t launch_prepare_groups(const ffk_launch &launch, const ffk_prepare_step &step) {

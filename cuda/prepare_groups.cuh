@@ -5,7 +5,7 @@
 
 namespace ffk {
 
-bool suits_prepare_groups(const ffk_prepare_step &step);
+// Takes plain bf16 rows of whole groups, with no norm, smoothing or static scale.
 cudaError_t launch_prepare_groups(const ffk_launch &launch, const ffk_prepare_step &step);
 
 } // namespace ffk
