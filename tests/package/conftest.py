@@ -10,6 +10,9 @@ import torch
 # The tiny models and the makers' formats are shared with the program's tests.
 sys.path.append(str(Path(__file__).resolve().parents[1] / "cli/torch"))
 
+# On a GPU, transformers would otherwise download kernels for every model that it loads.
+os.environ["USE_HUB_KERNELS"] = "NO"
+
 torch.backends.cudnn.allow_tf32 = False  # It would magnify the last bits of an f32 input.
 
 

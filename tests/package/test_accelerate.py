@@ -223,6 +223,20 @@ def test_a_deleted_module_frees_its_weights_at_once(device):
         gc.enable()
 
 
+def test_a_constant_in_a_buffer_is_probed_on_any_device(device):
+    class Scaled(Mlp):
+        def forward(self, x):
+            return super().forward(x) * self.factor
+
+    scaled = Scaled()
+    scaled.register_buffer("factor", torch.ones(1), persistent=False)
+    scaled.to(device).eval()
+    assert ffk.accelerate(scaled).replaced
+    assert scaled.factor.device == device
+    scaled.factor.fill_(2)
+    assert "none of ffk's activations" in ffk.accelerate(scaled).left[""]
+
+
 def test_an_activation_from_the_kernel_hub_is_no_hook(device):
     class Silu(nn.SiLU):
         kernel_layer_name = "SiLU"

@@ -78,10 +78,11 @@ def _describe(name: str, layer: nn.Module) -> _Layer:
 
 
 def _probe(module: nn.Module, roles: tuple[str, ...], stacked: bool, x: Tensor) -> Tensor:
-    """The module's own code, with layers that only hand values on."""
+    """The module's own code on the CPU, with layers that only hand values on."""
     first, second = selectors(torch.float64)
     weights = [torch.cat([first, second])] if stacked else [first, second][: len(roles) - 1]
     stand_in = stand_in_for(module)
+    stand_in._buffers = {k: v if v is None else v.cpu() for k, v in module._buffers.items()}
     for name, weight in zip(roles, [*weights, first[:, :WIDTH]], strict=True):
         stand_in._modules[name] = layer = nn.Linear(1, 1, bias=False, device="meta")
         layer.weight = nn.Parameter(weight, requires_grad=False)
