@@ -219,12 +219,14 @@ static FFK_CONSTEXPR bool ffk_packed_is_lean(ffk_type weights) {
     return ffk_code_bits(weights) == 4 && ffk_block_values(weights) <= 64;
 }
 
+/* The compiler is held to these, so a plan can count on them. IQ4_XS has a table to keep. */
 static FFK_CONSTEXPR int ffk_packed_streaming_registers(ffk_type weights, int token_tile,
                                                         int row_tile) {
-    const bool lean = ffk_packed_is_lean(weights);
     if (row_tile == 16)
         return token_tile == 8 ? 64 : 72;
-    return token_tile == 8 ? (lean ? 80 : 96) : (lean ? 96 : 128);
+    const bool narrow =
+        (ffk_code_bits(weights) <= 4 && weights != FFK_TYPE_IQ4_XS) || weights == FFK_TYPE_Q5_0;
+    return token_tile == 8 ? (narrow ? 80 : 96) : (narrow ? 96 : 128);
 }
 
 /* ---- Packed tiled: every larger batch, on Hopper --------------------------------------------- */

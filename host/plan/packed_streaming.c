@@ -89,14 +89,8 @@ static void guess_launch(const ffk_facts *facts, const ffk_projection *product,
     if (has_tail)
         config->row_tile = 16;
     const int64_t most = resident_warps(facts, product, config);
-    /* An expert's rows are so short that a round less counts, and most narrow formats take few
-     * enough registers for a third more warps. */
-    const ffk_type type = product->weights[FFK_UP].type;
-    const bool frugal =
-        (ffk_code_bits(type) <= 4 && type != FFK_TYPE_IQ4_XS) || type == FFK_TYPE_Q5_0;
-    const int64_t wanted = product->experts > 0 && frugal ? most * 4 / 3 : most;
-    set_split(facts, product, most >= 4 ? wanted : steps >= 16 ? 4 : 2, config);
-    config->ahead = has_tail && ffk_code_bits(type) == 8 ? 2 : 0;
+    set_split(facts, product, most >= 4 ? most : steps >= 16 ? 4 : 2, config);
+    config->ahead = has_tail && ffk_code_bits(product->weights[FFK_UP].type) == 8 ? 2 : 0;
 }
 
 static int list_launches(const ffk_facts *facts, const ffk_projection *product, ffk_config config,
