@@ -308,6 +308,14 @@ def test_compiled_code_notices_a_new_layer_of_the_same_name(device):
     assert worst_error(compiled(x), 2 * before) < 1e-4
 
 
+def test_compiled_code_notices_a_childs_new_forward(mlp, x):
+    assert ffk.accelerate(mlp).replaced
+    compiled, down = torch.compile(mlp, fullgraph=True, backend="eager"), mlp.down_proj
+    before = compiled(x)
+    down.forward = lambda x: 2 * F.linear(x, down.weight, down.bias)  # As Accelerate's hooks do.
+    assert worst_error(compiled(x), 2 * before) < 1e-4
+
+
 @pytest.mark.parametrize("name", ["phi3", "gpt2", "qwen3_moe"])
 def test_compiled_code_copies_no_view_of_a_weight(device, name):
     block = tiny.layers_of(small(name, device))[0].mlp

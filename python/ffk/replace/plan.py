@@ -118,10 +118,10 @@ class Plan(ABC):
 
     def __init__(self, module: nn.Module) -> None:
         _require_no_hooks(module)
-        # Classes go by name. Before every call, compiled code checks a tuple of plain values at
-        # once, but each class in a tuple on its own, and in Python.
+        # Classes go by their full names. Before every call, compiled code checks a tuple of plain
+        # values at once, but each class in a tuple, or attribute of a class, on its own.
         self._children = tuple(
-            (name, type(child).__module__, type(child).__name__, _may_have_a_kernel(child))
+            (name, str(type(child)), _may_have_a_kernel(child))
             for name, child in module.named_children()
         )
         self._most_values: int | None = None  # Of x. -1 where ffk cannot run.
@@ -173,11 +173,11 @@ class Plan(ABC):
         ):
             return None
         children = module._modules
-        for name, home, kind, exempt in self._children:
+        for name, kind, exempt in self._children:
             child = children[name]
+            _ = child.forward  # Compiled code notices a new forward() only if it has read the old.
             if (
-                type(child).__name__ != kind
-                or type(child).__module__ != home
+                str(type(child)) != kind
                 or child._forward_hooks
                 or child._forward_pre_hooks
                 or ("forward" in child.__dict__ and not exempt)
