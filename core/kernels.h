@@ -219,7 +219,7 @@ static FFK_CONSTEXPR bool ffk_packed_is_lean(ffk_type weights) {
     return ffk_code_bits(weights) == 4 && ffk_block_values(weights) <= 64;
 }
 
-/* The compiler is held to these, so a plan can count on them. IQ4_XS has a table to keep. */
+/* The compiler is held to these, so a plan can count on them. */
 static FFK_CONSTEXPR int ffk_packed_streaming_registers(ffk_type weights, int token_tile,
                                                         int row_tile) {
     if (row_tile == 16)
