@@ -1,5 +1,6 @@
 #include "tests/checkpoint/gguf_file.h"
 #include "tests/cli/program.h"
+#include "tests/support/random.h"
 
 #include <gmock/gmock.h>
 
@@ -65,11 +66,18 @@ TEST_F(QuantizeToGguf, KeepsTheKeysAndOtherTensorsOfAGguf) {
     EXPECT_TRUE(refuses(quantize("q4_0", "in.gguf"), {"already exists"}));
 }
 
+// The limit of --check is for weights whose roundings are independent. Those of blocks() repeat.
+Tensor random_q6_k(const std::string &name, Random &random) {
+    const Matrix matrix = random.scaled(Q6_K, 256, 256, 1.0 / 16);
+    return {name, "Q6_K", {256, 256}, std::string(matrix.bytes.begin(), matrix.bytes.end())};
+}
+
 TEST_F(Program, ShowsAndRunsTheLayersAroundAnUnsupportedType) {
     Gguf gguf;
+    Random random(1);
     for (const std::string name :
          {"0.ffn_gate", "0.ffn_up", "1.ffn_gate", "1.ffn_up", "1.ffn_down"})
-        gguf.model.set(blocks("blk." + name + ".weight", "Q6_K", {256, 256}));
+        gguf.model.set(random_q6_k("blk." + name + ".weight", random));
     gguf.model.set(blocks("blk.0.ffn_down.weight", "IQ2_XS", {256, 256}));
     folder.write("m.gguf", gguf.file());
     const Outcome shown = ffk({"inspect", "m.gguf"});
