@@ -19,8 +19,10 @@ typedef struct ffk_facts {
     bool gpu;
     int32_t processors;         /* Multiprocessors, or CPU threads. */
     int32_t block_shared_bytes; /* The most shared memory that one block may use. */
-    bool hopper;                /* The loaded code has Hopper's instructions. */
-    bool tiled;                 /* It has the tiled kernel too. */
+    /* What all the blocks on a multiprocessor share. A limit on a block leaves it as it is. */
+    int32_t processor_shared_bytes;
+    bool hopper; /* The loaded code has Hopper's instructions. */
+    bool tiled;  /* It has the tiled kernel too. */
     bool dependent_launch;
     bool cublaslt;                      /* Allowed; it may still turn out to be missing. */
     int32_t compute_capability;         /* Of the card, whatever code is loaded: 90 for 9.0. */

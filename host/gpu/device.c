@@ -157,6 +157,7 @@ ffk_status ffk_gpu_open(const ffk_context_desc *desc, const ffk_allocator *alloc
                     .compute_capability = card.major * 10 + card.minor,
                     .processors = card.multiProcessorCount,
                     .block_shared_bytes = (int32_t)(limit > 0 ? ffk_min(limit, shared) : shared),
+                    .processor_shared_bytes = (int32_t)card.sharedMemPerMultiprocessor,
                     .hopper = hopper,
                     .tiled = gpu->launch.encode_map != NULL,
                     .dependent_launch = gpu->launch.dependent,

@@ -1,5 +1,7 @@
 #include "host/plan/kernels.h"
 
+#include <math.h>
+
 #include "cpu_fallback/scratch.h"
 
 static bool takes_on_cpu(const ffk_facts *facts, const ffk_projection *product, bool invariant) {
@@ -82,6 +84,18 @@ bool ffk_scales_hold_steps(const ffk_matrix *weights, int64_t step_cols) {
            (takes_block(scales->block_rows, scales->row_stride) &&
             takes_block(scales->block_cols, scales->col_stride) &&
             (scales->block_cols | scales->col_offset) % step_cols == 0);
+}
+
+/* An expert's tokens scatter about their mean as a Poisson variable's do. */
+double ffk_token_tiles(const ffk_projection *product, int32_t token_tile) {
+    static const double quantiles[] = {-1.4, -0.7, -0.2, 0.2, 0.7, 1.4};
+    if (product->experts == 0)
+        return (double)ffk_ceil_div(ffk_tokens_each(product), token_tile);
+    const double mean = (double)ffk_tokens_each(product), deviation = sqrt(mean);
+    double sum = 0;
+    for (size_t i = 0; i < sizeof quantiles / sizeof *quantiles; i++)
+        sum += ffk_larger(ceil((mean + quantiles[i] * deviation) / token_tile), 1);
+    return sum * sizeof *quantiles / sizeof quantiles;
 }
 
 /* A cluster must fit in one group of multiprocessors, so larger ones leave some idle. These are

@@ -46,7 +46,8 @@ extern const ffk_kernel_row ffk_streaming_row, ffk_tiled_row, ffk_cublaslt_row,
 
 enum {
     /* Up to here cuBLASLt, and packing into scratch, are not worth their scratch. */
-    FFK_DECODE_TOKENS = 16
+    FFK_DECODE_TOKENS = 16,
+    FFK_BLOCK_RESERVED_BYTES = 1 << 10 /* Of shared memory, by CUDA. */
 };
 
 /* Whether the weights are more than the kernels on a file's layout can read. */
@@ -68,6 +69,14 @@ static inline bool ffk_tiled_rounds(const ffk_projection *product, const ffk_con
 
 /* The sums that the pipelined kernel leaves in scratch. */
 int64_t ffk_pipelined_parts_bytes(const ffk_projection *product, int32_t split);
+
+/* The tiles that cover the batch, or on average the tokens of an expert that has any. */
+double ffk_token_tiles(const ffk_projection *product, int32_t token_tile);
+
+/* How many warps fit on a multiprocessor, whose quarters each have 512 registers for a lane. */
+static inline int64_t ffk_warps_that_fit(int registers) {
+    return INT64_C(4) * (512 / registers);
+}
 
 /* How many of the multiprocessors clusters of 1 to 8 blocks can use. */
 double ffk_usable_processors(int64_t processors, int32_t cluster);

@@ -14,12 +14,24 @@ static int64_t weight_count(const ffk_projection *product) {
     return weights->rows * weights->cols * ffk_matrix_count(product);
 }
 
+/* Against the pipelined kernel. That needs split-K, which costs it a launch, unless there are rows
+ * for every multiprocessor. */
+static int64_t best_tokens_without_wgmma(const ffk_facts *facts, const ffk_projection *product) {
+    if (product->experts > 0)
+        return 10;
+    const ffk_matrix *weights = &product->weights[FFK_UP];
+    const bool fills = weights->rows * ffk_matrix_count(product) >= INT64_C(64) * facts->processors;
+    const int64_t each = weight_count(product) / facts->processors;
+    if (each <= 1 << 17)
+        return each <= 1 << 16 ? 128 : 64;
+    if (each <= 1 << 18 && !fills)
+        return weights->cols <= 8192 ? 64 : 48;
+    return each <= 1 << 19 && !(fills && weights->type == FFK_TYPE_E4M3) ? 32 : FFK_DECODE_TOKENS;
+}
+
 static int64_t best_tokens(const ffk_facts *facts, const ffk_projection *product) {
-    if (!facts->tiled) /* The pipelined kernel's split-K costs a launch. */
-        return product->experts > 0                                                        ? 12
-               : weight_count(product) <= 1 << 25 && product->weights[FFK_UP].cols <= 8192 ? 64
-               : weight_count(product) <= 1 << 26 ? 32
-                                                  : FFK_DECODE_TOKENS;
+    if (!facts->tiled)
+        return best_tokens_without_wgmma(facts, product);
     if (product->experts > 0)
         return ffk_code_bits(product->weights[FFK_UP].type) == 8 ? 5 : 4;
     /* The other kernel takes too long over a step of bytes to win on the smallest layers. */
@@ -29,10 +41,11 @@ static int64_t best_tokens(const ffk_facts *facts, const ffk_projection *product
     if (ffk_code_bits(product->weights[FFK_UP].type) == 2)
         return 16;
     /* Few, long rows need the split-K of the other kernel's clusters, and a layer's two products
-     * hand over faster on one kernel. */
+     * hand over faster on one kernel, so this test is the same for both. */
     const ffk_matrix *weights = &product->weights[FFK_UP];
-    return weight_count(product) <= 1 << 25 && ffk_max(weights->rows, weights->cols) <= 8192 ? 16
-                                                                                             : 8;
+    return weights->rows * weights->cols <= 1 << 25 && ffk_max(weights->rows, weights->cols) <= 8192
+               ? 16
+               : 8;
 }
 
 static int64_t block_count(const ffk_projection *product, const ffk_config *config) {
@@ -61,39 +74,46 @@ static bool set_split(const ffk_facts *facts, const ffk_projection *product, int
     return least <= most;
 }
 
-/* The warps that a block may have if all blocks are to be resident at once. */
+/* The warps that a block may have if all blocks are to run in so many waves. */
 static int64_t resident_warps(const ffk_facts *facts, const ffk_projection *product,
-                              const ffk_config *config) {
+                              const ffk_config *config, int64_t waves) {
     const int registers = ffk_packed_streaming_registers(product->weights[FFK_UP].type,
                                                          config->token_tile, config->row_tile);
-    return INT64_C(4) * (512 / registers) /
-           ffk_ceil_div(block_count(product, config), facts->processors);
+    return ffk_warps_that_fit(registers) /
+           ffk_ceil_div(block_count(product, config), waves * facts->processors);
 }
 
 /* Fitted on an H100. If all blocks can be resident at once, they are as large as that allows. */
 static void guess_launch(const ffk_facts *facts, const ffk_projection *product,
                          ffk_config *config) {
     const int64_t tokens = ffk_tokens_each(product), steps = ffk_packed_steps(product);
-    /* The smallest layers have too few blocks as it is, but float codes are slow to decode twice.
-     */
-    const bool doubles = weight_count(product) <= 1 << 22 &&
-                         ffk_info_of(product->weights[FFK_UP].type)->code == FFK_CODE_INTEGER;
-    const int64_t narrow_tokens = product->experts > 0 ? 6 : doubles ? 16 : 8;
-    config->token_tile = tokens > narrow_tokens && steps > 1 ? 16 : 8;
+    config->token_tile = tokens > (product->experts > 0 ? 6 : 8) && steps > 1 ? 16 : 8;
     config->row_tile = 16;
+    /* Decoding everything twice is better than leaving half of the card idle. */
+    if (product->experts == 0 && tokens <= 16 &&
+        2 * block_count(product, config) <= facts->processors)
+        config->token_tile = 8;
     const int64_t narrow_blocks = block_count(product, config);
     const int64_t most_narrow = config->token_tile == 16 ? 1 : product->experts > 0 ? 4 : 6;
     if (steps >= 4 && narrow_blocks > most_narrow * facts->processors)
         config->row_tile = 32;
     /* A short second wave of wide blocks would leave most of the card idle. */
-    const bool has_tail = product->experts == 0 && config->token_tile == 8 &&
-                          config->row_tile == 32 && resident_warps(facts, product, config) < 4 &&
-                          narrow_blocks < 16 * (int64_t)facts->processors;
+    const bool few = config->token_tile == 8;
+    const bool has_tail = product->experts == 0 && config->row_tile == 32 &&
+                          resident_warps(facts, product, config, 1) < 4 &&
+                          narrow_blocks < (few ? 16 : 10) * (int64_t)facts->processors;
     if (has_tail)
         config->row_tile = 16;
-    const int64_t most = resident_warps(facts, product, config);
-    set_split(facts, product, most >= 4 ? most : steps >= 16 ? 4 : 2, config);
-    config->ahead = has_tail && ffk_code_bits(product->weights[FFK_UP].type) == 8 ? 2 : 0;
+    const int64_t most = resident_warps(facts, product, config, 1);
+    if (most >= 4 || (has_tail && !few))
+        set_split(facts, product, most, config);
+    else if (steps < 16)
+        set_split(facts, product, 2, config);
+    else if (few || product->experts > 0)
+        set_split(facts, product, 4, config);
+    else /* Larger blocks make two waves even. */
+        set_split(facts, product, ffk_max(resident_warps(facts, product, config, 2), 4), config);
+    config->ahead = has_tail && few && ffk_code_bits(product->weights[FFK_UP].type) == 8 ? 2 : 0;
 }
 
 static int list_launches(const ffk_facts *facts, const ffk_projection *product, ffk_config config,

@@ -6,8 +6,7 @@
 #include "host/plan/packed.h"
 
 enum {
-    LEAST_SHARED_BYTES = 48 << 10,  /* The smallest tile, three stages deep, in any format. */
-    BLOCK_RESERVED_BYTES = 1 << 10, /* Of shared memory, by CUDA. */
+    LEAST_SHARED_BYTES = 48 << 10, /* The smallest tile, three stages deep, in any format. */
     CHUNK_BYTES = 128 << 20,
     WIDEST_ROWS = 256,
     MOST_CONFIGS = 32
@@ -53,18 +52,6 @@ static double decoding_cycles(const ffk_matrix *weights) {
                                                              : 0.074 * ffk_window_bytes(weights);
 }
 
-/* Of one matrix. An expert's tokens scatter about their mean as a Poisson variable's do. */
-static double token_tiles(const workload *work, int32_t token_tile) {
-    static const double quantiles[] = {-1.4, -0.7, -0.2, 0.2, 0.7, 1.4};
-    if (!work->listed)
-        return (double)ffk_ceil_div(work->tokens, token_tile);
-    const double mean = (double)work->tokens, deviation = sqrt(mean);
-    double sum = 0;
-    for (size_t i = 0; i < sizeof quantiles / sizeof *quantiles; i++)
-        sum += ffk_larger(ceil((mean + quantiles[i] * deviation) / token_tile), 1);
-    return sum * sizeof *quantiles / sizeof quantiles;
-}
-
 /* Gives the rings what `shared_bytes` allow. x comes from L2 and needs few stages, so the weights
  * get the rest, up to all that a block will read. */
 static bool fit(const workload *work, int64_t shared_bytes, int64_t block_steps,
@@ -92,12 +79,18 @@ static double estimate(const workload *work, const ffk_config *config, double bl
     const double rounds =
         work->listed ? ffk_larger(share / config->resident, 1) : ceil(share / config->resident);
     const double window = work->window_bytes;
-    const double step =
-        share * groups * hypot(3.1 * config->token_tile, work->decoding_cycles) + rounds * 300;
+    const double block_step = groups * hypot(3.1 * config->token_tile, work->decoding_cycles);
+    const double step = share * block_step + rounds * 300;
     const double ending = 220 + live * 26 + (config->split > 1 ? 1300 + live * groups * 16 : 0);
     const double own = steps * step + rounds * ending;
     const double unevenness = share * (double)work->processors / blocks - 1;
-    const double memory = work->memory_cycles * (1 + 0.046 * unevenness) + ending;
+    /* However few blocks are left for the last round, it takes as long as one of them. */
+    const double with_tail = work->listed
+                                 ? 0
+                                 : work->memory_cycles * (rounds - 1) * config->resident / load +
+                                       steps * (block_step + 300);
+    const double memory =
+        ffk_larger(work->memory_cycles * (1 + 0.046 * unevenness), with_tail) + ending;
     const double l2 = blocks * steps * (live * 2 * FFK_PACKED_COLS + groups * 2 * window) / 43000;
     /* With room to spare, blocks pile up where the previous kernel ends first. A lone block keeps
      * the next kernel out until it has ended. */
@@ -110,7 +103,7 @@ static double estimate(const workload *work, const ffk_config *config, double bl
 static void enter_tile(ffk_ranking *best, const ffk_facts *facts, const workload *work,
                        ffk_config config, double across, int32_t only_split) {
     const ffk_packed_tiled_variant variant = ffk_packed_tiled_variant_for(config.token_tile);
-    const int most_resident = 4 * (512 / variant.registers) /
+    const int most_resident = (int)ffk_warps_that_fit(variant.registers) /
                               ffk_packed_tiled_warps(variant, config.row_tile / FFK_WARPGROUP_ROWS);
     const double tiles =
         across * (double)(work->matrices * ffk_ceil_div(work->rows, config.row_tile));
@@ -127,8 +120,8 @@ static void enter_tile(ffk_ranking *best, const ffk_facts *facts, const workload
                 !config.one_tile &&
                 (work->listed || blocks > (double)work->processors * config.resident);
             const int64_t shared =
-                (facts->block_shared_bytes + BLOCK_RESERVED_BYTES) / config.resident -
-                BLOCK_RESERVED_BYTES;
+                (facts->block_shared_bytes + FFK_BLOCK_RESERVED_BYTES) / config.resident -
+                FFK_BLOCK_RESERVED_BYTES;
             if (fit(work, shared,
                     goes_on ? FFK_RING_MAX_DEPTH : ffk_ceil_div(work->steps, config.split),
                     &config))
@@ -169,15 +162,15 @@ static int list_configs(const ffk_facts *facts, const ffk_projection *product, b
     const int32_t widest =
         ffk_packed_tiled_variant_for(work.listed ? 2 * work.tokens : work.tokens).token_tile;
 #define FFK_TOKEN_TILE(tokens, ...) tokens,
-    static const int32_t token_tiles_built[] = {FFK_PACKED_TILED_VARIANTS(FFK_TOKEN_TILE)};
+    static const int32_t token_tiles[] = {FFK_PACKED_TILED_VARIANTS(FFK_TOKEN_TILE)};
 #undef FFK_TOKEN_TILE
-    for (int i = sizeof token_tiles_built / sizeof *token_tiles_built - 1; i >= 0; i--) {
-        config.token_tile = token_tiles_built[i];
+    for (int i = sizeof token_tiles / sizeof *token_tiles - 1; i >= 0; i--) {
+        config.token_tile = token_tiles[i];
         if (config.token_tile > widest)
             continue;
         if (best.count > 0 && (work.listed ? 3 : 2) * config.token_tile < widest)
             break;
-        const double across = token_tiles(&work, config.token_tile);
+        const double across = ffk_token_tiles(product, config.token_tile);
         const int most_groups = ffk_packed_tiled_variant_for(config.token_tile).most_warpgroups;
         for (int groups = 1; groups <= most_groups; groups++) {
             config.row_tile = groups * FFK_WARPGROUP_ROWS;

@@ -1,5 +1,6 @@
 /* Which tiles of the pipelined kernel suit a product. It also serves experts in the file's layout,
  * which cuBLASLt cannot, and they are then packed into scratch a chunk at a time. */
+#include <math.h>
 #include <stdio.h>
 
 #include "host/plan/packed.h"
@@ -54,44 +55,56 @@ int64_t ffk_pipelined_parts_bytes(const ffk_projection *product, int32_t split) 
                      : 0;
 }
 
-/* Cycles of the busiest multiprocessor. Each quarter of it runs its warps' steps one after the
- * other, or waits for memory, and a warp alone also waits for its own loads. */
+static int64_t resident_blocks(const ffk_facts *facts, int32_t token_tile, int64_t warps) {
+    return ffk_max(ffk_min(ffk_warps_that_fit(ffk_pipelined_registers(token_tile)) / warps,
+                           facts->processor_shared_bytes /
+                               (ffk_pipelined_shared_bytes(token_tile) + FFK_BLOCK_RESERVED_BYTES)),
+                   1);
+}
+
+/* For a step of the blocks that share a multiprocessor. Each quarter of it runs its warps one after
+ * the other, and the more it has, the better they hide each other's loads. A lone block also leaves
+ * it idle at every barrier. */
+static double step_cycles(int64_t blocks, int64_t warps, double warp_cycles) {
+    const double turns = (double)ffk_ceil_div(blocks * warps, 4);
+    return blocks == 0 ? 0 : turns * warp_cycles * (blocks == 1 ? 1.08 : 1) + 670 / turns;
+}
+
+/* Cycles: the slower of memory and the busiest multiprocessor, and then L2 and split-K's sums. The
+ * constants were fitted on an H100, with 228 KB of shared memory on a multiprocessor and with 100,
+ * to experts and to layers from 2048 x 768 to 5120 x 13824. */
 static double estimate(const ffk_facts *facts, const ffk_projection *product,
-                       const ffk_config *config) {
+                       const ffk_config *config, double across) {
     const ffk_matrix *weights = &product->weights[FFK_UP];
+    const bool floats = is_16_bit(product);
     const int64_t warps = config->row_tile / FFK_PIPELINED_WARP_ROWS,
-                  hit = ffk_experts_hit(product), tokens = product->epilogue.y.rows;
-    /* An expert leaves, on average, half of its last tile empty. */
-    const int64_t across = product->experts == 0
-                               ? ffk_ceil_div(tokens, config->token_tile)
-                               : ffk_max(hit, tokens / config->token_tile + hit / 2);
-    const int64_t blocks =
-        across * config->split *
-        ffk_ceil_div(weights->rows * ffk_matrix_count(product), config->row_tile);
-    const int64_t resident =
-        ffk_max(ffk_min(INT64_C(4) * (512 / ffk_pipelined_registers(config->token_tile)) / warps,
-                        facts->block_shared_bytes / ffk_pipelined_shared_bytes(config->token_tile)),
-                1);
-    const int64_t share = ffk_ceil_div(blocks, facts->processors);
+                  rows = weights->rows * ffk_matrix_count(product);
+    const double matrices = (double)ffk_experts_hit(product),
+                 live = (double)ffk_tokens_each(product) / across;
+    const double load = matrices * across * config->split *
+                        (double)ffk_ceil_div(rows, config->row_tile) / facts->processors;
     const double steps = (double)ffk_ceil_div(ffk_packed_steps(product), config->split);
-    const double decoding = ffk_is_float(weights->type)      ? 100
-                            : weights->type == FFK_TYPE_E4M3 ? 500
-                                                             : 350;
-    /* The widest tile leaves too few warps to hide a block's start and end, and formats of many
-     * bits too few registers. Larger blocks wait for each other. */
-    const bool widest = config->token_tile == 128,
-               roomy = ffk_code_bits(weights->type) <= 4 || weights->type == FFK_TYPE_E4M3;
-    const double rate = widest ? (roomy ? 15.3 : 19) : 15;
-    const double work = (decoding + config->token_tile * rate) * (warps == 4 || widest ? 1 : 1.1);
-    const double own = ffk_larger((double)(share * warps) / 4 * work,
-                                  (double)ffk_ceil_div(share, resident) * (work + 600)) *
-                       (steps + (widest ? 3 : 1));
-    const double bytes = (double)(hit * weights->rows * ffk_matrix_count(product)) *
-                         (double)ffk_bytes_of(weights->type, weights->cols);
-    const double cycles_a_byte = 1 / ffk_bytes_a_cycle(facts);
+
+    const int64_t share = (int64_t)ceil(load),
+                  resident = resident_blocks(facts, config->token_tile, warps);
+    const int64_t whole_rounds = share / resident;
+    /* Decoding, products and copies of x. In the largest blocks, warps wait for each other. */
+    const double work =
+        ((floats ? 850 : 230) + 14 * config->token_tile + 2.2 * live / (double)warps) *
+        (warps == FFK_PIPELINED_MAX_WARPS ? 1.1 : 1);
+    const double own = steps * ((double)whole_rounds * step_cycles(resident, warps, work) +
+                                step_cycles(share % resident, warps, work)) +
+                       74 * live * (double)ffk_ceil_div(share, resident);
+
+    const double row_bytes = (double)ffk_bytes_of(weights->type, weights->cols),
+                 step_bytes = row_bytes / (double)ffk_packed_steps(product);
+    /* The narrowest tile reads floats well below the rate of memory. */
+    const double bytes =
+        matrices * (double)rows * row_bytes * (floats && config->token_tile == 32 ? 1.3 : 1);
+    const double l2 = load * steps * (config->row_tile * step_bytes / 120 + 1.9 * live);
     const double parts = (double)ffk_pipelined_parts_bytes(product, config->split);
-    return ffk_larger(own, bytes * cycles_a_byte) + 0.1 * own +
-           (config->split > 1 ? 4000 + parts * cycles_a_byte * 1.5 : 0);
+    return ffk_larger(own, bytes / ffk_bytes_a_cycle(facts)) + l2 +
+           (config->split > 1 ? 6000 + 2.7 * parts / ffk_bytes_a_cycle(facts) : 0);
 }
 
 static int list_configs(const ffk_facts *facts, const ffk_projection *product, bool invariant,
@@ -113,13 +126,14 @@ static int list_configs(const ffk_facts *facts, const ffk_projection *product, b
         if (i > 0 && product->epilogue.y.rows <= config.token_tile)
             break;
         config.token_tile = token_tiles[i];
+        const double across = ffk_token_tiles(product, config.token_tile);
         for (int warps = 2; warps <= FFK_PIPELINED_MAX_WARPS; warps *= 2) {
             config.row_tile = warps * FFK_PIPELINED_WARP_ROWS;
             for (config.split = 1;
                  config.split <= most_split &&
                  ffk_pipelined_parts_bytes(product, config.split) <= FFK_PIPELINED_PARTS_BYTES;
                  config.split += 1 + config.split / 4)
-                ffk_ranking_enter(&best, config, estimate(facts, product, &config));
+                ffk_ranking_enter(&best, config, estimate(facts, product, &config, across));
         }
     }
     return best.count;

@@ -132,7 +132,7 @@ static int32_t most_depth(const ffk_projection *product, const ffk_config *confi
 
 /* How many warps of the variant fit on a multiprocessor. */
 static int64_t resident_warps(const ffk_projection *product, const ffk_config *config) {
-    return INT64_C(4) * (512 / ffk_streaming_registers(variant_of(product, config)));
+    return ffk_warps_that_fit(ffk_streaming_registers(variant_of(product, config)));
 }
 
 static int64_t most_split(const ffk_facts *facts, const ffk_matrix *weights) {
@@ -348,7 +348,7 @@ static int64_t best_tokens(const ffk_facts *facts, const ffk_projection *product
                : weights->type == FFK_TYPE_E4M3 ? 8
                                                 : FFK_DECODE_TOKENS;
     if (product->experts > 0)
-        return type->is_float        ? (facts->tiled ? 1 : 2) * EXPERT_TOKENS
+        return type->is_float        ? (facts->tiled ? 1 : 3) * EXPERT_TOKENS
                : type->code_bits < 8 ? 24
                                      : 48;
     if (type->is_float)

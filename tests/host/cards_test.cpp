@@ -1,7 +1,9 @@
 // The planner with the facts of each kind of card. It reads no data, so none is needed.
 #include <gmock/gmock.h>
 
+#include <set>
 #include <string>
+#include <utility>
 
 extern "C" {
 #include "host/plan/kernels.h"
@@ -23,6 +25,7 @@ ffk_facts facts_of(const Card &card) {
     return {.gpu = true,
             .processors = card.processors,
             .block_shared_bytes = card.shared_kb << 10,
+            .processor_shared_bytes = (card.shared_kb + 1) << 10,
             .hopper = card.capability >= 90,
             .tiled = card.capability == 90,
             .dependent_launch = card.capability >= 90,
@@ -133,15 +136,69 @@ TEST_P(QuickCards, LargeBatchesOfExpertsNeverStream) {
                     testing::Not(testing::ContainsRegex("generic|streaming")));
 }
 
-TEST_P(QuickCards, SplitKFillsTheCard) {
-    const ffk_facts facts = facts_of(GetParam());
-    const ffk_layer layer = layer_of(FFK_TYPE_Q4_0, false, 2048, 14336, 0);
-    const ffk_call call = ffk_typical_call(&layer, 64);
+ffk_choice best_guess(const ffk_facts &facts, const ffk_layer &layer, int64_t tokens) {
+    const ffk_call call = ffk_typical_call(&layer, tokens);
     ffk_choice best;
     ffk_plan_list(&facts, &layer, &call, &best, 1);
-    const ffk_config &down = best.configs[1];
+    return best;
+}
+
+TEST_P(QuickCards, SplitKFillsTheCard) {
+    const ffk_facts facts = facts_of(GetParam());
+    const ffk_config down =
+        best_guess(facts, layer_of(FFK_TYPE_Q4_0, false, 2048, 14336, 0), 64).configs[1];
     const int64_t blocks = ffk_ceil_div(2048, down.row_tile) * ffk_ceil_div(64, down.token_tile);
     EXPECT_GE(2 * blocks * down.split, facts.processors);
+}
+
+TEST_P(QuickCards, FloatExpertsAvoidTheNarrowestTile) {
+    const ffk_choice best =
+        best_guess(facts_of(GetParam()), layer_of(FFK_TYPE_BF16, false, 2048, 768, 128), 1024);
+    EXPECT_GE(best.configs[0].token_tile, 64);
+    EXPECT_GE(best.configs[1].token_tile, 64);
+}
+
+TEST_P(QuickCards, TuningReachesEveryStreamingVariantOfASmallLayer) {
+    const ffk_facts facts = facts_of(GetParam());
+    const ffk_layer layer = {
+        .projection_count = 1,
+        .projections = {projection_of(FFK_TYPE_Q4_0, false, 45, 4384, true, 0)}};
+    std::set<std::pair<int, int>> variants;
+    for (const int64_t tokens : {7, 29}) {
+        const ffk_call call = ffk_typical_call(&layer, tokens);
+        ffk_choice choices[FFK_MAX_CHOICES];
+        for (int i = ffk_plan_list(&facts, &layer, &call, choices, FFK_MAX_CHOICES); i-- > 0;)
+            if (const ffk_config &config = choices[i].configs[0];
+                config.kernel == FFK_KERNEL_PACKED_STREAMING)
+                variants.emplace(config.token_tile, config.row_tile);
+    }
+    using testing::Pair;
+    EXPECT_THAT(variants,
+                testing::ElementsAre(Pair(8, 16), Pair(8, 32), Pair(16, 16), Pair(16, 32)));
+}
+
+// Two blocks of the widest tile hide each other's barriers. Where one fits, it needs all the warps.
+TEST(QuickBestGuess, PipelinedBlocksFollowTheMultiprocessorsMemory) {
+    ffk_facts facts = facts_of({"", 80, 132, 99, 1980, 3352});
+    const ffk_layer layer = layer_of(FFK_TYPE_Q4_0, false, 4096, 14336, 0);
+    const ffk_config alone = best_guess(facts, layer, 4096).configs[0];
+    facts.processor_shared_bytes = 228 << 10;
+    const ffk_config paired = best_guess(facts, layer, 4096).configs[0];
+    EXPECT_EQ(alone.token_tile, 128);
+    EXPECT_EQ(alone.row_tile, 256);
+    EXPECT_EQ(paired.token_tile, 128);
+    EXPECT_EQ(paired.row_tile, 128);
+}
+
+TEST(QuickBestGuess, ALayerOnHopperKeepsToOneKernel) {
+    const ffk_facts facts = facts_of(cards[3]);
+    for (const int64_t hidden : {1024, 2048, 3072, 4096, 7168})
+        for (const int64_t intermediate : {2048, 5632, 8192, 14336}) {
+            const ffk_choice best =
+                best_guess(facts, layer_of(FFK_TYPE_Q4_0, false, hidden, intermediate, 0), 16);
+            EXPECT_EQ(best.configs[0].kernel, best.configs[1].kernel)
+                << hidden << " x " << intermediate;
+        }
 }
 
 } // namespace
