@@ -37,9 +37,10 @@ typedef struct group_pass {
 FFK_INLINE void take_group(ffk_type type, group_use use, group_source from, int col,
                            group_pass *pass) {
     const bool wide = use == FOR_ONE_WIDE_TOKEN;
-    prefetch_rows(&pass->ahead, group_prefetches(type, false));
     if (pass->packed) {
-        prefetch(&pass->ahead, group_prefetches(type, true) - group_prefetches(type, false));
+        prefetch_to_l2(&pass->ahead, group_prefetches(type, true));
+    } else {
+        prefetch_rows(&pass->ahead, group_prefetches(type, false));
     }
     if (use == FOR_A_PANEL) {
         decode_groups(type, from, col, pass->panel);

@@ -32,11 +32,14 @@
 #define FFK_KEEP_LOOP
 #endif
 
-/* Any address will do: a prefetch never faults. Prefetching only into L2 was slower on Zen 5. */
+/* Any address will do: a prefetch never faults. For rows in a file's layout, prefetching only into
+ * L2 was slower on Zen 5. */
 #if defined(__GNUC__)
 #define FFK_PREFETCH(address) __builtin_prefetch((const void *)(address))
+#define FFK_PREFETCH_TO_L2(address) __builtin_prefetch((const void *)(address), 0, 2)
 #else
 #define FFK_PREFETCH(address) ((void)(address))
+#define FFK_PREFETCH_TO_L2(address) ((void)(address))
 #endif
 
 #endif
