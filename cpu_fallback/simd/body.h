@@ -68,7 +68,7 @@ FFK_INLINE void prefetch_twice(ffk_cpu_ahead *ahead, int count) {
 }
 
 /* For a band, which is read in the order of memory and may be larger than L1. At one token, that
- * takes a fifth less time on Zen 4 than the prefetches above. */
+ * takes a fifth less time on Zen 4 than the prefetches above, and a twentieth more on Zen 5. */
 FFK_INLINE void prefetch_to_l2(ffk_cpu_ahead *ahead, int count) {
     FFK_UNROLL for (int i = 0; i < count; i++) {
         FFK_PREFETCH_TO_L2(ahead->at); /* NOLINT(performance-no-int-to-ptr) */
