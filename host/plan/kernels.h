@@ -78,6 +78,12 @@ static inline int64_t ffk_warps_that_fit(int registers) {
     return INT64_C(4) * (512 / registers);
 }
 
+/* The shared memory that a block may have, if `resident` of them are to fit on a multiprocessor. */
+static inline int64_t ffk_shared_bytes_each(const ffk_facts *facts, int resident) {
+    return (facts->block_shared_bytes + FFK_BLOCK_RESERVED_BYTES) / resident -
+           FFK_BLOCK_RESERVED_BYTES;
+}
+
 /* How many of the multiprocessors clusters of 1 to 8 blocks can use. */
 double ffk_usable_processors(int64_t processors, int32_t cluster);
 

@@ -119,10 +119,7 @@ static void enter_tile(ffk_ranking *best, const ffk_facts *facts, const workload
             const bool goes_on =
                 !config.one_tile &&
                 (work->listed || blocks > (double)work->processors * config.resident);
-            const int64_t shared =
-                (facts->block_shared_bytes + FFK_BLOCK_RESERVED_BYTES) / config.resident -
-                FFK_BLOCK_RESERVED_BYTES;
-            if (fit(work, shared,
+            if (fit(work, ffk_shared_bytes_each(facts, config.resident),
                     goes_on ? FFK_RING_MAX_DEPTH : ffk_ceil_div(work->steps, config.split),
                     &config))
                 ffk_ranking_enter(best, config,

@@ -117,7 +117,7 @@ static double estimate(const ffk_facts *facts, const ffk_projection *product,
     const int64_t tokens = product->epilogue.y.rows,
                   blocks = tile_count(product, config) * config->split;
     const bool leaves_room =
-        ffk_tiled_shared_bytes(weights->type, config) <= facts->block_shared_bytes / 2;
+        ffk_tiled_shared_bytes(weights->type, config) <= ffk_shared_bytes_each(facts, 2);
     const int64_t at_once = (int64_t)ffk_usable_processors(
         facts->processors, leaves_room && config->split <= 4 ? 1 : config->split);
     const double live = (double)ffk_ceil_div(tokens, token_tiles(product, config));
@@ -207,7 +207,7 @@ static int list_configs(const ffk_facts *facts, const ffk_projection *product, b
             const bool twice = !is_bytes(product) ||
                                ffk_tiled_fits_twice(type, config.token_tile, config.row_tile);
             for (int share = 1; share <= 1 + twice; share++) {
-                if (!fit(product, facts->block_shared_bytes / share - 512 * (share - 1), &config))
+                if (!fit(product, ffk_shared_bytes_each(facts, share), &config))
                     continue;
                 if (listed)
                     enter_for_experts(&best, product, config, estimate(facts, product, &config));
