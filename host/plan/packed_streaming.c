@@ -89,12 +89,12 @@ static void guess_launch(const ffk_facts *facts, const ffk_projection *product,
     const int64_t tokens = ffk_tokens_each(product), steps = ffk_packed_steps(product);
     config->token_tile = tokens > (product->experts > 0 ? 6 : 8) && steps > 1 ? 16 : 8;
     config->row_tile = 16;
-    /* Decoding everything twice is better than leaving half of the card idle. */
+    /* Decoding everything twice is better than leaving a third of the card idle. */
     if (product->experts == 0 && tokens <= 16 &&
-        2 * block_count(product, config) <= facts->processors)
+        3 * block_count(product, config) <= INT64_C(2) * facts->processors)
         config->token_tile = 8;
     const int64_t narrow_blocks = block_count(product, config);
-    const int64_t most_narrow = config->token_tile == 16 ? 1 : product->experts > 0 ? 4 : 6;
+    const int64_t most_narrow = config->token_tile == 16 ? 1 : 4;
     if (steps >= 4 && narrow_blocks > most_narrow * facts->processors)
         config->row_tile = 32;
     /* A short second wave of wide blocks would leave most of the card idle. */
